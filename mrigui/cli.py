@@ -1,0 +1,142 @@
+"""The command line. Each command imports what it needs, so that none waits for torch or Qt without cause."""
+
+import multiprocessing
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mrigui import __version__
+from mrigui.errors import UserError
+
+app = typer.Typer(
+    help="Deep learning on MRI. `mrigui [PATH]...` opens the window; `mrigui --sample` opens it on a synthetic head.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A name from `mrigui models`, or a model file.")]
+Scans = Annotated[Path, typer.Argument(metavar="PATH", help="A file, a folder or a zip.")]
+Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write to.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; see docs/settings.md.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command("open")
+def open_window(
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Scans to open.")] = None,
+    sample: Annotated[bool, typer.Option("--sample", help="Open the built-in synthetic head.")] = False,
+) -> None:
+    """Open the window. This is what `mrigui` does with no command."""
+    from mrigui.gui import system
+
+    if not system.has_display():
+        if not sample:
+            missing = next(
+                (f"{path} is neither a command nor a file, and t" for path in paths or () if not path.exists()), "T"
+            )
+            raise UserError(f"{missing}here is no display to open a window on: see `mrigui --help`.")
+        from mrigui.terminal.demo import demo
+
+        return demo(Path("mrigui-sample"))
+    if advice := system.missing_libraries_advice():
+        raise UserError(advice)
+    from mrigui.gui.app import run
+
+    raise typer.Exit(run(paths or [], sample))
+
+
+@app.command()
+def models(as_json: Json = False) -> None:
+    """List bundled and trained models, and training-free methods."""
+    from mrigui.terminal import models
+
+    models.models(as_json)
+
+
+@app.command()
+def info(path: Scans, as_json: Json = False) -> None:
+    """Say what is in a file or folder."""
+    from mrigui.terminal import scans
+
+    scans.info(path, as_json)
+
+
+@app.command()
+def convert(path: Scans, out: Out) -> None:
+    """Write every volume found as .nii.gz, with a BIDS sidecar."""
+    from mrigui.terminal import scans
+
+    scans.convert(path, out)
+
+
+@app.command()
+def infer(
+    model: ModelName,
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="One case each: a file, folder or zip.")],
+    out: Out,
+    settings: Set = None,
+) -> None:
+    """Run a model on scans."""
+    from mrigui.engine.settings import assignments
+    from mrigui.terminal import models
+
+    models.infer(model, inputs, out, assignments(settings or ()))
+
+
+@app.command()
+def train(
+    run: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder. A run that is there is resumed.")],
+    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="What to train, such as denoise.")] = None,
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="The training data.")] = None,
+    validation: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Validation data, in place of a split.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as TOML.")] = None,
+    settings: Set = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Start over, deleting the run that is there.")] = False,
+) -> None:
+    """Train a model, or resume a run."""
+    from mrigui.engine.config import Config
+    from mrigui.engine.settings import assignments
+    from mrigui.terminal import training
+
+    training.train(Config(assignments(settings or ()), task, data, validation), run, config, overwrite)
+
+
+@app.command()
+def evaluate(
+    model: ModelName,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Test cases, laid out like training data.")],
+    out: Annotated[
+        Path | None, typer.Option("-o", "--out", metavar="DIR", help="Also write a CSV, predictions and pictures.")
+    ] = None,
+    settings: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Score a model case by case, beside the task's plain baseline."""
+    from mrigui.engine.settings import assignments
+    from mrigui.terminal import models
+
+    models.evaluate(model, folder, out, assignments(settings or ()), as_json)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    multiprocessing.freeze_support()
+    words = sys.argv[1:] if arguments is None else arguments
+    if words == ["--version"]:
+        print(f"mrigui {__version__}")
+        return
+    commands = {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
+    if not words or words[0] not in {*commands, "-h", "--help"}:
+        words = ["open", *words]
+    try:
+        app(words, prog_name="mrigui")
+    except UserError as error:
+        from mrigui.terminal.output import warn
+
+        warn(error, "error")
+        sys.exit(2)

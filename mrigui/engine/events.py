@@ -1,0 +1,131 @@
+"""What the engine reports. The window, the terminal and the run's logs all listen to these."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from mrigui.scans.volume import Array, Region, Volume
+
+
+@dataclass(frozen=True)
+class Status:
+    """What is going on while there is nothing to measure yet."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know, and that does not stop the job."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Started:
+    step: int
+    resumed: bool
+    device: str
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """The steps since the last report, with one value a step in each curve (NaN where a step had none)."""
+
+    steps: Array
+    curves: Mapping[str, Array]
+    progress: float
+    steps_per_second: float
+    seconds_left: float
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Validated:
+    step: int
+    metrics: Mapping[str, float]
+    best: bool
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One 2D picture, top row first, or an RGB one."""
+
+    pixels: Array
+    low: float = 0.0
+    high: float = 1.0
+
+
+Row = Mapping[str, Panel]
+"""One case's pictures by title: input, output, target, error."""
+
+
+@dataclass(frozen=True)
+class Previewed:
+    step: int
+    rows: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
+class Checkpointed:
+    step: int
+    path: Path
+
+
+@dataclass(frozen=True)
+class Paused:
+    paused: bool
+
+
+class Ending(StrEnum):
+    COMPLETED = "finished"
+    NO_PROGRESS = "stopped early"
+    STOPPED = "stopped"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class Finished:
+    step: int
+    ending: Ending
+    model: str | None
+    """The name under which the best model is now listed."""
+
+
+@dataclass(frozen=True)
+class OutputBegan:
+    """An output that is about to be filled in place. Voxels still to come are NaN, or zero for labels."""
+
+    output: str
+    volume: Volume
+    device: str
+
+
+@dataclass(frozen=True)
+class TileDone:
+    output: str
+    region: Region
+    frame: int
+    progress: float
+
+
+@dataclass(frozen=True)
+class FrameDone:
+    """A whole new state of an output, from a method that refines all of it at once."""
+
+    output: str
+    volume: Volume
+    progress: float
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: Mapping[str, Volume]
+    found: Mapping[str, object] = field(default_factory=dict)
+    """What the method worked out for itself, such as a noise level."""
+
+
+TrainingEvent = Status | Notice | Started | Stepped | Validated | Previewed | Checkpointed | Paused | Finished
+PredictionEvent = Status | Notice | OutputBegan | TileDone | FrameDone | Result
+Listener = Callable[[TrainingEvent], None]

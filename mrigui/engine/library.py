@@ -1,0 +1,58 @@
+"""The model files on this machine: those that come with the app, and those that the user trained."""
+
+import difflib
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from mrigui.engine.models import SUFFIX, Model, read_model
+from mrigui.errors import UserError
+from mrigui.files import RESOURCES, file_safe, home, unused, write_bytes
+
+
+def _files() -> list[tuple[Path, str]]:
+    folders = {"bundled": RESOURCES / "models", "trained": home() / "models"}
+    return [(path, source) for source, folder in folders.items() for path in sorted(folder.glob(f"*{SUFFIX}"))]
+
+
+def stored_models() -> tuple[list[Model], list[str]]:
+    """The readable models, and a sentence on each that is not."""
+    models, problems = [], []
+    for path, source in _files():
+        try:
+            models.append(read_model(path, source))
+        except UserError as error:
+            problems.append(str(error))
+    return models, problems
+
+
+def find_model(name: str, methods: Sequence[Model] = ()) -> Model:
+    """By name, by file, or by the folder of the run that trained it."""
+    for method in methods:
+        if method.name == name:
+            return method
+    for path, source in _files():
+        if path.stem == name:
+            return read_model(path, source)
+    path = Path(name).expanduser()
+    with suppress(OSError):
+        for file in (path, path / f"best{SUFFIX}"):
+            if file.is_file():
+                return read_model(file)
+    if path.suffix or len(path.parts) > 1:
+        raise UserError(f"The model file {name} does not exist.")
+    names = [*(path.stem for path, _ in _files()), *(method.name for method in methods)]
+    near = difflib.get_close_matches(name, names, 1)
+    raise UserError(f"There is no model {name!r}: " + (f"did you mean {near[0]}?" if near else "see `mrigui models`."))
+
+
+def add_to_library(path: Path, name: str, reserved: Sequence[str] = ()) -> str:
+    """List a trained model, and return its name. It replaces an earlier model of the same run, and no other."""
+    run_id = read_model(path).metadata.run_id
+    same_run = [
+        model.name for model in stored_models()[0] if model.source == "trained" and model.metadata.run_id == run_id
+    ]
+    taken = [*reserved, *(file.stem for file, _ in _files())]
+    name = same_run[0] if same_run and run_id else unused(file_safe(name), taken)
+    write_bytes(home() / "models" / f"{name}{SUFFIX}", path.read_bytes())
+    return name

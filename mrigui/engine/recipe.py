@@ -1,0 +1,63 @@
+"""The part of training that belongs to a task. The engine owns everything else."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from mrigui.engine.events import Row
+from mrigui.engine.tiled import Tiler
+
+MAIN = "main"
+Batch = Mapping[str, Tensor]
+Network = TypeVar("Network", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class ParameterGroup:
+    """Parameters with an optimiser of their own. What is unset comes from the run's settings."""
+
+    parameters: Sequence[nn.Parameter]
+    optimiser: str | None = None
+    learning_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class Losses:
+    terms: Mapping[str, Tensor]
+    """Already weighted: their sum is minimised, and each has its own curve."""
+    metrics: Mapping[str, Tensor] = field(default_factory=dict)
+    group: str = MAIN
+    """The parameter group that this step moves. It may depend on the step's number alone."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    metrics: Mapping[str, float]
+    """`loss`, and the task's metrics."""
+    preview: tuple[Row, ...] = ()
+
+
+class Recipe(ABC, Generic[Network]):
+    """Keeps no state from step to step: what must outlive a step is a buffer of the network, so resuming is exact."""
+
+    batch_size: int
+    samples_per_epoch: int
+
+    def parameter_groups(self, network: Network) -> Mapping[str, ParameterGroup]:
+        return {MAIN: ParameterGroup(list(network.parameters()))}
+
+    @abstractmethod
+    def batch(self, rng: np.random.Generator) -> Batch:
+        """Tensors on the CPU, which depend on `rng` alone."""
+
+    @abstractmethod
+    def losses(self, network: Network, batch: Batch, step: int) -> Losses:
+        """Runs on the device, under autocast, with torch's random numbers seeded for this step."""
+
+    @abstractmethod
+    def validate(self, network: Network, tiler: Tiler) -> Validation:
+        """`network` holds the averaged weights, on `tiler.device`."""

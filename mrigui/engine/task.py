@@ -1,0 +1,146 @@
+"""What a task supplies. Nothing here imports torch, so the window can list tasks before it loads."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+
+from mrigui.engine.control import Control
+from mrigui.engine.events import PredictionEvent, Row
+from mrigui.engine.models import Blueprint, Model
+from mrigui.engine.settings import InferenceSettings, TrainingSettings
+from mrigui.scans.case import Case
+from mrigui.scans.opening import Progress
+from mrigui.scans.volume import Volume
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from mrigui.engine.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    unit: str = ""
+    higher_is_better: bool = True
+
+    def format(self, value: float) -> str:
+        return f"{value:.{2 if self.unit else 3}f} {self.unit}".strip()
+
+
+LOSS = Metric("Loss", higher_is_better=False)
+
+
+@dataclass(frozen=True)
+class DataSource:
+    folder: Path
+    validation: Path | None = None
+
+
+@dataclass(frozen=True)
+class CaseSummary:
+    name: str
+    detail: str
+    held_out: bool
+
+
+@dataclass(frozen=True)
+class DataReport:
+    """What was found in a data folder, for the user to see before training starts."""
+
+    layout: str
+    cases: tuple[CaseSummary, ...]
+    problems: tuple[str, ...] = ()
+    """Files that are left out, and why."""
+    notes: tuple[str, ...] = ()
+    preview: Row = field(default_factory=dict)
+
+    @property
+    def split(self) -> str:
+        held_out = sum(case.held_out for case in self.cases)
+        return f"{len(self.cases) - held_out} for training, {held_out} for validation"
+
+
+class TrainingData(Protocol):
+    @property
+    def report(self) -> DataReport: ...
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One test case: the model's metrics, and those of the task's plain baseline."""
+
+    name: str
+    metrics: Mapping[str, float]
+    baseline: Mapping[str, float]
+    outputs: Mapping[str, Volume]
+    picture: Row
+
+
+class Predictor(Protocol):
+    def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
+        """Yield tiles or whole frames as they finish, and last a `Result`."""
+
+
+Training = TypeVar("Training", bound=TrainingSettings)
+Inference = TypeVar("Inference", bound=InferenceSettings)
+Data = TypeVar("Data", bound=TrainingData)
+
+
+class Task(ABC, Generic[Training, Inference, Data]):
+    """The methods that need torch import it themselves."""
+
+    name: str
+    title: str
+    summary: str
+    data_help: str
+    """How a training folder is laid out."""
+    training_settings: type[Training]
+    inference_settings: type[Inference]
+    metrics: Mapping[str, Metric]
+    """What validation and evaluation report. The first picks the best model, unless the user picks another."""
+    baseline: str
+    """What a model is compared with."""
+    methods: tuple[Model, ...] = ()
+
+    @abstractmethod
+    def jobs(self, model: Model, case: Case) -> list[Case]:
+        """The case as inputs for the predictor: whole, or scan by scan. Raises `UserError` if it does not fit."""
+
+    @abstractmethod
+    def predictor(self, model: Model, settings: Inference) -> Predictor: ...
+
+    @abstractmethod
+    def load_data(self, source: DataSource, settings: Training, progress: Progress) -> Data: ...
+
+    @abstractmethod
+    def blueprint(self, data: Data, settings: Training, start: Model | None) -> Blueprint:
+        """Plan a new run. The plan is stored, so a resumed run keeps it."""
+
+    @abstractmethod
+    def network(self, blueprint: Blueprint) -> nn.Module: ...
+
+    @abstractmethod
+    def recipe(self, data: Data, settings: Training, blueprint: Blueprint) -> Recipe[Any]: ...
+
+    @abstractmethod
+    def score(self, model: Model, folder: Path, settings: Inference, control: Control) -> Iterator[Scored | str]:
+        """Score each case in a test folder, or say in a sentence why it was left out."""
+
+    @abstractmethod
+    def write_sample_data(self, folder: Path) -> Path:
+        """Generate a small training set, and return the folder to train on."""
+
+    def metric(self, name: str) -> Metric:
+        """`dice/liver` is a part of `dice`."""
+        family, _, part = name.partition("/")
+        metric = LOSS if family == "loss" else self.metrics.get(family, Metric(family))
+        return Metric(f"{metric.title}, {part}", metric.unit, metric.higher_is_better) if part else metric
+
+
+AnyTask = Task[Any, Any, Any]
+TaskLookup = Callable[[str], AnyTask]

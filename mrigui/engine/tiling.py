@@ -1,0 +1,95 @@
+"""Planning tiles: each is a core, plus a border that is computed and thrown away."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mrigui.scans.volume import Region
+
+# Tiles beyond those that memory demands only make the view livelier, so they may cost this much and no more.
+_MAX_WORK_FOR_UPDATES = 1.25
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What a network needs, along each axis, for a tile to equal the same region of a whole pass."""
+
+    border: tuple[int, ...]
+    stride: tuple[int, ...]
+    bytes_per_voxel: float
+
+
+@dataclass(frozen=True)
+class Tile:
+    core: Region
+    padded: Region
+
+    @property
+    def core_in_padded(self) -> Region:
+        pairs = zip(self.core, self.padded, strict=True)
+        return tuple(slice(core.start - padded.start, core.stop - padded.start) for core, padded in pairs)
+
+    def distance(self, point: Sequence[float]) -> float:
+        return math.hypot(
+            *(max(part.start - at, at - part.stop + 1, 0) for part, at in zip(self.core, point, strict=True))
+        )
+
+
+def voxels_in(region: Region) -> int:
+    return math.prod(part.stop - part.start for part in region)
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """One way to cut an axis."""
+
+    cores: tuple[slice, ...]
+    padded: tuple[slice, ...]
+    work: int
+    longest: int
+
+
+def _cut(part: slice, size: int, length: int, border: int) -> _Axis:
+    cores = tuple(slice(start, min(start + length, part.stop)) for start in range(part.start, part.stop, length))
+    padded = tuple(slice(max(0, core.start - border), min(size, core.stop + border)) for core in cores)
+    lengths = [piece.stop - piece.start for piece in padded]
+    return _Axis(cores, padded, sum(lengths), max(lengths))
+
+
+def _cuts(part: slice, size: int, border: int, stride: int, longest: int | None) -> list[_Axis]:
+    """The ways to cut one axis into equal cores that start on the stride, in about geometric steps."""
+    strides = math.ceil((part.stop - part.start) / stride)
+    fewest = math.ceil(strides / max(1, longest // stride)) if longest else 1
+    counts = {*range(fewest, fewest + 4), *(round(fewest * 1.3**power) for power in range(30)), strides}
+    lengths = sorted({stride * math.ceil(strides / count) for count in counts}, reverse=True)
+    return [_cut(part, size, length, stride * math.ceil(border / stride)) for length in lengths]
+
+
+def plan_tiles(
+    shape: Sequence[int],
+    footprint: Footprint,
+    max_voxels: int,
+    updates: int = 1,
+    longest: int | None = None,
+    region: Region | None = None,
+) -> list[Tile]:
+    """The tiles that cover `region` with the least work, none over `max_voxels` with its border.
+
+    Where it costs little, there are `updates` of them or more. The list is empty if no tile is small enough.
+    """
+    region = region or tuple(slice(0, size) for size in shape)
+    axes = [_cuts(*sizes, longest) for sizes in zip(region, shape, footprint.border, footprint.stride, strict=True)]
+    plans = [
+        (math.prod(axis.work for axis in plan), math.prod(len(axis.cores) for axis in plan), plan)
+        for plan in itertools.product(*axes)
+        if math.prod(axis.longest for axis in plan) <= max_voxels
+    ]
+    if not plans:
+        return []
+    affordable = _MAX_WORK_FOR_UPDATES * min(work for work, _, _ in plans)
+    _, _, best = min(
+        (plan for plan in plans if plan[0] <= affordable), key=lambda plan: (-min(plan[1], updates), plan[0], plan[1])
+    )
+    cores, padded = itertools.product(*(a.cores for a in best)), itertools.product(*(a.padded for a in best))
+    return [Tile(core, around) for core, around in zip(cores, padded, strict=True)]

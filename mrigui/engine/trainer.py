@@ -1,0 +1,284 @@
+"""The training loop: when to step, report, validate, save and stop."""
+
+import copy
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mrigui.engine import devices, events
+from mrigui.engine.checkpoints import newest_checkpoint, save_checkpoint
+from mrigui.engine.control import Cancelled, Control
+from mrigui.engine.events import Ending, Finished, Listener, Notice, TrainingEvent
+from mrigui.engine.history import RATE, HistoryWriter
+from mrigui.engine.learner import Learner
+from mrigui.engine.library import add_to_library, find_model
+from mrigui.engine.models import Blueprint, Card, Metadata, Model
+from mrigui.engine.runs import RunRequest, remember
+from mrigui.engine.samples import write_samples
+from mrigui.engine.schedule import Budget, rate_factor
+from mrigui.engine.task import TrainingData
+from mrigui.engine.tensorboard import TensorBoardWriter
+from mrigui.engine.tiled import Tiler
+from mrigui.engine.weights import load_network, save_model
+from mrigui.errors import UserError
+from mrigui.scans.datasets import digest
+
+_REPORT_SECONDS = 0.25
+_VALIDATIONS_PER_RUN = 20
+
+
+def train(request: RunRequest, listener: Listener, control: Control, data: TrainingData | None = None) -> Finished:
+    """Start or resume a run. `data` saves reading again what the caller has already checked."""
+    device = devices.choose_device(request.settings.device)
+
+    def reading(text: str) -> None:
+        if control.stopping:
+            raise Cancelled
+        listener(events.Status(text))
+
+    data = data or request.task.load_data(request.source, request.settings, reading)
+    for text in (*data.report.problems, *data.report.notes, devices.advice()):
+        if text:
+            listener(Notice(text))
+    with request.run.locked():
+        try:
+            return _Trainer(request, data, device, listener, control).run()
+        except (RuntimeError, MemoryError) as error:
+            if not devices.is_out_of_memory(error):
+                raise
+            raise UserError("Training ran out of memory: lower batch_size, and raise accumulate to match.") from error
+
+
+@dataclass
+class _Progress:
+    """What a checkpoint keeps of the loop."""
+
+    step: int = 0
+    seconds: float = 0.0
+    validated_step: int = -1
+    validated_stage: int = -1
+    best: float | None = None
+    validations_since_best: int = 0
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+class _Trainer:
+    def __init__(
+        self, request: RunRequest, data: TrainingData, device: torch.device, listener: Listener, control: Control
+    ) -> None:
+        self.request, self.device, self.control, self.report = request, device, control, data.report
+        task, settings, run = request.task, request.settings, request.run
+        self.settings, self.listeners = settings, [listener]
+        self.best_metric = settings.best_metric or next(iter(task.metrics))
+        self.fingerprint = digest([repr(case) for case in data.report.cases])
+
+        stored = None if request.overwrite else newest_checkpoint(run, lambda text: listener(Notice(text)))
+        start = None if stored else self._starting_model()
+        self.blueprint = Blueprint(**stored["blueprint"]) if stored else task.blueprint(data, settings, start)
+        self.recipe = task.recipe(data, settings, self.blueprint)
+        torch.manual_seed(settings.seed)
+        network = task.network(self.blueprint)
+        if start:
+            network.load_state_dict(load_network(start, task.network).state_dict())
+        self.learner = Learner(network, self.recipe, settings, device)
+        self.budget = Budget.of(settings, self.recipe.samples_per_epoch / self.recipe.batch_size / settings.accumulate)
+        self.at = _Progress(**stored["progress"]) if stored else _Progress()
+        self.saved_step = self.at.step if stored else None
+        if stored:
+            self.learner.restore(stored["learner"])
+            if stored["data"] != self.fingerprint:
+                listener(Notice("The data has changed since this run began, so its split and its curves may shift."))
+        else:
+            run.clear()
+        request.config().write(run.config)
+        self.listeners += [
+            HistoryWriter(run.history, self.saved_step),
+            TensorBoardWriter(run.tensorboard, self.saved_step),
+            partial(write_samples, run.samples),
+        ]
+        self.unreported: list[tuple[dict[str, Tensor], float]] = []
+        self.recent = deque([(self.at.step, self.at.seconds)], maxlen=40)
+        self.clock = time.monotonic()
+
+    def _starting_model(self) -> Model | None:
+        model = find_model(self.settings.start_from) if self.settings.start_from else None
+        if model and model.metadata.task != self.request.task.name:
+            raise UserError(
+                f"Setting start_from names a {model.metadata.task} model, not a {self.request.task.name} one."
+            )
+        return model
+
+    def run(self) -> Finished:
+        description = devices.describe(self.device, self.learner.precision)
+        self._emit(events.Started(self.at.step, self.saved_step is not None, description))
+        try:
+            ending = self._loop()
+            if self.at.validated_step != self.at.step:
+                self._validate(scheduled=False)
+        except Cancelled:
+            ending = Ending.INTERRUPTED
+        self._save()
+        finished = Finished(self.at.step, ending, self._list_model() if ending is not Ending.INTERRUPTED else None)
+        self._emit(finished)
+        return finished
+
+    def _loop(self) -> Ending:
+        at, settings = self.at, self.settings
+        while True:
+            if self._validation_is_due():
+                self._validate(scheduled=True)
+                self._save()
+            elif at.step % settings.checkpoint_every == 0 and at.step != self.saved_step:
+                self._save()
+            if self.budget.progress(at.step, at.seconds) >= 1:
+                return Ending.COMPLETED
+            if at.validations_since_best >= (settings.patience or math.inf):
+                return Ending.NO_PROGRESS
+            if self.control.paused:
+                self._pause()
+            self.control.check()
+            if self.control.stopping:
+                return Ending.STOPPED
+            # The middle of the step, so that neither the first nor the last one has a rate of zero.
+            factor = rate_factor(settings, self.budget.progress(at.step + 0.5, at.seconds))
+            self.unreported.append(self.learner.step(at.step, factor))
+            at.step += 1
+            self._tick()
+            if at.seconds - self.recent[-1][1] >= _REPORT_SECONDS:
+                self._report()
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        self.at.seconds += now - self.clock
+        self.clock = now
+
+    def _pause(self) -> None:
+        self._save()
+        self._emit(events.Paused(True))
+        self.control.wait_while_paused()
+        self.clock = time.monotonic()
+        self._emit(events.Paused(False))
+
+    def _report(self) -> None:
+        """The only place where a step's values leave the device."""
+        if not self.unreported:
+            return
+        at, (values, rates) = self.at, zip(*self.unreported, strict=True)
+        self.unreported = []
+        steps = np.arange(at.step - len(rates), at.step) + 1
+        numbers = iter(torch.stack([value for step in values for value in step.values()]).tolist())
+        curves = {RATE: np.array(rates)}
+        for index, step in enumerate(values):
+            for name in step:
+                curves.setdefault(name, np.full(len(steps), np.nan))[index] = number = next(numbers)
+                if name.startswith("loss/") and not math.isfinite(number):
+                    raise self._diverged(f"The loss became {number} at step {steps[index]}")
+        self.recent.append((at.step, at.seconds))
+        speed = (at.step - self.recent[0][0]) / max(at.seconds - self.recent[0][1], 1e-6)
+        progress, left = self.budget.progress(at.step, at.seconds), self.budget.seconds_left(at.step, at.seconds, speed)
+        self._emit(events.Stepped(steps, curves, progress, speed, left, devices.memory_in_use(self.device)))
+
+    def _check_health(self) -> None:
+        self._report()
+        if not self.learner.is_finite():
+            raise self._diverged(f"The weights became non-finite by step {self.at.step}")
+
+    def _diverged(self, what: str) -> UserError:
+        return UserError(
+            f"{what}, so training stopped, and the checkpoint of step {self.saved_step} is kept: "
+            "try a lower learning_rate in a new run."
+        )
+
+    def _stage(self) -> int:
+        if self.settings.validate_every:
+            return self.at.step // self.settings.validate_every
+        return int(_VALIDATIONS_PER_RUN * self.budget.progress(self.at.step, self.at.seconds))
+
+    def _validation_is_due(self) -> bool:
+        return self._stage() != self.at.validated_stage and self.at.step != self.at.validated_step
+
+    def _validate(self, scheduled: bool) -> None:
+        """Validations off the schedule leave early stopping alone, so a stopped run resumes as if it never was."""
+        self._check_health()
+        at, network, device = self.at, self.learner.averaged, self.device
+        if self.settings.validate_on_cpu:
+            device = torch.device("cpu")
+            network = copy.deepcopy(network).to(device)
+        torch.manual_seed(self.settings.seed)
+        with torch.no_grad():
+            tiler = Tiler(device, devices.tile_budget(device, self.settings.memory), self.control)
+            validation = self.recipe.validate(network, tiler)
+        at.scores = {name: float(value) for name, value in validation.metrics.items() if math.isfinite(value)}
+        if self.best_metric not in validation.metrics:
+            raise UserError(f"Setting best_metric cannot be {self.best_metric!r}: choose from {', '.join(at.scores)}.")
+        sign = 1 if self.request.task.metric(self.best_metric).higher_is_better else -1
+        score = sign * at.scores[self.best_metric] if self.best_metric in at.scores else -math.inf
+        is_best = at.best is None or score > at.best
+        at.validated_step = at.step
+        if is_best:
+            at.best, at.validations_since_best = score, 0
+            save_model(self.request.run.best, self.learner.averaged.state_dict(), self._metadata())
+        self._tick()
+        if scheduled:
+            at.validated_stage = self._stage()
+            at.validations_since_best += not is_best
+        self._emit(events.Validated(at.step, at.scores, is_best))
+        if validation.preview:
+            self._emit(events.Previewed(at.step, validation.preview))
+
+    def _save(self) -> None:
+        self._check_health()
+        run = self.request.run
+        state: dict[str, Any] = {
+            "learner": self.learner.state(),
+            "progress": asdict(self.at),
+            "blueprint": self.blueprint.model_dump(mode="json"),
+            "data": self.fingerprint,
+        }
+        path = save_checkpoint(run, self.at.step, state, self.settings.keep_checkpoints)
+        save_model(run.last, self.learner.averaged.state_dict(), self._metadata())
+        if self.saved_step is None:
+            self._outside_the_run(lambda: remember(run))
+        self.saved_step = self.at.step
+        self._emit(events.Checkpointed(self.at.step, path))
+
+    def _metadata(self) -> Metadata:
+        settings, task = self.settings, self.request.task
+        card = Card(
+            about=settings.about or task.summary,
+            credit=settings.credit or f"The user's own scans: {self.report.split}.",
+            licence=settings.licence or "",
+            limits=settings.limits or "Checked only on its own validation scans.",
+            scores=self.at.scores if self.at.validated_step == self.at.step else {},
+            scored_on="its validation scans"
+            if any(case.held_out for case in self.report.cases)
+            else "its training scans",
+        )
+        return Metadata(
+            task=task.name, blueprint=self.blueprint, card=card, run_id=self.request.run_id, step=self.at.step
+        )
+
+    def _list_model(self) -> str | None:
+        run, reserved = self.request.run, [method.name for method in self.request.task.methods]
+        return self._outside_the_run(lambda: add_to_library(run.best, run.folder.name, reserved))
+
+    def _outside_the_run(self, write: Callable[[], str | None]) -> str | None:
+        """A cluster's home folder may be read-only, which is no reason to lose a run."""
+        try:
+            return write()
+        except UserError as error:
+            self._emit(Notice(str(error)))
+            return None
+
+    def _emit(self, event: TrainingEvent) -> None:
+        # The run's own files first, so that the caller can read what it is told of.
+        for listener in reversed(self.listeners):
+            listener(event)

@@ -1,0 +1,57 @@
+"""Saving and loading the weights of a model file."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import safetensors.torch
+import torch
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from mrigui.engine.models import METADATA_KEY, Blueprint, Metadata, Model
+from mrigui.errors import UserError, cause_of
+from mrigui.files import write_bytes
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def save_model(path: Path, weights: Mapping[str, Tensor], metadata: Metadata) -> None:
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
+    text = metadata.model_copy(update={"weights_sha256": _digest(tensors)}).model_dump_json()
+    write_bytes(path, safetensors.torch.save(tensors, {METADATA_KEY: text}))
+
+
+def read_weights(model: Model) -> dict[str, Tensor]:
+    assert model.path is not None
+    try:
+        tensors = safetensors.torch.load(model.path.read_bytes())
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"{model.path} could not be read: {cause_of(error)}.") from error
+    if _digest(tensors) != model.metadata.weights_sha256:
+        raise UserError(f"{model.path} is damaged: its weights do not match their checksum.")
+    return tensors
+
+
+def load_network(model: Model, build: Callable[[Blueprint], Network]) -> Network:
+    """The network on the CPU, ready for inference."""
+    weights = read_weights(model)
+    try:
+        # With no storage, a damaged description cannot exhaust memory, and no random number is drawn from under a
+        # training run on another thread.
+        with torch.device("meta"):
+            network = build(model.metadata.blueprint)
+        network.load_state_dict(weights, assign=True)
+    except (ValidationError, RuntimeError) as error:
+        raise UserError(f"{model.path} is damaged: its weights do not fit the network that it describes.") from error
+    return network.eval()
+
+
+def _digest(tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].numpy().tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,11 @@
+"""The one error type for what the user can mend."""
+
+
+class UserError(Exception):
+    """One sentence that names the file or setting and the cause. Any other exception is a bug."""
+
+
+def cause_of(error: BaseException) -> str:
+    """A library's own message on one short line, to end a sentence with."""
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return " ".join(text.split())[:200].rstrip(".") or type(error).__name__

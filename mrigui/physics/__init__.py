@@ -1,0 +1,1 @@
+"""The physics of MRI, as pure functions on tensors."""

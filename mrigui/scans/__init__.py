@@ -1,0 +1,1 @@
+"""Volumes and cases, their readers and writers, and data-set discovery. Needs no torch."""

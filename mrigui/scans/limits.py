@@ -1,0 +1,18 @@
+"""The largest inputs that are opened. Anything past these is refused before it is read."""
+
+import math
+from collections.abc import Sequence
+
+from mrigui.errors import UserError
+
+MAX_VOXELS = 2_000_000_000
+MAX_UNPACKED_BYTES = 8 * 2**30
+MAX_FILES = 100_000
+
+
+def check_shape(shape: Sequence[int], source: object) -> None:
+    size = " × ".join(map(str, shape))
+    if len(shape) < 2 or min(shape) < 1:
+        raise UserError(f"{source} holds no image: its size is {size or 'a single number'}.")
+    if math.prod(map(int, shape)) > MAX_VOXELS:
+        raise UserError(f"{source} claims {size} voxels, past the limit of {MAX_VOXELS:,}.")

@@ -1,0 +1,37 @@
+"""What file names say: the format, the stem and the BIDS subject."""
+
+import re
+from pathlib import Path
+
+NIBABEL_SUFFIXES = (".nii.gz", ".nii", ".hdr.gz", ".img.gz", ".hdr", ".img", ".mgz", ".mgh")
+VOLUME_SUFFIXES = (*NIBABEL_SUFFIXES, ".npy", ".npz")
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+SUFFIXES = (*VOLUME_SUFFIXES, *DICOM_SUFFIXES, ".zip")
+
+
+def suffix_of(path: Path) -> str:
+    """The known format extension that the name ends in, in lower case, or nothing."""
+    name = path.name.lower()
+    return next((suffix for suffix in SUFFIXES if name.endswith(suffix)), "")
+
+
+def stem_of(path: Path) -> str:
+    """The name without its format's extensions. A DICOMDIR stands for its folder."""
+    path = path.resolve() if path.name in ("", "..") else path.absolute()
+    name = path.parent.name if path.name.upper() == "DICOMDIR" else path.name
+    return name[: len(name) - len(suffix_of(path))] or "scan"
+
+
+def bids_subject(path: Path) -> str:
+    match = re.match(r"sub-[A-Za-z0-9]+", path.name)
+    return match[0] if match else ""
+
+
+def is_clutter(name: str) -> bool:
+    """Hidden files, and the resource forks that macOS adds to archives and memory sticks."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def natural_order(text: object) -> list[tuple[int, str]]:
+    """A sort key that puts `scan2` before `scan10`."""
+    return [(int(part), "") if part.isdecimal() else (-1, part.lower()) for part in re.split(r"(\d+)", str(text))]

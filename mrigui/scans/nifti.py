@@ -1,0 +1,193 @@
+"""Reading NIfTI, Analyze and MGZ files with their BIDS sidecars, and writing NIfTI."""
+
+import gzip
+import json
+import logging
+import math
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
+from nibabel.spatialimages import HeaderDataError, SpatialImage
+from nibabel.wrapstruct import WrapStructError
+
+from mrigui.errors import UserError, cause_of
+from mrigui.files import refuse_overwrite, write_json, writing
+from mrigui.scans.limits import check_shape
+from mrigui.scans.names import bids_subject, stem_of, suffix_of
+from mrigui.scans.volume import Array, Kind, Origin, Patient, Volume, as_voxels
+
+# nibabel prints what it repairs in a header. What matters of that becomes a note on the volume.
+logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
+
+_DAMAGE = (ImageFileError, HeaderDataError, WrapStructError, MGHError, zlib.error, ValueError, KeyError, TypeError)
+_DEFLATE_BEST_RATIO = 1032
+_MILLIMETRES_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}
+_IDENTIFYING = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber", "ReferringPhysicianName")
+_GEOMETRY_FIELDS = (
+    *("pixdim", "xyzt_units", "dim_info", "toffset", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
+_MARKS = {origin: f"mrigui: {origin}".encode() for origin in (Origin.COMPUTED, Origin.SYNTHETIC)}
+_LABEL_INTENT = 1002
+
+
+def read_image(path: Path, shown_as: object = None) -> Volume:
+    """`shown_as` names the file in messages, where `path` is only a temporary copy."""
+    source = shown_as or path
+    try:
+        image = nib.load(path)
+        if not isinstance(image, SpatialImage):
+            raise UserError(f"{source} holds surface or connectivity data, not a volume.")
+        check_shape(image.shape, source)
+        voxels, kind, notes = as_voxels(_stored_voxels(image, source))
+        volume = _placed(Volume(voxels, np.eye(4), stem_of(path), kind, notes=tuple(notes)), image, source)
+    except (FileNotFoundError, PermissionError) as error:
+        raise UserError(
+            f"{source} could not be read: {cause_of(error)} ({Path(error.filename or path).name})."
+        ) from error
+    except EOFError as error:
+        raise UserError(f"{source} is cut off: it ends before its last voxel.") from error
+    except (OSError, OverflowError, *_DAMAGE) as error:
+        raise UserError(f"{source} is damaged, or is not a {suffix_of(path)} image: {cause_of(error)}.") from error
+    files = {Path(holder.filename) for holder in image.file_map.values() if holder.filename}
+    return _with_sidecar(replace(volume, sources=(path, *files - {path})), path)
+
+
+def _stored_voxels(image: SpatialImage, source: object) -> Array:
+    proxy: Any = image.dataobj
+    file = Path(proxy.file_like)
+    room = file.stat().st_size * (_DEFLATE_BEST_RATIO if file.suffix.lower() in (".gz", ".mgz") else 1)
+    size = math.prod(map(int, image.shape)) * proxy.dtype.itemsize
+    if room < proxy.offset + size:
+        raise UserError(f"{source} is cut off: it ends before its last voxel.")
+    with nib.openers.ImageOpener(file) as stream:
+        stream.seek(proxy.offset)
+        raw = np.empty(size, np.uint8)
+        if stream.fobj.readinto(raw) < size:  # type: ignore[attr-defined]
+            raise EOFError
+        stream.read(1)  # gzip checks its checksum only on reaching the end
+    stored = raw.view(proxy.dtype).reshape(image.shape, order="F")
+    if (proxy.slope, proxy.inter) == (1, 0) or stored.dtype.names:
+        return stored
+    return np.asarray(stored * np.float64(proxy.slope) + proxy.inter, np.complex64 if np.iscomplexobj(stored) else "f4")
+
+
+def _placed(volume: Volume, image: SpatialImage, source: object) -> Volume:
+    """Give the volume its place in the world, and say whatever the header leaves open."""
+    header, affine, notes = image.header, np.array(image.affine, float), []
+    oriented = calibrated = True
+    if isinstance(header, nib.Nifti1Header):
+        millimetres = _MILLIMETRES_BY_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
+        affine[:3] *= millimetres
+        oriented = bool(header["qform_code"] or header["sform_code"])
+        calibrated = bool(header["sform_code"]) or _gives_spacing(image)
+        if (
+            header["qform_code"]
+            and header["sform_code"]
+            and (apart := _forms_apart(header, volume) * millimetres) > 0.5
+        ):
+            notes.append(f"The header's qform and sform disagree by up to {apart:.1f} mm: the sform is used.")
+        origin = next((origin for origin, mark in _MARKS.items() if header["descrip"].item() == mark), Origin.MEASURED)
+        kind = Kind.LABELS if header["intent_code"] == _LABEL_INTENT else volume.kind
+        volume = replace(volume, header=header, origin=origin, kind=kind)
+    elif isinstance(header, nib.AnalyzeHeader):
+        oriented, calibrated = False, _gives_spacing(image)
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise UserError(f"{source} has a damaged header: its voxel-to-world matrix is not invertible.")
+    if not oriented:
+        notes.append("The header gives no orientation: left and right are unknown.")
+    if not calibrated:
+        notes.append("The header gives no voxel spacing: 1 mm is assumed, so distances are not true.")
+    return replace(volume, affine=affine, oriented=oriented, calibrated=calibrated).noting(*notes)
+
+
+def _gives_spacing(image: SpatialImage) -> bool:
+    """nibabel turns a spacing of zero into one as it loads, so look at the header as it is stored."""
+    with image.file_map.get("header", image.file_map["image"]).get_prepare_fileobj("rb") as stream:
+        stored = type(image.header).from_fileobj(stream, check=False)  # type: ignore[call-arg]
+    return bool(np.all(stored.get_zooms()[:3]))
+
+
+def _forms_apart(header: nib.Nifti1Header, volume: Volume) -> float:
+    corners = np.array([[*(np.array(corner) * volume.shape), 1] for corner in np.ndindex(2, 2, 2)])
+    return float(np.linalg.norm(corners @ (header.get_qform() - header.get_sform()).T, axis=1).max())
+
+
+def sidecar_of(path: Path) -> Path:
+    return path.with_name(f"{stem_of(path)}.json")
+
+
+def _with_sidecar(volume: Volume, path: Path) -> Volume:
+    sidecar, subject = sidecar_of(path), bids_subject(path)
+    volume = replace(volume, patient=Patient(subject))
+    if not sidecar.is_file():
+        return volume
+    volume = replace(volume, sources=(*volume.sources, sidecar))
+    try:
+        fields = json.loads(sidecar.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        return volume.noting(f"{sidecar.name} was left out, since it is not valid JSON: {cause_of(error)}.")
+    if not isinstance(fields, dict):
+        return volume.noting(f"{sidecar.name} was left out, since it is not a BIDS sidecar.")
+    labels = fields.pop("Labels", None)
+    if volume.kind is Kind.LABELS and isinstance(labels, dict):
+        volume = replace(volume, labels={int(key): str(name) for key, name in labels.items() if key.isdecimal()})
+    return replace(
+        volume,
+        acquisition={key: value for key, value in fields.items() if key not in _IDENTIFYING},
+        patient=Patient(str(fields.get("PatientID") or subject), person_name(str(fields.get("PatientName") or ""))),
+    )
+
+
+def person_name(dicom_name: str) -> str:
+    """`Doe^Jane^^` as `Doe, Jane`."""
+    family, _, rest = dicom_name.partition("=")[0].partition("^")
+    return ", ".join(part for part in (family.strip(), " ".join(rest.replace("^", " ").split())) if part)
+
+
+def write_nifti(volume: Volume, path: Path, sidecar: dict[str, Any] | None = None) -> None:
+    """Write `.nii` or `.nii.gz`, with the source's qform and sform, and `sidecar` as `.json` beside it."""
+    refuse_overwrite(path, volume.sources)
+    if sidecar is not None:
+        refuse_overwrite(sidecar_of(path), volume.sources)
+    image = _image_of(volume)
+    with writing(path) as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:
+                image.to_stream(packed)
+        else:
+            image.to_stream(file)  # type: ignore[arg-type]
+    if sidecar is not None:
+        write_json(sidecar_of(path), sidecar | ({"Labels": dict(volume.labels)} if volume.labels else {}))
+
+
+def _image_of(volume: Volume) -> nib.Nifti1Image:
+    voxels, stored = volume.voxels, volume.header
+    if volume.kind is Kind.COLOUR:
+        voxels = np.ascontiguousarray(voxels).view([(band, "u1") for band in "RGB"])[..., 0]
+    if stored is not None and stored.get_data_shape()[:3] == volume.shape[: len(stored.get_data_shape())]:
+        if math.prod(map(int, stored.get_data_shape())) == voxels.size:
+            voxels = voxels.reshape(stored.get_data_shape(), order="F")
+    wide = isinstance(stored, nib.Nifti2Header) or max(voxels.shape) > np.iinfo(np.int16).max
+    image = (nib.Nifti2Image if wide else nib.Nifti1Image)(voxels, None, dtype=voxels.dtype)
+    header = image.header
+    if stored is not None:
+        # Only geometry is copied: free-text fields and extensions can name the patient.
+        for name in _GEOMETRY_FIELDS:
+            header[name] = stored[name]
+    elif volume.oriented:
+        header.set_qform(volume.affine, "scanner")
+        header.set_sform(volume.affine, "scanner")
+        header.set_xyzt_units("mm", "sec")
+    else:
+        header["pixdim"][1:4] = volume.spacing if volume.calibrated else 0
+    header["descrip"] = _MARKS.get(volume.origin, b"")
+    if volume.kind is Kind.LABELS:
+        header["intent_code"] = _LABEL_INTENT
+    return image

@@ -1,0 +1,59 @@
+"""Working in one axis order, whatever order a scan is stored in."""
+
+from dataclasses import dataclass
+
+import nibabel as nib
+import numpy as np
+
+from mrigui.scans.volume import Array, Region, Volume
+
+THICK_SLICE_RATIO = 1.3
+
+
+@dataclass(frozen=True)
+class AxisOrder:
+    """A lossless change of axes: working axis `i` is stored axis `axes[i]`, reversed if `flips[i]`."""
+
+    axes: tuple[int, ...]
+    flips: tuple[bool, ...]
+    stored_shape: tuple[int, ...]
+
+    @classmethod
+    def ras(cls, volume: Volume) -> "AxisOrder":
+        """The order nearest to right, anterior, superior."""
+        world_axis, sign = nib.io_orientation(volume.affine).T
+        axes = tuple(int(axis) for axis in np.argsort(world_axis))
+        return cls(axes, tuple(bool(sign[axis] < 0) for axis in axes), volume.shape)
+
+    @classmethod
+    def slices_first(cls, volume: Volume) -> "AxisOrder":
+        """The axis across the slices first: that of a thin slab or of thick slices, else the axial one."""
+        ras = cls.ras(volume)
+        spacing, shape = volume.spacing[list(ras.axes)], np.take(volume.shape, ras.axes)
+        across = 2
+        if shape.min() < 8:
+            across = 2 - int(shape[::-1].argmin())
+        elif has_thick_slices(volume):
+            across = int(spacing.round(3).argmax())
+        order = [across, *(axis for axis in (2, 1, 0) if axis != across)]
+        return cls(tuple(ras.axes[i] for i in order), tuple(ras.flips[i] for i in order), volume.shape)
+
+    def view(self, stored: Array) -> Array:
+        """A view in working order: writing to it writes to `stored`."""
+        moved = stored.transpose(*self.axes, *range(3, stored.ndim))
+        return moved[tuple(slice(None, None, -1 if flip else 1) for flip in self.flips)]
+
+    def index(self, stored_index: Array) -> Array:
+        moved = np.take(stored_index, self.axes)
+        return np.where(self.flips, np.take(self.stored_shape, self.axes) - 1 - moved, moved)
+
+    def stored_region(self, region: Region) -> Region:
+        stored = [slice(0)] * 3
+        for part, axis, flip in zip(region, self.axes, self.flips, strict=True):
+            size = self.stored_shape[axis]
+            stored[axis] = slice(size - part.stop, size - part.start) if flip else part
+        return tuple(stored)
+
+
+def has_thick_slices(volume: Volume) -> bool:
+    return bool(volume.spacing.max() > THICK_SLICE_RATIO * np.median(volume.spacing))

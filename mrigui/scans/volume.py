@@ -1,0 +1,138 @@
+"""A volume: voxels with their geometry, acquisition parameters and provenance."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Region = tuple[slice, ...]
+
+
+class Kind(StrEnum):
+    """What the voxels mean, which decides how they are shown."""
+
+    IMAGE = "image"
+    COLOUR = "colour"
+    LABELS = "labels"
+
+
+class Origin(StrEnum):
+    MEASURED = "measured"
+    SYNTHETIC = "synthetic"
+    COMPUTED = "computed"
+
+
+@dataclass(frozen=True)
+class Patient:
+    """Who was scanned. Kept out of `repr`, so that it cannot reach a log."""
+
+    id: str = field(default="", repr=False)
+    name: str = field(default="", repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.id or self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    voxels: Array = field(repr=False)
+    """(x, y, z), or (x, y, z, frame). A colour volume has red, green and blue as its last axis."""
+    affine: Array = field(repr=False)
+    """From voxel index to RAS+ millimetres."""
+    name: str = field(default="scan", repr=False)
+    kind: Kind = Kind.IMAGE
+    origin: Origin = Origin.MEASURED
+    acquisition: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """BIDS sidecar fields, without those that identify the patient."""
+    patient: Patient = field(default_factory=Patient)
+    study_date: str = field(default="", repr=False)
+    sources: tuple[Path, ...] = field(default=(), repr=False)
+    """The files that this came from, which must never be overwritten."""
+    series_uid: str = field(default="", repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    """What the user must be told about this scan, a sentence each."""
+    header: nib.Nifti1Header | None = field(default=None, repr=False)
+    """The source's qform, sform and units, written back with results on this grid."""
+    labels: Mapping[int, str] = field(default_factory=dict)
+    oriented: bool = True
+    """False where the file does not say which way the patient lay."""
+    calibrated: bool = True
+    """False where the file does not give the voxel size."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        x, y, z = self.voxels.shape[:3]
+        return x, y, z
+
+    @property
+    def frames(self) -> int:
+        return self.voxels.shape[3] if self.voxels.ndim == 4 and self.kind is not Kind.COLOUR else 1
+
+    @property
+    def spacing(self) -> Array:
+        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    @property
+    def centre(self) -> Array:
+        return self.to_world(np.array(self.shape) // 2)
+
+    def frame(self, index: int) -> Array:
+        """One frame's voxels. A 3D volume is the same in every frame."""
+        if self.voxels.ndim == 3 or self.kind is Kind.COLOUR:
+            return self.voxels
+        return self.voxels[..., min(index, self.frames - 1)]
+
+    def to_world(self, index: Array) -> Array:
+        return np.asarray(index @ self.affine[:3, :3].T + self.affine[:3, 3])
+
+    def to_index(self, world: Array) -> Array:
+        return np.asarray((world - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T)
+
+    def same_grid(self, other: Volume) -> bool:
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-2)
+
+    def derive(self, voxels: Array, name: str, kind: Kind = Kind.IMAGE) -> Volume:
+        """A computed result on this volume's grid."""
+        return replace(self, voxels=voxels, name=name, kind=kind, origin=Origin.COMPUTED, notes=(), labels={})
+
+    def noting(self, *notes: str) -> Volume:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def describe(self) -> str:
+        size = " × ".join(map(str, self.shape)) + (f", {self.frames} frames" if self.frames > 1 else "")
+        spacing = " × ".join(f"{step:.3g}" for step in self.spacing) + " mm" if self.calibrated else "spacing unknown"
+        return f"{size}, {spacing}"
+
+
+def as_voxels(stored: Array) -> tuple[Array, Kind, list[str]]:
+    """Any stored array as real, native-endian voxels of three or four axes, with notes on what that took."""
+    notes, kind = [], Kind.IMAGE
+    stored = stored.reshape(stored.shape + (1,) * (3 - stored.ndim))
+    if stored.ndim > 4:
+        stored = stored.reshape((*stored.shape[:3], -1), order="F")
+    if stored.ndim == 4 and stored.shape[3] == 1:
+        stored = stored[..., 0]
+    if stored.dtype.names:
+        if stored.ndim == 4:
+            notes.append("Only the first frame of this colour series is read.")
+            stored = stored[..., 0]
+        stored, kind = np.stack([stored[band] for band in "RGB"], axis=-1), Kind.COLOUR
+    elif stored.dtype.kind == "c":
+        notes.append("The voxels are complex: their magnitude is used.")
+        stored = np.abs(stored)
+    if stored.dtype.kind == "b":
+        stored = stored.astype(np.uint8)
+    elif stored.dtype.kind == "f":
+        if stored.dtype.itemsize not in (4, 8):
+            stored = stored.astype(np.float32)
+        if unknown := stored.size - np.count_nonzero(np.isfinite(stored)):
+            notes.append(f"{unknown:,} of {stored.size:,} voxels are NaN or infinite: they are left blank.")
+    return stored.astype(stored.dtype.newbyteorder("="), copy=False), kind, notes

@@ -1,0 +1,35 @@
+"""The tasks, one package each, and the models that belong to them."""
+
+from mrigui.engine import library
+from mrigui.engine.models import Model
+from mrigui.engine.task import AnyTask
+from mrigui.errors import UserError
+from mrigui.tasks.denoise import Denoise
+
+TASKS: dict[str, AnyTask] = {task.name: task for task in (Denoise(),)}
+
+
+def find_task(name: str) -> AnyTask:
+    if name not in TASKS:
+        raise UserError(f"There is no task {name!r}: the tasks are {', '.join(TASKS)}.")
+    return TASKS[name]
+
+
+def task_of(model: Model) -> AnyTask:
+    if model.metadata.task not in TASKS:
+        raise UserError(f"{model.path} is for the task {model.metadata.task!r}, which this version of mrigui lacks.")
+    return TASKS[model.metadata.task]
+
+
+def _methods() -> list[Model]:
+    return [method for task in TASKS.values() for method in task.methods]
+
+
+def find_model(name: str) -> Model:
+    return library.find_model(name, _methods())
+
+
+def list_models() -> tuple[list[Model], list[str]]:
+    """Every model and training-free method, and a sentence on each model file that is unreadable."""
+    models, problems = library.stored_models()
+    return [*models, *_methods()], problems

@@ -1,0 +1,81 @@
+"""`denoise`: remove Rician noise from magnitude scans."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mrigui.engine.control import Control
+from mrigui.engine.models import Blueprint, Model
+from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
+from mrigui.errors import UserError
+from mrigui.scans.case import Case
+from mrigui.scans.opening import Progress
+from mrigui.scans.sample import write_sample_set
+from mrigui.tasks.denoise.data import DenoiseData, load_data, objection
+from mrigui.tasks.denoise.settings import DenoiseInference, DenoiseTraining, Network
+
+if TYPE_CHECKING:
+    from mrigui.networks.denoiser import Denoiser
+    from mrigui.tasks.denoise.training import DenoiseRecipe
+
+_METRICS = {
+    "psnr": Metric("PSNR", "dB"),
+    "gain": Metric("PSNR gain", "dB"),
+    "ssim": Metric("SSIM"),
+    "lesion_contrast": Metric("Lesion contrast kept"),
+}
+
+
+class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
+    name = "denoise"
+    title = "Denoise"
+    summary = "Removes noise from a magnitude scan of any contrast."
+    data_help = (
+        "A folder of clean scans, to which noise is added; or noisy/ and clean/, holding files of the same names."
+    )
+    training_settings = DenoiseTraining
+    inference_settings = DenoiseInference
+    metrics = _METRICS
+    baseline = "the noisy scan"
+
+    def jobs(self, model: Model, case: Case) -> list[Case]:
+        fitting = [volume for volume in case.volumes if not objection(volume)]
+        if not fitting:
+            raise UserError(f"{case.volumes[0].name} {objection(case.volumes[0])}.")
+        return [Case(case.name, (volume,)) for volume in fitting]
+
+    def predictor(self, model: Model, settings: DenoiseInference) -> Predictor:
+        from mrigui.engine.weights import load_network
+        from mrigui.tasks.denoise.predictor import DenoisePredictor
+
+        return DenoisePredictor(load_network(model, self.network), settings)
+
+    def load_data(self, source: DataSource, settings: DenoiseTraining, progress: Progress) -> DenoiseData:
+        return load_data(source, settings, progress)
+
+    def blueprint(self, data: DenoiseData, settings: DenoiseTraining, start: Model | None) -> Blueprint:
+        if start:
+            return start.metadata.blueprint
+        network = settings.model_dump(mode="json", include=set(Network.model_fields))
+        return Blueprint(network=network, inputs={"contrasts": ["any magnitude"], "spacing": "any"})
+
+    def network(self, blueprint: Blueprint) -> Denoiser:
+        from mrigui.networks.denoiser import Denoiser
+
+        shape = Network.model_validate(blueprint.network)
+        return Denoiser(shape.slices, shape.widths, shape.blocks)
+
+    def recipe(self, data: DenoiseData, settings: DenoiseTraining, blueprint: Blueprint) -> DenoiseRecipe:
+        from mrigui.tasks.denoise.training import DenoiseRecipe
+
+        return DenoiseRecipe(data, settings, Network.model_validate(blueprint.network).slices)
+
+    def score(self, model: Model, folder: Path, settings: DenoiseInference, control: Control) -> Iterator[Scored | str]:
+        from mrigui.tasks.denoise.scoring import score_folder
+
+        return score_folder(self.predictor(model, settings), folder, control)
+
+    def write_sample_data(self, folder: Path) -> Path:
+        return write_sample_set(folder) / "images"

@@ -1,0 +1,101 @@
+"""Denoising a scan, tile by tile."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mrigui.engine import devices
+from mrigui.engine.control import Control
+from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
+from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiling import Footprint, voxels_in
+from mrigui.networks.denoiser import Denoiser
+from mrigui.physics.noise import estimate_sigma
+from mrigui.scans.case import Case
+from mrigui.scans.intensity import filled, nonzero_box, peak_of
+from mrigui.scans.orientation import AxisOrder
+from mrigui.scans.volume import Array, Region
+from mrigui.tasks.denoise.settings import DenoiseInference
+
+OUTPUT = "denoised"
+LEAST_SIGMA = 1e-6
+_FAINT_NOISE, _HEAVY_NOISE = 0.005, 0.15
+_LIVE_FEATURE_MAPS = 7
+
+
+def denoised_tiles(
+    network: Denoiser, scaled: Tensor, sigma: float, tiler: Tiler, locate: Callable[[Array], Array] | None = None
+) -> Iterator[tuple[Region, Array]]:
+    """`scaled` is (slices, rows, columns), with a 99th percentile of 1. Slices past its ends count as zero."""
+    half = network.slices // 2
+    stacks = functional.pad(scaled, (0, 0, 0, 0, half, half)).unfold(0, network.slices, 1).permute(3, 0, 1, 2)
+    level = torch.full((1, 1, 1, 1), max(sigma, LEAST_SIGMA), device=tiler.device)
+    footprint = Footprint(
+        border=(0, network.radius, network.radius),
+        stride=(1, network.stride, network.stride),
+        bytes_per_voxel=4 * _LIVE_FEATURE_MAPS * max(network.widths[0], 2 * network.slices),
+    )
+    tiles = tiler.run(lambda tile: network(tile.transpose(0, 1), level).transpose(0, 1), stacks, footprint, locate)
+    return ((region, values[0]) for region, values in tiles)
+
+
+class DenoisePredictor:
+    def __init__(self, network: Denoiser, settings: DenoiseInference) -> None:
+        self._network, self._settings = network, settings
+
+    def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
+        [scan] = case.volumes
+        tiler, order = Tiler.of(self._settings, control), AxisOrder.slices_first(scan)
+        self._network.to(tiler.device)
+        result = scan.derive(np.full_like(scan.voxels, np.nan, np.float32), OUTPUT)
+        yield OutputBegan(OUTPUT, result, devices.describe(tiler.device))
+        sigmas = []
+        for frame in range(scan.frames):
+            measured, output = order.view(scan.frame(frame)), order.view(result.frame(frame))
+            voxels = filled(measured)
+            box = nonzero_box(voxels, margin=4)
+            corner = np.array([part.start for part in box])
+            np.copyto(output, measured, where=_outside(box, measured.shape))
+            peak, floor = peak_of(voxels[box]), min(0.0, float(voxels.min()))
+            scaled = torch.from_numpy(voxels[box]).div_(peak)
+            sigma = self._settings.strength * (self._settings.sigma or peak * estimate_sigma(scaled))
+            sigmas.append(sigma)
+            if frame == 0 and (remark := _remark(sigma / peak)):
+                yield Notice(remark)
+
+            def locate(world: Array, corner: Array = corner) -> Array:
+                return np.asarray(order.index(scan.to_index(world)) - corner)
+
+            done = 0
+            for core, values in denoised_tiles(self._network, scaled, sigma / peak, tiler, locate):
+                region = tuple(slice(part.start + at, part.stop + at) for part, at in zip(core, corner, strict=True))
+                # Masked voxels stay masked, and unknown ones unknown.
+                source = measured[region]
+                output[region] = np.where(
+                    (source == 0) | ~np.isfinite(source), source, np.maximum(values * peak, floor)
+                )
+                done += voxels_in(core)
+                yield TileDone(
+                    OUTPUT, order.stored_region(region), frame, (frame + done / scaled.numel()) / scan.frames
+                )
+        yield Result({OUTPUT: result}, {"sigma": sigmas[0] if len(sigmas) == 1 else sigmas})
+
+
+def _outside(box: Region, shape: tuple[int, ...]) -> Array:
+    mask = np.ones(shape, bool)
+    mask[box] = False
+    return mask
+
+
+def _remark(share: float) -> str:
+    if share < _FAINT_NOISE:
+        return (
+            f"The noise level is only {share:.1%} of the scan's brightness, so little will change. In an interpolated "
+            "or filtered scan the estimate is too low: raise strength, or set sigma."
+        )
+    if share > _HEAVY_NOISE:
+        return f"The noise level is {share:.0%} of the scan's brightness: check that the model was trained for so much."
+    return ""

@@ -1,0 +1,53 @@
+"""The settings of `denoise`."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from mrigui.engine.settings import InferenceSettings, Settings, TrainingSettings, setting, with_default
+
+TEST_NOISE = 0.05
+"""The noise that validation and evaluation add to clean scans, as a share of the 99th percentile."""
+
+
+class Network(Settings):
+    slices: int = setting(5, "Neighbouring slices that the network sees; an odd number.", "Network", ge=1, le=15)
+    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = setting(
+        (32, 64), "Channels at each level of the U-Net.", "Network", min_length=1, max_length=5
+    )
+    blocks: tuple[Annotated[int, Field(ge=1, le=16)], ...] = setting(
+        (1, 2), "Residual blocks at each level.", "Network"
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.widths) != len(self.blocks):
+            raise ValueError("widths and blocks need one number each for every level")
+        if self.slices % 2 == 0:
+            raise ValueError("slices must be odd, so that one is in the middle")
+        return self
+
+
+class DenoiseTraining(Network, TrainingSettings):
+    learning_rate: float = with_default(TrainingSettings, "learning_rate", 2e-3)
+    patch: int = setting(64, "Side of a training patch.", "Data", "voxels", ge=8, le=1024)
+    noise_min: float = setting(0.5, "Least noise added, of the scan's 99th percentile.", "Data", "%", gt=0, le=100)
+    noise_max: float = setting(10.0, "Most noise added, of the scan's 99th percentile.", "Data", "%", gt=0, le=100)
+    lesion_share: float = setting(
+        0.3,
+        "Share of clean patches that get small lesions, so that the network learns to keep them.",
+        "Data",
+        ge=0,
+        le=1,
+    )
+
+    @model_validator(mode="after")
+    def _noise_in_order(self) -> Self:
+        if self.noise_min > self.noise_max:
+            raise ValueError("noise_min is above noise_max")
+        return self
+
+
+class DenoiseInference(InferenceSettings):
+    sigma: float | None = setting(None, "Noise deviation, in the scan's units. Unset: estimated from the scan.", gt=0)
+    strength: float = setting(1.0, "Multiplies sigma: lower keeps more texture, higher smooths more.", gt=0, le=10)

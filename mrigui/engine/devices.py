@@ -30,7 +30,7 @@ def advice() -> str:
     if torch.cuda.is_available() or not shutil.which("nvidia-smi"):
         return ""
     if torch.version.cuda:
-        return f"An NVIDIA card is present, but torch cannot use it: update its driver to one for CUDA {torch.version.cuda}."
+        return f"An NVIDIA card is present, but torch cannot use it: update its driver for CUDA {torch.version.cuda}."
     return "An NVIDIA card is present, but this torch has no CUDA: install a CUDA build, as pytorch.org describes."
 
 

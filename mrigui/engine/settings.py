@@ -178,7 +178,7 @@ class TrainingSettings(_OnDevice):
 
     minutes: float | None = setting(
         None,
-        f"Wall-clock budget, which the schedule follows. With no budget at all, a run takes {DEFAULT_MINUTES:g} minutes.",
+        f"Wall-clock budget, which the schedule follows. With no budget set, it is {DEFAULT_MINUTES:g} minutes.",
         unit="min",
         gt=0,
     )

@@ -66,13 +66,13 @@ def _stored_voxels(image: SpatialImage, source: object) -> Array:
     size = math.prod(map(int, image.shape)) * proxy.dtype.itemsize
     if room < proxy.offset + size:
         raise UserError(f"{source} is cut off: it ends before its last voxel.")
-    with nib.openers.ImageOpener(file) as stream:
+    with nib.openers.ImageOpener(str(file)) as stream:
         stream.seek(proxy.offset)
         raw = np.empty(size, np.uint8)
         if stream.fobj.readinto(raw) < size:  # type: ignore[attr-defined]
             raise EOFError
         stream.read(1)  # gzip checks its checksum only on reaching the end
-    stored = raw.view(proxy.dtype).reshape(image.shape, order="F")
+    stored: Array = raw.view(proxy.dtype).reshape(image.shape, order="F")
     if (proxy.slope, proxy.inter) == (1, 0) or stored.dtype.names:
         return stored
     return np.asarray(stored * np.float64(proxy.slope) + proxy.inter, np.complex64 if np.iscomplexobj(stored) else "f4")
@@ -110,7 +110,7 @@ def _placed(volume: Volume, image: SpatialImage, source: object) -> Volume:
 def _gives_spacing(image: SpatialImage) -> bool:
     """nibabel turns a spacing of zero into one as it loads, so look at the header as it is stored."""
     with image.file_map.get("header", image.file_map["image"]).get_prepare_fileobj("rb") as stream:
-        stored = type(image.header).from_fileobj(stream, check=False)  # type: ignore[call-arg]
+        stored = type(image.header).from_fileobj(stream, check=False)  # type: ignore[call-arg, arg-type]
     return bool(np.all(stored.get_zooms()[:3]))
 
 
@@ -171,11 +171,12 @@ def _image_of(volume: Volume) -> nib.Nifti1Image:
     voxels, stored = volume.voxels, volume.header
     if volume.kind is Kind.COLOUR:
         voxels = np.ascontiguousarray(voxels).view([(band, "u1") for band in "RGB"])[..., 0]
-    if stored is not None and stored.get_data_shape()[:3] == volume.shape[: len(stored.get_data_shape())]:
-        if math.prod(map(int, stored.get_data_shape())) == voxels.size:
-            voxels = voxels.reshape(stored.get_data_shape(), order="F")
+    if stored is not None and math.prod(map(int, stored.get_data_shape())) == voxels.size:
+        voxels = voxels.reshape(stored.get_data_shape(), order="F")  # a 2D or 5D file keeps its own shape
     wide = isinstance(stored, nib.Nifti2Header) or max(voxels.shape) > np.iinfo(np.int16).max
-    image = (nib.Nifti2Image if wide else nib.Nifti1Image)(voxels, None, dtype=voxels.dtype)
+    image = (
+        nib.Nifti2Image(voxels, None, dtype=voxels.dtype) if wide else nib.Nifti1Image(voxels, None, dtype=voxels.dtype)
+    )
     header = image.header
     if stored is not None:
         # Only geometry is copied: free-text fields and extensions can name the patient.

@@ -74,7 +74,7 @@ class Volume:
 
     @property
     def frames(self) -> int:
-        return self.voxels.shape[3] if self.voxels.ndim == 4 and self.kind is not Kind.COLOUR else 1
+        return int(self.voxels.shape[-1]) if self.voxels.ndim == 4 and self.kind is not Kind.COLOUR else 1
 
     @property
     def spacing(self) -> Array:

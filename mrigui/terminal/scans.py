@@ -29,9 +29,8 @@ def info(path: Path, as_json: bool) -> None:
     else:
         for number, volume in volumes:
             whose = f"case {number}, " if len(opened.cases) > 1 else ""
-            say(
-                f"{volume.name}: {whose}{volume.origin} {volume.kind}, {volume.describe()}, {_axes(volume) or 'not oriented'}"
-            )
+            geometry = f"{volume.describe()}, {_axes(volume) or 'not oriented'}"
+            say(f"{volume.name}: {whose}{volume.origin} {volume.kind}, {geometry}")
         tell_notes(volume for _, volume in volumes)
     fail_on(opened.problems)
 

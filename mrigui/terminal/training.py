@@ -48,7 +48,8 @@ def run_in_terminal(request: RunRequest) -> Finished:
                     say(f"resuming at step {event.step}" if event.resumed else f"starting a {request.task.name} run")
                     say(f"device: {event.device}")
                 case events.Stepped():
-                    text = f"step {event.steps[-1]}, {event.steps_per_second:.1f}/s, {duration_text(event.seconds_left)} left"
+                    left = duration_text(event.seconds_left)
+                    text = f"step {event.steps[-1]}, {event.steps_per_second:.1f}/s, {left} left"
                     bar.update(row, completed=event.progress, description=text)
                 case events.Validated():
                     scores = ", ".join(f"{name} {value:.4g}" for name, value in event.metrics.items())

@@ -1,0 +1,283 @@
+"""The main window: opening scans, and the panels around the viewer."""
+
+import gc
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QLabel, QMainWindow, QSplitter, QStackedWidget, QWidget
+
+from mrigui.engine.control import Control
+from mrigui.engine.models import SUFFIX, read_model
+from mrigui.errors import UserError
+from mrigui.gui import preferences, theme
+from mrigui.gui.menus import build_menus
+from mrigui.gui.model_panel import ModelPanel
+from mrigui.gui.panels import Panels
+from mrigui.gui.result_panel import ResultPanel
+from mrigui.gui.scan_list import ScanList
+from mrigui.gui.training.window import TrainingWindow
+from mrigui.gui.viewer.readout import readout
+from mrigui.gui.viewer.scene import Scene, Study
+from mrigui.gui.viewer.viewer import Viewer
+from mrigui.gui.widgets import STRETCH, MessageBar, button, column, confirm, dropped_paths, holding, label, row
+from mrigui.gui.workers import Emit, Job, end_jobs, reporter
+from mrigui.scans.case import Case
+from mrigui.scans.opening import Opened, Progress, open_scans
+from mrigui.scans.sample import sample_case
+from mrigui.scans.volume import Array, Origin
+
+_READOUT_MILLISECONDS = 60
+_SAVED_MESSAGE_MILLISECONDS = 8000
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setWindowTitle("mrigui")
+        self.setAcceptDrops(True)
+        self.scene, self.messages = Scene(self), MessageBar()
+        self.panels = Panels(self.scene)
+        self.viewer, self.scans = Viewer(self.scene, self.panels), ScanList(self.scene)
+        self.models = ModelPanel(self.scene, self.messages)
+        self.results = ResultPanel(self.scene, self.viewer, self.messages)
+        self.banner, self.readout, self.activity, self.device = (
+            label(role=r) for r in ("strong", "", "muted", "muted")
+        )
+        self.training: TrainingWindow | None = None
+        self._hovered: Array | None = None
+        self._loading: list[Job] = []
+        self._readout_timer = QTimer(self, singleShot=True, interval=_READOUT_MILLISECONDS)
+        self._lay_out()
+        self._connect()
+        build_menus(self)
+
+    def _lay_out(self) -> None:
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self._welcome())
+        self._pages.addWidget(self.viewer)
+        self._splitter = QSplitter(handleWidth=1)
+        self._splitter.addWidget(self.scans)
+        self._splitter.addWidget(holding(column(self.messages, self._pages, spacing=0)))
+        self._splitter.addWidget(holding(column(self.models, self.results, margin=8)))
+        self._splitter.setStretchFactor(1, 1)
+        self._splitter.setCollapsible(1, False)
+        self._splitter.setSizes([220, 790, 270])
+        self.setCentralWidget(self._splitter)
+        self.readout.setMinimumWidth(1)
+        self._stop_loading = button("Cancel", self.cancel_loading, role="segment")
+        self._stop_loading.hide()
+        self.statusBar().setSizeGripEnabled(False)
+        self.statusBar().addWidget(self.readout, 1)
+        for widget in (self.activity, self._stop_loading, self.device):
+            self.statusBar().addPermanentWidget(widget)
+        self.resize(self.screen().availableSize().boundedTo(QSize(1440, 900)))
+        preferences.restore_layout("main", self, self._splitter)
+        self.viewer.maximise(preferences.text("main/maximised"))
+
+    def _welcome(self) -> QWidget:
+        picture = QLabel()
+        picture.setPixmap(theme.icon("tray-arrow-down", theme.FAINT).pixmap(64))
+        formats = "DICOM as a folder, loose files, a zip or a CD\nNIfTI, MGZ and NumPy arrays"
+        lines = (picture, label("Drop a scan here", "title"), label(formats, "muted"))
+        for line in lines:
+            line.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        choices = {
+            "Open files…": self.ask_for_files,
+            "Open a folder…": self.ask_for_folder,
+            "Try the sample": self.open_sample,
+        }
+        buttons = row(STRETCH, *(button(text, act) for text, act in choices.items()), STRETCH)
+        return holding(column(STRETCH, *lines, buttons, STRETCH, spacing=14))
+
+    def _connect(self) -> None:
+        self.scene.rearranged.connect(self._show_study)
+        self._readout_timer.timeout.connect(self._show_readout)
+        for signal in (self.scene.rearranged, self.scene.changed, self.scene.moved):
+            signal.connect(self._update_readout)
+        for view in self.viewer.views.values():
+            view.hovered.connect(self._hover)
+        self.models.device_used.connect(self.device.setText)
+        self.results.saved.connect(
+            lambda path: self.statusBar().showMessage(f"Saved {path}", _SAVED_MESSAGE_MILLISECONDS)
+        )
+
+    def load_engine(self) -> None:
+        """Import torch behind the open window, so that the first Run need not wait for it."""
+
+        def work(*_: object) -> tuple[str, str]:
+            from mrigui.engine import devices
+
+            return devices.describe(devices.choose_device()), devices.advice()
+
+        def done(found: tuple[str, str]) -> None:
+            self.device.setText(found[0])
+            self.messages.show_notes([found[1]] if found[1] else [])
+            # torch's modules never become garbage, and walking them would stall the window at each full collection.
+            gc.freeze()
+
+        Job(self, work, done, self.messages.show_error)
+
+    def ask_for_files(self, add: bool = False) -> None:
+        preferences.ask_files(self, "Open scans", "open", "All files (*)", lambda paths: self.open_paths(paths, add))
+
+    def ask_for_folder(self) -> None:
+        preferences.ask_folder(self, "Open a folder of scans", "open", lambda path: self.open_paths([path]))
+
+    def ask_for_model(self) -> None:
+        preferences.ask_files(self, "Open a model", "models", f"Models (*{SUFFIX})", self.open_paths)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if dropped_paths(event.mimeData()):
+            # Never the proposed action: with Shift that is a move, after which a file manager may delete the scan.
+            event.setDropAction(Qt.DropAction.CopyAction)
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+        self.open_paths(dropped_paths(event.mimeData()), bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier))
+
+    def open_paths(self, paths: Sequence[Path], add: bool = False) -> None:
+        """As a new case or, with `add`, as layers of the open one."""
+        self.messages.clear()
+        scans = [path for path in paths if path.suffix.lower() != SUFFIX]
+        for path in (path for path in paths if path not in scans):
+            try:
+                self.models.reload(extra=read_model(path))
+            except UserError as error:
+                self.messages.show_error(str(error))
+        if scans:
+            recent = scans[0] if len(scans) == 1 else scans[0].parent
+            self._load(lambda progress: open_scans(scans, progress), self.scene.study if add else None, recent)
+
+    def open_sample(self) -> None:
+        self.messages.clear()
+        self._load(lambda _: Opened([sample_case()], []), None, None)
+
+    def _load(self, read: Callable[[Progress], Opened], into: Study | None, recent: Path | None) -> None:
+        def work(control: Control, emit: Emit) -> tuple[list[Study], list[str]]:
+            opened = read(reporter(control, emit))
+            return [Study.of(case) for case in opened.cases], opened.problems
+
+        def done(loaded: tuple[list[Study], list[str]]) -> None:
+            if recent:
+                preferences.add_recent(recent)
+            self._show_loaded(*loaded, into if into in self.scene.studies else None)
+
+        def ended() -> None:
+            self._loading.remove(job)
+            self._show_loading("")
+
+        job = Job(self, work, done, self.messages.show_error, self._show_loading, ended)
+        self._loading.append(job)
+        self._show_loading("Opening")
+
+    def _show_loading(self, text: str) -> None:
+        self.activity.setText(f"{text or 'Opening'}…" if self._loading else "")
+        self._stop_loading.setVisible(bool(self._loading))
+
+    def cancel_loading(self) -> None:
+        for job in self._loading:
+            job.control.cancel()
+
+    def _show_loaded(self, studies: list[Study], problems: list[str], into: Study | None) -> None:
+        layers = [layer for study in studies for layer in study.layers]
+        for problem in reversed(problems):
+            self.messages.show_error(problem)
+        if into:
+            try:
+                self.scene.add_scans(into, layers)
+            except UserError as error:
+                self.messages.show_error(str(error))
+                return
+        else:
+            self.scene.studies += studies
+            self.scene.show_study(studies[0])
+            if len(studies) > 1:
+                self.messages.show_notes(
+                    [f"These are {len(studies)} separate cases: choose one above the list of scans."]
+                )
+            self.models.run_if_automatic()
+        self.messages.show_notes([f"{layer.volume.name}: {note}" for layer in layers for note in layer.volume.notes])
+
+    def close_case(self) -> None:
+        self.messages.clear()
+        self.scene.close_study()
+
+    def remove_layer(self) -> None:
+        if study := self.scene.study:
+            self.scene.remove(study.selected, study)
+
+    def hide_patient(self, hidden: bool) -> None:
+        self.scans.hide_names = hidden
+        self.scene.rearranged.emit()
+
+    def _show_study(self) -> None:
+        study = self.scene.study
+        self._pages.setCurrentIndex(int(study is not None))
+        self._hovered = None
+        self.banner.setText("" if not study else "Patient hidden" if self.scans.hide_names else _banner(study.case))
+
+    def _hover(self, world: Array | None) -> None:
+        self._hovered = world
+        self._update_readout()
+
+    def _update_readout(self) -> None:
+        """At a pace that can be read, which is far below that of the wheel."""
+        if not self._readout_timer.isActive():
+            self._readout_timer.start()
+
+    def _show_readout(self) -> None:
+        study = self.scene.study
+        self.readout.setText(
+            readout(study, study.position if self._hovered is None else self._hovered) if study else ""
+        )
+
+    def show_training(self) -> TrainingWindow:
+        if not self.training:
+            self.training = TrainingWindow()
+            self.training.model_listed.connect(self.models.reload)
+        self.training.showNormal() if self.training.isMinimized() else self.training.show()
+        self.training.raise_()
+        self.training.activateWindow()
+        return self.training
+
+    def show_evaluation(self) -> None:
+        self.show_training().show_evaluation(self.models.model)
+
+    def quit_now(self) -> None:
+        """For a signal, when nobody is there to ask. A run saves a checkpoint."""
+        if self.training:
+            self.training.end_jobs()
+        self.close()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        detail = "It saves a checkpoint first, and can be resumed from Past runs."
+        if (
+            self.training
+            and self.training.job
+            and not confirm(self, "Stop training and quit?", detail, "Save and quit")
+        ):
+            event.ignore()
+            return
+        preferences.save_layout("main", self, self._splitter)
+        preferences.remember("main/maximised", self.viewer.maximised or "")
+        if self.training:
+            self.training.end_jobs()
+            self.training.close()
+            self.training.deleteLater()
+            self.training = None
+        end_jobs(self)
+        event.accept()
+
+
+def _banner(case: Case) -> str:
+    if all(volume.origin is Origin.SYNTHETIC for volume in case.volumes):
+        return "Synthetic head, not a real person"
+    patient, date = case.patient, case.volumes[0].study_date
+    parts = (
+        [patient.name, patient.id and f"ID {patient.id}"] if patient else [case.name, "no patient named in the files"]
+    )
+    return "  ·  ".join(" ".join(part.split())[:48] for part in (*parts, date and f"Study {date}") if part)

@@ -1,0 +1,189 @@
+"""The right panel's top: choosing a model for the open scan, and running it."""
+
+from PySide6.QtCore import QSignalBlocker, Signal
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QWidget
+
+from mrigui.engine.control import Control
+from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result
+from mrigui.engine.inference import provenance, result_of
+from mrigui.engine.models import Model
+from mrigui.errors import UserError
+from mrigui.gui import preferences, theme
+from mrigui.gui.forms import SettingsForm, folded
+from mrigui.gui.live_result import LiveResult
+from mrigui.gui.viewer.scene import Scene, Study
+from mrigui.gui.widgets import STRETCH, MessageBar, ProgressBar, button, column, heading, label, row, scrolling, tooltip
+from mrigui.gui.workers import Emit, Job
+from mrigui.scans.case import Case
+from mrigui.tasks import list_models, task_of
+
+_VISIBLE_ROWS = 4
+
+
+def input_for(model: Model, study: Study) -> Case:
+    """Raises `UserError` with the reason, if the model does not fit the scan on show."""
+    task, shown = task_of(model), study.base.volume
+    fitting = [job for job in task.jobs(model, study.case) if shown in job.volumes]
+    return (fitting or task.jobs(model, Case(study.name, (shown,))))[0]
+
+
+class ModelPanel(QWidget):
+    device_used = Signal(str)
+
+    def __init__(self, scene: Scene, messages: MessageBar) -> None:
+        super().__init__()
+        self._scene, self._messages = scene, messages
+        self.models: list[Model] = []
+        self.job: Job | None = None
+        self._running_on: Study | None = None
+        self._forms: dict[str, SettingsForm] = {}
+        self.list = QListWidget()
+        self.list.setWordWrap(True)
+        self.list.currentRowChanged.connect(self._show_model)
+        self.about, self.scores, self.limits = (label(role=role, wrap=True) for role in ("", "muted", "muted"))
+        self._credit = label(role="muted", wrap=True)
+        self._form_place = column()
+        self.run_button = button("Run", self.run, "play", "primary")
+        self.cancel_button = button("Cancel", self.cancel)
+        self.progress, self.status = ProgressBar(), label(role="muted", wrap=True)
+        self.automatic = QCheckBox("Run on every drop")
+        self.automatic.setChecked(preferences.flag("run_on_drop"))
+        self.automatic.toggled.connect(lambda on: preferences.remember("run_on_drop", on))
+        card = column(
+            self.about, self.scores, self.limits, folded("Training data", self._credit), self._form_place, STRETCH
+        )
+        buttons = row(self.run_button, self.cancel_button)
+        buttons.setStretch(0, 1)
+        self.setLayout(
+            column(heading("Model"), self.list, scrolling(card), buttons, self.progress, self.status, self.automatic)
+        )
+        scene.rearranged.connect(self._show_fit)
+        scene.moved.connect(self._follow_crosshair)
+        self.reload(preferences.text("model"))
+
+    @property
+    def model(self) -> Model | None:
+        return self.models[self.list.currentRow()] if self.list.currentRow() >= 0 else None
+
+    @property
+    def form(self) -> SettingsForm:
+        assert self.model is not None
+        return self._forms[self.model.metadata.task]
+
+    def reload(self, choose: str | None = None, extra: Model | None = None) -> None:
+        """`extra` is a model file from outside the library."""
+        choose = choose or (self.model.name if self.model else "")
+        listed, problems = list_models()
+        self._messages.show_notes(problems)
+        opened = [model for model in self.models if model.source == "file" and not (extra and extra.path == model.path)]
+        self.models = [*listed, *opened, *([extra] if extra else [])]
+        with QSignalBlocker(self.list):
+            self.list.clear()
+            for _ in self.models:
+                QListWidgetItem(self.list)
+            names = [model.name for model in self.models]
+            self.list.setCurrentRow(len(names) - 1 if extra else names.index(choose) if choose in names else 0)
+        self._show_fit()
+        self._show_model()
+
+    def objection(self, model: Model) -> str:
+        try:
+            input_for(model, self._scene.study) if self._scene.study else task_of(model)
+        except UserError as error:
+            return str(error)
+        return ""
+
+    def _show_fit(self) -> None:
+        for index, model in enumerate(self.models):
+            item, objection = self.list.item(index), self.objection(model)
+            item.setText(f"{model.name}\n{objection or f'{task_of(model).title}, {model.source}'}")
+            item.setToolTip(tooltip(objection))
+            item.setForeground(QColor(theme.FAINT if objection else theme.TEXT))
+        rows = range(min(len(self.models), _VISIBLE_ROWS))
+        self.list.setFixedHeight(min(170, 4 + sum(map(self.list.sizeHintForRow, rows))))
+        self._show_buttons()
+
+    def _show_model(self) -> None:
+        for form in self._forms.values():
+            form.hide()
+        if not (model := self.model):
+            return
+        card = model.metadata.card
+        preferences.remember("model", model.name)
+        self.about.setText(card.about)
+        self.limits.setText(card.limits and f"Limits: {card.limits}")
+        self._credit.setText(f"{card.credit}\n{card.licence}".strip())
+        self._show_buttons()
+        try:
+            task = task_of(model)
+        except UserError:
+            self.scores.clear()
+            return
+        scores = [(task.metric(name), value) for name, value in card.scores.items() if name in task.metrics]
+        lines = [f"{metric.title}: {metric.format(value)}" for metric, value in scores]
+        self.scores.setText("\n".join([f"On {card.scored_on}:", *lines]) if lines else "")
+        if task.name not in self._forms:
+            self._forms[task.name] = SettingsForm(task.inference_settings)
+            self._form_place.addWidget(self._forms[task.name])
+        self.form.show()
+
+    def _show_buttons(self) -> None:
+        fits = self.model is not None and self._scene.study is not None and not self.objection(self.model)
+        self.run_button.setEnabled(fits and not self.job)
+        self.cancel_button.setEnabled(self.job is not None)
+
+    def run_if_automatic(self) -> None:
+        if self.automatic.isChecked():
+            self.run()
+
+    def run(self) -> None:
+        model, study = self.model, self._scene.study
+        if not model or not study:
+            return
+        if self.job:
+            self._messages.show_notes(["A model is still running: press Run when it has finished."])
+            return
+        try:
+            task, case = task_of(model), input_for(model, study)
+            settings = task.inference_settings.parse(self.form.values())
+        except UserError as error:
+            self._messages.show_error(str(error))
+            return
+
+        def work(control: Control, emit: Emit) -> tuple[Result, dict[str, object]]:
+            control.focus = study.position
+            result = result_of(task.predictor(model, settings).predict(case, control), emit)
+            return result, provenance(model, settings, result)
+
+        live = LiveResult(self._scene, study, self._show_progress)
+
+        def on_event(event: PredictionEvent) -> None:
+            if isinstance(event, Notice):
+                self._messages.show_notes([event.text])
+            elif isinstance(event, OutputBegan):
+                self.device_used.emit(event.device)
+            live.take(event)
+
+        def ended() -> None:
+            self.job = self._running_on = None
+            self._show_progress(*live.end())
+            self._show_buttons()
+
+        self._messages.clear_errors()
+        self._show_progress(None, "Loading the model…")
+        self._running_on = study
+        self.job = Job(self, work, lambda done: live.complete(*done), self._messages.show_error, on_event, ended)
+        self._show_buttons()
+
+    def cancel(self) -> None:
+        if self.job:
+            self.job.control.cancel()
+
+    def _show_progress(self, share: float | None, text: str) -> None:
+        self.progress.show_share(share)
+        self.status.setText(text)
+
+    def _follow_crosshair(self) -> None:
+        if self.job and self._running_on:
+            self.job.control.focus = self._running_on.position

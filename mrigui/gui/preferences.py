@@ -1,0 +1,90 @@
+"""What the window remembers between starts, and the file dialogs that start where the user last was."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QByteArray, QSettings, Qt
+from PySide6.QtWidgets import QFileDialog, QSplitter, QWidget
+
+from mrigui.files import home
+
+_FORMAT_VERSION = 1
+_RECENT = 10
+
+
+def _store() -> QSettings:
+    store = QSettings(str(home() / "preferences.ini"), QSettings.Format.IniFormat)
+    if not store.contains("format_version"):
+        store.setValue("format_version", _FORMAT_VERSION)
+    return store
+
+
+def remember(key: str, value: object) -> None:
+    _store().setValue(key, value)
+
+
+def flag(key: str, default: bool = False) -> bool:
+    return bool(_store().value(key, default, bool))
+
+
+def text(key: str, default: str = "") -> str:
+    return str(_store().value(key, default, str))
+
+
+def recent_paths() -> list[Path]:
+    return [Path(line) for line in text("recent").splitlines()]
+
+
+def add_recent(path: Path) -> None:
+    paths = dict.fromkeys([path.absolute(), *recent_paths()])
+    remember("recent", "\n".join(map(str, list(paths)[:_RECENT])))
+
+
+def save_layout(name: str, window: QWidget, splitter: QSplitter) -> None:
+    remember(f"{name}/geometry", window.saveGeometry())
+    remember(f"{name}/panels", splitter.saveState())
+
+
+def restore_layout(name: str, window: QWidget, splitter: QSplitter) -> None:
+    for key, restore in (("geometry", window.restoreGeometry), ("panels", splitter.restoreState)):
+        if isinstance(state := _store().value(f"{name}/{key}"), QByteArray):
+            restore(state)
+
+
+def _dialog(parent: QWidget, title: str, purpose: str, chosen: Callable[[list[Path]], object]) -> QFileDialog:
+    dialog = QFileDialog(parent, title, text(f"folders/{purpose}", str(Path.home())))
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+
+    def accept() -> None:
+        paths = [Path(name) for name in dialog.selectedFiles()]
+        remember(f"folders/{purpose}", str(paths[0].parent))
+        chosen(paths)
+
+    dialog.accepted.connect(accept)
+    return dialog
+
+
+def ask_files(parent: QWidget, title: str, purpose: str, filters: str, chosen: Callable[[list[Path]], object]) -> None:
+    dialog = _dialog(parent, title, purpose, chosen)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+    dialog.setNameFilter(filters)
+    dialog.open()
+
+
+def ask_folder(parent: QWidget, title: str, purpose: str, chosen: Callable[[Path], object]) -> None:
+    dialog = _dialog(parent, title, purpose, lambda paths: chosen(paths[0]))
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.setOption(QFileDialog.Option.ShowDirsOnly)
+    dialog.open()
+
+
+def ask_to_save(
+    parent: QWidget, title: str, purpose: str, name: str, suffix: str, chosen: Callable[[Path], object]
+) -> None:
+    """The dialog adds `suffix` to a name that has none, before it asks about replacing a file."""
+    dialog = _dialog(parent, title, purpose, lambda paths: chosen(paths[0]))
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setNameFilter(f"*{suffix}")
+    dialog.setDefaultSuffix(suffix.removeprefix("."))
+    dialog.selectFile(name + suffix)
+    dialog.open()

@@ -1,0 +1,72 @@
+"""Watching a run: its curves, and what its model makes of validation scans."""
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QCheckBox, QSlider, QSplitter, QWidget
+
+from mrigui.engine.events import Previewed, TrainingEvent
+from mrigui.engine.history import Curve, points_of
+from mrigui.gui.forms import Choice
+from mrigui.gui.training.plots import Graphs, ShownRun
+from mrigui.gui.training.preview import Preview
+from mrigui.gui.widgets import STRETCH, column, heading, holding, label, row
+
+# Drawing takes the CPU from training, and curves change slowly.
+_REDRAW_MILLISECONDS = 1000
+
+
+class Monitor(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.graphs, self.preview = Graphs(), Preview()
+        self._previewed: Previewed | None = None
+        self._title, self._preview_title = label("Start a run, or choose one under Past runs.", "muted"), heading("")
+        self.smoothing = QSlider(Qt.Orientation.Horizontal)
+        self.smoothing.setValue(round(100 * self.graphs.smoothing))
+        self.smoothing.setFixedWidth(110)
+        self.logarithmic, self.case = QCheckBox("Log scale"), Choice()
+        self.case.setMinimumWidth(90)
+        self.case.hide()
+        self.smoothing.valueChanged.connect(self._restyle)
+        self.logarithmic.toggled.connect(self._restyle)
+        self.case.activated.connect(self._show_case)
+        self._timer = QTimer(self, singleShot=True, interval=_REDRAW_MILLISECONDS)
+        self._timer.timeout.connect(self.graphs.redraw)
+        parts = QSplitter(Qt.Orientation.Vertical, handleWidth=1)
+        parts.addWidget(self.graphs)
+        parts.addWidget(holding(column(row(self._preview_title, STRETCH, self.case), self.preview, spacing=0)))
+        parts.setSizes([3000, 2000])
+        controls = row(self._title, STRETCH, label("Smoothing", "muted"), self.smoothing, self.logarithmic, spacing=10)
+        layout = column(controls, parts, margin=8)
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+
+    def show_runs(self, runs: list[ShownRun], previewed: Previewed | None) -> None:
+        self._title.setText(", ".join(run.name for run in runs)[:80])
+        self.graphs.show_runs(runs)
+        self._show_preview(previewed)
+
+    def take(self, run: ShownRun, event: TrainingEvent) -> None:
+        """Add an event of the live run, which need not be on show."""
+        for name, points in points_of(event).items():
+            run.history.setdefault(name, Curve()).extend(*points)
+        if run in self.graphs.runs and not self._timer.isActive():
+            self._timer.start()
+        if isinstance(event, Previewed) and self.graphs.runs[:1] == [run]:
+            self._show_preview(event)
+
+    def _show_preview(self, previewed: Previewed | None) -> None:
+        self._previewed, chosen = previewed, max(0, self.case.currentIndex())
+        count = len(previewed.rows) if previewed else 0
+        self.case.clear()
+        self.case.addItems([f"Scan {number + 1}" for number in range(count)])
+        self.case.setCurrentIndex(min(chosen, count - 1))
+        self.case.setVisible(count > 1)
+        self._preview_title.setText(f"VALIDATION AT STEP {previewed.step:,}" if previewed else "")
+        self._show_case()
+
+    def _show_case(self) -> None:
+        self.preview.show_row(self._previewed.rows[self.case.currentIndex()] if self._previewed else {})
+
+    def _restyle(self) -> None:
+        self.graphs.smoothing, self.graphs.logarithmic = self.smoothing.value() / 100, self.logarithmic.isChecked()
+        self.graphs.redraw()

@@ -1,0 +1,249 @@
+"""The training window: it starts the engine on a thread, and passes its events to the monitor."""
+
+from dataclasses import dataclass
+
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
+
+from mrigui.engine import events
+from mrigui.engine.config import Config
+from mrigui.engine.control import Control
+from mrigui.engine.events import Finished, Previewed, TrainingEvent
+from mrigui.engine.history import History, read_history
+from mrigui.engine.models import Model
+from mrigui.engine.runs import Run, RunRequest, request_run
+from mrigui.engine.samples import newest_samples
+from mrigui.engine.schedule import duration_text
+from mrigui.engine.task import TrainingData
+from mrigui.errors import UserError
+from mrigui.gui import preferences, theme
+from mrigui.gui.training.data_check import DataCheck
+from mrigui.gui.training.evaluation import EvaluationPanel
+from mrigui.gui.training.monitor import Monitor
+from mrigui.gui.training.past_runs import PastRuns
+from mrigui.gui.training.plots import ShownRun
+from mrigui.gui.training.setup import Setup
+from mrigui.gui.widgets import STRETCH, MessageBar, ProgressBar, button, column, dropped_paths, holding, label, row
+from mrigui.gui.workers import Emit, Job, end_jobs
+from mrigui.tasks import find_task
+
+
+@dataclass(frozen=True)
+class _Reopened:
+    """What a run had logged up to the step at which it starts."""
+
+    history: History
+    previewed: Previewed | None
+
+
+class TrainingWindow(QWidget):
+    model_listed = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setWindowTitle("mrigui: training")
+        self.setAcceptDrops(True)
+        self.job: Job | None = None
+        self._live: tuple[Run, ShownRun] | None = None
+        self._reading: Job | None = None
+        self.messages, self.check, self.monitor = MessageBar(), DataCheck(), Monitor()
+        self.setup, self.past = Setup(self.check, self.messages), PastRuns(self.messages)
+        self.evaluation = EvaluationPanel(self.messages)
+        self.start_button = button("Start", self.start, "play", "primary")
+        self.pause_button, self.stop_button = (
+            button("Pause", self.pause, "pause"),
+            button("Stop and keep", self.stop, "stop"),
+        )
+        self.status, self.device, self.progress = label(), label(role="muted"), ProgressBar()
+        self._lay_out()
+        self.setup.checking.connect(lambda: None if self.job else self.pages.setCurrentWidget(self.check))
+        self.setup.readiness_changed.connect(self._show_buttons)
+        self.past.chosen.connect(self._show_past_runs)
+        self.past.resume_asked.connect(self.resume)
+        self._show_buttons()
+
+    def _lay_out(self) -> None:
+        self.sides, self.pages = QTabWidget(), QTabWidget()
+        self.sides.addTab(self.setup, "New run")
+        self.sides.addTab(self.past, "Past runs")
+        for page, title in ((self.check, "Data"), (self.monitor, "Monitor"), (self.evaluation, "Evaluate")):
+            self.pages.addTab(page, title)
+        self._splitter = QSplitter(handleWidth=1)
+        self._splitter.addWidget(self.sides)
+        self._splitter.addWidget(holding(column(self.messages, self.pages, spacing=0)))
+        self._splitter.setStretchFactor(1, 1)
+        self._splitter.setSizes([310, 970])
+        self.status.setMinimumWidth(1)
+        self.progress.setFixedWidth(160)
+        controls = (self.start_button, self.pause_button, self.stop_button, self.progress, self.status)
+        layout = column(row(*controls, STRETCH, self.device, margin=8, spacing=10), self._splitter, spacing=0)
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+        self.resize(self.screen().availableSize().boundedTo(QSize(1280, 800)))
+        preferences.restore_layout("training", self, self._splitter)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if dropped_paths(event.mimeData()):
+            event.setDropAction(Qt.DropAction.CopyAction)
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+        first, *others = dropped_paths(event.mimeData())
+        if others:
+            self.messages.show_error("Drop one folder: the one that holds all the cases.")
+        elif first.suffix.lower() == ".toml":
+            self.setup.load_settings(first)
+        elif Run(first).checkpoints.is_dir():
+            self.sides.setCurrentWidget(self.past)
+            self.past.add(first)
+        elif self.pages.currentWidget() is self.evaluation:
+            self.evaluation.evaluate(first)
+        else:
+            self.sides.setCurrentWidget(self.setup)
+            self.setup.use_folder(first)
+
+    def show_evaluation(self, model: Model | None) -> None:
+        self.evaluation.refresh(model)
+        self.pages.setCurrentWidget(self.evaluation)
+
+    def start(self) -> None:
+        try:
+            self._train(*self.setup.request())
+        except UserError as error:
+            self.messages.show_error(str(error))
+
+    def resume(self) -> None:
+        try:
+            self._train(request_run(self.past.selection[0].folder, self.past.new_budget(), find_task), None)
+        except UserError as error:
+            self.messages.show_error(str(error))
+
+    def pause(self) -> None:
+        if self.job:
+            self.job.control.resume() if self.job.control.paused else self.job.control.pause()
+            self._show_buttons()
+
+    def stop(self) -> None:
+        if self.job:
+            self.job.control.stop()
+            self.status.setText("Stopping: validating once more…")
+            self._show_buttons()
+
+    def _train(self, request: RunRequest, data: TrainingData | None) -> None:
+        run = request.run
+
+        def work(control: Control, emit: Emit) -> Finished:
+            from mrigui.engine.trainer import train
+
+            def listener(event: TrainingEvent) -> None:
+                if isinstance(event, events.Started):
+                    emit(_Reopened(read_history(run.history), newest_samples(run.samples)))
+                emit(event)
+
+            return train(request, listener, control, data)
+
+        def failed(message: str) -> None:
+            self.status.setText("Stopped by an error")
+            self.messages.show_error(message)
+
+        self.messages.clear()
+        self._live = run, ShownRun(run.folder.name, request.task)
+        self.monitor.show_runs([self._live[1]], None)
+        self.pages.setCurrentWidget(self.monitor)
+        self.status.setText("Starting…")
+        self.progress.show_share(None)
+        self.job = Job(self, work, self._finished, failed, self._take, self._ended)
+        self._show_buttons()
+
+    def _take(self, event: TrainingEvent | _Reopened) -> None:
+        assert self._live is not None
+        assert self.job is not None
+        run, shown = self._live
+        match event:
+            case _Reopened():
+                shown.history = event.history
+                self.monitor.show_runs([shown], event.previewed)
+                return
+            case events.Status():
+                self.status.setText(event.text)
+            case events.Notice():
+                self.messages.show_notes([event.text])
+            case events.Started():
+                self.device.setText(event.device)
+                self.status.setText(
+                    f"Resuming at step {event.step:,}" if event.resumed else "Validating the untrained model…"
+                )
+                self.progress.show_share(0)
+            case events.Stepped():
+                self.progress.show_share(event.progress)
+                if not self.job.control.stopping:
+                    self.status.setText(_pace(event))
+            case events.Paused(paused=True):
+                self.status.setText("Paused, with a checkpoint saved")
+            case events.Checkpointed() if all(known.folder != run.folder for known in self.past.runs):
+                self.past.refresh(run)
+        self.monitor.take(shown, event)
+
+    def _finished(self, finished: Finished) -> None:
+        listed = f". The model is in the list as {finished.model}" if finished.model else ""
+        self.status.setText(f"{finished.ending.capitalize()} at step {finished.step:,}{listed}")
+        if finished.model:
+            self.model_listed.emit(finished.model)
+            self.evaluation.refresh()
+            self.evaluation.model.setCurrentText(finished.model)
+
+    def _ended(self) -> None:
+        assert self._live is not None
+        self.past.refresh(self._live[0])
+        self.job = self._live = None
+        if self.progress.maximum() == 0:
+            self.progress.show_share(0)
+            self.status.setText("Not started")
+        self.setup.name.clear()
+        self.setup.refresh()
+        self.monitor.graphs.redraw()
+        self._show_buttons()
+
+    def _show_buttons(self) -> None:
+        steerable = self.job is not None and not self.job.control.stopping
+        paused = self.job is not None and self.job.control.paused
+        self.start_button.setEnabled(not self.job and self.setup.data is not None)
+        self.past.resume_button.setEnabled(not self.job and len(self.past.selection) == 1)
+        self.pause_button.setText("Resume" if paused else "Pause")
+        self.pause_button.setIcon(theme.icon("play" if paused else "pause"))
+        self.pause_button.setEnabled(steerable)
+        self.stop_button.setEnabled(steerable)
+
+    def _show_past_runs(self) -> None:
+        runs, live = self.past.selection, {self._live[0].folder: self._live[1]} if self._live else {}
+        self._show_buttons()
+        if self._reading:
+            self._reading.abandon()
+
+        def reopen(run: Run) -> ShownRun:
+            return ShownRun(run.folder.name, find_task(Config.read(run.config).task or ""), read_history(run.history))
+
+        def work(*_: object) -> tuple[list[ShownRun], Previewed | None]:
+            return [live.get(run.folder) or reopen(run) for run in runs], newest_samples(runs[0].samples)
+
+        if runs:
+            self.pages.setCurrentWidget(self.monitor)
+            self._reading = Job(self, work, lambda found: self.monitor.show_runs(*found), self.messages.show_error)
+
+    def end_jobs(self) -> None:
+        """A run saves a checkpoint before this returns."""
+        end_jobs(self)
+        self.job = None
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        """Closing this window only hides it: a run goes on."""
+        preferences.save_layout("training", self, self._splitter)
+        event.accept()
+
+
+def _pace(event: events.Stepped) -> str:
+    speed, memory = f"{event.steps_per_second:.1f} steps/s", f"{event.memory_bytes / 2**30:.1f} GB"
+    return f"Step {event.steps[-1]:,}    {speed}    {memory}    {duration_text(event.seconds_left)} left"

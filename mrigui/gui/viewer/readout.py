@@ -1,0 +1,35 @@
+"""The status bar's text: the position and the values there."""
+
+import numpy as np
+
+from mrigui.gui.viewer.layers import Layer
+from mrigui.gui.viewer.scene import Study
+from mrigui.scans.sections import value_at
+from mrigui.scans.volume import Array
+
+
+def readout(study: Study, world: Array) -> str:
+    volume, look = study.base.volume, study.windowed.look
+    if volume.oriented and volume.calibrated:
+        sides = (f"{'RAS'[axis] if at >= 0 else 'LPI'[axis]} {abs(at):.1f}" for axis, at in enumerate(world))
+        place = "  ".join(sides) + " mm"
+    else:
+        place = "voxel " + ", ".join(f"{round(index)}" for index in volume.to_index(world))
+    values = {layer: text for layer in study.drawn if (text := _value(layer, world, study.frame))}
+    if study.compared in values and study.base in values:
+        values[study.base] += f" → {values.pop(study.compared)}"
+    named = [f"{'value' if layer is study.base else layer.volume.name} {text}" for layer, text in values.items()]
+    return "      ".join([place, *named, f"W {number(look.width)}  L {number(look.level)}"])
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e8 else f"{value:.4g}"
+
+
+def _value(layer: Layer, world: Array, frame: int) -> str:
+    value = value_at(layer.volume, world, frame)
+    if value is None or (not layer.complete and np.isnan(value).any()):
+        return ""
+    if layer.is_labels:
+        return layer.volume.labels.get(value.item(), number(value.item())) if value else ""
+    return ", ".join(number(float(band)) for band in value.reshape(-1))

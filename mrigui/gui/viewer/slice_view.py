@@ -1,0 +1,234 @@
+"""One plane of the scene, drawn in millimetres."""
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRect, QRectF, Qt, Signal
+from PySide6.QtGui import QPainter, QRegion, QResizeEvent
+from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem
+
+from mrigui.gui.viewer.annotations import Annotations
+from mrigui.gui.viewer.layers import Layer
+from mrigui.gui.viewer.scene import Compare, Scene, Study
+from mrigui.scans.sections import Cut
+from mrigui.scans.volume import Array, Origin
+
+_FIT_MARGIN = 1.06
+_ZOOM_RANGE = (0.2, 100.0)
+_EVERYWHERE = 1e6
+
+
+class _Drawn:
+    """One layer in one view. It is redrawn only when something that it depends on has changed."""
+
+    def __init__(self, layer: Layer, cut: Cut) -> None:
+        self.layer, self.cut = layer, cut
+        self.clip = QGraphicsRectItem(-_EVERYWHERE, -_EVERYWHERE, 2 * _EVERYWHERE, 2 * _EVERYWHERE)
+        self.clip.setFlag(QGraphicsItem.GraphicsItemFlag.ItemHasNoContents)
+        self.image = pg.ImageItem(np.zeros((cut.count[1], cut.count[0]), np.uint8))
+        self.image.setRect(QRectF(*cut.low[:2], *cut.size[:2]))
+        self.image.setParentItem(self.clip)
+        self._state: object = None
+
+    def refresh(self, depth: float, frame: int, difference: bool) -> bool:
+        layer, look = self.layer, self.layer.look
+        where = self.cut.slice_at(depth) if self.cut.order else round(depth, 3)
+        state = (where, frame, difference, look.low, look.high, look.colour_map, layer.revision)
+        if state == self._state:
+            return False
+        self._state = state
+        picture = layer.picture(self.cut, depth, frame, difference)
+        self.image.setVisible(picture is not None)
+        if picture is not None:
+            self.image.setImage(picture[0], autoLevels=False, levels=None, lut=picture[1])
+        return True
+
+    def show_from(self, left: float | None) -> None:
+        self.clip.setFlag(QGraphicsItem.GraphicsItemFlag.ItemClipsChildrenToShape, left is not None)
+        self.clip.setRect(-_EVERYWHERE if left is None else left, -_EVERYWHERE, 2 * _EVERYWHERE, 2 * _EVERYWHERE)
+
+
+class SliceView(pg.GraphicsView):  # type: ignore[misc]
+    sliced = Signal(int, int)
+    """The slice on show, and how many there are."""
+
+    def __init__(self, shown: Scene, name: str) -> None:
+        self.cut: Cut | None = None
+        super().__init__(background="k")
+        self.shown, self.name = shown, name
+        self.drawn: dict[Layer, _Drawn] = {}
+        self.ruler: tuple[Array, Array] | None = None
+        self.centre, self.zoom = np.zeros(2), 1.0
+        self._fitted_to: object = None
+        self._crosshair = QPointF()
+        self.setFocusPolicy(Qt.FocusPolicy.WheelFocus)
+        self.setMinimumSize(120, 100)
+        shown.rearranged.connect(self._rearrange)
+        shown.changed.connect(self._redraw)
+        shown.moved.connect(self._follow)
+
+    @property
+    def study(self) -> Study:
+        assert self.shown.study is not None
+        return self.shown.study
+
+    @property
+    def depth(self) -> float:
+        assert self.cut is not None
+        return float(self.cut.plane.axes[2] @ self.study.position)
+
+    @property
+    def index(self) -> int:
+        assert self.cut is not None
+        return min(max(self.cut.slice_at(self.depth), 0), self.cut.count[2] - 1)
+
+    @property
+    def scale_factor(self) -> float:
+        """Screen pixels to a millimetre."""
+        assert self.cut is not None
+        return float(self.zoom * np.min(self._size / self.cut.size[:2]) / _FIT_MARGIN)
+
+    @property
+    def _size(self) -> Array:
+        return np.maximum([self.width(), self.height()], 1)
+
+    @property
+    def wipe_x(self) -> float | None:
+        wiping = self.shown.compare is Compare.WIPE and self.study.compared
+        return self.shown.wipe * self.width() if wiping else None
+
+    def to_plane(self, pixel: QPointF) -> Array:
+        return np.asarray(self.centre + (np.array([pixel.x(), pixel.y()]) - self._size / 2) / self.scale_factor)
+
+    def to_world(self, pixel: QPointF) -> Array:
+        assert self.cut is not None
+        return self.cut.plane.to_world(np.array([*self.to_plane(pixel), self.depth]))
+
+    def to_pixel(self, world: Array) -> QPointF:
+        assert self.cut is not None
+        return QPointF(*((self.cut.plane.project(world)[:2] - self.centre) * self.scale_factor + self._size / 2))
+
+    def go_to_slice(self, index: int) -> None:
+        if self.cut:
+            depth = self.cut.depth_of(min(max(index, 0), self.cut.count[2] - 1))
+            self.shown.move_to(self.study.position + (depth - self.depth) * self.cut.plane.axes[2])
+
+    def point_at(self, pixel: QPointF) -> None:
+        """Put the crosshair there, but never outside the scan."""
+        assert self.cut is not None
+        half = self.cut.step[:2] / 2
+        inside = np.clip(self.to_plane(pixel), self.cut.low[:2] + half, self.cut.low[:2] + self.cut.size[:2] - half)
+        self.shown.move_to(self.cut.plane.to_world(np.array([*inside, self.depth])))
+
+    def fit(self) -> None:
+        if self.cut:
+            self.centre, self.zoom = (self.cut.low + self.cut.size / 2)[:2], 1.0
+            self._place()
+
+    def zoom_by(self, factor: float, about: QPointF) -> None:
+        fixed = self.to_plane(about)
+        self.zoom = float(np.clip(self.zoom * factor, *_ZOOM_RANGE))
+        self.centre = self.centre + fixed - self.to_plane(about)
+        self._place()
+
+    def pan_by(self, pixels: QPointF) -> None:
+        self.centre = self.centre - np.array([pixels.x(), pixels.y()]) / self.scale_factor
+        self._place()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._place()
+
+    def _place(self) -> None:
+        if self.cut:
+            size = self._size / self.scale_factor
+            self.setRange(QRectF(*(self.centre - size / 2), *size), padding=0, disableAutoPixel=True)
+            self._redraw()
+
+    def _rearrange(self) -> None:
+        for drawn in self.drawn.values():
+            self.removeItem(drawn.clip)
+        self.drawn, study = {}, self.shown.study
+        if study is None:
+            self.cut = self._fitted_to = None
+            return
+        plane = self.shown.plane(self.name)
+        self.cut = Cut.of(study.base.volume, plane)
+        for height, layer in enumerate(study.drawn):
+            self.drawn[layer] = drawn = _Drawn(layer, Cut.of(layer.volume, plane))
+            drawn.clip.setZValue(height)
+            self.addItem(drawn.clip)
+        # Zoom and pan survive a change of layers, or of scans on one grid.
+        framing = (id(study), plane.axes.round(3).tolist(), self.cut.low.round(1).tolist(), self.cut.count)
+        if framing != self._fitted_to:
+            self._fitted_to, self.ruler = framing, None
+            self.fit()
+        self._redraw()
+
+    def _redraw(self) -> None:
+        if not self.cut or not self.shown.study:
+            return
+        shown, compared, wipe_x = self.shown, self.study.compared, self.wipe_x
+        self.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, shown.smooth)
+        for layer, drawn in self.drawn.items():
+            drawn.clip.setVisible(not (layer is compared and shown.flickered_off))
+            drawn.image.setOpacity(1.0 if layer is self.study.base else layer.opacity)
+            drawn.show_from(self.to_plane(QPointF(wipe_x, 0))[0] if layer is compared and wipe_x is not None else None)
+        self._follow()
+        self.viewport().update()
+
+    def _follow(self) -> None:
+        if not self.cut or not self.shown.study:
+            return
+        depth, frame = self.depth, self.study.frame
+        subtracted = self.study.compared if self.shown.compare is Compare.DIFFERENCE else None
+        redrawn = [drawn.refresh(depth, frame, layer is subtracted) for layer, drawn in self.drawn.items()]
+        before, self._crosshair = self._crosshair, self.to_pixel(self.study.position)
+        if any(redrawn) or not self.drawn:
+            self.viewport().update()
+            self.sliced.emit(self.index, self.cut.count[2])
+        elif self.shown.crosshair:
+            self.viewport().update(self._crosshair_region(before, self._crosshair))
+
+    def _crosshair_region(self, before: QPointF, after: QPointF) -> QRegion:
+        """Scrolling one view moves one line in the others. Repainting only that leaves the CPU to training."""
+        region = QRegion()
+        for point in (before, after):
+            x, y = round(point.x()), round(point.y())
+            region += QRect(x - 12, y - 12, 25, 25)
+            if round(before.x()) != round(after.x()):
+                region += QRect(x - 1, 0, 3, self.height())
+            if round(before.y()) != round(after.y()):
+                region += QRect(0, y - 1, self.width(), 3)
+        return region
+
+    def badge(self) -> str:
+        compared = self.study.compared
+        showing = [layer for layer in self.drawn if not (layer is compared and self.shown.flickered_off)]
+        origins = {layer.volume.origin for layer in showing}
+        lines = [origin.upper() for origin in (Origin.COMPUTED, Origin.SYNTHETIC) if origin in origins]
+        if compared and self.shown.compare is Compare.DIFFERENCE:
+            lines.append(f"difference ±{compared.look.difference_range:.3g}")
+        return "\n".join(lines)
+
+    def annotations(self) -> Annotations:
+        assert self.cut is not None
+        volume, ruler = self.study.base.volume, None
+        if self.ruler and abs(self.cut.plane.project(self.ruler[0])[2] - self.depth) < self.cut.step[2] / 2:
+            start, end = self.ruler
+            ruler = (self.to_pixel(start), self.to_pixel(end), float(np.linalg.norm(end - start)))
+        return Annotations(
+            title=f"{self.name.capitalize() if volume.oriented else 'Slice'}  {self.index + 1}/{self.cut.count[2]}",
+            letters=self.cut.plane.letters() if volume.oriented else ("?", "?", "?", "?"),
+            badge=self.badge(),
+            pixels_per_unit=self.scale_factor,
+            unit="mm" if volume.calibrated else "voxels",
+            crosshair=self._crosshair if self.shown.crosshair else None,
+            wipe=self.wipe_x,
+            ruler=ruler,
+        )
+
+    def drawForeground(self, painter: QPainter, _exposed: QRectF) -> None:
+        if self.cut and self.shown.study:
+            painter.save()
+            painter.resetTransform()
+            self.annotations().paint(painter, QRectF(self.viewport().rect()))
+            painter.restore()

@@ -1,0 +1,94 @@
+"""The three views with their sliders, and a fourth place for the selected layer's panel."""
+
+from functools import partial
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QImage, QPainter
+from PySide6.QtWidgets import QGridLayout, QSlider, QWidget
+
+from mrigui.gui.viewer.interaction import InteractiveView, Tool
+from mrigui.gui.viewer.scene import Scene
+from mrigui.gui.widgets import column, holding, label, row
+from mrigui.scans.sections import VIEWS
+
+
+class Viewer(QWidget):
+    def __init__(self, scene: Scene, panel: QWidget) -> None:
+        super().__init__()
+        self._scene = scene
+        self.views = {name: InteractiveView(scene, name) for name in VIEWS}
+        self.sliders = {name: QSlider(Qt.Orientation.Horizontal) for name in VIEWS}
+        self.maximised: str | None = None
+        self._cells = {name: holding(column(self.views[name], self.sliders[name], spacing=0)) for name in VIEWS}
+        self._cells["panel"] = panel
+        self._grid = QGridLayout()
+        self._grid.setSpacing(2)
+        for place, cell in enumerate(self._cells.values()):
+            self._grid.addWidget(cell, *divmod(place, 2))
+        for name, view in self.views.items():
+            self.sliders[name].setAccessibleName(f"{name} slice")
+            self.sliders[name].valueChanged.connect(view.go_to_slice)
+            view.sliced.connect(partial(_show_index, self.sliders[name]))
+            view.double_clicked.connect(partial(self.toggle_maximised, name))
+        self.frames, self._frame_label = QSlider(Qt.Orientation.Horizontal), label(role="muted")
+        self._frame_label.setMinimumWidth(110)
+        self._frame_row = holding(row(self._frame_label, self.frames, margin=6))
+        self.frames.valueChanged.connect(self._show_frame)
+        layout = column(self._grid, self._frame_row, spacing=0)
+        layout.setStretch(0, 1)
+        self.setLayout(layout)
+        scene.rearranged.connect(self._count_frames)
+        self.maximise(None)
+
+    def set_tool(self, tool: Tool) -> None:
+        for view in self.views.values():
+            view.tool = tool
+
+    def fit(self) -> None:
+        for view in self.views.values():
+            view.fit()
+
+    def toggle_maximised(self, name: str | None = None) -> None:
+        """With no name: the view that has the focus."""
+        focused = next((name for name, view in self.views.items() if view.hasFocus()), VIEWS[0])
+        self.maximise(None if self.maximised else name or focused)
+
+    def maximise(self, name: str | None) -> None:
+        self.maximised = name if name in VIEWS else None
+        for other, cell in self._cells.items():
+            cell.setVisible(self.maximised in (None, other))
+        chosen = divmod(VIEWS.index(self.maximised), 2) if self.maximised else None
+        for line in (0, 1):
+            self._grid.setRowStretch(line, int(chosen is None or chosen[0] == line))
+            self._grid.setColumnStretch(line, int(chosen is None or chosen[1] == line))
+
+    def picture(self) -> QImage:
+        """The views on show, side by side, with their annotations and no patient's name."""
+        shots = [view.grab().toImage() for name, view in self.views.items() if self.maximised in (None, name)]
+        sheet = QImage(sum(s.width() for s in shots), max(s.height() for s in shots), QImage.Format.Format_RGB32)
+        sheet.fill(0)
+        with QPainter(sheet) as painter:
+            for index, shot in enumerate(shots):
+                shot.setDevicePixelRatio(1)
+                painter.drawImage(sum(before.width() for before in shots[:index]), 0, shot)
+        return sheet
+
+    def _count_frames(self) -> None:
+        study = self._scene.study
+        count = max((layer.volume.frames for layer in study.drawn), default=1) if study else 1
+        self._frame_row.setVisible(count > 1)
+        if study:
+            _show_index(self.frames, study.frame, count)
+            self._show_frame(self.frames.value())
+
+    def _show_frame(self, frame: int) -> None:
+        if self._scene.study:
+            self._scene.study.frame = frame
+            self._frame_label.setText(f"Frame {frame + 1}/{self.frames.maximum() + 1}")
+            self._scene.changed.emit()
+
+
+def _show_index(slider: QSlider, index: int, count: int) -> None:
+    with QSignalBlocker(slider):
+        slider.setMaximum(count - 1)
+        slider.setValue(index)

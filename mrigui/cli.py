@@ -31,9 +31,9 @@ def open_window(
     sample: Annotated[bool, typer.Option("--sample", help="Open the built-in synthetic head.")] = False,
 ) -> None:
     """Open the window. This is what `mrigui` does with no command."""
-    from mrigui.gui import system
+    from mrigui.gui.system import has_display, missing_libraries_advice
 
-    if not system.has_display():
+    if not has_display():
         if not sample:
             missing = next(
                 (f"{path} is neither a command nor a file, and t" for path in paths or () if not path.exists()), "T"
@@ -42,7 +42,7 @@ def open_window(
         from mrigui.terminal.demo import demo
 
         return demo(Path("mrigui-sample"))
-    if advice := system.missing_libraries_advice():
+    if advice := missing_libraries_advice():
         raise UserError(advice)
     from mrigui.gui.app import run
 

@@ -65,7 +65,7 @@ class Learner:
     def _average(self, steps_done: int) -> None:
         settings = self._settings
         updates, off_beat = divmod(steps_done - settings.ema_start, settings.ema_every)
-        if updates > 0 and off_beat:
+        if updates >= 0 and off_beat:
             return
         # The decay grows with the number of updates, or a short run's average would be mostly its random start.
         decay = min(settings.ema_decay, updates / (updates + 9)) if updates > 0 else 0.0

@@ -79,7 +79,7 @@ class SettingsForm(QWidget):
             choice.activated.connect(self.edited)
             return choice
         line = QLineEdit()
-        line.setPlaceholderText("unset" if field.optional else as_text(field.default))
+        line.setPlaceholderText(as_text(field.default) or ("automatic" if "Unset:" in field.help else ""))
         line.editingFinished.connect(self.edited)
         return line
 

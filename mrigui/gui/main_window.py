@@ -72,7 +72,7 @@ class MainWindow(QMainWindow):
         self.statusBar().addWidget(self.readout, 1)
         for widget in (self.activity, self._stop_loading, self.device):
             self.statusBar().addPermanentWidget(widget)
-        self.resize(self.screen().availableSize().boundedTo(QSize(1440, 900)))
+        self.resize((self.screen().availableSize() * 0.94).boundedTo(QSize(1440, 900)))
         preferences.restore_layout("main", self, self._splitter)
         self.viewer.maximise(preferences.text("main/maximised"))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QMenu, QMessageBox, QSizePolicy, QToolBar, QWidget
 
@@ -65,6 +66,7 @@ def _add_option(menu: QMenu, text: str, key: str, default: bool, apply: Callable
 def build_menus(window: MainWindow) -> None:
     bar = QToolBar("Tools", movable=False)
     bar.toggleViewAction().setVisible(False)
+    bar.setIconSize(QSize(18, 18))
     window.addToolBar(bar)
     for build in (_file_menu, _view_menu, _work_menus):
         build(window, bar)

@@ -14,7 +14,6 @@ from mrigui.gui.viewer.scene import Compare, Scene
 from mrigui.gui.viewer.viewer import Viewer
 from mrigui.gui.widgets import MessageBar, button, column, heading, row
 from mrigui.gui.workers import Job
-from mrigui.scans.names import suffix_of
 from mrigui.scans.nifti import sidecar_of, write_nifti
 
 
@@ -70,8 +69,6 @@ class ResultPanel(QWidget):
         inputs, volume, record = self._inputs(), layer.volume, layer.provenance or dict(layer.volume.acquisition)
 
         def work(*_: object) -> Path:
-            if suffix_of(path) not in (".nii", ".nii.gz"):
-                raise UserError(f"{path.name} was not saved: a NIfTI file's name ends in .nii or .nii.gz.")
             for target in (path, sidecar_of(path)):
                 refuse_overwrite(target, inputs)
             write_nifti(volume, path, record)

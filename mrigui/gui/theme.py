@@ -37,7 +37,7 @@ def apply(application: QApplication) -> None:
             palette.setColor(each, QColor(colour))
     application.setPalette(palette)
     colours = {"accent": ACCENT, "warning": WARNING, "text": TEXT, "muted": MUTED, "faint": FAINT, "field": FIELD}
-    colours |= {"panel": PANEL, "raised": RAISED, "line": LINE, "selected": SELECTED}
+    colours |= {"panel": PANEL, "raised": RAISED, "line": LINE, "selected": SELECTED, "resources": RESOURCES.as_posix()}
     application.setStyleSheet(Template((RESOURCES / "style.qss").read_text("utf-8")).safe_substitute(colours))
     application.setWindowIcon(QIcon(str(RESOURCES / "icon.svg")))
     pg.setConfigOptions(imageAxisOrder="row-major", background=FIELD, foreground=MUTED)

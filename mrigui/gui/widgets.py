@@ -108,7 +108,8 @@ def table(*titles: str) -> QTreeWidget:
 
 
 def fit_columns(widget: QTreeWidget) -> None:
-    for index in range(widget.columnCount()):
+    widget.setColumnWidth(widget.columnCount() - 1, 1)  # the last one stretches
+    for index in range(widget.columnCount() - 1):
         widget.resizeColumnToContents(index)
         widget.setColumnWidth(index, widget.columnWidth(index) + 16)
 

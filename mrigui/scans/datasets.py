@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mrigui.errors import UserError
 from mrigui.scans.dicom_index import read_instance
-from mrigui.scans.names import VOLUME_SUFFIXES, bids_subject, stem_of, suffix_of
-from mrigui.scans.opening import FORMATS, files_under, is_second_of_pair, open_scans
+from mrigui.scans.names import VOLUME_SUFFIXES, bids_subject, is_second_of_pair, stem_of, suffix_of
+from mrigui.scans.opening import FORMATS, files_under, open_scans
 from mrigui.scans.volume import Volume
 
 _CONTRAST = re.compile(r"[_.-](t1|t2|pd|t1w|t2w|pdw|t1c|t1ce|t1n|t2f|flair|dwi|adc|swi|seg)(?![a-z0-9]).*", re.I)

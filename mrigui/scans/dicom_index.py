@@ -3,7 +3,6 @@
 import os
 import re
 import warnings
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from mrigui.errors import UserError, cause_of
 from mrigui.scans.limits import check_shape
 from mrigui.scans.names import DICOM_SUFFIXES, suffix_of
 from mrigui.scans.nifti import person_name
-from mrigui.scans.volume import Patient
+from mrigui.scans.volume import Array, Patient
 
 # Real scanners break the standard in harmless ways, and pydicom's warnings about that quote header text.
 warnings.filterwarnings("ignore", module="pydicom")
@@ -117,24 +116,41 @@ def by_orientation(series: list[Instance]) -> list[list[Instance]]:
     return sorted(stacks, key=len, reverse=True)
 
 
-def spacing_faults(stack: list[Instance]) -> list[str]:
-    """Sentences on slices that are missing from a stack, or unevenly spaced in it."""
-    if not all(len(instance.position) == 3 and len(instance.orientation) == 6 for instance in stack):
-        return []
-    normal = np.cross(stack[0].orientation[:3], stack[0].orientation[3:])
-    depths = np.sort([normal @ instance.position for instance in stack])
-    new_position = np.diff(depths) > 0.01
-    gaps, repeats = np.diff(depths)[new_position], Counter(np.cumsum([0, *new_position]).tolist())
-    faults = []
-    if short := sum(max(repeats.values()) - count for count in repeats.values()):
-        faults.append(f"{_slices(short)} missing from some of the series' frames or echoes.")
-    if len(gaps) > 1 and np.ptp(gaps) > 0.05 * gaps.min() + 0.01:
-        steps = gaps / gaps.min()
-        if np.allclose(steps, np.round(steps), atol=0.05):
-            faults.append(f"{_slices(round(np.sum(np.round(steps) - 1)))} missing from the series.")
-        else:
-            faults.append(f"The slices are unevenly spaced, {gaps.min():.2f} to {gaps.max():.2f} mm apart.")
-    return faults
+@dataclass(frozen=True)
+class Layout:
+    """Where a stack's slices lie, by their own headers."""
+
+    positions: Array
+    """Each distinct position in RAS, in order along the normal. Empty where the headers give none."""
+    depths: Array
+    repeats: Array
+
+    @classmethod
+    def of(cls, stack: list[Instance]) -> "Layout":
+        if not all(len(instance.position) == 3 and len(instance.orientation) == 6 for instance in stack):
+            return cls(np.empty((0, 3)), np.empty(0), np.zeros(1, int))
+        positions = np.array([instance.position for instance in stack])
+        depths = positions @ np.cross(stack[0].orientation[:3], stack[0].orientation[3:])
+        order = np.argsort(depths)
+        firsts = np.flatnonzero(np.diff(depths[order], prepend=-np.inf) > 0.01)
+        return cls(positions[order[firsts]] * (-1, -1, 1), depths[order[firsts]], np.diff(firsts, append=len(stack)))
+
+    @property
+    def is_uneven(self) -> bool:
+        gaps = np.diff(self.depths)
+        return len(gaps) > 1 and bool(np.ptp(gaps) > 0.05 * gaps.min() + 0.01)
+
+    def faults(self) -> list[str]:
+        faults, gaps = [], np.diff(self.depths)
+        if short := int(np.sum(self.repeats.max() - self.repeats)):
+            faults.append(f"{_slices(short)} missing from some of the series' frames or echoes.")
+        if self.is_uneven:
+            steps = gaps / gaps.min()
+            if np.allclose(steps, np.round(steps), atol=0.05):
+                faults.append(f"{_slices(round(np.sum(np.round(steps) - 1)))} missing from the series.")
+            else:
+                faults.append(f"The slices are unevenly spaced, {gaps.min():.2f} to {gaps.max():.2f} mm apart.")
+        return faults
 
 
 def _slices(count: int) -> str:

@@ -28,7 +28,7 @@ def display_range(voxels: Array) -> tuple[float, float]:
     sample = finite_sample(voxels, 300_000)
     if not sample.any():
         return 0.0, 1.0
-    low, high = np.percentile(sample, 0.5), np.percentile(sample[sample != 0], 99.5)
+    low, high = np.percentile(sample, 0.5), np.percentile(sample[sample != 0], 99.8)
     if high <= low:
         low, high = min(sample.min(), 0), max(sample.max(), 0)
     return float(low), float(high)

@@ -22,6 +22,22 @@ def stem_of(path: Path) -> str:
     return name[: len(name) - len(suffix_of(path))] or "scan"
 
 
+def pair_of(path: Path) -> tuple[Path, Path]:
+    """The `.hdr` and the `.img` that `path` is one of. Either may be absent."""
+
+    def find(suffix: str) -> Path:
+        spellings = [stem_of(path) + case(suffix + end) for end in ("", ".gz") for case in (str.lower, str.upper)]
+        found = (path.with_name(name) for name in spellings if path.with_name(name).exists())
+        return path if suffix_of(path).startswith(suffix) else next(found, path.with_name(spellings[0]))
+
+    return find(".hdr"), find(".img")
+
+
+def is_second_of_pair(path: Path) -> bool:
+    """The `.img` of an `.hdr`, which is read through its header."""
+    return suffix_of(path).startswith(".img") and pair_of(path)[0].exists()
+
+
 def bids_subject(path: Path) -> str:
     match = re.match(r"sub-[A-Za-z0-9]+", path.name)
     return match[0] if match else ""

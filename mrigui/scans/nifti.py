@@ -1,6 +1,7 @@
 """Reading NIfTI, Analyze and MGZ files with their BIDS sidecars, and writing NIfTI."""
 
 import gzip
+import io
 import json
 import logging
 import math
@@ -11,22 +12,22 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from nibabel.filebasedimages import ImageFileError
-from nibabel.freesurfer.mghformat import MGHError
-from nibabel.spatialimages import HeaderDataError, SpatialImage
+from nibabel.freesurfer.mghformat import MGHError, MGHHeader
+from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
 from mrigui.errors import UserError, cause_of
 from mrigui.files import refuse_overwrite, write_json, writing
 from mrigui.scans.limits import check_shape
-from mrigui.scans.names import bids_subject, stem_of, suffix_of
+from mrigui.scans.names import bids_subject, pair_of, stem_of, suffix_of
 from mrigui.scans.volume import Array, Kind, Origin, Patient, Volume, as_voxels
 
 # nibabel prints what it repairs in a header. What matters of that becomes a note on the volume.
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
 
-_DAMAGE = (ImageFileError, HeaderDataError, WrapStructError, MGHError, zlib.error, ValueError, KeyError, TypeError)
+_DAMAGE = (HeaderDataError, WrapStructError, MGHError, zlib.error, ValueError, KeyError, TypeError)
 _DEFLATE_BEST_RATIO = 1032
+_READ_BYTES = 2**22
 _MILLIMETRES_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}
 _IDENTIFYING = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber", "ReferringPhysicianName")
 _GEOMETRY_FIELDS = (
@@ -39,54 +40,88 @@ _LABEL_INTENT = 1002
 
 def read_image(path: Path, shown_as: object = None) -> Volume:
     """`shown_as` names the file in messages, where `path` is only a temporary copy."""
-    source = shown_as or path
+    source, files = shown_as or path, (path, path)
+    if suffix_of(path).startswith((".hdr", ".img")):
+        files = pair_of(path)
+        if absent := next((file for file in files if not file.exists()), None):
+            raise UserError(f"{source} is half of a pair, and {absent.name} is not beside it.")
     try:
-        image = nib.load(path)
-        if not isinstance(image, SpatialImage):
-            raise UserError(f"{source} holds surface or connectivity data, not a volume.")
-        check_shape(image.shape, source)
-        voxels, kind, notes = as_voxels(_stored_voxels(image, source))
-        volume = _placed(Volume(voxels, np.eye(4), stem_of(path), kind, notes=tuple(notes)), image, source)
-    except (FileNotFoundError, PermissionError) as error:
-        raise UserError(
-            f"{source} could not be read: {cause_of(error)} ({Path(error.filename or path).name})."
-        ) from error
+        with np.errstate(all="ignore"):
+            header, says_spacing, says_orientation = _read_header(files[0], source)
+            check_shape(header.get_data_shape(), source)
+            voxels, kind, notes = as_voxels(_stored_voxels(header, files[1]))
+            volume = Volume(
+                voxels, np.eye(4), stem_of(path), kind, sources=tuple(dict.fromkeys(files)), notes=tuple(notes)
+            )
+            volume = _placed(replace(volume, calibrated=says_spacing, oriented=says_orientation), header, source)
+    except PermissionError as error:
+        raise UserError(f"{source} could not be read: {cause_of(error)}.") from error
     except EOFError as error:
         raise UserError(f"{source} is cut off: it ends before its last voxel.") from error
     except (OSError, OverflowError, *_DAMAGE) as error:
         raise UserError(f"{source} is damaged, or is not a {suffix_of(path)} image: {cause_of(error)}.") from error
-    files = {Path(holder.filename) for holder in image.file_map.values() if holder.filename}
-    return _with_sidecar(replace(volume, sources=(path, *files - {path})), path)
+    return _with_sidecar(volume, path)
 
 
-def _stored_voxels(image: SpatialImage, source: object) -> Array:
-    proxy: Any = image.dataobj
-    file = Path(proxy.file_like)
-    room = file.stat().st_size * (_DEFLATE_BEST_RATIO if file.suffix.lower() in (".gz", ".mgz") else 1)
-    size = math.prod(map(int, image.shape)) * proxy.dtype.itemsize
-    if room < proxy.offset + size:
-        raise UserError(f"{source} is cut off: it ends before its last voxel.")
-    with nib.openers.ImageOpener(str(file)) as stream:
-        stream.seek(proxy.offset)
-        raw = np.empty(size, np.uint8)
-        if stream.fobj.readinto(raw) < size:  # type: ignore[attr-defined]
-            raise EOFError
-        stream.read(1)  # gzip checks its checksum only on reaching the end
-    stored: Array = raw.view(proxy.dtype).reshape(image.shape, order="F")
-    if (proxy.slope, proxy.inter) == (1, 0) or stored.dtype.names:
+def _opened(path: Path) -> io.BufferedIOBase:
+    return gzip.open(path) if _is_compressed(path) else path.open("rb")
+
+
+def _is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in (".gz", ".mgz")
+
+
+def _read_header(path: Path, source: object) -> tuple[Any, bool, bool]:
+    """The header, and whether it gives a spacing and an orientation. `nibabel.load` would make both up in silence."""
+    with _opened(path) as stream:
+        start = stream.read(nib.Nifti2Header.sizeof_hdr)
+    if suffix_of(path) in (".mgh", ".mgz"):
+        placed = start[28:30] != bytes(2)  # goodRASFlag
+        return MGHHeader(start[: MGHHeader.template_dtype.itemsize]), placed, placed
+    kinds: tuple[Any, ...] = nib.Nifti2Header, nib.Nifti1Header, nib.Spm2AnalyzeHeader
+    for kind in kinds:
+        if kind.may_contain_header(start):
+            header = kind(start[: kind.sizeof_hdr], check=False)
+            break
+    else:
+        raise ValueError("it has no NIfTI header")
+    says_spacing = bool(np.all(header.get_zooms()[:3]))
+    header.check_fix()
+    if not isinstance(header, nib.Nifti1Header):
+        return header, says_spacing, False
+    if header["intent_code"] // 100 == 30:
+        raise UserError(f"{source} holds CIFTI surface or connectivity data, not a volume.")
+    return header, says_spacing or bool(header["sform_code"]), bool(header["qform_code"] or header["sform_code"])
+
+
+def _stored_voxels(header: Any, path: Path) -> Array:
+    shape, dtype = tuple(map(int, header.get_data_shape())), header.get_data_dtype()
+    size, offset = math.prod(shape) * dtype.itemsize, header.get_data_offset()
+    if suffix_of(path).startswith(".nii"):
+        offset = max(offset, header.sizeof_hdr + 4)
+    # Before any memory is taken for what the header claims.
+    if path.stat().st_size * (_DEFLATE_BEST_RATIO if _is_compressed(path) else 1) < offset + size:
+        raise EOFError
+    raw = np.empty(size, np.uint8)
+    with _opened(path) as stream:
+        stream.seek(offset)
+        for start in range(0, size, _READ_BYTES):
+            if stream.readinto(piece := raw[start : start + _READ_BYTES].data) < len(piece):
+                raise EOFError
+        stream.read(_READ_BYTES)  # gzip checks its checksum only on reaching the end
+    stored: Array = raw.view(dtype).reshape(shape, order="F")
+    slope, intercept = header.get_slope_inter()
+    if slope is None or (slope == 1 and not intercept) or dtype.names:
         return stored
-    return np.asarray(stored * np.float64(proxy.slope) + proxy.inter, np.complex64 if np.iscomplexobj(stored) else "f4")
+    return np.asarray(stored * np.float64(slope) + (intercept or 0), np.complex64 if dtype.kind == "c" else np.float32)
 
 
-def _placed(volume: Volume, image: SpatialImage, source: object) -> Volume:
+def _placed(volume: Volume, header: Any, source: object) -> Volume:
     """Give the volume its place in the world, and say whatever the header leaves open."""
-    header, affine, notes = image.header, np.array(image.affine, float), []
-    oriented = calibrated = True
+    affine, notes = np.array(header.get_best_affine(), float), []
     if isinstance(header, nib.Nifti1Header):
         millimetres = _MILLIMETRES_BY_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
         affine[:3] *= millimetres
-        oriented = bool(header["qform_code"] or header["sform_code"])
-        calibrated = bool(header["sform_code"]) or _gives_spacing(image)
         if (
             header["qform_code"]
             and header["sform_code"]
@@ -96,22 +131,13 @@ def _placed(volume: Volume, image: SpatialImage, source: object) -> Volume:
         origin = next((origin for origin, mark in _MARKS.items() if header["descrip"].item() == mark), Origin.MEASURED)
         kind = Kind.LABELS if header["intent_code"] == _LABEL_INTENT else volume.kind
         volume = replace(volume, header=header, origin=origin, kind=kind)
-    elif isinstance(header, nib.AnalyzeHeader):
-        oriented, calibrated = False, _gives_spacing(image)
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise UserError(f"{source} has a damaged header: its voxel-to-world matrix is not invertible.")
-    if not oriented:
+    if not volume.oriented:
         notes.append("The header gives no orientation: left and right are unknown.")
-    if not calibrated:
+    if not volume.calibrated:
         notes.append("The header gives no voxel spacing: 1 mm is assumed, so distances are not true.")
-    return replace(volume, affine=affine, oriented=oriented, calibrated=calibrated).noting(*notes)
-
-
-def _gives_spacing(image: SpatialImage) -> bool:
-    """nibabel turns a spacing of zero into one as it loads, so look at the header as it is stored."""
-    with image.file_map.get("header", image.file_map["image"]).get_prepare_fileobj("rb") as stream:
-        stored = type(image.header).from_fileobj(stream, check=False)  # type: ignore[call-arg, arg-type]
-    return bool(np.all(stored.get_zooms()[:3]))
+    return replace(volume, affine=affine).noting(*notes)
 
 
 def _forms_apart(header: nib.Nifti1Header, volume: Volume) -> float:
@@ -153,6 +179,8 @@ def person_name(dicom_name: str) -> str:
 
 def write_nifti(volume: Volume, path: Path, sidecar: dict[str, Any] | None = None) -> None:
     """Write `.nii` or `.nii.gz`, with the source's qform and sform, and `sidecar` as `.json` beside it."""
+    if suffix_of(path) not in (".nii", ".nii.gz"):
+        raise UserError(f"{path.name} was not saved: a NIfTI file's name ends in .nii or .nii.gz.")
     refuse_overwrite(path, volume.sources)
     if sidecar is not None:
         refuse_overwrite(sidecar_of(path), volume.sources)
@@ -186,7 +214,7 @@ def _image_of(volume: Volume) -> nib.Nifti1Image:
         header.set_qform(volume.affine, "scanner")
         header.set_sform(volume.affine, "scanner")
         header.set_xyzt_units("mm", "sec")
-    else:
+    if not volume.oriented and (stored is None or not volume.calibrated):
         header["pixdim"][1:4] = volume.spacing if volume.calibrated else 0
     header["descrip"] = _MARKS.get(volume.origin, b"")
     if volume.kind is Kind.LABELS:

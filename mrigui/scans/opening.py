@@ -15,7 +15,15 @@ from mrigui.scans.case import Case, by_patient
 from mrigui.scans.dicom import read_series
 from mrigui.scans.dicom_index import Instance, read_instance
 from mrigui.scans.limits import MAX_FILES
-from mrigui.scans.names import NIBABEL_SUFFIXES, VOLUME_SUFFIXES, is_clutter, natural_order, stem_of, suffix_of
+from mrigui.scans.names import (
+    NIBABEL_SUFFIXES,
+    VOLUME_SUFFIXES,
+    is_clutter,
+    is_second_of_pair,
+    natural_order,
+    stem_of,
+    suffix_of,
+)
 from mrigui.scans.nifti import read_image
 from mrigui.scans.volume import Patient, Volume
 
@@ -68,15 +76,6 @@ def files_under(folder: Path) -> list[Path]:
 
 def _refuse_folder(error: OSError) -> None:
     raise UserError(f"{error.filename} could not be read: {cause_of(error)}.")
-
-
-def is_second_of_pair(path: Path) -> bool:
-    """The `.img` of an `.hdr`, which is read through its header."""
-    suffix = suffix_of(path)
-    if not suffix.startswith(".img"):
-        return False
-    header = suffix.replace(".img", ".hdr")
-    return any(path.with_name(stem_of(path) + spelling).exists() for spelling in (header, header.upper()))
 
 
 @dataclass

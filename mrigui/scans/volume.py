@@ -74,7 +74,7 @@ class Volume:
 
     @property
     def frames(self) -> int:
-        return int(self.voxels.shape[-1]) if self.voxels.ndim == 4 and self.kind is not Kind.COLOUR else 1
+        return int(np.size(self.voxels, 3)) if self.voxels.ndim == 4 and self.kind is not Kind.COLOUR else 1
 
     @property
     def spacing(self) -> Array:
@@ -118,7 +118,7 @@ def as_voxels(stored: Array) -> tuple[Array, Kind, list[str]]:
     stored = stored.reshape(stored.shape + (1,) * (3 - stored.ndim))
     if stored.ndim > 4:
         stored = stored.reshape((*stored.shape[:3], -1), order="F")
-    if stored.ndim == 4 and stored.shape[3] == 1:
+    if stored.ndim == 4 and np.size(stored, 3) == 1:
         stored = stored[..., 0]
     if stored.dtype.names:
         if stored.ndim == 4:

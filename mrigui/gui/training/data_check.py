@@ -29,11 +29,13 @@ class DataCheck(QWidget):
     def show_text(self, text: str) -> None:
         self.show_report(DataReport("", ()))
         self.summary.setText(text)
+        self.cases.hide()
 
     def show_report(self, report: DataReport) -> None:
         left_out = f", {len(report.problems)} left out" if report.problems else ""
         self.summary.setText(f"{report.layout}: {report.split}{left_out}.")
         self.cases.clear()
+        self.cases.show()
         for case in report.cases:
             item = QTreeWidgetItem(self.cases, [case.name, "validation" if case.held_out else "training", case.detail])
             item.setForeground(1, QColor(theme.ACCENT if case.held_out else theme.MUTED))

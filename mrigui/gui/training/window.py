@@ -80,7 +80,7 @@ class TrainingWindow(QWidget):
         layout = column(row(*controls, STRETCH, self.device, margin=8, spacing=10), self._splitter, spacing=0)
         layout.setStretch(1, 1)
         self.setLayout(layout)
-        self.resize(self.screen().availableSize().boundedTo(QSize(1280, 800)))
+        self.resize((self.screen().availableSize() * 0.94).boundedTo(QSize(1280, 800)))
         preferences.restore_layout("training", self, self._splitter)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:

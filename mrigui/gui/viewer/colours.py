@@ -1,4 +1,4 @@
-"""From values to colours. Index 0 of every table is transparent."""
+"""From values to colours. Index 0 of every table is for voxels with no value."""
 
 import colorsys
 from functools import cache
@@ -12,11 +12,13 @@ _NAMED = {"viridis": "viridis", "inferno": "inferno", "turbo": "turbo", "blue-re
 COLOUR_MAPS = ("grey", "inverted", *_NAMED)
 LABELS = "labels"
 _FIRST_LABELS = ((240, 98, 90), (86, 180, 233), (245, 200, 70), (90, 200, 130), (200, 130, 230), (255, 150, 60))
+_VEIL = (4, 22, 36, 150)
 _GOLDEN_RATIO = 0.618034
 
 
 @cache
-def colour_table(name: str) -> Array:
+def colour_table(name: str, veiled: bool = False) -> Array:
+    """`veiled` dims what lies under index 0, which shows the tiles of a result that are still to come."""
     table = np.full((256, 4), 255, np.uint8)
     if name in _NAMED:
         table[1:, :3] = pg.colormap.get(_NAMED[name]).getLookupTable(nPts=255, alpha=False)
@@ -25,7 +27,7 @@ def colour_table(name: str) -> Array:
         table[1 : 1 + len(_FIRST_LABELS), :3] = _FIRST_LABELS
     else:
         table[1:, :3] = np.linspace(*((255, 0) if name == "inverted" else (0, 255)), 255).round()[:, None]
-    table[0] = 0
+    table[0] = _VEIL if veiled else 0
     return table
 
 

@@ -86,7 +86,7 @@ class Layer:
             with np.errstate(invalid="ignore"):
                 change = np.subtract(pixels, np.asarray(before), dtype=np.float32)
             return colours.windowed(change, -look.difference_range, look.difference_range), colours.colour_table("grey")
-        return colours.windowed(pixels, look.low, look.high), colours.colour_table(look.colour_map)
+        return colours.windowed(pixels, look.low, look.high), colours.colour_table(look.colour_map, not self.complete)
 
     def thumbnail(self) -> tuple[Array, float]:
         """The middle of the slices as they were measured, as RGBA, and its width over its height."""

@@ -64,7 +64,8 @@ class Study:
     def compared(self) -> Layer | None:
         """The result that a wipe, flicker or difference applies to."""
         restored = (layer for layer in reversed(self.drawn) if layer.source is self.base)
-        return next((layer for layer in restored if layer.look is self.base.look and not layer.is_labels), None)
+        images = (layer for layer in restored if layer.complete and not layer.is_labels)
+        return next((layer for layer in images if layer.look is self.base.look), None)
 
     @property
     def windowed(self) -> Layer:
@@ -88,7 +89,7 @@ class Scene(QObject):
         self.crosshair = True
         self.smooth = True
         self.compare = Compare.WIPE
-        self.wipe = 0.5
+        self.wipe = 0.45  # clear of the crosshair
         self.flickered_off = False
         self._flicker = QTimer(self, interval=_FLICKER_MILLISECONDS)
         self._flicker.timeout.connect(self._flick)

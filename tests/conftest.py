@@ -1,0 +1,55 @@
+import os
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+
+import pytest
+from hypothesis import settings
+
+import mrigui
+from mrigui.cli import main
+from mrigui.scans.sample import head_labels, head_scan, write_sample_set
+from tests.helpers import TINY_DENOISER
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """No test sees the user's models and preferences, or another test's."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("MRIGUI_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def heads(tmp_path_factory):
+    """Four small synthetic heads, in images/ and labels/."""
+    return write_sample_set(tmp_path_factory.mktemp("heads"), heads=4, spacing=4.0)
+
+
+@pytest.fixture(scope="session")
+def head():
+    """A clean and a noisy scan of a head that is in no training set."""
+    labels = head_labels(spacing=3.0)
+    return head_scan(labels), head_scan(labels, noise=0.05)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(heads, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MRIGUI_HOME", str(tmp_path_factory.mktemp("home")))
+        run = tmp_path_factory.mktemp("tiny")
+        return mrigui.train("denoise", heads, run, steps=200, validate_every=200, learning_rate=5e-3, **TINY_DENOISER)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process: returns its exit status, output and errors."""
+
+    def call(*words):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(word) for word in words])
+        return (stopped.value.code or 0, *capsys.readouterr())
+
+    return call

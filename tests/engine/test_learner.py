@@ -1,0 +1,80 @@
+import pytest
+import torch
+
+from mrigui.engine.learner import Learner
+from mrigui.engine.recipe import Losses, Recipe
+from mrigui.engine.schedule import rate_factor
+from mrigui.engine.settings import TrainingSettings
+
+
+class Slopes(Recipe):
+    """The loss is the weight times a slope, so each gradient is known."""
+
+    validate = None
+
+    def __init__(self, slopes):
+        self.slopes = iter(slopes)
+
+    def batch(self, rng):
+        return {"slope": torch.tensor([float(next(self.slopes))])}
+
+    def losses(self, network, batch, step):
+        self.output_type = (output := network(batch["slope"])).dtype
+        return Losses({"linear": output.sum()})
+
+
+def learner(slopes, **settings):
+    network = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.zeros_(network.weight)
+    plain = {
+        "optimiser": "sgd",
+        "momentum": 0,
+        "weight_decay": 0,
+        "learning_rate": 1,
+        "clip": 0,
+        "precision": "float32",
+    }
+    return Learner(network, Slopes(slopes), TrainingSettings(**plain | settings), torch.device("cpu"))
+
+
+def test_accumulation_takes_the_mean_gradient():
+    accumulating = learner([1, 2, 6], accumulate=3)
+    assert accumulating.step(0, 0.5)[1] == 0.5
+    assert accumulating.network.weight.item() == -1.5
+
+
+def test_clipping_bounds_the_step():
+    clipped = learner([100, 0.5], clip=2)
+    for step in range(2):
+        clipped.step(step, 1)
+    assert clipped.network.weight.item() == pytest.approx(-2.5)
+
+
+def test_the_average_follows_its_start_interval_and_decay():
+    averaging, averages = learner([-1] * 7, ema_decay=0.15, ema_start=2, ema_every=2), []
+    for step in range(7):
+        averaging.step(step, 1)
+        averages.append(averaging.averaged.weight.item())
+    first = 0.1 * 2 + 0.9 * 4
+    second = 0.15 * first + 0.85 * 6
+    assert averages == pytest.approx([1, 2, 2, first, first, second, second])
+
+
+def test_mixed_precision_computes_in_half_and_keeps_float32_weights():
+    mixed = learner([1], precision="mixed")
+    mixed.step(0, 1)
+    assert (mixed._recipe.output_type, mixed.network.weight.dtype) == (torch.bfloat16, torch.float32)
+
+
+@pytest.mark.parametrize(
+    ("settings", "factors"),
+    [
+        ({"schedule": "cosine"}, [0.5, 1, 0.5, 0]),
+        ({"schedule": "polynomial", "decay_power": 2}, [0.5, 1, 0.25, 0]),
+        ({"schedule": "step"}, [0.5, 1, 0.1, 0.01]),
+        ({"schedule": "constant"}, [0.5, 1, 1, 1]),
+    ],
+)
+def test_schedules(settings, factors):
+    chosen = TrainingSettings(warmup=0.2, **settings)
+    assert [rate_factor(chosen, progress) for progress in (0.1, 0.2, 0.6, 1)] == pytest.approx(factors)

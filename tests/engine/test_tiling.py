@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mrigui.engine.cache import ArrayCache
+from mrigui.engine.control import Cancelled, Control
+from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiling import Footprint, plan_tiles, voxels_in
+from mrigui.errors import UserError
+
+CPU = torch.device("cpu")
+FOOTPRINT = Footprint((1, 1, 1), (1, 1, 1), 1)
+
+
+def triples(low, high):
+    return st.tuples(*[st.integers(low, high)] * 3)
+
+
+@given(
+    triples(1, 50),
+    triples(0, 3),
+    st.tuples(*[st.sampled_from([1, 2, 4])] * 3),
+    st.integers(2000, 50_000),
+    st.integers(1, 30),
+)
+def test_a_plan_covers_each_voxel_once_on_the_stride_and_within_the_budget(shape, border, stride, budget, updates):
+    covered = np.zeros(shape, int)
+    for tile in plan_tiles(shape, Footprint(border, stride, 1), budget, updates):
+        covered[tile.core] += 1
+        assert voxels_in(tile.padded) <= budget
+        for core, padded, size, reach, step in zip(tile.core, tile.padded, shape, border, stride, strict=True):
+            assert padded.start % step == 0
+            assert padded.start <= max(0, core.start - reach)
+            assert padded.stop >= min(size, core.stop + reach)
+    assert (covered == 1).all()
+
+
+def test_tiles_are_cut_where_a_border_costs_nothing():
+    tiles = plan_tiles((160, 200, 200), Footprint((0, 16, 16), (1, 2, 2), 1), 10**6, updates=32)
+    assert len(tiles) >= 32
+    assert sum(voxels_in(tile.padded) for tile in tiles) == 160 * 200 * 200
+
+
+def blur(tile):
+    return torch.nn.functional.avg_pool3d(tile, 3, 1, 1)
+
+
+def test_running_out_of_memory_retries_smaller_with_the_same_result():
+    def cramped(tile):
+        if tile.numel() > 1000:
+            raise torch.OutOfMemoryError
+        return blur(tile)
+
+    inputs, output = torch.rand(1, 20, 20, 20), np.zeros((1, 20, 20, 20))
+    for region, values in Tiler(CPU, 10**9).run(cramped, inputs, FOOTPRINT):
+        output[:, *region] += values
+    np.testing.assert_allclose(output, blur(inputs), atol=1e-6)
+
+
+def test_memory_that_nothing_fits_is_an_error_for_the_user():
+    with pytest.raises(UserError, match="Memory ran out"):
+        list(Tiler(CPU, 10**9).run(lambda _: torch.empty(2**60), torch.rand(1, 6, 6, 6), FOOTPRINT))
+    with pytest.raises(UserError, match="Setting memory"):
+        list(Tiler(CPU, 5).run(blur, torch.rand(1, 6, 6, 6), FOOTPRINT))
+
+
+def test_tiles_follow_the_focus_as_it_moves_and_stop_when_cancelled():
+    control = Control()
+    tiles = Tiler(CPU, 10**9, control, tile=8).run(blur, torch.rand(1, 32, 32, 32), FOOTPRINT, lambda world: world)
+    for focus, corner in (((30, 2, 17), (24, 0, 16)), ((9, 9, 9), (8, 8, 8))):
+        control.focus = np.array(focus)
+        assert tuple(part.start for part in next(tiles)[0]) == corner
+    control.cancel()
+    with pytest.raises(Cancelled):
+        next(tiles)
+
+
+def test_arrays_past_the_memory_budget_live_on_disk():
+    cache, arrays = ArrayCache(memory_bytes=1000), [np.arange(100.0).reshape(4, 25).T + n for n in range(3)]
+    kept = [cache.keep(array) for array in arrays]
+    assert [isinstance(array, np.memmap) for array in kept] == [False, True, True]
+    np.testing.assert_array_equal(kept, arrays)

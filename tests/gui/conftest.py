@@ -1,0 +1,98 @@
+import gc
+
+import pytest
+from PySide6.QtCore import QEvent, QMimeData, QPointF, Qt, QTimer, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+
+from mrigui.gui.app import create_application
+from mrigui.gui.main_window import MainWindow
+from mrigui.gui.workers import Job
+
+PATIENCE = 120_000
+
+
+@pytest.fixture(scope="session")
+def qapp():
+    yield create_application()
+    gc.enable()
+
+
+class User:
+    """Does to the real widgets what a person would."""
+
+    def __init__(self, qtbot):
+        self.qtbot = qtbot
+
+    def wait(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE)
+
+    def wait_for_jobs(self, window):
+        self.wait(lambda: not window.findChildren(Job))
+
+    def click(self, button):
+        assert button.isEnabled()
+        assert button.isVisible()
+        self.qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
+
+    def type(self, line, text):
+        line.clear()
+        self.qtbot.keyClicks(line, text)
+        self.qtbot.keyClick(line, Qt.Key.Key_Return)
+
+    def drop(self, window, *paths, shift=False):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        keys = Qt.KeyboardModifier.ShiftModifier if shift else Qt.KeyboardModifier.NoModifier
+        how = (Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, data, Qt.MouseButton.LeftButton, keys)
+        at = QPointF(window.width() / 3, window.height() / 3)
+        for event in (QDragEnterEvent(at.toPoint(), *how), QDropEvent(at, *how)):
+            QApplication.sendEvent(window.windowHandle(), event)
+            assert (event.isAccepted(), event.dropAction()) == (True, Qt.DropAction.CopyAction)
+        self.wait_for_jobs(window)
+
+    def choose_file(self, window, path):
+        dialog = next(dialog for dialog in window.findChildren(QFileDialog) if dialog.isVisible())
+        dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        dialog.accept()
+        self.wait_for_jobs(window)
+
+    def will_answer(self, text):
+        """Press this button of the next question that is asked."""
+
+        def press():
+            next(button for button in QApplication.activeModalWidget().buttons() if button.text() == text).click()
+
+        QTimer.singleShot(0, press)
+
+
+@pytest.fixture
+def user(qtbot):
+    return User(qtbot)
+
+
+@pytest.fixture
+def new_window(qtbot):
+    windows = []
+
+    def make():
+        windows.append(window := MainWindow())
+        window.resize(1280, 720)
+        window.show()
+        qtbot.waitExposed(window)
+        return window
+
+    yield make
+    for window in windows:
+        window.quit_now()
+        assert not window.isVisible()
+        assert not any(job.isRunning() for job in window.findChildren(Job)), "a thread outlived its window"
+        window.deleteLater()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
+
+
+@pytest.fixture
+def window(new_window):
+    return new_window()

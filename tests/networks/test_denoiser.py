@@ -1,0 +1,20 @@
+import pytest
+import torch
+
+from mrigui.networks.denoiser import Denoiser
+
+
+@pytest.mark.parametrize(("widths", "blocks"), [((4,), (2,)), ((4, 4), (1, 2)), ((4, 4, 4), (1, 1, 2))])
+def test_the_radius_is_exactly_how_far_an_output_sees(widths, blocks):
+    torch.manual_seed(0)
+    network, reach = Denoiser(3, widths, blocks), 0
+    for centre in range(60, 60 + network.stride):
+        stack = torch.rand(1, 3, 8, 128, requires_grad=True)
+        network(stack, torch.full((1, 1, 1, 1), 0.05))[0, 0, 4, centre].backward()
+        reach = max(reach, int((stack.grad.abs().sum((0, 1, 2)).nonzero() - centre).abs().max()))
+    assert reach == network.radius
+
+
+def test_no_noise_means_no_change_at_any_size():
+    stack = torch.rand(2, 5, 7, 1)
+    assert torch.equal(Denoiser(5, (4, 4), (1, 1))(stack, torch.zeros(2, 1, 1, 1)), stack[:, 2:3])

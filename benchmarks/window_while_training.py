@@ -71,7 +71,7 @@ def main():
         ratios.append(alone / watched)
         gaps.append(gap_ms(times))
         print(
-            f"{STEPS / alone:.1f} steps/s alone, {STEPS / watched:.1f} with the windows, whose thread is {share:.0%} busy; "
+            f"{STEPS / alone:.1f} steps/s alone, {STEPS / watched:.1f} with the windows ({share:.0%} of a core); "
             f"frame gap {gap_ms(times, 50):.0f} ms median, {gaps[-1]:.0f} ms 99th percentile"
         )
     print(

@@ -72,7 +72,9 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
 
 
 def refuse_overwrite(path: Path, inputs: Iterable[Path]) -> None:
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+    """`inputs` are files, or folders of them."""
+    places = [path, *path.resolve().parents] if path.exists() else []
+    if places and any(source.exists() and any(map(source.samefile, places)) for source in inputs):
         raise UserError(
             f"{path} is one of the inputs, and inputs are never overwritten: choose another name or folder."
         )

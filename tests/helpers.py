@@ -6,6 +6,7 @@ import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
+from PIL import Image
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from scipy.spatial.transform import Rotation
 
@@ -31,6 +32,11 @@ def save_nifti(path, voxels, affine=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     nib.save(nib.Nifti1Image(voxels, np.eye(4) if affine is None else affine), path)
     return path
+
+
+def picture_width(path):
+    with Image.open(path) as picture:
+        return picture.width
 
 
 def stored_as(image, axis_codes):

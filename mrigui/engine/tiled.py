@@ -15,6 +15,7 @@ from mrigui.scans.volume import Array, Region
 
 _LIVE_UPDATES = 32
 _VOXELS_PER_UPDATE = 50_000
+_VOXELS_IN_CPU_CACHE = 150_000  # larger tiles run slower on a CPU
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Tiler:
         if self.border is not None:
             footprint = replace(footprint, border=tuple(self.border if needed else 0 for needed in footprint.border))
         updates = max(1, min(_LIVE_UPDATES, shape.numel() // _VOXELS_PER_UPDATE))
+        if self.device.type == "cpu":
+            updates = max(updates, shape.numel() // _VOXELS_IN_CPU_CACHE)
         waiting = plan_tiles(shape, footprint, int(self.budget_bytes / footprint.bytes_per_voxel), updates, self.tile)
         if not waiting:
             raise UserError(

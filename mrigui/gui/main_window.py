@@ -94,8 +94,9 @@ class MainWindow(QMainWindow):
     def _connect(self) -> None:
         self.scene.rearranged.connect(self._show_study)
         self._readout_timer.timeout.connect(self._show_readout)
-        for signal in (self.scene.rearranged, self.scene.changed, self.scene.moved):
+        for signal in (self.scene.rearranged, self.scene.changed):
             signal.connect(self._update_readout)
+        self.scene.moved.connect(lambda: self._hover(None))
         for view in self.viewer.views.values():
             view.hovered.connect(self._hover)
         self.models.device_used.connect(self.device.setText)

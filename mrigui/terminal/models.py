@@ -9,7 +9,7 @@ from mrigui.engine.events import FrameDone, Notice, OutputBegan, PredictionEvent
 from mrigui.engine.inference import output_path, provenance, result_of
 from mrigui.engine.task import Predictor
 from mrigui.errors import UserError
-from mrigui.files import file_safe, unused
+from mrigui.files import file_safe, refuse_overwrite, unused
 from mrigui.scans.case import Case
 from mrigui.scans.names import stem_of
 from mrigui.scans.nifti import sidecar_of, write_nifti
@@ -58,7 +58,7 @@ def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str
     task = task_of(model)
     settings = task.inference_settings.parse(values)
     predictor, stems, problems = None, list[str](), []
-    given = {path.resolve() for path in inputs}
+    protected = [*inputs, *(sidecar_of(path) for path in inputs if path.is_file())]
     for path in inputs:
         stems.append(stem := unused(stem_of(path), stems))
         try:
@@ -71,17 +71,14 @@ def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str
         tell_notes(case.volumes)
         for unfit in (volume for volume in case.volumes if all(volume not in job.volumes for job in jobs)):
             warn(f"{unfit.name} was left out, since {model.name} does not take it.")
-        given |= {source.resolve() for source in case.sources}
         for job in jobs:
             if len(jobs) > 1:
                 stems.append(unused(f"{stem}_{file_safe(job.volumes[0].name)}", stems))
             result = predict_with_progress(predictor, job)
             for output, volume in result.outputs.items():
                 target = output_path(out, stems[-1], output)
-                if given & {target.resolve(), sidecar_of(target).resolve()}:
-                    raise UserError(
-                        f"{target} is one of the inputs, and inputs are never overwritten: choose another folder."
-                    )
+                for file in (target, sidecar_of(target)):
+                    refuse_overwrite(file, protected)
                 write_nifti(volume, target, provenance(model, settings, result))
                 say(target)
     fail_on(problems)

@@ -9,7 +9,7 @@ from mrigui.gui.app import create_application
 from mrigui.gui.main_window import MainWindow
 from mrigui.gui.workers import Job
 
-PATIENCE = 120_000
+PATIENCE = 60_000
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +46,7 @@ class User:
         keys = Qt.KeyboardModifier.ShiftModifier if shift else Qt.KeyboardModifier.NoModifier
         how = (Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, data, Qt.MouseButton.LeftButton, keys)
         at = QPointF(window.width() / 3, window.height() / 3)
-        for event in (QDragEnterEvent(at.toPoint(), *how), QDropEvent(at, *how)):
+        for event in (QDragEnterEvent(at, *how), QDropEvent(at, *how)):
             QApplication.sendEvent(window.windowHandle(), event)
             assert (event.isAccepted(), event.dropAction()) == (True, Qt.DropAction.CopyAction)
         self.wait_for_jobs(window)

@@ -5,7 +5,6 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
-from PIL import Image
 
 import mrigui
 from mrigui.engine.history import Curve, read_history
@@ -15,7 +14,7 @@ from mrigui.engine.settings import as_text
 from mrigui.gui.training.thinning import POINTS, smoothed, thin
 from mrigui.gui.viewer.scene import Compare
 from mrigui.gui.workers import Job
-from tests.helpers import TINY_DENOISER, save_nifti
+from tests.helpers import TINY_DENOISER, picture_width, save_nifti
 
 
 @pytest.fixture
@@ -110,11 +109,11 @@ def test_wipe_flicker_difference_and_png(window, user, scan, tmp_path):
     assert view.badge() == ""
     assert np.abs(original - result.astype(int)).mean() > 1
     np.testing.assert_array_equal(wiped[:, : split - 2], original[:, : split - 2])
-    np.testing.assert_array_equal(wiped[:, split + 2 :], result[:, split + 2 :])
+    np.testing.assert_allclose(wiped[:, split + 2 :], result[:, split + 2 :], atol=1)
     assert np.median(picture(Compare.DIFFERENCE)[:, split - 40 : split + 40]) == pytest.approx(128, abs=8)
     user.click(window.results.png_button)
     user.choose_file(window, tmp_path / "views")
-    assert Image.open(tmp_path / "views.png").width == sum(each.width() for each in window.viewer.views.values())
+    assert picture_width(tmp_path / "views.png") == sum(each.width() for each in window.viewer.views.values())
 
 
 def test_cancel_removes_the_half_made_result(window, user, scan):

@@ -11,14 +11,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from safetensors.torch import load_file
 
 from mrigui.engine.config import Config
 from mrigui.engine.history import read_history
 from mrigui.engine.samples import newest_samples
 from mrigui.gui import system
-from tests.helpers import TINY_DENOISER, oblique_affine, ramp, save_nifti, write_series
+from tests.helpers import TINY_DENOISER, oblique_affine, picture_width, ramp, save_nifti, write_series
 
 
 @pytest.fixture
@@ -114,7 +113,7 @@ def test_train_then_list_then_evaluate(cli, tmp_path, heads, config):
     assert cli("train", "denoise", "--data", heads, "--run", run, "--config", config, "--set", "steps=2")[0] == 0
     assert "minutes" not in Config.read(run / "config.toml").settings
     assert list(newest_samples(run / "samples").rows[0]) == ["Input", "Output", "Target", "Error"]
-    assert Image.open(run / "samples/step-000000002.png").width > 1000
+    assert picture_width(run / "samples/step-000000002.png") > 1000
     assert "resuming at step 2" in cli("train", "--run", run, "--set", "steps=3")[1]
     listed = {model["name"]: model["source"] for model in json.loads(cli("models", "--json")[1])}
     assert (listed["denoise"], listed["first_try"]) == ("bundled", "trained")
@@ -176,7 +175,7 @@ def test_with_no_display_the_sample_runs_in_the_terminal(cli, tmp_path, monkeypa
     assert "no display" in cli()[2]
     status, out, _ = cli("--sample")
     assert status == 0
-    assert Image.open(out.splitlines()[-1].removeprefix("picture: ")).width > 1000
+    assert picture_width(out.splitlines()[-1].removeprefix("picture: ")) > 1000
     [row, _] = csv.DictReader((tmp_path / "mrigui-sample/results/scores.csv").read_text("utf-8-sig").splitlines())
     assert float(row["gain"]) > 3
 

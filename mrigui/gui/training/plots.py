@@ -96,7 +96,8 @@ class Graphs(QWidget):
             self._grid.removeWidget(graph)
             graph.close()
             graph.deleteLater()
-        self.runs, self.graphs, self._stale = runs, {}, []
+        self.graphs.clear()
+        self.runs, self._stale = runs, []
         self.redraw()
 
     def redraw(self) -> None:

@@ -26,6 +26,11 @@ _FAINT_NOISE, _HEAVY_NOISE = 0.005, 0.15
 _LIVE_FEATURE_MAPS = 7
 
 
+def noise_level(scaled: Tensor) -> float:
+    """A little under the estimate, which counts the finest texture as noise: too high a level erases detail."""
+    return 0.95 * estimate_sigma(scaled)
+
+
 def denoised_tiles(
     network: Denoiser, scaled: Tensor, sigma: float, tiler: Tiler, locate: Callable[[Array], Array] | None = None
 ) -> Iterator[tuple[Region, Array]]:
@@ -61,7 +66,7 @@ class DenoisePredictor:
             np.copyto(output, measured, where=_outside(box, measured.shape))
             peak, floor = peak_of(voxels[box]), min(0.0, float(voxels.min()))
             scaled = torch.from_numpy(voxels[box]).div_(peak)
-            sigma = self._settings.strength * (self._settings.sigma or peak * estimate_sigma(scaled))
+            sigma = self._settings.strength * (self._settings.sigma or peak * noise_level(scaled))
             sigmas.append(sigma)
             if frame == 0 and (remark := _remark(sigma / peak)):
                 yield Notice(remark)

@@ -7,11 +7,11 @@ from mrigui.engine.evaluation import mean_scores
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.denoiser import Denoiser
-from mrigui.physics.noise import add_rician, estimate_sigma
+from mrigui.physics.noise import add_rician
 from mrigui.scans.volume import Array
 from mrigui.tasks.denoise.data import DenoiseData, Scan
 from mrigui.tasks.denoise.patches import add_lesions, draw_patch, present_slices
-from mrigui.tasks.denoise.predictor import denoised_tiles
+from mrigui.tasks.denoise.predictor import denoised_tiles, noise_level
 from mrigui.tasks.denoise.scoring import comparison, image_scores
 from mrigui.tasks.denoise.settings import TEST_NOISE, DenoiseTraining
 
@@ -72,7 +72,7 @@ class DenoiseRecipe(Recipe[Denoiser]):
 
 def _sigma_of(noisy: Array) -> float:
     """The estimate that inference will make, not the true level, so that the network learns to allow for its bias."""
-    return max(estimate_sigma(torch.from_numpy(noisy.astype(np.float32))), _LEAST_PAIR_SIGMA)
+    return max(noise_level(torch.from_numpy(noisy.astype(np.float32))), _LEAST_PAIR_SIGMA)
 
 
 def _validation_block(scan: Scan, settings: DenoiseTraining) -> tuple[Array, Array, float]:

@@ -27,7 +27,7 @@ def infer(model: _Path, scans: Case | Volume | _Path, **settings: object) -> dic
     parsed = task.inference_settings.parse(settings)
     if isinstance(scans, Volume):
         scans = Case(scans.name, (scans,))
-    jobs = task.jobs(found, scans if isinstance(scans, Case) else open_case(scans))
+    jobs = task.jobs(found, scans if isinstance(scans, Case) else open_case(scans), parsed)
     if len(jobs) > 1:
         raise UserError(f"{found.name} takes one scan at a time, and {jobs[0].name} has {len(jobs)}: pass one volume.")
     return dict(result_of(task.predictor(found, parsed).predict(jobs[0], Control()), _warn_of_notices).outputs)

@@ -124,6 +124,18 @@ def evaluate(
     models.evaluate(model, folder, out, assignments(settings or ()), as_json)
 
 
+@app.command("import")
+def import_folder(
+    task: Annotated[str, typer.Argument(metavar="TASK", help="segment, for a MONAI bundle.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The other program's model.")],
+    name: Annotated[str | None, typer.Option(help="What to list it as. By default, the folder's name.")] = None,
+) -> None:
+    """Add a model from another program to the list."""
+    from mrigui.terminal import models
+
+    models.import_folder(task, folder, name)
+
+
 def main(arguments: list[str] | None = None) -> None:
     multiprocessing.freeze_support()
     words = sys.argv[1:] if arguments is None else arguments

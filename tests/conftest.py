@@ -8,7 +8,7 @@ from hypothesis import settings
 import mrigui
 from mrigui.cli import main
 from mrigui.scans.sample import head_labels, head_scan, write_sample_set
-from tests.helpers import TINY_DENOISER
+from tests.helpers import TINY_DENOISER, TINY_SEGMENTER, write_blobs
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -53,3 +53,12 @@ def cli(capsys):
         return (stopped.value.code or 0, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def blob_model(tmp_path_factory):
+    """Takes T1 and FLAIR, and finds the blobs of `tests.helpers.blobs`."""
+    folder = tmp_path_factory.mktemp("blobs")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MRIGUI_HOME", str(folder / "home"))
+        return mrigui.train("segment", write_blobs(folder / "data"), folder / "blobs", steps=120, **TINY_SEGMENTER)

@@ -80,3 +80,39 @@ def write_series(folder, slices=8, number=1, edit=lambda header, index: None, **
         paths.append(folder / f"s{number}_{index:03}.dcm")
         header.save_as(paths[-1], enforce_file_format=True)
     return paths
+
+
+TINY_SEGMENTER = {
+    "width": 8,
+    "depth": 2,
+    "patch": [16, 16, 16],
+    "validate_every": 60,
+    "learning_rate": 0.02,
+    "device": "cpu",
+}
+BLOB_AFFINE = np.diag([2.0, 2.0, 2.0, 1.0])
+
+
+def blobs(seed, shape=(24, 26, 20)):
+    """Scans by contrast, and labels: a ball (1) that is bright in FLAIR, around a core (2) that is also dark in T1."""
+    rng = np.random.default_rng(seed)
+    distance = np.linalg.norm(np.moveaxis(np.indices(shape), 0, -1) - rng.uniform(0.35, 0.65, 3) * shape, axis=-1)
+    labels = (distance < 6.5).astype(np.uint8) + (distance < 3.8)
+    scans = {"T1": 100 - 50 * (labels == 2), "FLAIR": 100 + 80 * (labels > 0)}
+    return {name: (voxels + rng.normal(0, 4, shape)).astype(np.float32) for name, voxels in scans.items()}, labels
+
+
+def write_blobs(folder, cases=6):
+    for number in range(1, cases + 1):
+        scans, labels = blobs(number)
+        for contrast, voxels in scans.items():
+            save_nifti(folder / "images" / f"case{number}_{contrast}.nii.gz", voxels, BLOB_AFFINE)
+        save_nifti(folder / "labels" / f"case{number}.nii.gz", labels, BLOB_AFFINE)
+    return folder
+
+
+def write_blob_case(folder, seed=99):
+    scans, labels = blobs(seed)
+    for contrast, voxels in scans.items():
+        save_nifti(folder / f"patient_{contrast}.nii.gz", voxels, BLOB_AFFINE)
+    return labels

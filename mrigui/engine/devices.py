@@ -61,6 +61,10 @@ def tile_budget(device: torch.device, gigabytes: float | None) -> int:
     return min(GIGABYTE, psutil.virtual_memory().available // 2)
 
 
+def total_memory(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+
+
 def memory_in_use(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.memory_reserved(device)

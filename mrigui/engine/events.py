@@ -124,6 +124,10 @@ class Result:
     outputs: Mapping[str, Volume]
     found: Mapping[str, object] = field(default_factory=dict)
     """What the method worked out for itself, such as a noise level."""
+    inputs: Mapping[str, Volume] = field(default_factory=dict)
+    """The scans by channel, as they were used: aligned, and on the outputs' grid."""
+    region: Region | None = None
+    """The part of that grid that was looked at, if not all."""
 
 
 TrainingEvent = Status | Notice | Started | Stepped | Validated | Previewed | Checkpointed | Paused | Finished

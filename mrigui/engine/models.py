@@ -26,6 +26,8 @@ class Blueprint(_Stored):
 
     network: dict[str, Any] = {}
     inputs: dict[str, Any] = {}
+    training: dict[str, Any] = {}
+    """What was planned for the run, so that it resumes alike on another machine."""
 
 
 class Card(_Stored):

@@ -3,13 +3,15 @@
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import filelock
 
 from mrigui.engine.config import Config
+from mrigui.engine.library import find_model
+from mrigui.engine.models import Model, read_model
 from mrigui.engine.settings import CHANGEABLE_ON_RESUME, TrainingSettings, as_text, changed
 from mrigui.engine.task import AnyTask, DataSource, TaskLookup
 from mrigui.errors import UserError
@@ -106,8 +108,23 @@ def request_run(folder: Path, wanted: Config, find_task: TaskLookup, overwrite: 
         if start.resolve().is_relative_to(run.folder.resolve()):
             raise UserError(f"Setting start_from names a model in {folder}, which this run would overwrite.")
         settings = settings.model_copy(update={"start_from": str(start.absolute())})
+    source = replace(source, start=_own_model(run) if resuming else starting_model(task, settings))
     request = RunRequest(run, task, source, settings, uuid.uuid4().hex, overwrite)
     return replace(request, run_id=str(resuming.run_id)) if resuming else request
+
+
+def starting_model(task: AnyTask, settings: TrainingSettings) -> Model | None:
+    model = find_model(settings.start_from) if settings.start_from else None
+    if model and model.metadata.task != task.name:
+        raise UserError(f"Setting start_from names a {model.metadata.task} model, not a {task.name} one.")
+    return model
+
+
+def _own_model(run: Run) -> Model | None:
+    for path in (run.last, run.best):
+        with suppress(UserError):
+            return read_model(path)
+    return None
 
 
 def _refuse_changes(before: Mapping[str, object], after: Mapping[str, object], folder: Path) -> None:

@@ -107,7 +107,7 @@ class Settings(BaseModel):
         if field.optional and text.lower() in _UNSET_WORDS:
             return None
         if field.type is tuple:
-            return [part for part in re.split(r"[\s,;]+|(?<=\d)[x×]", text.strip("[]()")) if part]
+            return [part for part in re.split(r"[\s,;]+|(?<=\d)[x×](?=\d)", text.strip("[]()")) if part]
         return text.lower() if field.choices else text
 
     @classmethod

@@ -39,6 +39,8 @@ LOSS = Metric("Loss", higher_is_better=False)
 class DataSource:
     folder: Path
     validation: Path | None = None
+    start: Model | None = None
+    """The model that is fine-tuned or resumed, which the data must suit."""
 
 
 @dataclass(frozen=True)
@@ -106,9 +108,11 @@ class Task(ABC, Generic[Training, Inference, Data]):
     baseline: str
     """What a model is compared with."""
     methods: tuple[Model, ...] = ()
+    imports: str = ""
+    """What kind of folder `import_model` reads, if any."""
 
     @abstractmethod
-    def jobs(self, model: Model, case: Case) -> list[Case]:
+    def jobs(self, model: Model, case: Case, settings: Inference) -> list[Case]:
         """The case as inputs for the predictor: whole, or scan by scan. Raises `UserError` if it does not fit."""
 
     @abstractmethod
@@ -134,6 +138,14 @@ class Task(ABC, Generic[Training, Inference, Data]):
     @abstractmethod
     def write_sample_data(self, folder: Path) -> Path:
         """Generate a small training set, and return the folder to train on."""
+
+    def channels(self, model: Model, case: Case) -> Mapping[str, Volume | None]:
+        """For a task with a `channels` setting: each of the model's channels, and the scan that it plainly is."""
+        return {}
+
+    def import_model(self, source: Path, destination: Path) -> None:
+        """Write a model file from another program's."""
+        raise NotImplementedError
 
     def metric(self, name: str) -> Metric:
         """`dice/liver` is a part of `dice`."""

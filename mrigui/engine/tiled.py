@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.settings import InferenceSettings
-from mrigui.engine.tiling import Footprint, Tile, plan_tiles, voxels_in
+from mrigui.engine.tiling import Footprint, Tile, plan_tiles, plan_windows, voxels_in, window_weights
 from mrigui.errors import UserError
 from mrigui.scans.volume import Array, Region
 
@@ -37,8 +38,8 @@ class Tiler:
         inputs: Tensor,
         footprint: Footprint,
         locate: Callable[[Array], Array] | None = None,
-    ) -> Iterator[tuple[Region, Array]]:
-        """Yield each core with its values, nearest the control's focus first.
+    ) -> Iterator[tuple[Region, Array, float]]:
+        """Yield each core with its values and the share done, nearest the control's focus first.
 
         `inputs`, and what `function` takes and returns, are (channel, *space). `locate` turns a world position into
         an index of `inputs`.
@@ -56,7 +57,7 @@ class Tiler:
                 "raise it, or lower the border."
             )
         waiting.reverse()
-        sorted_for = None
+        sorted_for, done = None, 0
         while waiting:
             self.control.check()
             if locate and (focus := self.control.focus) is not None and focus is not sorted_for:
@@ -67,7 +68,37 @@ class Tiler:
             if values is None:
                 waiting, sorted_for = _smaller([*waiting, tile], shape, footprint, voxels_in(tile.padded) // 2), None
             else:
-                yield tile.core, values
+                done += voxels_in(tile.core)
+                yield tile.core, values, done / shape.numel()
+
+    def blend(
+        self,
+        function: Callable[[Tensor], Tensor],
+        inputs: Tensor,
+        size: Sequence[int],
+        overlap: float,
+        gaussian: bool,
+        locate: Callable[[Array], Array] | None = None,
+    ) -> Iterator[tuple[Region, Array, float]]:
+        """As `run`, for a network that is not local: windows of a fixed size, averaged where they overlap.
+
+        Each is yielded with the average so far. The whole volume comes last.
+        """
+        shape, weights = inputs.shape[1:], window_weights(size, gaussian)
+        windows = plan_windows(shape, size, overlap)
+        if locate and self.control.focus is not None:
+            point = locate(self.control.focus).tolist()
+            windows.sort(key=lambda window: window.distance(point))
+        sums, counts = np.empty(0, np.float32), np.zeros(shape, np.float32)
+        for number, window in enumerate(windows, 1):
+            self.control.check()
+            if (values := self._compute(function, inputs, window)) is None:
+                raise UserError(f"Memory ran out in this model's fixed window of {' × '.join(map(str, size))} voxels.")
+            sums = sums if number > 1 else np.zeros((len(values), *shape), np.float32)
+            sums[:, *window.core] += weights * values
+            counts[window.core] += weights
+            region = window.core if number < len(windows) else tuple(slice(0, side) for side in shape)
+            yield region, sums[:, *region] / counts[region], number / len(windows)
 
     def _compute(self, function: Callable[[Tensor], Tensor], inputs: Tensor, tile: Tile) -> Array | None:
         """None if memory ran out."""

@@ -5,7 +5,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mrigui.scans.volume import Region
+import numpy as np
+
+from mrigui.scans.volume import Array, Region
 
 # Tiles beyond those that memory demands only make the view livelier, so they may cost this much and no more.
 _MAX_WORK_FOR_UPDATES = 1.25
@@ -93,3 +95,23 @@ def plan_tiles(
     )
     cores, padded = itertools.product(*(a.cores for a in best)), itertools.product(*(a.padded for a in best))
     return [Tile(core, around) for core, around in zip(cores, padded, strict=True)]
+
+
+def plan_windows(shape: Sequence[int], size: Sequence[int], overlap: float) -> list[Tile]:
+    """Windows of one size at even steps, the last of each axis moved back to end at the edge."""
+    axes = []
+    for length, side in zip(shape, size, strict=True):
+        starts = [*range(0, length - side, max(1, int(side * (1 - overlap)))), length - side]
+        axes.append([slice(start, start + side) for start in starts])
+    return [Tile(region, region) for region in itertools.product(*axes)]
+
+
+def window_weights(size: Sequence[int], gaussian: bool) -> Array:
+    """A Gaussian of an eighth of each side, floored so that the volume's corners keep a weight."""
+    if not gaussian:
+        return np.ones(size, np.float32)
+    squares = sum(
+        ((axis - (side - 1) / 2) / (side / 8)) ** 2
+        for axis, side in zip(np.indices(size, sparse=True), size, strict=True)
+    )
+    return np.asarray(np.maximum(np.exp(-squares / 2), 1e-3), np.float32)

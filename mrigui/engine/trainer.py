@@ -19,8 +19,8 @@ from mrigui.engine.control import Cancelled, Control
 from mrigui.engine.events import Ending, Finished, Listener, Notice, TrainingEvent
 from mrigui.engine.history import RATE, HistoryWriter
 from mrigui.engine.learner import Learner
-from mrigui.engine.library import add_to_library, find_model
-from mrigui.engine.models import Blueprint, Card, Metadata, Model
+from mrigui.engine.library import add_to_library
+from mrigui.engine.models import Blueprint, Card, Metadata
 from mrigui.engine.runs import RunRequest, remember
 from mrigui.engine.samples import write_samples
 from mrigui.engine.schedule import Budget, rate_factor
@@ -81,7 +81,7 @@ class _Trainer:
         self.fingerprint = digest([repr(case) for case in data.report.cases])
 
         stored = None if request.overwrite else newest_checkpoint(run, lambda text: listener(Notice(text)))
-        start = None if stored else self._starting_model()
+        start = None if stored else request.source.start
         self.blueprint = Blueprint(**stored["blueprint"]) if stored else task.blueprint(data, settings, start)
         self.recipe = task.recipe(data, settings, self.blueprint)
         torch.manual_seed(settings.seed)
@@ -107,14 +107,6 @@ class _Trainer:
         self.unreported: list[tuple[dict[str, Tensor], float]] = []
         self.recent = deque([(self.at.step, self.at.seconds)], maxlen=40)
         self.clock = time.monotonic()
-
-    def _starting_model(self) -> Model | None:
-        model = find_model(self.settings.start_from) if self.settings.start_from else None
-        if model and model.metadata.task != self.request.task.name:
-            raise UserError(
-                f"Setting start_from names a {model.metadata.task} model, not a {self.request.task.name} one."
-            )
-        return model
 
     def run(self) -> Finished:
         description = devices.describe(self.device, self.learner.precision)

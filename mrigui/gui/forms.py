@@ -46,7 +46,12 @@ class SettingsForm(QWidget):
 
     edited = Signal()
 
-    def __init__(self, model: type[Settings], suggestions: Mapping[str, Sequence[str]] | None = None) -> None:
+    def __init__(
+        self,
+        model: type[Settings],
+        suggestions: Mapping[str, Sequence[str]] | None = None,
+        leave_out: Sequence[str] = (),
+    ) -> None:
         super().__init__()
         self.model = model
         self.editors: dict[str, QCheckBox | QComboBox | QLineEdit] = {}
@@ -54,7 +59,7 @@ class SettingsForm(QWidget):
         for form in (basic, advanced):
             form.setContentsMargins(0, 0, 0, 0)
             form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-        for field in model.described():
+        for field in (field for field in model.described() if field.name not in leave_out):
             if field.group != group:
                 advanced.addRow(heading(group := field.group))
             editor = self.editors[field.name] = self._editor(field, {**_SUGGESTIONS, **(suggestions or {})})

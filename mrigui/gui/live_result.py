@@ -15,8 +15,8 @@ from mrigui.scans.volume import Volume
 class LiveResult:
     """Turns a predictor's events into layers."""
 
-    def __init__(self, scene: Scene, study: Study, show: Callable[[float | None, str], None]) -> None:
-        self._scene, self._study, self._source, self._show = scene, study, study.base, show
+    def __init__(self, scene: Scene, study: Study, source: Layer, show: Callable[[float | None, str], None]) -> None:
+        self._scene, self._study, self._source, self._show = scene, study, source, show
         self._layers: dict[str, Layer] = {}
         self._started = self._first_output = time.monotonic()
         self._found: str | None = None
@@ -46,7 +46,10 @@ class LiveResult:
             layer = self._layer(output, volume)
             name = unused(volume.name, [o.volume.name for o in self._study.results_of(self._source) if o is not layer])
             layer.volume, layer.provenance, layer.complete = replace(volume, name=name), record, True
+            layer.inputs, layer.region = result.inputs, result.region
             layer.revision += 1
+        if (main := next(iter(self._layers.values()))) in self._study.layers and len(self._layers) > 1:
+            self._scene.select(main, self._study)
         self._found = "".join(
             f", {name} {value:.3g}" for name, value in result.found.items() if isinstance(value, float)
         )

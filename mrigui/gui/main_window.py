@@ -1,7 +1,7 @@
 """The main window: opening scans, and the panels around the viewer."""
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt, QTimer
@@ -16,19 +16,23 @@ from mrigui.gui.menus import build_menus
 from mrigui.gui.model_panel import ModelPanel
 from mrigui.gui.panels import Panels
 from mrigui.gui.result_panel import ResultPanel
+from mrigui.gui.saving import Saver
 from mrigui.gui.scan_list import ScanList
 from mrigui.gui.training.window import TrainingWindow
+from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.readout import readout
 from mrigui.gui.viewer.scene import Scene, Study
 from mrigui.gui.viewer.viewer import Viewer
 from mrigui.gui.widgets import STRETCH, MessageBar, button, column, confirm, dropped_paths, holding, label, row
 from mrigui.gui.workers import Emit, Job, end_jobs, reporter
 from mrigui.scans.case import Case
+from mrigui.scans.labels import as_label_map
 from mrigui.scans.opening import Opened, Progress, open_scans
 from mrigui.scans.sample import sample_case
 from mrigui.scans.volume import Array, Origin
 
-_READOUT_MILLISECONDS = 60
+_NOTHING_TO_PAINT = "There are no labels to paint on: run a segmentation model, or choose Edit > New empty labels."
+_READOUT_MILLISECONDS = 100
 _SAVED_MESSAGE_MILLISECONDS = 8000
 
 
@@ -38,10 +42,11 @@ class MainWindow(QMainWindow):
         self.setWindowTitle("mrigui")
         self.setAcceptDrops(True)
         self.scene, self.messages = Scene(self), MessageBar()
-        self.panels = Panels(self.scene)
+        self.saver = Saver(self, self.scene, self.messages)
+        self.panels = Panels(self.scene, self.saver)
         self.viewer, self.scans = Viewer(self.scene, self.panels), ScanList(self.scene)
         self.models = ModelPanel(self.scene, self.messages)
-        self.results = ResultPanel(self.scene, self.viewer, self.messages)
+        self.results = ResultPanel(self.scene, self.viewer, self.saver)
         self.banner, self.readout, self.activity, self.device = (
             label(role=r) for r in ("strong", "", "muted", "muted")
         )
@@ -99,10 +104,9 @@ class MainWindow(QMainWindow):
         self.scene.moved.connect(lambda: self._hover(None))
         for view in self.viewer.views.values():
             view.hovered.connect(self._hover)
+            view.nothing_to_paint.connect(lambda: self.messages.show_notes([_NOTHING_TO_PAINT]))
         self.models.device_used.connect(self.device.setText)
-        self.results.saved.connect(
-            lambda path: self.statusBar().showMessage(f"Saved {path}", _SAVED_MESSAGE_MILLISECONDS)
-        )
+        self.saver.saved.connect(lambda text: self.statusBar().showMessage(text, _SAVED_MESSAGE_MILLISECONDS))
 
     def load_engine(self) -> None:
         """Import torch behind the open window, so that the first Run need not wait for it."""
@@ -204,12 +208,34 @@ class MainWindow(QMainWindow):
         self.messages.show_notes([f"{layer.volume.name}: {note}" for layer in layers for note in layer.volume.notes])
 
     def close_case(self) -> None:
-        self.messages.clear()
-        self.scene.close_study()
+        if self.scene.study and self._may_drop(self.scene.study.layers):
+            self.messages.clear()
+            self.scene.close_study()
 
     def remove_layer(self) -> None:
-        if study := self.scene.study:
+        if (study := self.scene.study) and self._may_drop([study.selected, *study.results_of(study.selected)]):
             self.scene.remove(study.selected, study)
+
+    def _may_drop(self, layers: Iterable[Layer]) -> bool:
+        edited = ", ".join(layer.volume.name for layer in layers if layer.edits.unsaved)
+        return not edited or confirm(self, "Discard your edits?", f"They are not saved, in: {edited}", "Discard")
+
+    def new_labels(self) -> None:
+        if study := self.scene.study:
+            self.messages.clear()
+            self.scene.add_result(study, Layer.blank_labels(study.base))
+
+    def treat_as_labels(self) -> None:
+        if (study := self.scene.study) and not study.selected.source:
+            if labels := as_label_map(study.selected.volume):
+                study.selected.volume = labels
+                study.selected.revision += 1
+                study.base = next((layer for layer in (study.base, *study.layers) if not layer.is_labels), study.base)
+                self.scene.select(study.selected, study)
+            else:
+                self.messages.show_error(
+                    f"{study.selected.volume.name} is not a 3D map of whole numbers, as labels are."
+                )
 
     def hide_patient(self, hidden: bool) -> None:
         self.scans.hide_names = hidden
@@ -249,12 +275,15 @@ class MainWindow(QMainWindow):
         self.show_training().show_evaluation(self.models.model)
 
     def quit_now(self) -> None:
-        """For a signal, when nobody is there to ask. A run saves a checkpoint."""
+        """For a signal. A run saves a checkpoint without asking."""
         if self.training:
             self.training.end_jobs()
         self.close()
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if not self._may_drop(layer for study in self.scene.studies for layer in study.layers):
+            event.ignore()
+            return
         detail = "It saves a checkpoint first, and can be resumed from Past runs."
         if (
             self.training

@@ -7,12 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize
-from PySide6.QtGui import QAction, QActionGroup
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMenu, QMessageBox, QSizePolicy, QToolBar, QWidget
 
 from mrigui import __version__
 from mrigui.gui import preferences, theme
+from mrigui.gui.viewer.editing import Edits
 from mrigui.gui.viewer.interaction import Tool
+from mrigui.tasks import TASKS
 
 if TYPE_CHECKING:
     from mrigui.gui.main_window import MainWindow
@@ -22,6 +24,8 @@ _TOOLS = {
     Tool.WINDOW: ("contrast-circle", "W"),
     Tool.PAN: ("cursor-move", "P"),
     Tool.RULER: ("ruler", "R"),
+    Tool.BRUSH: ("brush", "B"),
+    Tool.ERASER: ("eraser", "E"),
 }
 _SCENE_OPTIONS = {
     "radiological": "&Radiological convention (patient's right on the left)",
@@ -68,7 +72,7 @@ def build_menus(window: MainWindow) -> None:
     bar.toggleViewAction().setVisible(False)
     bar.setIconSize(QSize(18, 18))
     window.addToolBar(bar)
-    for build in (_file_menu, _view_menu, _work_menus):
+    for build in (_file_menu, _edit_menu, _view_menu, _work_menus):
         build(window, bar)
     spacer = QWidget()
     spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
@@ -106,6 +110,15 @@ def _fill_recent(window: MainWindow, menu: QMenu) -> None:
     _add(menu, "Clear this list", partial(preferences.remember, "recent", ""))
 
 
+def _edit_menu(window: MainWindow, _bar: QToolBar) -> None:
+    menu, step = window.menuBar().addMenu("&Edit"), window.scene.step_through_edits
+    _add(menu, "&Undo", partial(step, Edits.undo), "Ctrl+Z")
+    _add(menu, "&Redo", partial(step, Edits.redo)).setShortcuts(QKeySequence.listFromString("Ctrl+Shift+Z; Ctrl+Y"))
+    menu.addSeparator()
+    _add(menu, "&New empty labels", window.new_labels)
+    _add(menu, "Treat the selected scan as &labels", window.treat_as_labels)
+
+
 def _view_menu(window: MainWindow, bar: QToolBar) -> None:
     menu, tools, scene = window.menuBar().addMenu("&View"), QActionGroup(window), window.scene
     for tool, (icon, key) in _TOOLS.items():
@@ -135,6 +148,9 @@ def _work_menus(window: MainWindow, bar: QToolBar) -> None:
     _add(menu, "&Cancel", window.models.cancel)
     menu.addSeparator()
     _add(menu, "&Open a model file…", window.ask_for_model)
+    for task in (task for task in TASKS.values() if task.imports):
+        ask = partial(preferences.ask_folder, window, f"Choose a {task.imports}", "models")
+        _add(menu, f"Import a {task.imports}…", partial(ask, partial(window.models.import_from, task)))
     _add(menu, "&Evaluate on a test folder…", window.show_evaluation)
     menu = window.menuBar().addMenu("&Train")
     bar.addAction(_add(menu, "&Training window", window.show_training, "Ctrl+T", "chart-line"))

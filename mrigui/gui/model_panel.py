@@ -1,5 +1,8 @@
 """The right panel's top: choosing a model for the open scan, and running it."""
 
+from functools import partial
+from pathlib import Path
+
 from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QWidget
@@ -8,24 +11,29 @@ from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result
 from mrigui.engine.inference import provenance, result_of
 from mrigui.engine.models import Model
+from mrigui.engine.settings import InferenceSettings
+from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
 from mrigui.gui import preferences, theme
+from mrigui.gui.channel_picker import ChannelPicker
 from mrigui.gui.forms import SettingsForm, folded
 from mrigui.gui.live_result import LiveResult
 from mrigui.gui.viewer.scene import Scene, Study
 from mrigui.gui.widgets import STRETCH, MessageBar, ProgressBar, button, column, heading, label, row, scrolling, tooltip
 from mrigui.gui.workers import Emit, Job
 from mrigui.scans.case import Case
-from mrigui.tasks import list_models, task_of
+from mrigui.scans.volume import Kind
+from mrigui.tasks import import_model, list_models, task_of
 
 _VISIBLE_ROWS = 4
 
 
-def input_for(model: Model, study: Study) -> Case:
+def input_for(model: Model, study: Study, settings: InferenceSettings) -> Case:
     """Raises `UserError` with the reason, if the model does not fit the scan on show."""
     task, shown = task_of(model), study.base.volume
-    fitting = [job for job in task.jobs(model, study.case) if shown in job.volumes]
-    return (fitting or task.jobs(model, Case(study.name, (shown,))))[0]
+    fitting = [job for job in task.jobs(model, study.case, settings) if shown in job.volumes or len(job.volumes) > 1]
+    chosen_by_name = getattr(settings, "channels", None)
+    return (fitting or task.jobs(model, study.case if chosen_by_name else Case(study.name, (shown,)), settings))[0]
 
 
 class ModelPanel(QWidget):
@@ -43,7 +51,9 @@ class ModelPanel(QWidget):
         self.list.currentRowChanged.connect(self._show_model)
         self.about, self.scores, self.limits = (label(role=role, wrap=True) for role in ("", "muted", "muted"))
         self._credit = label(role="muted", wrap=True)
-        self._form_place = column()
+        self.picker = ChannelPicker()
+        self.picker.edited.connect(self._show_fit)
+        self._form_place = column(self.picker)
         self.run_button = button("Run", self.run, "play", "primary")
         self.cancel_button = button("Cancel", self.cancel)
         self.progress, self.status = ProgressBar(), label(role="muted", wrap=True)
@@ -84,17 +94,27 @@ class ModelPanel(QWidget):
                 QListWidgetItem(self.list)
             names = [model.name for model in self.models]
             self.list.setCurrentRow(len(names) - 1 if extra else names.index(choose) if choose in names else 0)
-        self._show_fit()
         self._show_model()
 
     def objection(self, model: Model) -> str:
         try:
-            input_for(model, self._scene.study) if self._scene.study else task_of(model)
+            settings = task_of(model).inference_settings.parse(self.picker.values() if model is self.model else {})
+            if self._scene.study:
+                input_for(model, self._scene.study, settings)
         except UserError as error:
             return str(error)
         return ""
 
+    def _show_channels(self) -> None:
+        model, study = self.model, self._scene.study
+        scans = [volume for volume in study.case.volumes if volume.kind is Kind.IMAGE] if study else []
+        try:
+            self.picker.show_channels(task_of(model).channels(model, study.case) if model and study else {}, scans)
+        except UserError:
+            self.picker.show_channels({}, [])
+
     def _show_fit(self) -> None:
+        self._show_channels()
         for index, model in enumerate(self.models):
             item, objection = self.list.item(index), self.objection(model)
             item.setText(f"{model.name}\n{objection or f'{task_of(model).title}, {model.source}'}")
@@ -114,7 +134,7 @@ class ModelPanel(QWidget):
         self.about.setText(card.about)
         self.limits.setText(card.limits and f"Limits: {card.limits}")
         self._credit.setText(f"{card.credit}\n{card.licence}".strip())
-        self._show_buttons()
+        self._show_fit()
         try:
             task = task_of(model)
         except UserError:
@@ -124,7 +144,7 @@ class ModelPanel(QWidget):
         lines = [f"{metric.title}: {metric.format(value)}" for metric, value in scores]
         self.scores.setText("\n".join([f"On {card.scored_on}:", *lines]) if lines else "")
         if task.name not in self._forms:
-            self._forms[task.name] = SettingsForm(task.inference_settings)
+            self._forms[task.name] = SettingsForm(task.inference_settings, leave_out=("channels",))
             self._form_place.addWidget(self._forms[task.name])
         self.form.show()
 
@@ -132,6 +152,12 @@ class ModelPanel(QWidget):
         fits = self.model is not None and self._scene.study is not None and not self.objection(self.model)
         self.run_button.setEnabled(fits and not self.job)
         self.cancel_button.setEnabled(self.job is not None)
+
+    def import_from(self, task: AnyTask, folder: Path) -> None:
+        self._messages.clear()
+        self._show_progress(None, "Importing…")
+        work = partial(import_model, task, folder)
+        Job(self, lambda *_: work(), self.reload, self._messages.show_error, ended=partial(self._show_progress, 0, ""))
 
     def run_if_automatic(self) -> None:
         if self.automatic.isChecked():
@@ -145,8 +171,9 @@ class ModelPanel(QWidget):
             self._messages.show_notes(["A model is still running: press Run when it has finished."])
             return
         try:
-            task, case = task_of(model), input_for(model, study)
-            settings = task.inference_settings.parse(self.form.values())
+            task = task_of(model)
+            settings = task.inference_settings.parse(self.form.values() | self.picker.values())
+            case = input_for(model, study, settings)
         except UserError as error:
             self._messages.show_error(str(error))
             return
@@ -156,7 +183,8 @@ class ModelPanel(QWidget):
             result = result_of(task.predictor(model, settings).predict(case, control), emit)
             return result, provenance(model, settings, result)
 
-        live = LiveResult(self._scene, study, self._show_progress)
+        source = next(layer for layer in (study.base, *study.layers) if layer.volume in case.volumes)
+        live = LiveResult(self._scene, study, source, self._show_progress)
 
         def on_event(event: PredictionEvent) -> None:
             if isinstance(event, Notice):

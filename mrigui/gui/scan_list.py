@@ -90,7 +90,7 @@ class ScanList(QWidget):
                 self.opacity.setValue(100 if study.selected is study.base else round(100 * study.selected.opacity))
             self.opacity.setEnabled(study.selected is not study.base)
             self.colour_map.setCurrentText(study.selected.look.colour_map)
-            self.colour_map.setEnabled(study.selected.volume.kind is Kind.IMAGE)
+            self.colour_map.setEnabled(study.selected.volume.kind in (Kind.IMAGE, Kind.MAP))
         self.details.setText(_details(study.selected.volume) if study else "")
         self.notes.setText("\n".join(study.selected.volume.notes) if study else "")
         self.notes.setVisible(bool(self.notes.text()))
@@ -105,7 +105,8 @@ class ScanList(QWidget):
             self.tree.expandAll()
         for item, layer in self._layers.items():
             volume = layer.volume
-            origin = "" if volume.origin is Origin.MEASURED else volume.origin
+            origin = "" if volume.origin is Origin.MEASURED else str(volume.origin)
+            origin = "edits not saved" if layer.edits.unsaved else "edited" if layer.edits.done else origin
             item.setText(0, f"{volume.name}\n{origin or '×'.join(map(str, volume.shape))}")
             item.setToolTip(0, tooltip("\n".join([volume.name, volume.describe(), *volume.notes])))
             item.setForeground(0, QColor(theme.WARNING if volume.notes else theme.TEXT))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from mrigui.errors import UserError
 from mrigui.scans.dicom_index import read_instance
@@ -13,6 +14,14 @@ from mrigui.scans.opening import FORMATS, files_under, open_scans
 from mrigui.scans.volume import Volume
 
 _CONTRAST = re.compile(r"[_.-](t1|t2|pd|t1w|t2w|pdw|t1c|t1ce|t1n|t2f|flair|dwi|adc|swi|seg)(?![a-z0-9]).*", re.I)
+
+
+class _OfSubject(Protocol):
+    @property
+    def subject(self) -> str: ...
+
+
+Member = TypeVar("Member", bound=_OfSubject)
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,18 @@ def held_out(subjects: Iterable[str], share: float, seed: int) -> set[str]:
     """The subjects kept for validation: at least one, never all, and the same whatever the files' order."""
     ranked = sorted(set(subjects), key=lambda subject: digest([str(seed), subject]))
     return set(ranked[: min(max(1, round(share * len(ranked))), len(ranked) - 1)])
+
+
+def split_by_subject(
+    cases: list[Member], given: list[Member] | None, share: float, seed: int
+) -> tuple[list[Member], list[Member], list[str]]:
+    """Training cases, validation cases, and notes on the split. `given` is the user's own validation set."""
+    if given:
+        return cases, given, []
+    subjects = held_out((case.subject for case in cases), share, seed)
+    flattering = ["All scans are of one subject, so validation uses the training scans and will flatter the model."]
+    training, validation = ([case for case in cases if (case.subject in subjects) == held] for held in (False, True))
+    return training, validation, [] if validation else flattering
 
 
 def digest(parts: Sequence[str]) -> str:

@@ -18,6 +18,7 @@ from nibabel.wrapstruct import WrapStructError
 
 from mrigui.errors import UserError, cause_of
 from mrigui.files import refuse_overwrite, write_json, writing
+from mrigui.scans.labels import as_label_map
 from mrigui.scans.limits import check_shape
 from mrigui.scans.names import bids_subject, pair_of, stem_of, suffix_of
 from mrigui.scans.volume import Array, Kind, Origin, Patient, Volume, as_voxels
@@ -61,6 +62,15 @@ def read_image(path: Path, shown_as: object = None) -> Volume:
     except (OSError, OverflowError, *_DAMAGE) as error:
         raise UserError(f"{source} is damaged, or is not a {suffix_of(path)} image: {cause_of(error)}.") from error
     return _with_sidecar(volume, path)
+
+
+def read_affine(path: Path) -> Array:
+    """From the header alone."""
+    header_file = pair_of(path)[0] if suffix_of(path).startswith(".img") else path
+    try:
+        return _placed(Volume(np.empty((1, 1, 1)), np.eye(4)), _read_header(header_file, path)[0], path).affine
+    except (OSError, EOFError, *_DAMAGE) as error:
+        raise UserError(f"{path} has a damaged header: {cause_of(error)}.") from error
 
 
 def _opened(path: Path) -> io.BufferedIOBase:
@@ -129,8 +139,9 @@ def _placed(volume: Volume, header: Any, source: object) -> Volume:
         ):
             notes.append(f"The header's qform and sform disagree by up to {apart:.1f} mm: the sform is used.")
         origin = next((origin for origin, mark in _MARKS.items() if header["descrip"].item() == mark), Origin.MEASURED)
-        kind = Kind.LABELS if header["intent_code"] == _LABEL_INTENT else volume.kind
-        volume = replace(volume, header=header, origin=origin, kind=kind)
+        volume = replace(volume, header=header, origin=origin)
+        if header["intent_code"] == _LABEL_INTENT:
+            volume = as_label_map(volume) or volume
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise UserError(f"{source} has a damaged header: its voxel-to-world matrix is not invertible.")
     if not volume.oriented:
@@ -197,6 +208,8 @@ def write_nifti(volume: Volume, path: Path, sidecar: dict[str, Any] | None = Non
 
 def _image_of(volume: Volume) -> nib.Nifti1Image:
     voxels, stored = volume.voxels, volume.header
+    if volume.kind is Kind.LABELS:
+        voxels = voxels.astype(np.min_scalar_type(voxels.max()))
     if volume.kind is Kind.COLOUR:
         voxels = np.ascontiguousarray(voxels).view([(band, "u1") for band in "RGB"])[..., 0]
     if stored is not None and math.prod(map(int, stored.get_data_shape())) == voxels.size:

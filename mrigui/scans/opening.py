@@ -14,6 +14,7 @@ from mrigui.scans.arrays import read_arrays
 from mrigui.scans.case import Case, by_patient
 from mrigui.scans.dicom import read_series
 from mrigui.scans.dicom_index import Instance, read_instance
+from mrigui.scans.labels import recognise_labels
 from mrigui.scans.limits import MAX_FILES
 from mrigui.scans.names import (
     NIBABEL_SUFFIXES,
@@ -138,7 +139,7 @@ class _Reader:
         if path not in self.images:
             shown = self.shown_as(path)
             found = [read_image(path, shown)] if suffix_of(path) in NIBABEL_SUFFIXES else read_arrays(path, shown)
-            self.volumes += found
+            self.volumes += [recognise_labels(volume, path.parent.name) for volume in found]
             self.images.update(found[0].sources)
 
     def _read_zip(self, path: Path) -> bool:

@@ -26,6 +26,14 @@ class AxisOrder:
         return cls(axes, tuple(bool(sign[axis] < 0) for axis in axes), volume.shape)
 
     @classmethod
+    def towards(cls, volume: Volume, letters: str) -> "AxisOrder":
+        """The order nearest to three of R, L, A, P, S and I."""
+        ras = cls.ras(volume)
+        wanted = [divmod("RLAPSI".index(letter), 2) for letter in letters]
+        flips = tuple(ras.flips[axis] != bool(backwards) for axis, backwards in wanted)
+        return cls(tuple(ras.axes[axis] for axis, _ in wanted), flips, volume.shape)
+
+    @classmethod
     def slices_first(cls, volume: Volume) -> "AxisOrder":
         """The axis across the slices first: that of a thin slab or of thick slices, else the axial one."""
         ras = cls.ras(volume)

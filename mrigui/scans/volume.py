@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ class Kind(StrEnum):
     IMAGE = "image"
     COLOUR = "colour"
     LABELS = "labels"
+    MAP = "map"
+    """Values on a scale of their own, such as a probability."""
 
 
 class Origin(StrEnum):
@@ -94,7 +97,11 @@ class Volume:
         return np.asarray(index @ self.affine[:3, :3].T + self.affine[:3, 3])
 
     def to_index(self, world: Array) -> Array:
-        return np.asarray((world - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T)
+        return np.asarray((world - self.affine[:3, 3]) @ self._inverse.T)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return np.linalg.inv(self.affine[:3, :3])
 
     def same_grid(self, other: Volume) -> bool:
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-2)

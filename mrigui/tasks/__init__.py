@@ -1,12 +1,16 @@
 """The tasks, one package each, and the models that belong to them."""
 
+import tempfile
+from pathlib import Path
+
 from mrigui.engine import library
-from mrigui.engine.models import Model
+from mrigui.engine.models import SUFFIX, Model
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
 from mrigui.tasks.denoise import Denoise
+from mrigui.tasks.segment import Segment
 
-TASKS: dict[str, AnyTask] = {task.name: task for task in (Denoise(),)}
+TASKS: dict[str, AnyTask] = {task.name: task for task in (Denoise(), Segment())}
 
 
 def find_task(name: str) -> AnyTask:
@@ -33,3 +37,10 @@ def list_models() -> tuple[list[Model], list[str]]:
     """Every model and training-free method, and a sentence on each model file that is unreadable."""
     models, problems = library.stored_models()
     return [*models, *_methods()], problems
+
+
+def import_model(task: AnyTask, source: Path, name: str | None = None) -> str:
+    """Add another program's model to the library, and return its name there."""
+    with tempfile.TemporaryDirectory(prefix="mrigui-") as scratch:
+        task.import_model(source, converted := Path(scratch, f"model{SUFFIX}"))
+        return library.add_to_library(converted, name or source.resolve().name, [method.name for method in _methods()])

@@ -14,7 +14,7 @@ from mrigui.scans.case import Case
 from mrigui.scans.names import stem_of
 from mrigui.scans.nifti import sidecar_of, write_nifti
 from mrigui.scans.opening import open_case
-from mrigui.tasks import find_model, list_models, task_of
+from mrigui.tasks import find_model, find_task, import_model, list_models, task_of
 from mrigui.terminal.output import fail_on, print_json, print_table, progress_bar, say, warn
 from mrigui.terminal.scans import tell_notes
 
@@ -34,6 +34,14 @@ def models(as_json: bool) -> None:
     else:
         rows = ((model.name, model.metadata.task, model.source, model.metadata.card.about) for model in found)
         print_table(("name", "task", "source", "what it is for"), rows)
+
+
+def import_folder(task: str, folder: Path, name: str | None) -> None:
+    if not (found := find_task(task)).imports:
+        raise UserError(f"The task {task} imports no models.")
+    model = find_model(import_model(found, folder, name))
+    say(f"it is listed as {model.name}")
+    warn(model.metadata.card.limits)
 
 
 def predict_with_progress(predictor: Predictor, case: Case) -> Result:
@@ -63,7 +71,7 @@ def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str
         stems.append(stem := unused(stem_of(path), stems))
         try:
             case = open_case(path)
-            jobs = task.jobs(model, case)
+            jobs = task.jobs(model, case, settings)
         except UserError as error:
             problems.append(str(error))
             continue
@@ -74,7 +82,11 @@ def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str
         for job in jobs:
             if len(jobs) > 1:
                 stems.append(unused(f"{stem}_{file_safe(job.volumes[0].name)}", stems))
-            result = predict_with_progress(predictor, job)
+            try:
+                result = predict_with_progress(predictor, job)
+            except UserError as error:
+                problems.append(str(error))
+                continue
             for output, volume in result.outputs.items():
                 target = output_path(out, stems[-1], output)
                 for file in (target, sidecar_of(target)):

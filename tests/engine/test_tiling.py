@@ -54,7 +54,7 @@ def test_running_out_of_memory_retries_smaller_with_the_same_result():
         return blur(tile)
 
     inputs, output = torch.rand(1, 20, 20, 20), np.zeros((1, 20, 20, 20))
-    for region, values in Tiler(CPU, 10**9).run(cramped, inputs, FOOTPRINT):
+    for region, values, _ in Tiler(CPU, 10**9).run(cramped, inputs, FOOTPRINT):
         output[:, *region] += values
     np.testing.assert_allclose(output, blur(inputs), atol=1e-6)
 

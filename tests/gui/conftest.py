@@ -85,6 +85,7 @@ def new_window(qtbot):
 
     yield make
     for window in windows:
+        window.scene.studies.clear()
         window.quit_now()
         assert not window.isVisible()
         assert not any(job.isRunning() for job in window.findChildren(Job)), "a thread outlived its window"

@@ -54,7 +54,7 @@ def test_the_patients_right_is_on_the_screens_left_in_true_proportions(window, u
         pixels = np.frombuffer(image.constBits(), np.uint8).reshape(image.height(), image.width(), 4)
         rows, columns = np.nonzero((pixels[..., :3] > 250).all(-1))
         assert np.ptp(rows) == pytest.approx(np.ptp(columns), abs=8)
-        return columns.mean() < image.width() / 2, rows.mean() < image.height() / 2, view.annotations().letters[::2]
+        return columns.mean() < image.width() / 2, rows.mean() < image.height() / 2, view.annotations.letters[::2]
 
     assert bright_box("axial") == (True, True, ("R", "A"))
     assert bright_box("coronal") == (True, True, ("R", "S"))
@@ -74,7 +74,7 @@ def test_wheel_keys_slider_and_clicks_move_one_linked_crosshair(window, axial, q
     assert [views[name].index for name in ("sagittal", "coronal", "axial")] == [30, 70, 15]
     user.wait(lambda: "S 60.0 mm      value 200" in window.readout.text())
     qtbot.keyClick(axial, Qt.Key.Key_PageUp)
-    assert axial.annotations().title == "Axial  20/20"
+    assert axial.title == "Axial  20/20"
 
 
 def test_window_zoom_pan_and_maximise(window, axial, qtbot):
@@ -98,9 +98,9 @@ def test_the_ruler_measures_millimetres_across_thick_slices(window, axial, qtbot
     view = window.viewer.views["coronal"]
     window.viewer.set_tool(Tool.RULER)
     drag(qtbot, view, LEFT, *(view.to_pixel(np.array(point)).toPoint() for point in ((10.0, 40, 10), (40.0, 40, 50))))
-    assert view.annotations().ruler[2] == pytest.approx(50, abs=0.5)
+    assert view.measured == pytest.approx(50, abs=0.5)
     turn_wheel(view, 120)
-    assert view.annotations().ruler is None
+    assert view.measured is None
 
 
 def test_a_layer_on_another_grid_lies_where_it_is_in_the_world(window, axial, user, tmp_path):
@@ -165,7 +165,7 @@ def test_faults_are_shown_in_place_and_the_open_scan_stays(window, axial, user, 
     np.save(tmp_path / "a.npy", ramp())
     user.drop(window, tmp_path / "a.npy")
     assert "no spacing or orientation" in window.messages.lines[0]
-    assert (axial.annotations().letters[0], axial.annotations().unit) == ("?", "voxels")
+    assert (axial.annotations.letters[0], axial.annotations.unit) == ("?", "voxels")
 
 
 def test_layout_options_and_recent_files_are_remembered(new_window, user, tmp_path):

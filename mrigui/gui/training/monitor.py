@@ -29,7 +29,7 @@ class Monitor(QWidget):
         self.smoothing.valueChanged.connect(self._restyle)
         self.logarithmic.toggled.connect(self._restyle)
         self.case.activated.connect(self._show_case)
-        self._timer = QTimer(self, singleShot=True, interval=_REDRAW_MILLISECONDS)
+        self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.graphs.redraw)
         parts = QSplitter(Qt.Orientation.Vertical, handleWidth=1)
         parts.addWidget(self.graphs)
@@ -50,7 +50,7 @@ class Monitor(QWidget):
         for name, points in points_of(event).items():
             run.history.setdefault(name, Curve()).extend(*points)
         if run in self.graphs.runs and not self._timer.isActive():
-            self._timer.start()
+            self._timer.start(_REDRAW_MILLISECONDS * (1 if self.isActiveWindow() else 3))
         if isinstance(event, Previewed) and self.graphs.runs[:1] == [run]:
             self._show_preview(event)
 

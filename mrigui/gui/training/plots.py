@@ -36,6 +36,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
     def __init__(self, title: str) -> None:
         super().__init__(enableMenu=False)
         self.lines: dict[tuple[int, str], tuple[pg.PlotDataItem, pg.PlotDataItem]] = {}
+        self._state: object = None
         self.setAcceptDrops(False)
         self.setTitle(html.escape(title), size="9pt", color=theme.TEXT)
         self.showGrid(x=False, y=True, alpha=0.15)
@@ -53,6 +54,10 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         """`curves` holds each line's caption and points, by run and name."""
         following = self.getViewBox().autoRangeEnabled()[0]
         span = () if following else self.getViewBox().viewRange()[0]
+        state = [len(curve) for _, curve in curves.values()], smoothing, best, tuple(span)
+        if state == self._state:
+            return
+        self._state = state
         for key, (caption, curve) in curves.items():
             if key not in self.lines:
                 self._add_line(key, caption)

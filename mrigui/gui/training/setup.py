@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFormLayout, QFrame, QLineEdit, QWidget
 
 from mrigui.engine.config import Config
 from mrigui.engine.control import Control
-from mrigui.engine.runs import RunRequest, request_run
+from mrigui.engine.runs import RunRequest, request_run, starting_model
 from mrigui.engine.settings import DEFAULT_MINUTES, TrainingSettings
 from mrigui.engine.task import AnyTask, DataSource, TrainingData
 from mrigui.errors import UserError
@@ -139,20 +139,21 @@ class Setup(QWidget):
         )
 
     def _data_key(self, settings: TrainingSettings) -> object:
-        """What the checked data depends on: not the engine's own settings, apart from those of the split."""
-        unrelated = {field.name for field in TrainingSettings.described() if field.group != "Data"}
+        """What the checked data depends on: not the engine's own settings, apart from the split and the model."""
+        unrelated = {field.name for field in TrainingSettings.described() if field.group != "Data"} - {"start_from"}
         return self.task.name, self.folder, self.validation, settings.model_dump(exclude=unrelated)
 
     def check_data(self) -> None:
         try:
             settings = self._settings()
+            start = starting_model(self.task, settings)
         except UserError as error:
             self._messages.show_error(str(error))
             return
         self._messages.clear_errors()
         if not self.folder or self._checked_for == self._data_key(settings):
             return
-        task, source = self.task, DataSource(self.folder, self.validation)
+        task, source = self.task, DataSource(self.folder, self.validation, start)
         self._checked_for = self._data_key(settings)
 
         def work(control: Control, emit: Emit) -> TrainingData:

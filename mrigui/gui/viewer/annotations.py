@@ -2,43 +2,45 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen, QPicture
 
 from mrigui.gui import theme
 
 _MARGIN, _CROSSHAIR_GAP = 6, 10
+_TITLE_AREA = QRectF(_MARGIN, _MARGIN - 2, 200, 20)
+_SHADE, _CROSSHAIR = QColor(0, 0, 0, 150), QColor(f"#96{theme.ACCENT[1:]}")
+_FAR = 20_000
 _Align = Qt.AlignmentFlag
 
 
 @dataclass(frozen=True)
 class Annotations:
-    title: str
+    """What stays the same from slice to slice. It is recorded once, and replayed in one call."""
+
+    area: QRectF
     letters: tuple[str, str, str, str]
     badge: str
     """Says that the picture is not a measurement."""
     pixels_per_unit: float
     unit: str
-    crosshair: QPointF | None
     wipe: float | None
-    ruler: tuple[QPointF, QPointF, float] | None
 
-    def paint(self, painter: QPainter, area: QRectF) -> None:
-        inner = area.adjusted(_MARGIN, _MARGIN - 2, -_MARGIN, 2 - _MARGIN)
-        if self.crosshair is not None:
-            _crosshair(painter, area, self.crosshair)
-        if self.wipe is not None:
-            _wipe(painter, inner, self.wipe)
-        _text(painter, inner, _Align.AlignTop | _Align.AlignLeft, self.title, theme.MUTED)
+    @cached_property
+    def recording(self) -> QPicture:
+        inner, picture = self.area.adjusted(_MARGIN, _MARGIN - 2, -_MARGIN, 2 - _MARGIN), QPicture()
         sides = (_Align.AlignLeft, _Align.AlignRight), (_Align.AlignTop, _Align.AlignBottom)
         places = [side | _Align.AlignVCenter for side in sides[0]] + [side | _Align.AlignHCenter for side in sides[1]]
-        for place, letters in zip(places, self.letters, strict=True):
-            _text(painter, inner, place, letters, theme.TEXT)
-        _text(painter, inner, _Align.AlignTop | _Align.AlignRight, self.badge, theme.WARNING)
-        self._scale_bar(painter, inner)
-        if self.ruler:
-            self._ruler(painter, *self.ruler)
+        with QPainter(picture) as painter:
+            if self.wipe is not None:
+                _wipe(painter, inner, self.wipe)
+            for place, letters in zip(places, self.letters, strict=True):
+                _text(painter, inner, place, letters, theme.TEXT)
+            _text(painter, inner, _Align.AlignTop | _Align.AlignRight, self.badge, theme.WARNING)
+            self._scale_bar(painter, inner)
+        return picture
 
     def _scale_bar(self, painter: QPainter, area: QRectF) -> None:
         length = round_length(area.width() / 5 / self.pixels_per_unit)
@@ -49,14 +51,23 @@ class Annotations:
         above = area.adjusted(0, 0, -4, -7)
         _text(painter, above, _Align.AlignBottom | _Align.AlignRight, f"{length:g} {self.unit}", theme.MUTED)
 
-    def _ruler(self, painter: QPainter, start: QPointF, end: QPointF, length: float) -> None:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(QPen(QColor(theme.WARNING), 1.5))
-        painter.drawLine(start, end)
-        for point in (start, end):
-            painter.drawEllipse(point, 2.5, 2.5)
-        beside = QRectF(end.x() + 8, end.y() - 22, 120, 20)
-        _text(painter, beside, _Align.AlignLeft | _Align.AlignVCenter, f"{length:.1f} {self.unit}", theme.WARNING)
+
+def draw_title(painter: QPainter, title: str) -> None:
+    _text(painter, _TITLE_AREA, _Align.AlignLeft, title, theme.MUTED)
+
+
+def draw_ruler(painter: QPainter, start: QPointF, end: QPointF, text: str) -> None:
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(QPen(QColor(theme.WARNING), 1.5))
+    painter.drawLine(start, end)
+    for point in (start, end):
+        painter.drawEllipse(point, 2.5, 2.5)
+    _text(painter, QRectF(end.x() + 8, end.y() - 22, 120, 20), _Align.AlignLeft, text, theme.WARNING)
+
+
+def draw_brush(painter: QPainter, centre: QPointF, radius: float) -> None:
+    painter.setPen(QColor(theme.TEXT))
+    painter.drawEllipse(centre, radius, radius)
 
 
 def round_length(longest: float) -> float:
@@ -67,21 +78,17 @@ def round_length(longest: float) -> float:
 
 def _text(painter: QPainter, area: QRectF, place: Qt.AlignmentFlag, text: str, colour: str) -> None:
     """On a dark patch, so that it can be read over bright tissue."""
-    box = painter.boundingRect(area, place, text).adjusted(-2, 0, 2, 0)
-    if text and (not painter.hasClipping() or painter.clipBoundingRect().intersects(box)):
-        painter.fillRect(box, QColor(0, 0, 0, 150))
+    if text:
+        painter.fillRect(painter.boundingRect(area, place, text).adjusted(-2, 0, 2, 0), _SHADE)
         painter.setPen(QColor(colour))
         painter.drawText(area, place, text)
 
 
-def _crosshair(painter: QPainter, area: QRectF, centre: QPointF) -> None:
-    colour, x, y = QColor(theme.ACCENT), round(centre.x()), round(centre.y())
-    colour.setAlpha(150)
-    painter.setPen(colour)
-    painter.drawLine(x, min(0, y - _CROSSHAIR_GAP), x, y - _CROSSHAIR_GAP)
-    painter.drawLine(x, y + _CROSSHAIR_GAP, x, max(y + _CROSSHAIR_GAP, int(area.bottom())))
-    painter.drawLine(min(0, x - _CROSSHAIR_GAP), y, x - _CROSSHAIR_GAP, y)
-    painter.drawLine(x + _CROSSHAIR_GAP, y, max(x + _CROSSHAIR_GAP, int(area.right())), y)
+def draw_crosshair(painter: QPainter, centre: QPoint) -> None:
+    x, y = centre.x(), centre.y()
+    for start in (-_FAR - _CROSSHAIR_GAP, _CROSSHAIR_GAP):
+        painter.fillRect(x, y + start, 1, _FAR, _CROSSHAIR)
+        painter.fillRect(x + start, y, _FAR, 1, _CROSSHAIR)
 
 
 def _wipe(painter: QPainter, area: QRectF, x: float) -> None:

@@ -1,19 +1,19 @@
 """From values to colours. Index 0 of every table is for voxels with no value."""
 
-import colorsys
 from functools import cache
 
 import numpy as np
 import pyqtgraph as pg
 
+from mrigui.scans.labels import PALETTE, PENDING, outlines, palette_indices
 from mrigui.scans.volume import Array
 
 _NAMED = {"viridis": "viridis", "inferno": "inferno", "turbo": "turbo", "blue-red": "CET-D1"}
 COLOUR_MAPS = ("grey", "inverted", *_NAMED)
 LABELS = "labels"
-_FIRST_LABELS = ((240, 98, 90), (86, 180, 233), (245, 200, 70), (90, 200, 130), (200, 130, 230), (255, 150, 60))
 _VEIL = (4, 22, 36, 150)
-_GOLDEN_RATIO = 0.618034
+_PENDING_INDEX = 255
+_OUTLINE_PIXELS = 512
 
 
 @cache
@@ -23,12 +23,16 @@ def colour_table(name: str, veiled: bool = False) -> Array:
     if name in _NAMED:
         table[1:, :3] = pg.colormap.get(_NAMED[name]).getLookupTable(nPts=255, alpha=False)
     elif name == LABELS:
-        table[1:, :3] = [255 * np.array(colorsys.hsv_to_rgb(n * _GOLDEN_RATIO % 1, 0.6, 0.95)) for n in range(255)]
-        table[1 : 1 + len(_FIRST_LABELS), :3] = _FIRST_LABELS
+        table[: len(PALETTE), :3], table[_PENDING_INDEX] = PALETTE, _VEIL
     else:
         table[1:, :3] = np.linspace(*((255, 0) if name == "inverted" else (0, 255)), 255).round()[:, None]
     table[0] = _VEIL if veiled else 0
     return table
+
+
+def coloured(indices: Array, name: str, veiled: bool = False) -> Array:
+    """RGBA. A pixel at a time as one 32-bit word, which is several times faster than pyqtgraph's look-up."""
+    return colour_table(name, veiled).view(np.uint32).take(indices)[..., None].view(np.uint8)
 
 
 def windowed(pixels: Array, low: float, high: float) -> Array:
@@ -40,11 +44,7 @@ def windowed(pixels: Array, low: float, high: float) -> Array:
         return np.asarray(np.fmax(np.clip(scaled, 1, 255, out=scaled), 0, out=scaled), np.uint8)
 
 
-def label_indices(pixels: Array) -> Array:
-    labels = np.nan_to_num(pixels, posinf=0, neginf=0).astype(np.int64)
-    return np.ascontiguousarray(np.where(labels > 0, (labels - 1) % 255 + 1, 0), np.uint8)
-
-
-def label_colour(value: int) -> tuple[int, int, int]:
-    red, green, blue, _ = colour_table(LABELS)[label_indices(np.array([value]))[0]].tolist()
-    return red, green, blue
+def label_indices(pixels: Array, outlined: bool) -> Array:
+    indices = palette_indices(pixels)
+    indices[pixels == PENDING] = _PENDING_INDEX
+    return outlines(indices, min(8, max(1, _OUTLINE_PIXELS // max(indices.shape)))) if outlined else indices

@@ -7,6 +7,7 @@ from enum import StrEnum
 from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 
+from mrigui.gui.viewer.editing import voxels_under_brush
 from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.viewer.slice_view import SliceView
 
@@ -25,12 +26,18 @@ class Tool(StrEnum):
     WINDOW = "Window and level"
     PAN = "Pan"
     RULER = "Ruler"
+    BRUSH = "Brush"
+    ERASER = "Eraser"
+
+
+_PAINTING = (Tool.BRUSH, Tool.ERASER)
 
 
 class InteractiveView(SliceView):
     hovered = Signal(object)
     """The world position under the mouse, or None as it leaves."""
     double_clicked = Signal()
+    nothing_to_paint = Signal()
 
     def __init__(self, shown: Scene, name: str) -> None:
         super().__init__(shown, name)
@@ -49,13 +56,17 @@ class InteractiveView(SliceView):
             self._drag = self._adjust_window
         elif event.button() == Qt.MouseButton.MiddleButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             self._drag = self._pan
+        elif self.tool in _PAINTING:
+            self._drag = self._paint if self.study.editable else None
+            self.study.editable.edits.begin_stroke() if self.study.editable else self.nothing_to_paint.emit()
         elif self._on_wipe(at):
             self._drag = self._move_wipe
         else:
             self.ruler = None if self.tool is Tool.RULER else self.ruler
             actions = (self.point_at, self._adjust_window, self._pan, self._measure)
-            self._drag = dict(zip(Tool, actions, strict=True))[self.tool]
-        self._drag(at)
+            self._drag = dict(zip(Tool, actions, strict=False))[self.tool]
+        if self._drag:
+            self._drag(at)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if not self.cut:
@@ -66,16 +77,22 @@ class InteractiveView(SliceView):
         else:
             self.viewport().setCursor(Qt.CursorShape.SplitHCursor if self._on_wipe(at) else Qt.CursorShape.CrossCursor)
         self._last = at
+        self._show_brush(at if self.tool in _PAINTING else None)
         self.hovered.emit(self.to_world(at))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        self._drag = None
+        painted, self._drag = self._drag == self._paint, None
+        if painted:
+            self.shown.rearranged.emit()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if event.button() == Qt.MouseButton.LeftButton:
+        if self.tool in _PAINTING:
+            self.mousePressEvent(event)
+        elif event.button() == Qt.MouseButton.LeftButton:
             self.double_clicked.emit()
 
     def leaveEvent(self, event: QEvent) -> None:
+        self._show_brush(None)
         self.hovered.emit(None)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -118,6 +135,19 @@ class InteractiveView(SliceView):
         layer, moved = self.study.windowed, (at - self._last) / _PIXELS_PER_WINDOW_WIDTH
         width, level = layer.look.width * math.exp(moved.x()), layer.look.level + layer.look.width * moved.y()
         self.shown.set_window(layer, level - width / 2, level + width / 2)
+
+    def _show_brush(self, at: QPointF | None) -> None:
+        if at is not None or self.brush:
+            self.brush = None if at is None else (at, self.shown.brush_diameter / 2 * self.scale_factor)
+            self.viewport().update()
+
+    def _paint(self, at: QPointF) -> None:
+        if self.cut and (layer := self.study.editable):
+            line = self.to_world(self._last), self.to_world(at)
+            indices = voxels_under_brush(layer.volume, self.cut.plane, *line, self.shown.brush_diameter / 2)
+            layer.edits.paint(layer.volume.voxels, indices, self.shown.brush_value if self.tool is Tool.BRUSH else 0)
+            layer.revision += 1
+            self.shown.changed.emit()
 
     def _measure(self, at: QPointF) -> None:
         self.ruler = (self.ruler[0] if self.ruler else self.to_world(at), self.to_world(at))

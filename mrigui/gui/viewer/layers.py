@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from mrigui.files import file_safe
 from mrigui.gui.viewer import colours
+from mrigui.gui.viewer.editing import Edits
 from mrigui.scans.intensity import display_range
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.sections import Cut, Plane, basis_of
-from mrigui.scans.volume import Array, Kind, Volume
+from mrigui.scans.volume import Array, Kind, Region, Volume
 
 _DIFFERENCE_SHARE = 0.15
 
@@ -26,6 +29,8 @@ class Look:
 
     @classmethod
     def of(cls, volume: Volume) -> Look:
+        if volume.kind is Kind.MAP:
+            return cls(*display_range(volume.frame(0)), "inferno")
         return cls(0, 255) if volume.kind is Kind.COLOUR else cls(*display_range(volume.frame(0)))
 
     @property
@@ -54,6 +59,11 @@ class Layer:
     complete: bool = True
     revision: int = 0
     """Counts changes to the voxels, so that views know when to redraw."""
+    inputs: Mapping[str, Volume] = field(default_factory=dict)
+    region: Region | None = None
+    """What the model was given, by channel, and the part of that which it looked at."""
+    outlined: bool = False
+    edits: Edits = field(default_factory=Edits)
 
     @classmethod
     def of_scan(cls, volume: Volume) -> Layer:
@@ -61,39 +71,56 @@ class Layer:
 
     @classmethod
     def of_result(cls, volume: Volume, source: Layer) -> Layer:
-        opacity = 0.5 if volume.kind is Kind.LABELS else 1.0
-        return cls(volume, source.look, opacity, source=source, complete=False)
+        if volume.kind is Kind.IMAGE:
+            return cls(volume, source.look, source=source, complete=False)
+        return cls(volume, Look.of(volume), 0.6, source=source, complete=False)
+
+    @classmethod
+    def blank_labels(cls, source: Layer) -> Layer:
+        volume = source.volume.derive(np.zeros(source.volume.shape, np.uint16), "labels", Kind.LABELS)
+        return replace(cls.of_result(replace(volume, labels={1: "label 1"}), source), complete=True)
+
+    @property
+    def file_name(self) -> str:
+        return file_safe("_".join(part.volume.name for part in (self.source, self) if part))
 
     @property
     def is_labels(self) -> bool:
         return self.volume.kind is Kind.LABELS
 
-    def picture(
-        self, cut: Cut, depth: float, frame: int, difference: bool = False
-    ) -> tuple[Array, Array | None] | None:
-        """Indices with their colour table, or RGBA with none. None where the plane misses the volume."""
+    def belongs_with(self, scan: Layer) -> bool:
+        """Whether this was computed from that scan, alone or with others."""
+        return self.source is scan or any(used.name == scan.volume.name for used in self.inputs.values())
+
+    def picture(self, cut: Cut, depth: float, frame: int, difference: bool = False) -> Array | None:
+        """As RGBA. None where the plane misses the volume."""
         pixels, look = cut.pixels(self.volume, depth, frame), self.look
         if pixels is None:
             return None
         if self.is_labels:
-            return colours.label_indices(pixels), colours.colour_table(colours.LABELS)
+            return colours.coloured(colours.label_indices(pixels, self.outlined), colours.LABELS)
         if self.volume.kind is Kind.COLOUR:
             bands = colours.windowed(pixels, look.low, look.high)
-            return np.dstack([bands, np.where(bands[..., 0], 255, 0).astype(np.uint8)]), None
+            return np.dstack([bands, np.where(bands[..., 0], 255, 0).astype(np.uint8)])
+        if self.volume.kind is Kind.MAP:  # clear at the bottom of its scale, so that the scan shows through
+            indices = colours.windowed(pixels, look.low, look.high)
+            return colours.coloured(indices * (indices > 2), look.colour_map)
         if difference and self.source:
             other = self.source.volume
             before = (cut.pixels if other.same_grid(self.volume) else cut.resample)(other, depth, frame)
             with np.errstate(invalid="ignore"):
                 change = np.subtract(pixels, np.asarray(before), dtype=np.float32)
-            return colours.windowed(change, -look.difference_range, look.difference_range), colours.colour_table("grey")
-        return colours.windowed(pixels, look.low, look.high), colours.colour_table(look.colour_map, not self.complete)
+            return colours.coloured(colours.windowed(change, -look.difference_range, look.difference_range), "grey")
+        return colours.coloured(colours.windowed(pixels, look.low, look.high), look.colour_map, not self.complete)
 
     def thumbnail(self) -> tuple[Array, float]:
         """The middle of the slices as they were measured, as RGBA, and its width over its height."""
         ras, across = AxisOrder.ras(self.volume), AxisOrder.slices_first(self.volume).axes[0]
         view = ("sagittal", "coronal", "axial")[ras.axes.index(across)]
         cut = Cut.of(self.volume, Plane.of(view, basis_of(self.volume)))
-        picture = self.picture(cut, cut.depth_of(cut.count[2] // 2), 0)
+        middle = cut.count[2] // 2
+        if self.is_labels and cut.order:
+            middle = int(np.count_nonzero(cut.order.view(self.volume.voxels)[::2, ::2], axis=(0, 1)).argmax())
+        picture = self.picture(cut, cut.depth_of(middle), 0)
         assert picture is not None
-        pixels, table = picture
-        return pixels if table is None else table[pixels], float(cut.size[0] / cut.size[1])
+        return picture, float(cut.size[0] / cut.size[1])

@@ -4,6 +4,7 @@ import numpy as np
 
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Study
+from mrigui.scans.labels import PENDING
 from mrigui.scans.sections import value_at
 from mrigui.scans.volume import Array
 
@@ -31,5 +32,5 @@ def _value(layer: Layer, world: Array, frame: int) -> str:
     if value is None or (not layer.complete and np.isnan(value).any()):
         return ""
     if layer.is_labels:
-        return layer.volume.labels.get(value.item(), number(value.item())) if value else ""
+        return layer.volume.labels.get(value.item(), number(value.item())) if value not in (0, PENDING) else ""
     return ", ".join(number(float(band)) for band in value.reshape(-1))

@@ -1,16 +1,17 @@
 """What the views show: one case's layers, the crosshair, and how a result is compared with its source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from mrigui.gui.viewer.editing import Edits
 from mrigui.gui.viewer.layers import Layer
 from mrigui.scans.case import Case
 from mrigui.scans.sections import Plane, basis_of, value_at
-from mrigui.scans.volume import Array, Kind
+from mrigui.scans.volume import Array
 
 _FLICKER_MILLISECONDS = 600
 
@@ -68,6 +69,12 @@ class Study:
         return next((layer for layer in images if layer.look is self.base.look), None)
 
     @property
+    def editable(self) -> Layer | None:
+        """The labels that the brush paints on: the selected ones, else the topmost."""
+        labels = [layer for layer in self.drawn if layer.is_labels and layer.complete]
+        return self.selected if self.selected in labels else labels[-1] if labels else None
+
+    @property
     def windowed(self) -> Layer:
         """The layer whose window a drag changes."""
         return self.base if self.selected.is_labels else self.selected
@@ -91,6 +98,7 @@ class Scene(QObject):
         self.compare = Compare.WIPE
         self.wipe = 0.45  # clear of the crosshair
         self.flickered_off = False
+        self.brush_diameter, self.brush_value = 4.0, 1
         self._flicker = QTimer(self, interval=_FLICKER_MILLISECONDS)
         self._flicker.timeout.connect(self._flick)
 
@@ -136,15 +144,16 @@ class Scene(QObject):
     def select(self, layer: Layer, study: Study) -> None:
         """A scan that was not on show replaces the one that was; labels and ticked scans go on top of it."""
         scan = layer.source or layer
-        if scan is not study.base and (layer.source or not (scan.is_labels or scan.visible)):
-            for old in (study.base, *study.results_of(study.base)):
-                old.visible = False
+        replaces = not layer.belongs_with(study.base) if layer.source else not (scan.is_labels or scan.visible)
+        if scan is not study.base and replaces:
+            for old in (study.base, *(result for result in study.layers if result.source)):
+                old.visible &= old.belongs_with(scan)
             study.base = scan
             if value_at(scan.volume, study.position) is None:
                 study.position = scan.volume.centre
-        if layer.source and layer.volume.kind is Kind.IMAGE:
-            for sibling in study.results_of(scan):
-                sibling.visible &= sibling.is_labels
+        for sibling in study.results_of(scan) if layer.source else ():
+            # Labels from a box, such as one side of the head, go well beside others.
+            sibling.visible &= sibling.volume.kind is not layer.volume.kind or sibling.region is not None
         study.selected, layer.visible, study.base.visible = layer, True, True
         study.frame = min(study.frame, max(shown.volume.frames for shown in study.drawn) - 1)
         self.rearranged.emit()
@@ -153,6 +162,13 @@ class Scene(QObject):
         if self.study:
             self.study.position = position
             self.moved.emit()
+
+    def step_through_edits(self, step: Callable[[Edits, Array], None]) -> None:
+        """`step` is `Edits.undo` or `Edits.redo`."""
+        if self.study and (layer := self.study.editable):
+            step(layer.edits, layer.volume.voxels)
+            layer.revision += 1
+            self.rearranged.emit()
 
     def set_window(self, layer: Layer, low: float, high: float) -> None:
         layer.look.low, layer.look.high = low, max(high, low + max(abs(low) * 1e-6, 1e-20))

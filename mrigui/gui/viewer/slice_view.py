@@ -2,11 +2,11 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, QRect, QRectF, Qt, Signal
+from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import QPainter, QRegion, QResizeEvent
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem
 
-from mrigui.gui.viewer.annotations import Annotations
+from mrigui.gui.viewer.annotations import Annotations, draw_brush, draw_crosshair, draw_ruler, draw_title
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Compare, Scene, Study
 from mrigui.scans.sections import Cut
@@ -17,6 +17,14 @@ _ZOOM_RANGE = (0.2, 100.0)
 _EVERYWHERE = 1e6
 
 
+class _CrispImage(pg.ImageItem):  # type: ignore[misc]
+    """Labels are never smoothed: the user must see which voxels the brush took."""
+
+    def paint(self, painter: QPainter, *rest: object) -> None:
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, False)
+        super().paint(painter, *rest)
+
+
 class _Drawn:
     """One layer in one view. It is redrawn only when something that it depends on has changed."""
 
@@ -24,8 +32,7 @@ class _Drawn:
         self.layer, self.cut = layer, cut
         self.clip = QGraphicsRectItem(-_EVERYWHERE, -_EVERYWHERE, 2 * _EVERYWHERE, 2 * _EVERYWHERE)
         self.clip.setFlag(QGraphicsItem.GraphicsItemFlag.ItemHasNoContents)
-        self.image = pg.ImageItem(np.zeros((cut.count[1], cut.count[0]), np.uint8))
-        self.image.setRect(QRectF(*cut.low[:2], *cut.size[:2]))
+        self.image = _CrispImage() if layer.is_labels and not layer.outlined else pg.ImageItem()
         self.image.setParentItem(self.clip)
         self._state: object = None
 
@@ -39,7 +46,10 @@ class _Drawn:
         picture = layer.picture(self.cut, depth, frame, difference)
         self.image.setVisible(picture is not None)
         if picture is not None:
-            self.image.setImage(picture[0], autoLevels=False, levels=None, lut=picture[1])
+            first = self.image.image is None
+            self.image.setImage(picture, autoLevels=False)
+            if first:
+                self.image.setRect(QRectF(*self.cut.low[:2], *self.cut.size[:2]))
         return True
 
     def show_from(self, left: float | None) -> None:
@@ -57,9 +67,13 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         self.shown, self.name = shown, name
         self.drawn: dict[Layer, _Drawn] = {}
         self.ruler: tuple[Array, Array] | None = None
+        self.brush: tuple[QPointF, float] | None = None
         self.centre, self.zoom = np.zeros(2), 1.0
         self._fitted_to: object = None
-        self._crosshair = QPointF()
+        self._crosshair = QPoint()
+        self.annotations: Annotations | None = None
+        self._size, self.scale_factor = np.ones(2), 1.0
+        """Screen pixels to a millimetre."""
         self.setFocusPolicy(Qt.FocusPolicy.WheelFocus)
         self.setMinimumSize(120, 100)
         shown.rearranged.connect(self._rearrange)
@@ -80,16 +94,6 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
     def index(self) -> int:
         assert self.cut is not None
         return min(max(self.cut.slice_at(self.depth), 0), self.cut.count[2] - 1)
-
-    @property
-    def scale_factor(self) -> float:
-        """Screen pixels to a millimetre."""
-        assert self.cut is not None
-        return float(self.zoom * np.min(self._size / self.cut.size[:2]) / _FIT_MARGIN)
-
-    @property
-    def _size(self) -> Array:
-        return np.maximum([self.width(), self.height()], 1)
 
     @property
     def wipe_x(self) -> float | None:
@@ -127,6 +131,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
     def zoom_by(self, factor: float, about: QPointF) -> None:
         fixed = self.to_plane(about)
         self.zoom = float(np.clip(self.zoom * factor, *_ZOOM_RANGE))
+        self._place()
         self.centre = self.centre + fixed - self.to_plane(about)
         self._place()
 
@@ -139,6 +144,8 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
 
     def _place(self) -> None:
         if self.cut:
+            self._size = np.maximum([self.width(), self.height()], 1)
+            self.scale_factor = float(self.zoom * np.min(self._size / self.cut.size[:2]) / _FIT_MARGIN)
             size = self._size / self.scale_factor
             self.setRange(QRectF(*(self.centre - size / 2), *size), padding=0, disableAutoPixel=True)
             self._redraw()
@@ -148,7 +155,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
             self.removeItem(drawn.clip)
         self.drawn, study = {}, self.shown.study
         if study is None:
-            self.cut = self._fitted_to = None
+            self.cut = self._fitted_to = self.annotations = None
             return
         plane = self.shown.plane(self.name)
         self.cut = Cut.of(study.base.volume, plane)
@@ -170,8 +177,9 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         self.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, shown.smooth)
         for layer, drawn in self.drawn.items():
             drawn.clip.setVisible(not (layer is compared and shown.flickered_off))
-            drawn.image.setOpacity(1.0 if layer is self.study.base else layer.opacity)
+            drawn.image.setOpacity(1.0 if layer is self.study.base or layer.outlined else layer.opacity)
             drawn.show_from(self.to_plane(QPointF(wipe_x, 0))[0] if layer is compared and wipe_x is not None else None)
+        self.annotations = self._annotate()
         self._follow()
         self.viewport().update()
 
@@ -181,22 +189,22 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         depth, frame = self.depth, self.study.frame
         subtracted = self.study.compared if self.shown.compare is Compare.DIFFERENCE else None
         redrawn = [drawn.refresh(depth, frame, layer is subtracted) for layer, drawn in self.drawn.items()]
-        before, self._crosshair = self._crosshair, self.to_pixel(self.study.position)
+        before, self._crosshair = self._crosshair, self.to_pixel(self.study.position).toPoint()
         if any(redrawn) or not self.drawn:
             self.viewport().update()
             self.sliced.emit(self.index, self.cut.count[2])
         elif self.shown.crosshair:
             self.viewport().update(self._crosshair_region(before, self._crosshair))
 
-    def _crosshair_region(self, before: QPointF, after: QPointF) -> QRegion:
+    def _crosshair_region(self, before: QPoint, after: QPoint) -> QRegion:
         """Scrolling one view moves one line in the others. Repainting only that leaves the CPU to training."""
         region = QRegion()
         for point in (before, after):
-            x, y = round(point.x()), round(point.y())
+            x, y = point.x(), point.y()
             region += QRect(x - 12, y - 12, 25, 25)
-            if round(before.x()) != round(after.x()):
+            if before.x() != after.x():
                 region += QRect(x - 1, 0, 3, self.height())
-            if round(before.y()) != round(after.y()):
+            if before.y() != after.y():
                 region += QRect(0, y - 1, self.width(), 3)
         return region
 
@@ -209,26 +217,47 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
             lines.append(f"difference ±{compared.look.difference_range:.3g}")
         return "\n".join(lines)
 
-    def annotations(self) -> Annotations:
+    @property
+    def title(self) -> str:
         assert self.cut is not None
-        volume, ruler = self.study.base.volume, None
-        if self.ruler and abs(self.cut.plane.project(self.ruler[0])[2] - self.depth) < self.cut.step[2] / 2:
-            start, end = self.ruler
-            ruler = (self.to_pixel(start), self.to_pixel(end), float(np.linalg.norm(end - start)))
+        name = self.name.capitalize() if self.study.base.volume.oriented else "Slice"
+        return f"{name}  {self.index + 1}/{self.cut.count[2]}"
+
+    @property
+    def measured(self) -> float | None:
+        """The ruler's length, while its slice is on show."""
+        if (
+            self.cut
+            and self.ruler
+            and abs(self.cut.plane.project(self.ruler[0])[2] - self.depth) < self.cut.step[2] / 2
+        ):
+            return float(np.linalg.norm(self.ruler[1] - self.ruler[0]))
+        return None
+
+    def _annotate(self) -> Annotations:
+        assert self.cut is not None
+        volume = self.study.base.volume
         return Annotations(
-            title=f"{self.name.capitalize() if volume.oriented else 'Slice'}  {self.index + 1}/{self.cut.count[2]}",
+            area=QRectF(self.rect()),
             letters=self.cut.plane.letters() if volume.oriented else ("?", "?", "?", "?"),
             badge=self.badge(),
             pixels_per_unit=self.scale_factor,
             unit="mm" if volume.calibrated else "voxels",
-            crosshair=self._crosshair if self.shown.crosshair else None,
             wipe=self.wipe_x,
-            ruler=ruler,
         )
 
     def drawForeground(self, painter: QPainter, _exposed: QRectF) -> None:
-        if self.cut and self.shown.study:
-            painter.save()
-            painter.resetTransform()
-            self.annotations().paint(painter, QRectF(self.viewport().rect()))
-            painter.restore()
+        if not self.annotations or not self.shown.study:
+            return
+        painter.save()
+        painter.resetTransform()
+        if self.shown.crosshair:
+            draw_crosshair(painter, self._crosshair)
+        painter.drawPicture(0, 0, self.annotations.recording)
+        draw_title(painter, self.title)
+        if self.ruler and (length := self.measured) is not None:
+            start, end = map(self.to_pixel, self.ruler)
+            draw_ruler(painter, start, end, f"{length:.1f} {self.annotations.unit}")
+        if self.brush:
+            draw_brush(painter, *self.brush)
+        painter.restore()

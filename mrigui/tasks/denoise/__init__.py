@@ -40,7 +40,7 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     metrics = _METRICS
     baseline = "the noisy scan"
 
-    def jobs(self, model: Model, case: Case) -> list[Case]:
+    def jobs(self, model: Model, case: Case, settings: DenoiseInference) -> list[Case]:
         fitting = [volume for volume in case.volumes if not objection(volume)]
         if not fitting:
             raise UserError(f"{case.volumes[0].name} {objection(case.volumes[0])}.")

@@ -10,13 +10,14 @@ from mrigui.engine.cache import ArrayCache
 from mrigui.engine.events import Panel
 from mrigui.engine.task import CaseSummary, DataReport, DataSource
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Entry, child_named, find_entries, held_out, subject_of
+from mrigui.scans.datasets import Entry, child_named, find_entries, split_by_subject, subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
 from mrigui.scans.volume import Array, Kind, Volume
 from mrigui.tasks.denoise.settings import DenoiseTraining
 
+_NOT_IMAGES = {Kind.LABELS: "labels", Kind.COLOUR: "colours", Kind.MAP: "a map"}
 _TISSUE = 0.15
 _CENTRES_PER_SCAN = 20_000
 _FLOAT16_ROOM = 1000
@@ -57,7 +58,7 @@ class DenoiseData:
 def objection(volume: Volume) -> str:
     """Why a volume cannot be denoised, to follow its name; or nothing."""
     if volume.kind is not Kind.IMAGE:
-        return f"holds {'labels' if volume.kind is Kind.LABELS else 'colours'}, and denoising needs a magnitude image"
+        return f"holds {_NOT_IMAGES[volume.kind]}, and denoising needs a magnitude image"
     image_type = volume.acquisition.get("ImageType")
     if isinstance(image_type, list) and ("P" in image_type or "PHASE" in image_type):
         return "is a phase image, and denoising needs a magnitude image"
@@ -139,15 +140,8 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
             raise UserError(f"{folder} holds no scan to train on: {problems[-1]}")
         return scans
 
-    training = scans_in(source.folder)
-    if source.validation:
-        validation = scans_in(source.validation)
-    else:
-        subjects = held_out((scan.subject for scan in training), settings.validation_share, settings.seed)
-        validation = [scan for scan in training if scan.subject in subjects]
-        training = [scan for scan in training if scan.subject not in subjects]
-    if not validation:
-        notes.append("All scans are of one subject, so validation uses the training scans and will flatter the model.")
+    scans, given = scans_in(source.folder), scans_in(source.validation) if source.validation else None
+    training, validation, remarks = split_by_subject(scans, given, settings.validation_share, settings.seed)
     first = training[0]
     shown = {"Clean": first.clean} if first.noisy is None else {"Noisy": first.noisy, "Clean": first.clean}
     report = DataReport(
@@ -156,7 +150,7 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
             CaseSummary(s.name, s.detail, held) for held in (False, True) for s in (validation if held else training)
         ),
         problems=tuple(problems),
-        notes=tuple(notes),
+        notes=(*notes, *remarks),
         preview={title: middle_panel(voxels) for title, voxels in shown.items()},
     )
     return DenoiseData(report, training, validation or training)

@@ -11,7 +11,7 @@ from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
 from mrigui.engine.tiled import Tiler
-from mrigui.engine.tiling import Footprint, voxels_in
+from mrigui.engine.tiling import Footprint
 from mrigui.networks.denoiser import Denoiser
 from mrigui.physics.noise import estimate_sigma
 from mrigui.scans.case import Case
@@ -33,7 +33,7 @@ def noise_level(scaled: Tensor) -> float:
 
 def denoised_tiles(
     network: Denoiser, scaled: Tensor, sigma: float, tiler: Tiler, locate: Callable[[Array], Array] | None = None
-) -> Iterator[tuple[Region, Array]]:
+) -> Iterator[tuple[Region, Array, float]]:
     """`scaled` is (slices, rows, columns), with a 99th percentile of 1. Slices past its ends count as zero."""
     half = network.slices // 2
     stacks = functional.pad(scaled, (0, 0, 0, 0, half, half)).unfold(0, network.slices, 1).permute(3, 0, 1, 2)
@@ -44,7 +44,7 @@ def denoised_tiles(
         bytes_per_voxel=4 * _LIVE_FEATURE_MAPS * max(network.widths[0], 2 * network.slices),
     )
     tiles = tiler.run(lambda tile: network(tile.transpose(0, 1), level).transpose(0, 1), stacks, footprint, locate)
-    return ((region, values[0]) for region, values in tiles)
+    return ((region, values[0], done) for region, values, done in tiles)
 
 
 class DenoisePredictor:
@@ -74,18 +74,14 @@ class DenoisePredictor:
             def locate(world: Array, corner: Array = corner) -> Array:
                 return np.asarray(order.index(scan.to_index(world)) - corner)
 
-            done = 0
-            for core, values in denoised_tiles(self._network, scaled, sigma / peak, tiler, locate):
+            for core, values, done in denoised_tiles(self._network, scaled, sigma / peak, tiler, locate):
                 region = tuple(slice(part.start + at, part.stop + at) for part, at in zip(core, corner, strict=True))
                 # Masked voxels stay masked, and unknown ones unknown.
                 source = measured[region]
                 output[region] = np.where(
                     (source == 0) | ~np.isfinite(source), source, np.maximum(values * peak, floor)
                 )
-                done += voxels_in(core)
-                yield TileDone(
-                    OUTPUT, order.stored_region(region), frame, (frame + done / scaled.numel()) / scan.frames
-                )
+                yield TileDone(OUTPUT, order.stored_region(region), frame, (frame + done) / scan.frames)
         yield Result({OUTPUT: result}, {"sigma": sigmas[0] if len(sigmas) == 1 else sigmas})
 
 

@@ -62,7 +62,7 @@ class DenoiseRecipe(Recipe[Denoiser]):
         scores, preview = [], []
         for clean, noisy, sigma in self._blocks:
             output = np.empty_like(noisy)
-            for region, values in denoised_tiles(network, torch.from_numpy(noisy), sigma, tiler):
+            for region, values, _ in denoised_tiles(network, torch.from_numpy(noisy), sigma, tiler):
                 output[region] = values
             loss = float(np.mean((output - clean) ** 2)) / sigma**2
             scores.append({"loss": loss, **image_scores(output, noisy, clean, 1.0)})

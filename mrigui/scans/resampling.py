@@ -1,0 +1,33 @@
+"""Bringing voxels onto another grid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from mrigui.scans.volume import Array, Volume
+
+
+def along_axes(array: Array, positions: Sequence[Array], nearest: bool = False) -> Array:
+    """Sample the last three axes at these indices, one axis at a time. Past an edge, the edge's value holds."""
+    for axis, wanted in enumerate(positions, array.ndim - 3):
+        wanted = np.clip(wanted, 0, array.shape[axis] - 1).round(4)
+        if np.array_equal(wanted, np.arange(array.shape[axis])):
+            continue
+        below = np.floor(wanted + 0.5 * nearest).astype(int)
+        sampled = array.take(below, axis)
+        if not nearest and (share := (wanted - below).astype(np.float32)).any():
+            share = share.reshape(-1, *[1] * (array.ndim - 1 - axis))
+            sampled = sampled * (1 - share) + array.take(np.ceil(wanted).astype(int), axis) * share
+        array = sampled
+    return array
+
+
+def onto_grid(voxels: Array, affine: Array, grid: Volume) -> Array:
+    """Linearly, in world space, with zeros where `voxels` does not reach."""
+    mapping = np.linalg.inv(affine) @ grid.affine
+    if voxels.shape == grid.shape and np.allclose(mapping, np.eye(4), atol=1e-3):
+        return voxels
+    return np.asarray(
+        ndimage.affine_transform(voxels, mapping, 0, grid.shape, np.float32, order=1, mode="grid-constant")
+    )

@@ -1,0 +1,83 @@
+"""`segment`: label structures in 3D scans of one or several contrasts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mrigui.engine.control import Control
+from mrigui.engine.models import Blueprint, Model
+from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
+from mrigui.scans.case import Case
+from mrigui.scans.opening import Progress
+from mrigui.scans.sample import write_sample_set
+from mrigui.scans.volume import Volume
+from mrigui.tasks.segment.blueprint import Inputs
+from mrigui.tasks.segment.channels import jobs_in, suggested
+from mrigui.tasks.segment.data import SegmentData, load_data
+from mrigui.tasks.segment.planning import Hardware, plan
+from mrigui.tasks.segment.scoring import score_folder
+from mrigui.tasks.segment.settings import SegmentInference, SegmentTraining
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from mrigui.tasks.segment.training import SegmentRecipe
+
+_METRICS = {"dice": Metric("Dice"), "hd95": Metric("95% Hausdorff distance", "mm", higher_is_better=False)}
+
+
+class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
+    name = "segment"
+    title = "Segment"
+    summary = "Labels structures in a 3D scan."
+    data_help = "A Decathlon, nnU-Net or BraTS folder; or images/ beside labels/, holding files of the same names."
+    training_settings = SegmentTraining
+    inference_settings = SegmentInference
+    metrics = _METRICS
+    baseline = "the labels of the case before, stretched to fit"
+    imports = "MONAI bundle"
+
+    def jobs(self, model: Model, case: Case, settings: SegmentInference) -> list[Case]:
+        return jobs_in(Inputs.of(model).contrasts, case, settings.channels)
+
+    def channels(self, model: Model, case: Case) -> dict[str, Volume | None]:
+        return suggested(Inputs.of(model).contrasts, case)
+
+    def predictor(self, model: Model, settings: SegmentInference) -> Predictor:
+        from mrigui.engine.weights import load_network
+        from mrigui.tasks.segment.predictor import SegmentPredictor
+
+        return SegmentPredictor(load_network(model, self.network), Inputs.of(model), settings)
+
+    def load_data(self, source: DataSource, settings: SegmentTraining, progress: Progress) -> SegmentData:
+        return load_data(source, settings, progress)
+
+    def blueprint(self, data: SegmentData, settings: SegmentTraining, start: Model | None) -> Blueprint:
+        from mrigui.engine import devices
+
+        device = devices.choose_device(settings.device)
+        return plan(data, settings, start, Hardware.of(device.type, devices.total_memory(device)))
+
+    def network(self, blueprint: Blueprint) -> nn.Module:
+        from mrigui.tasks.segment.probabilities import build_network
+
+        return build_network(blueprint)
+
+    def recipe(self, data: SegmentData, settings: SegmentTraining, blueprint: Blueprint) -> SegmentRecipe:
+        from mrigui.tasks.segment.training import SegmentRecipe
+
+        return SegmentRecipe(data, settings, blueprint)
+
+    def score(self, model: Model, folder: Path, settings: SegmentInference, control: Control) -> Iterator[Scored | str]:
+        whole = settings.model_copy(update={"region": "whole"})
+        return score_folder(self.predictor(model, whole), Inputs.of(model), folder, control)
+
+    def write_sample_data(self, folder: Path) -> Path:
+        return write_sample_set(folder)
+
+    def import_model(self, source: Path, destination: Path) -> None:
+        from mrigui.tasks.segment.importing import import_bundle
+
+        import_bundle(source, destination, self.name)

@@ -1,0 +1,67 @@
+"""Turning a MONAI bundle into a model file."""
+
+import pickle
+from pathlib import Path
+
+import torch
+
+from mrigui.engine.models import Metadata
+from mrigui.engine.weights import save_model
+from mrigui.errors import UserError, cause_of
+from mrigui.tasks.segment.blueprint import blueprint_of
+from mrigui.tasks.segment.bundle import Bundle, read_bundle
+from mrigui.tasks.segment.monai_networks import build_monai_network
+
+
+def import_bundle(folder: Path, destination: Path, task: str) -> None:
+    bundle = read_bundle(folder)
+    with torch.device("meta"):
+        network = build_monai_network(bundle.network).eval()
+    _check_shapes(network, bundle, folder)
+    weights = _read_weights(bundle.weights)
+    try:
+        network.load_state_dict(weights, assign=True)
+    except RuntimeError as error:
+        raise UserError(
+            f"{bundle.weights} does not fit the {bundle.network.monai} that the bundle describes."
+        ) from error
+    blueprint = blueprint_of(bundle.network, bundle.inputs)
+    save_model(destination, weights, Metadata(task=task, blueprint=blueprint, card=bundle.card))
+
+
+def _check_shapes(network: torch.nn.Module, bundle: Bundle, folder: Path) -> None:
+    """A dry run, with no storage behind it."""
+    inputs = bundle.inputs
+    assert inputs.window is not None
+    try:
+        fits = (
+            network(torch.empty(1, len(inputs.contrasts), *inputs.window.size, device="meta")).shape[1]
+            == inputs.outputs
+        )
+    except (RuntimeError, ValueError, AttributeError):
+        fits = False
+    if not fits:
+        raise UserError(
+            f"{folder} describes {len(inputs.contrasts)} input and {inputs.outputs} output channels in windows of "
+            f"{' × '.join(map(str, inputs.window.size))}, which its network does not take."
+        )
+
+
+def _read_weights(path: Path) -> dict[str, torch.Tensor]:
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise UserError(
+            f"{path} is damaged or holds more than plain weights, and code in a file is never run."
+        ) from error
+    except (OSError, RuntimeError, EOFError, KeyError, IndexError, ValueError) as error:
+        raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
+    if isinstance(stored, dict):
+        stored = next((stored[key] for key in ("model", "state_dict") if isinstance(stored.get(key), dict)), stored)
+    if not isinstance(stored, dict) or not all(isinstance(value, torch.Tensor) for value in stored.values()):
+        raise UserError(f"{path} does not hold a network's weights.")
+    # Copies, since a model file cannot store two names for one tensor.
+    return {
+        str(name).removeprefix("module."): (tensor.float() if tensor.is_floating_point() else tensor).clone()
+        for name, tensor in stored.items()
+    }

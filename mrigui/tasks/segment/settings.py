@@ -1,0 +1,103 @@
+"""The settings of `segment`."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from mrigui.engine.settings import InferenceSettings, TrainingSettings, setting, with_default
+from mrigui.scans.labels import MAX_LABEL
+
+Millimetres = Annotated[float, Field(ge=0.01, le=1000)]
+_TRIPLE = {"min_length": 3, "max_length": 3}
+
+
+def named_values(text: str) -> dict[str, str]:
+    """`a=1, b=2`. A value may hold commas of its own."""
+    pairs = [part.partition("=") for part in re.split(r"[,;](?=[^,;=]+=)", text)]
+    if not all(key.strip() and value.strip() for key, _, value in pairs):
+        raise ValueError("it should be NAME=VALUE, with commas between several")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def region_groups(text: str) -> dict[str, tuple[int, ...]]:
+    groups = {name: [part.strip() for part in values.split("+")] for name, values in named_values(text).items()}
+    if not all(part.isdecimal() and 0 < int(part) <= MAX_LABEL for parts in groups.values() for part in parts):
+        raise ValueError("it should be written like whole=1+2+4, core=1+4")
+    return {name: tuple(map(int, parts)) for name, parts in groups.items()}
+
+
+class SegmentTraining(TrainingSettings):
+    learning_rate: float = with_default(TrainingSettings, "learning_rate", 5e-3)
+    ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
+    cases_per_subject: int = setting(
+        1, "Consecutive case numbers that are one person: 2 keeps cases 1 and 2 on one side of the split.", "Data", ge=1
+    )
+    contrasts: tuple[str, ...] | None = setting(
+        None, "Names of the channels, such as T1, FLAIR. Unset: the data's.", "Data"
+    )
+    regions: str | None = setting(
+        None, "Nested regions, outermost first, as whole=1+2+4, core=1+4; or `exclusive`. Unset: the data's.", "Data"
+    )
+    spacing: tuple[Millimetres, ...] | None = setting(
+        None, "Voxel size to work at, along R, A and S. Unset: the data's median.", "Plan", "mm", **_TRIPLE
+    )
+    patch: tuple[Annotated[int, Field(ge=1, le=512)], ...] | None = setting(
+        None, "Size of a training patch, along R, A and S. Unset: planned.", "Plan", "voxels", **_TRIPLE
+    )
+    depth: int | None = setting(None, "Levels of the U-Net. Unset: planned from the patch.", "Plan", ge=1, le=6)
+    width: int | None = setting(None, "Channels at the first level. Unset: 16, or 32 on CUDA.", "Plan", ge=2, le=128)
+    foreground_share: float = setting(
+        0.5, "Share of patches that are centred on a structure.", "Augmentation", ge=0, le=1
+    )
+    rotation: float = setting(15.0, "Largest rotation about each axis.", "Augmentation", "degrees", ge=0, le=180)
+    zoom: float = setting(0.15, "Largest change of scale.", "Augmentation", ge=0, le=0.5)
+    intensity: float = setting(
+        1.0, "Strength of the changes in contrast, shading and noise.", "Augmentation", ge=0, le=3
+    )
+    flips: Literal["auto", "none", "left-right", "all"] = setting(
+        "auto", "Auto flips left and right, unless the labels tell the sides apart.", "Augmentation"
+    )
+    validation_cases: int = setting(24, "The most cases that each validation scores.", "Validation", ge=1)
+
+    @field_validator("regions")
+    @classmethod
+    def _valid_regions(cls, value: str | None) -> str | None:
+        if value not in (None, "exclusive"):
+            region_groups(value)
+        return value
+
+
+class SegmentInference(InferenceSettings):
+    region: Literal["auto", "whole", "box"] = setting(
+        "auto",
+        "A box lies around the crosshair. Auto takes one where the scan dwarfs those that the model learnt from.",
+    )
+    mirror: bool = setting(False, "Average over the mirrored copies that the model was trained with. Slower.")
+    min_component: float = setting(0.0, "Drop separate parts under this share of the largest.", ge=0, le=1)
+    confidence: Literal["none", "probability", "entropy"] = setting(
+        "none", "A second output: the probability of any structure, or the entropy from 0 to 1."
+    )
+    align: bool = setting(False, "Align the contrasts rigidly first, where the patient moved between scans.")
+    channels: str | None = setting(
+        None, "Which scan is which contrast, as T1=name, FLAIR=name. Unset: by name and header.", "Input"
+    )
+    centre: tuple[float, ...] | None = setting(
+        None, "The box's centre in RAS. Unset: the crosshair.", "Input", "mm", **_TRIPLE
+    )
+    box: tuple[Millimetres, ...] | None = setting(
+        None, "The box's size along R, A and S. Unset: that of the training scans.", "Input", "mm", **_TRIPLE
+    )
+
+    @field_validator("channels")
+    @classmethod
+    def _valid_channels(cls, value: str | None) -> str | None:
+        if value:
+            named_values(value)
+        return value
+
+    @model_validator(mode="after")
+    def _box_is_wanted(self) -> Self:
+        if self.region == "whole" and (self.centre or self.box):
+            raise ValueError("centre and box describe a box, and region is whole")
+        return self

@@ -17,9 +17,9 @@ from mrigui.gui.app import MainWindow, create_application
 from mrigui.gui.viewer.scene import Study
 from mrigui.scans.sample import write_sample_set
 
-STEPS, ROUNDS = 400, 3
+STEPS, ROUNDS = 200, 5
 HERTZ = int(sys.argv[1]) if len(sys.argv) > 1 else 30
-SETTINGS = {"steps": STEPS, "validate_every": STEPS // 2}
+SETTINGS = {"steps": STEPS, "validate_every": STEPS}
 
 
 def seconds_in(run):

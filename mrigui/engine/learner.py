@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from mrigui.engine.devices import mixed_precision
+from mrigui.engine.muon import Muon
 from mrigui.engine.recipe import ParameterGroup, Recipe
 from mrigui.engine.settings import TrainingSettings
 
@@ -99,6 +100,8 @@ def _optimiser(group: ParameterGroup, settings: TrainingSettings, device: torch.
     kind = group.optimiser or settings.optimiser
     if kind == "sgd":
         return torch.optim.SGD(group.parameters, momentum=settings.momentum, weight_decay=settings.weight_decay)
+    if kind == "muon":
+        return Muon(group.parameters, settings.momentum, settings.weight_decay)
     return torch.optim.Adam(
         group.parameters,
         betas=(settings.momentum, _ADAM_SECOND_BETA),

@@ -16,6 +16,7 @@ from mrigui.errors import UserError
 
 BASIC = "Basic"
 DEFAULT_MINUTES = 10.0
+Optimiser = Literal["adamw", "adam", "sgd", "muon"]
 _UNSET_WORDS = ("", "none", "auto")
 
 
@@ -146,15 +147,10 @@ def assignments(words: Iterable[str]) -> dict[str, str]:
 _DEVICE_HELP = "Where to compute: auto, cpu, mps, cuda or cuda:N. Auto takes a GPU if there is one."
 
 
-class _OnDevice(Settings):
+class InferenceSettings(Settings):
+    """What every task takes when a model runs."""
+
     device: str = setting("auto", _DEVICE_HELP, "Hardware")
-    memory: float | None = setting(
-        None,
-        "Memory that one tile may take. Unset: 1 GB on a CPU, half of what is free on a GPU.",
-        "Hardware",
-        "GB",
-        gt=0,
-    )
 
     @field_validator("device")
     @classmethod
@@ -164,8 +160,18 @@ class _OnDevice(Settings):
         return value.lower()
 
 
-class InferenceSettings(_OnDevice):
-    """What every task takes when a model runs."""
+class _WithinMemory(InferenceSettings):
+    memory: float | None = setting(
+        None,
+        "Memory that one tile may take. Unset: 1 GB on a CPU, half of what is free on a GPU.",
+        "Hardware",
+        "GB",
+        gt=0,
+    )
+
+
+class TiledInference(_WithinMemory):
+    """For a task that cuts a scan into tiles."""
 
     tile: int | None = setting(None, "Longest side of a tile's core. Unset: planned.", "Tiling", "voxels", ge=8)
     border: int | None = setting(
@@ -173,7 +179,7 @@ class InferenceSettings(_OnDevice):
     )
 
 
-class TrainingSettings(_OnDevice):
+class TrainingSettings(_WithinMemory):
     """What every task takes when a model trains."""
 
     minutes: float | None = setting(
@@ -195,10 +201,10 @@ class TrainingSettings(_OnDevice):
     seed: int = setting(0, "Seeds the split, the first weights and the batches.", "Data", ge=0, lt=2**32)
 
     batch_size: int | None = setting(None, "Samples in a batch. Unset: the task's choice.", "Optimiser", ge=1, le=4096)
-    optimiser: Literal["adamw", "adam", "sgd"] = setting("adamw", "The update rule.", "Optimiser")
+    optimiser: Optimiser = setting("adamw", "The update rule.", "Optimiser")
     learning_rate: float = setting(1e-3, "The rate after warm-up.", "Optimiser", gt=0)
     weight_decay: float = setting(0.01, "Pull of the weights towards zero.", "Optimiser", ge=0)
-    momentum: float = setting(0.9, "SGD's momentum, or Adam's first beta.", "Optimiser", ge=0, lt=1)
+    momentum: float = setting(0.9, "SGD's and Muon's momentum, or Adam's first beta.", "Optimiser", ge=0, lt=1)
     accumulate: int = setting(1, "Batches whose gradients make one step.", "Optimiser", ge=1, le=4096)
     clip: float = setting(1.0, "Largest gradient norm; 0 turns clipping off.", "Optimiser", ge=0)
 

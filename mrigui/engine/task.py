@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
@@ -27,9 +27,10 @@ class Metric:
     title: str
     unit: str = ""
     higher_is_better: bool = True
+    digits: int = 3
 
     def format(self, value: float) -> str:
-        return f"{value:.{2 if self.unit else 3}f} {self.unit}".strip()
+        return f"{value:.{2 if self.unit else self.digits}f} {self.unit}".strip()
 
 
 LOSS = Metric("Loss", higher_is_better=False)
@@ -48,6 +49,19 @@ class CaseSummary:
     name: str
     detail: str
     held_out: bool
+
+
+class _Listed(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def detail(self) -> str: ...
+
+
+def summaries(training: Iterable[_Listed], validation: Iterable[_Listed]) -> tuple[CaseSummary, ...]:
+    sides = ((training, False), (validation, True))
+    return tuple(CaseSummary(case.name, case.detail, held_out) for cases, held_out in sides for case in cases)
 
 
 @dataclass(frozen=True)

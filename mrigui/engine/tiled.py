@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mrigui.engine import devices
 from mrigui.engine.control import Control
-from mrigui.engine.settings import InferenceSettings
+from mrigui.engine.settings import TiledInference
 from mrigui.engine.tiling import Footprint, Tile, plan_tiles, plan_windows, voxels_in, window_weights
 from mrigui.errors import UserError
 from mrigui.scans.volume import Array, Region
@@ -28,7 +28,7 @@ class Tiler:
     border: int | None = None
 
     @classmethod
-    def of(cls, settings: InferenceSettings, control: Control) -> "Tiler":
+    def of(cls, settings: TiledInference, control: Control) -> "Tiler":
         device = devices.choose_device(settings.device)
         return cls(device, devices.tile_budget(device, settings.memory), control, settings.tile, settings.border)
 

@@ -7,23 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-
-class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.second = _starting_small(nn.Conv2d(width, width, 3, padding=1))
-
-    def forward(self, features: Tensor) -> Tensor:
-        change: Tensor = self.second(functional.silu(self.first(features), inplace=True))
-        return change.add_(features)
-
-
-def _starting_small(convolution: nn.Conv2d) -> nn.Conv2d:
-    """With no normalisation, a branch must start near zero for the network to train at a high rate."""
-    with torch.no_grad():
-        convolution.weight.mul_(0.1)
-    return convolution
+from mrigui.networks.blocks import Residual, starting_small
 
 
 class Denoiser(nn.Module):
@@ -42,13 +26,13 @@ class Denoiser(nn.Module):
 
         def stages(levels: int) -> nn.ModuleList:
             pairs = list(zip(widths, blocks, strict=True))[:levels]
-            return nn.ModuleList(nn.Sequential(*(_Residual(width) for _ in range(count))) for width, count in pairs)
+            return nn.ModuleList(nn.Sequential(*(Residual(width) for _ in range(count))) for width, count in pairs)
 
         self.first = nn.Conv2d(slices + 3, widths[0], 3, padding=1)
         self.encoders, self.decoders = stages(len(widths)), stages(len(widths) - 1)
         self.downs = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in itertools.pairwise(widths))
         self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in itertools.pairwise(widths))
-        self.last = _starting_small(nn.Conv2d(widths[0], 1, 3, padding=1))
+        self.last = starting_small(nn.Conv2d(widths[0], 1, 3, padding=1))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, stack: Tensor, sigma: Tensor) -> Tensor:

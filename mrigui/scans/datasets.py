@@ -2,15 +2,15 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from mrigui.errors import UserError
 from mrigui.scans.dicom_index import read_instance
 from mrigui.scans.names import VOLUME_SUFFIXES, bids_subject, is_second_of_pair, stem_of, suffix_of
-from mrigui.scans.opening import FORMATS, files_under, open_scans
+from mrigui.scans.opening import FORMATS, Progress, files_under, open_scans
 from mrigui.scans.volume import Volume
 
 _CONTRAST = re.compile(r"[_.-](t1|t2|pd|t1w|t2w|pdw|t1c|t1ce|t1n|t2f|flair|dwi|adc|swi|seg)(?![a-z0-9]).*", re.I)
@@ -55,6 +55,20 @@ def find_entries(folder: Path) -> list[Entry]:
     if not entries:
         raise UserError(f"{folder} holds no {FORMATS} images.")
     return entries
+
+
+def read_volumes(folder: Path, progress: Progress) -> Iterator[tuple[Entry, Volume] | str]:
+    """Each scan, named by its path inside the folder, or a sentence on why a file is left out."""
+    entries = find_entries(child_named(folder, "images", "imagestr") or folder)
+    for number, entry in enumerate(entries, 1):
+        progress(f"Reading scan {number} of {len(entries)}")
+        try:
+            volumes = entry.read()
+        except UserError as error:
+            yield str(error)
+            continue
+        for volume in volumes:
+            yield entry, replace(volume, name=entry.name if len(volumes) == 1 else f"{entry.name}/{volume.name}")
 
 
 def _is_dicom_image(path: Path) -> bool:

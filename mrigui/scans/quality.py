@@ -27,6 +27,23 @@ def ssim(estimate: Array, truth: Array, peak: float) -> float:
     return float(similarity[inside].mean())
 
 
+def nmse(estimate: Array, truth: Array, peak: float) -> float:
+    inside = truth > ANATOMY * peak
+    return (
+        float(np.mean(((estimate - truth)[inside] / peak) ** 2) / np.mean((truth[inside] / peak) ** 2))
+        if inside.any()
+        else np.nan
+    )
+
+
+def rank_agreement(uncertainty: Array, estimate: Array, truth: Array, peak: float) -> float:
+    """Spearman's correlation between a claimed uncertainty and the true error."""
+    from scipy.stats import spearmanr  # slow to import
+
+    inside = truth > ANATOMY * peak
+    return float(spearmanr(uncertainty[inside], np.abs(estimate - truth)[inside]).statistic)
+
+
 def small_lesions(voxels: Array, spacing: Array, peak: float, seed: int = 0) -> Array:
     """What to add to a scan to put small balls in its tissue, half of them bright and half dark."""
     half = np.floor(LESION_DIAMETER_MM / 2 / spacing).astype(int)

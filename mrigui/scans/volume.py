@@ -7,11 +7,14 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from mrigui.scans.kspace import KSpace
 
 Array = NDArray[Any]
 Region = tuple[slice, ...]
@@ -25,12 +28,16 @@ class Kind(StrEnum):
     LABELS = "labels"
     MAP = "map"
     """Values on a scale of their own, such as a probability."""
+    STEPS = "steps"
+    """Labels with one frame for each step of a method."""
 
 
 class Origin(StrEnum):
     MEASURED = "measured"
     SYNTHETIC = "synthetic"
     COMPUTED = "computed"
+    SIMULATED = "simulated"
+    """A measurement that was not made, worked out from one that was."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +72,14 @@ class Volume:
     header: nib.Nifti1Header | None = field(default=None, repr=False)
     """The source's qform, sform and units, written back with results on this grid."""
     labels: Mapping[int, str] = field(default_factory=dict)
+    steps: int = 1
+    """How many frames in a row are the steps of one computation."""
     oriented: bool = True
     """False where the file does not say which way the patient lay."""
     calibrated: bool = True
     """False where the file does not give the voxel size."""
+    raw: KSpace | None = field(default=None, repr=False)
+    """The raw data, of which the voxels are the zero-filled image."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -108,7 +119,9 @@ class Volume:
 
     def derive(self, voxels: Array, name: str, kind: Kind = Kind.IMAGE) -> Volume:
         """A computed result on this volume's grid."""
-        return replace(self, voxels=voxels, name=name, kind=kind, origin=Origin.COMPUTED, notes=(), labels={})
+        return replace(
+            self, voxels=voxels, name=name, kind=kind, origin=Origin.COMPUTED, notes=(), labels={}, steps=1, raw=None
+        )
 
     def noting(self, *notes: str) -> Volume:
         return replace(self, notes=(*self.notes, *notes))
@@ -117,6 +130,24 @@ class Volume:
         size = " × ".join(map(str, self.shape)) + (f", {self.frames} frames" if self.frames > 1 else "")
         spacing = " × ".join(f"{step:.3g}" for step in self.spacing) + " mm" if self.calibrated else "spacing unknown"
         return f"{size}, {spacing}"
+
+
+def not_a_magnitude(volume: Volume, job: str) -> str:
+    """Why a volume is no use to a job that needs a magnitude image, to follow its name; or nothing."""
+    if volume.kind is not Kind.IMAGE:
+        content = {Kind.COLOUR: "colours", Kind.MAP: "a map"}.get(volume.kind, "labels")
+        return f"holds {content}, and {job} needs a magnitude image"
+    image_type = volume.acquisition.get("ImageType")
+    if isinstance(image_type, list) and ("P" in image_type or "PHASE" in image_type):
+        return f"is a phase image, and {job} needs a magnitude image"
+    return ""
+
+
+def unplaced_affine(shape: tuple[int, ...], spacing: Array | float = 1.0) -> Array:
+    """The place that nibabel gives a NIfTI file with no orientation, so that saved results overlay their source."""
+    affine = np.diag([*(np.array([-1.0, 1.0, 1.0]) * spacing), 1.0])
+    affine[:3, 3] = -affine[:3, :3] @ (np.array(shape[:3]) - 1) / 2
+    return affine
 
 
 def as_voxels(stored: Array) -> tuple[Array, Kind, list[str]]:

@@ -8,9 +8,10 @@ from mrigui.engine.models import SUFFIX, Model
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
 from mrigui.tasks.denoise import Denoise
+from mrigui.tasks.reconstruct import Reconstruct
 from mrigui.tasks.segment import Segment
 
-TASKS: dict[str, AnyTask] = {task.name: task for task in (Denoise(), Segment())}
+TASKS: dict[str, AnyTask] = {task.name: task for task in (Denoise(), Segment(), Reconstruct())}
 
 
 def find_task(name: str) -> AnyTask:

@@ -13,7 +13,8 @@ from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
-from mrigui.tasks.denoise.data import DenoiseData, load_data, objection
+from mrigui.scans.volume import not_a_magnitude
+from mrigui.tasks.denoise.data import DenoiseData, load_data
 from mrigui.tasks.denoise.settings import DenoiseInference, DenoiseTraining, Network
 
 if TYPE_CHECKING:
@@ -41,9 +42,9 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     baseline = "the noisy scan"
 
     def jobs(self, model: Model, case: Case, settings: DenoiseInference) -> list[Case]:
-        fitting = [volume for volume in case.volumes if not objection(volume)]
+        fitting = [volume for volume in case.volumes if not not_a_magnitude(volume, "denoising")]
         if not fitting:
-            raise UserError(f"{case.volumes[0].name} {objection(case.volumes[0])}.")
+            raise UserError(f"{case.volumes[0].name} {not_a_magnitude(case.volumes[0], 'denoising')}.")
         return [Case(case.name, (volume,)) for volume in fitting]
 
     def predictor(self, model: Model, settings: DenoiseInference) -> Predictor:

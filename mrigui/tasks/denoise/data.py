@@ -8,16 +8,15 @@ import numpy as np
 
 from mrigui.engine.cache import ArrayCache
 from mrigui.engine.events import Panel
-from mrigui.engine.task import CaseSummary, DataReport, DataSource
+from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.errors import UserError
 from mrigui.scans.datasets import Entry, child_named, find_entries, split_by_subject, subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
-from mrigui.scans.volume import Array, Kind, Volume
+from mrigui.scans.volume import Array, Volume, not_a_magnitude
 from mrigui.tasks.denoise.settings import DenoiseTraining
 
-_NOT_IMAGES = {Kind.LABELS: "labels", Kind.COLOUR: "colours", Kind.MAP: "a map"}
 _TISSUE = 0.15
 _CENTRES_PER_SCAN = 20_000
 _FLOAT16_ROOM = 1000
@@ -55,16 +54,6 @@ class DenoiseData:
     validation: list[Scan]
 
 
-def objection(volume: Volume) -> str:
-    """Why a volume cannot be denoised, to follow its name; or nothing."""
-    if volume.kind is not Kind.IMAGE:
-        return f"holds {_NOT_IMAGES[volume.kind]}, and denoising needs a magnitude image"
-    image_type = volume.acquisition.get("ImageType")
-    if isinstance(image_type, list) and ("P" in image_type or "PHASE" in image_type):
-        return "is a phase image, and denoising needs a magnitude image"
-    return ""
-
-
 def read_examples(folder: Path, progress: Progress) -> Iterator[Example | str]:
     """Each usable scan, or a sentence on why a file is left out."""
     noisy_folder, clean_folder = child_named(folder, "noisy"), child_named(folder, "clean")
@@ -93,7 +82,7 @@ def _examples_in(entry: Entry, partner: Entry | None) -> Iterator[Example | str]
     for index, volume in enumerate(volumes):
         name = entry.name if len(volumes) == 1 else f"{entry.name}/{volume.name}"
         where = entry.paths[0] if len(volumes) == len(entry.paths) == 1 else name
-        if reason := objection(volume):
+        if reason := not_a_magnitude(volume, "denoising"):
             yield f"{where} {reason}."
         elif not (volume.frame(0) > 0).any():
             yield f"{where} has no voxel above zero."
@@ -146,9 +135,7 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
     shown = {"Clean": first.clean} if first.noisy is None else {"Noisy": first.noisy, "Clean": first.clean}
     report = DataReport(
         layout="Clean scans, to which noise is added" if first.noisy is None else "Pairs of noisy and clean scans",
-        cases=tuple(
-            CaseSummary(s.name, s.detail, held) for held in (False, True) for s in (validation if held else training)
-        ),
+        cases=summaries(training, validation),
         problems=tuple(problems),
         notes=(*notes, *remarks),
         preview={title: middle_panel(voxels) for title, voxels in shown.items()},

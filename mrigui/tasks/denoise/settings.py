@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from mrigui.engine.settings import InferenceSettings, Settings, TrainingSettings, setting, with_default
+from mrigui.engine.settings import Settings, TiledInference, TrainingSettings, setting, with_default
 
 TEST_NOISE = 0.05
 """The noise that validation and evaluation add to clean scans, as a share of the 99th percentile."""
@@ -48,6 +48,6 @@ class DenoiseTraining(Network, TrainingSettings):
         return self
 
 
-class DenoiseInference(InferenceSettings):
+class DenoiseInference(TiledInference):
     sigma: float | None = setting(None, "Noise deviation, in the scan's units. Unset: estimated from the scan.", gt=0)
     strength: float = setting(1.0, "Multiplies sigma: lower keeps more texture, higher smooths more.", gt=0, le=10)

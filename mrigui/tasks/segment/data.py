@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mrigui.engine.cache import ArrayCache
-from mrigui.engine.task import CaseSummary, DataReport, DataSource
+from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.errors import UserError
 from mrigui.scans.datasets import Entry, split_by_subject, subject_of
 from mrigui.scans.labelled_sets import SINGLE_CONTRAST, LabelledCase, LabelledSet, find_labelled_set, nested
@@ -222,9 +222,7 @@ def load_data(source: DataSource, settings: SegmentTraining, progress: Progress)
     structures = f"{len(inputs.scored)} {'nested regions' if inputs.regions else 'classes'}"
     report = DataReport(
         layout=f"{found.layout} ({', '.join(inputs.contrasts)}; {structures})",
-        cases=tuple(
-            CaseSummary(c.name, c.detail, held) for held in (False, True) for c in (validation if held else training)
-        ),
+        cases=summaries(training, validation),
         problems=tuple(problems),
         notes=(*notes, *remarks),
         preview={"Labels": outlined(first.images[-1][where], first.labels[where])},

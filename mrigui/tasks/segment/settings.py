@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from mrigui.engine.settings import InferenceSettings, TrainingSettings, setting, with_default
+from mrigui.engine.settings import Optimiser, TiledInference, TrainingSettings, setting, with_default
 from mrigui.scans.labels import MAX_LABEL
 
 Millimetres = Annotated[float, Field(ge=0.01, le=1000)]
@@ -28,6 +28,7 @@ def region_groups(text: str) -> dict[str, tuple[int, ...]]:
 
 
 class SegmentTraining(TrainingSettings):
+    optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 5e-3)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
     cases_per_subject: int = setting(
@@ -68,7 +69,7 @@ class SegmentTraining(TrainingSettings):
         return value
 
 
-class SegmentInference(InferenceSettings):
+class SegmentInference(TiledInference):
     region: Literal["auto", "whole", "box"] = setting(
         "auto",
         "A box lies around the crosshair. Auto takes one where the scan dwarfs those that the model learnt from.",

@@ -1,0 +1,1 @@
+"""What the tasks that reconstruct raw data share. It is no task itself."""

@@ -1,0 +1,76 @@
+"""The settings that every reconstruction has."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from mrigui.engine.settings import InferenceSettings, Settings, TrainingSettings, setting
+from mrigui.scans.kspace import AXES
+
+MaskKind = Literal["regular", "random", "gaussian", "gaussian-2d", "poisson"]
+Acceleration = Annotated[float, Field(gt=1, le=32)]
+Percent = Annotated[float, Field(gt=0, le=100)]
+_PAIR = {"min_length": 2, "max_length": 2}
+_SIMULATION = "Simulation"
+
+
+class Undersampling(Settings):
+    acceleration: float | None = setting(
+        None, "Undersample a fully sampled scan or a magnitude image by this factor first.", _SIMULATION, gt=1, le=32
+    )
+    mask: MaskKind = setting(
+        "gaussian", "Regular, random or Gaussian lines; or points, Gaussian or on Poisson discs.", _SIMULATION
+    )
+    centre: float = setting(
+        8.0, "Share of the lines that are fully sampled in the middle.", _SIMULATION, "%", gt=0, le=50
+    )
+    coils: int = setting(1, "Coils to simulate for a magnitude image.", _SIMULATION, ge=1, le=64)
+    noise: float = setting(
+        1.0, "Noise added to a magnitude image, of its 99th percentile.", _SIMULATION, "%", ge=0, le=100
+    )
+    seed: int = setting(0, "Seeds all that is random.", _SIMULATION, ge=0, lt=2**32)
+
+
+class _NamedAxes(Settings):
+    axes: tuple[str, ...] | None = setting(
+        None, "The axes of a bare array, such as coil, readout, phase. Unset: worked out, or asked for.", "Data"
+    )
+    virtual_coils: int = setting(12, "More coils than this are compressed.", "Data", ge=2, le=64)
+
+    @field_validator("axes")
+    @classmethod
+    def _known_axes(cls, value: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        names = tuple(name.lower().removesuffix("s") for name in value or ())
+        if value is not None and not (len(set(names)) == len(names) and {"readout", "phase"} <= {*names} <= {*AXES}):
+            raise ValueError("it should name each axis once: readout, phase, and any of coil, slice and frame")
+        return names or None
+
+
+class RawInference(Undersampling, _NamedAxes, InferenceSettings):
+    pass
+
+
+class RawTraining(_NamedAxes, TrainingSettings):
+    pass
+
+
+class SupervisedTraining(RawTraining):
+    masks: tuple[MaskKind, ...] = setting(
+        ("regular", "random", "gaussian", "gaussian-2d", "poisson"), "The masks to train for.", "Data", min_length=1
+    )
+    accelerations: tuple[Acceleration, ...] = setting(
+        (2.0, 6.0), "Least and most acceleration of lines. Points get 1.6 times as much.", "Data", **_PAIR
+    )
+    noise_range: tuple[Percent, ...] = setting(
+        (0.1, 4.0), "Least and most noise added to magnitude scans, of the 99th percentile.", "Data", "%", **_PAIR
+    )
+    multi_coil_share: float = setting(
+        0.3, "Share of the batches of magnitude scans that get several simulated coils.", "Data", ge=0, le=1
+    )
+
+    @model_validator(mode="after")
+    def _ranges_in_order(self) -> Self:
+        for name in ("accelerations", "noise_range"):
+            if sorted(pair := getattr(self, name)) != list(pair):
+                raise ValueError(f"{name} should give the lower number first")
+        return self

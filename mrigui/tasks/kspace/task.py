@@ -1,0 +1,68 @@
+"""The part of a task's description that is the same for every reconstruction."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from mrigui.engine.control import Control
+from mrigui.engine.models import Blueprint, Model
+from mrigui.engine.settings import Settings
+from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
+from mrigui.scans.case import Case
+from mrigui.scans.opening import Progress
+from mrigui.scans.sample import write_sample_set
+from mrigui.tasks.kspace.data import RawData, load_data
+from mrigui.tasks.kspace.inputs import raw_jobs
+from mrigui.tasks.kspace.settings import RawInference, RawTraining
+
+if TYPE_CHECKING:
+    from mrigui.tasks.kspace.predictor import Method
+
+METRICS = {
+    "psnr": Metric("PSNR", "dB"),
+    "gain": Metric("PSNR gain", "dB"),
+    "ssim": Metric("SSIM"),
+    "nmse": Metric("NMSE", higher_is_better=False, digits=4),
+    "lesion_contrast": Metric("Lesion contrast kept"),
+}
+Training = TypeVar("Training", bound=RawTraining)
+Inference = TypeVar("Inference", bound=RawInference)
+
+
+class RawTask(Task[Training, Inference, RawData]):
+    data_help = "A folder of fully sampled raw files, or of magnitude scans, from which k-space is simulated."
+    metrics = METRICS
+    baseline = "zero-filling"
+    network_settings: type[Settings]
+
+    @abstractmethod
+    def method(self, model: Model, settings: Inference) -> Method | None: ...
+
+    def jobs(self, model: Model, case: Case, settings: Inference) -> list[Case]:
+        return raw_jobs(case, settings)
+
+    def predictor(self, model: Model, settings: Inference) -> Predictor:
+        from mrigui.tasks.kspace.predictor import RawPredictor
+
+        return RawPredictor(self.method(model, settings), settings)
+
+    def load_data(self, source: DataSource, settings: Training, progress: Progress) -> RawData:
+        return load_data(source, settings, progress)
+
+    def blueprint(self, data: RawData, settings: Training, start: Model | None) -> Blueprint:
+        if start:
+            return start.metadata.blueprint
+        network = settings.model_dump(mode="json", include=set(self.network_settings.model_fields))
+        return Blueprint(network=network, inputs={"contrasts": ["2D Cartesian k-space"], "spacing": "any"})
+
+    def score(self, model: Model, folder: Path, settings: Inference, control: Control) -> Iterator[Scored | str]:
+        from mrigui.tasks.kspace.scoring import score_folder
+
+        return score_folder(partial(self.predictor, model), folder, settings, control)  # type: ignore[arg-type]
+
+    def write_sample_data(self, folder: Path) -> Path:
+        return write_sample_set(folder) / "images"

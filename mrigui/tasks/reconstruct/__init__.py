@@ -1,0 +1,62 @@
+"""`reconstruct`: images from undersampled k-space, by an unrolled network or with no training."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mrigui.engine.models import Blueprint, Card, Metadata, Model
+from mrigui.tasks.kspace.data import RawData
+from mrigui.tasks.kspace.task import RawTask
+from mrigui.tasks.reconstruct.settings import Network, ReconstructInference, ReconstructTraining
+
+if TYPE_CHECKING:
+    from mrigui.networks.unrolled import Unrolled
+    from mrigui.tasks.kspace.predictor import Method
+    from mrigui.tasks.reconstruct.training import ReconstructRecipe
+
+
+def _method(name: str, about: str, limits: str) -> Model:
+    card = Card(about=about, credit="None: it is not trained.", limits=limits)
+    return Model(name, Metadata(task="reconstruct", card=card))
+
+
+_ZERO_FILLED = _method(
+    "zero-filled",
+    "The inverse Fourier transform, with zeros for what was not measured, and the coils' root sum of squares.",
+    "An undersampled scan stays aliased.",
+)
+_COMPRESSED_SENSING = _method(
+    "compressed-sensing",
+    "Parallel imaging with an L1-wavelet penalty. It has learnt nothing, so it assumes no anatomy.",
+    "Fine texture turns patchy. It cannot undo regular undersampling of one coil.",
+)
+
+
+class Reconstruct(RawTask[ReconstructTraining, ReconstructInference]):
+    name = "reconstruct"
+    title = "Reconstruct"
+    summary = "Reconstructs undersampled 2D Cartesian k-space, from one coil or many."
+    training_settings = ReconstructTraining
+    inference_settings = ReconstructInference
+    network_settings = Network
+    methods = (_COMPRESSED_SENSING, _ZERO_FILLED)
+
+    def method(self, model: Model, settings: ReconstructInference) -> Method | None:
+        from mrigui.engine.weights import load_network
+        from mrigui.tasks.reconstruct.methods import CompressedSensing, UnrolledMethod
+
+        if not model.path:
+            return CompressedSensing(settings.penalty, settings.iterations) if model == _COMPRESSED_SENSING else None
+        network = load_network(model, self.network)
+        return UnrolledMethod(network, Network.model_validate(model.metadata.blueprint.network).iterations)
+
+    def network(self, blueprint: Blueprint) -> Unrolled:
+        from mrigui.networks.unrolled import Unrolled
+
+        shape = Network.model_validate(blueprint.network)
+        return Unrolled(shape.cascades, shape.width)
+
+    def recipe(self, data: RawData, settings: ReconstructTraining, blueprint: Blueprint) -> ReconstructRecipe:
+        from mrigui.tasks.reconstruct.training import ReconstructRecipe
+
+        return ReconstructRecipe(data, settings, Network.model_validate(blueprint.network).iterations)

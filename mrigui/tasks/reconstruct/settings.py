@@ -1,0 +1,29 @@
+"""The settings of `reconstruct`."""
+
+from mrigui.engine.settings import Optimiser, Settings, TrainingSettings, setting, with_default
+from mrigui.tasks.kspace.settings import RawInference, SupervisedTraining
+
+
+class Network(Settings):
+    cascades: int = setting(8, "U-Nets, each followed by data consistency.", "Network", ge=1, le=32)
+    width: int = setting(24, "Channels at each U-Net's first level.", "Network", ge=2, le=256)
+    iterations: int = setting(
+        4, "Conjugate gradient steps after each U-Net, for several coils.", "Network", ge=1, le=64
+    )
+
+
+class ReconstructTraining(Network, SupervisedTraining):
+    optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
+    learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
+    ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
+    strip: int = setting(40, "Length of a training sample along the readout.", "Data", "voxels", ge=8, le=1024)
+
+
+class ReconstructInference(RawInference):
+    penalty: float | None = setting(
+        None,
+        "compressed-sensing: the weight of the wavelet penalty. Unset: from the noise.",
+        "Compressed sensing",
+        gt=0,
+    )
+    iterations: int = setting(30, "compressed-sensing: ADMM iterations.", "Compressed sensing", ge=1, le=10_000)

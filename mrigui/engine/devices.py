@@ -38,7 +38,8 @@ def describe(device: torch.device, precision: torch.dtype | None = None) -> str:
     if device.type == "cuda":
         name = torch.cuda.get_device_name(device)
     else:
-        name = "Apple GPU" if device.type == "mps" else f"CPU, {torch.get_num_threads()} threads"
+        threads = torch.get_num_threads()
+        name = "Apple GPU" if device.type == "mps" else f"CPU, {threads} thread{'s' * (threads > 1)}"
     return f"{name}, mixed {str(precision).removeprefix('torch.')}" if precision else name
 
 

@@ -17,6 +17,7 @@ from mrigui.errors import UserError
 BASIC = "Basic"
 DEFAULT_MINUTES = 10.0
 Optimiser = Literal["adamw", "adam", "sgd", "muon"]
+Schedule = Literal["cosine", "step", "polynomial", "constant"]
 _UNSET_WORDS = ("", "none", "auto")
 
 
@@ -208,9 +209,7 @@ class TrainingSettings(_WithinMemory):
     accumulate: int = setting(1, "Batches whose gradients make one step.", "Optimiser", ge=1, le=4096)
     clip: float = setting(1.0, "Largest gradient norm; 0 turns clipping off.", "Optimiser", ge=0)
 
-    schedule: Literal["cosine", "step", "polynomial", "constant"] = setting(
-        "cosine", "How the rate falls after warm-up.", "Schedule"
-    )
+    schedule: Schedule = setting("cosine", "How the rate falls after warm-up.", "Schedule")
     warmup: float = setting(0.03, "Share of the budget in which the rate rises from zero.", "Schedule", ge=0, lt=1)
     decay_stages: int = setting(3, "Step schedule: number of equal stages.", "Schedule", ge=1)
     decay_factor: float = setting(0.1, "Step schedule: factor from one stage to the next.", "Schedule", gt=0, le=1)

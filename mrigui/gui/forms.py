@@ -51,6 +51,7 @@ class SettingsForm(QWidget):
         model: type[Settings],
         suggestions: Mapping[str, Sequence[str]] | None = None,
         leave_out: Sequence[str] = (),
+        fold: bool = True,
     ) -> None:
         super().__init__()
         self.model = model
@@ -60,7 +61,7 @@ class SettingsForm(QWidget):
             form.setContentsMargins(0, 0, 0, 0)
             form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         for field in (field for field in model.described() if field.name not in leave_out):
-            if field.group != group:
+            if fold and field.group != group:
                 advanced.addRow(heading(group := field.group))
             editor = self.editors[field.name] = self._editor(field, {**_SUGGESTIONS, **(suggestions or {})})
             caption = label(_caption(field))
@@ -69,6 +70,7 @@ class SettingsForm(QWidget):
             (basic if group == BASIC else advanced).addRow(caption, editor)
         self.advanced = folded("Advanced", holding(advanced))
         self.setLayout(column(basic, self.advanced))
+        self.advanced.setVisible(fold)
         self.show_settings(model())
 
     def _editor(

@@ -49,6 +49,9 @@ class LiveResult:
             layer.inputs, layer.region = result.inputs, result.region
             layer.revision += 1
         if (main := next(iter(self._layers.values()))) in self._study.layers and len(self._layers) > 1:
+            # A layer beside labels was asked for. Those beside an image would only hide it.
+            for layer in self._layers.values():
+                layer.visible &= main.is_labels
             self._scene.select(main, self._study)
         self._found = "".join(
             f", {name} {value:.3g}" for name, value in result.found.items() if isinstance(value, float)

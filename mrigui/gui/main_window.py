@@ -15,6 +15,7 @@ from mrigui.gui import preferences, theme
 from mrigui.gui.menus import build_menus
 from mrigui.gui.model_panel import ModelPanel
 from mrigui.gui.panels import Panels
+from mrigui.gui.raw_data import RawData
 from mrigui.gui.result_panel import ResultPanel
 from mrigui.gui.saving import Saver
 from mrigui.gui.scan_list import ScanList
@@ -44,6 +45,7 @@ class MainWindow(QMainWindow):
         self.scene, self.messages = Scene(self), MessageBar()
         self.saver = Saver(self, self.scene, self.messages)
         self.panels = Panels(self.scene, self.saver)
+        self.raw_data = RawData(self, self.scene, self.messages)
         self.viewer, self.scans = Viewer(self.scene, self.panels), ScanList(self.scene)
         self.models = ModelPanel(self.scene, self.messages)
         self.results = ResultPanel(self.scene, self.viewer, self.saver)
@@ -84,7 +86,10 @@ class MainWindow(QMainWindow):
     def _welcome(self) -> QWidget:
         picture = QLabel()
         picture.setPixmap(theme.icon("tray-arrow-down", theme.FAINT).pixmap(64))
-        formats = "DICOM as a folder, loose files, a zip or a CD\nNIfTI, MGZ and NumPy arrays"
+        formats = (
+            "DICOM as a folder, loose files, a zip or a CD\n"
+            "NIfTI, MGZ, NumPy and MATLAB arrays\nRaw k-space: ISMRMRD, fastMRI, BART"
+        )
         lines = (picture, label("Drop a scan here", "title"), label(formats, "muted"))
         for line in lines:
             line.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -105,6 +110,9 @@ class MainWindow(QMainWindow):
         for view in self.viewer.views.values():
             view.hovered.connect(self._hover)
             view.nothing_to_paint.connect(lambda: self.messages.show_notes([_NOTHING_TO_PAINT]))
+        self.panels.kspace.axes_chosen.connect(self.raw_data.name_axes)
+        self.panels.kspace.undersampling_wanted.connect(self.raw_data.ask_to_undersample)
+        self.raw_data.activity.connect(self.activity.setText)
         self.models.device_used.connect(self.device.setText)
         self.saver.saved.connect(lambda text: self.statusBar().showMessage(text, _SAVED_MESSAGE_MILLISECONDS))
 

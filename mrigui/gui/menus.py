@@ -117,6 +117,8 @@ def _edit_menu(window: MainWindow, _bar: QToolBar) -> None:
     menu.addSeparator()
     _add(menu, "&New empty labels", window.new_labels)
     _add(menu, "Treat the selected scan as &labels", window.treat_as_labels)
+    menu.addSeparator()
+    _add(menu, "Under&sample…", window.raw_data.ask_to_undersample, "Ctrl+U")
 
 
 def _view_menu(window: MainWindow, bar: QToolBar) -> None:

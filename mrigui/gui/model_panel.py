@@ -24,6 +24,7 @@ from mrigui.gui.workers import Emit, Job
 from mrigui.scans.case import Case
 from mrigui.scans.volume import Kind
 from mrigui.tasks import import_model, list_models, task_of
+from mrigui.tasks.kspace.settings import SIMULATION
 
 _VISIBLE_ROWS = 4
 
@@ -34,6 +35,12 @@ def input_for(model: Model, study: Study, settings: InferenceSettings) -> Case:
     fitting = [job for job in task.jobs(model, study.case, settings) if shown in job.volumes or len(job.volumes) > 1]
     chosen_by_name = getattr(settings, "channels", None)
     return (fitting or task.jobs(model, study.case if chosen_by_name else Case(study.name, (shown,)), settings))[0]
+
+
+def _set_elsewhere(task: AnyTask) -> list[str]:
+    """The settings that the window has its own controls for."""
+    simulation = [field.name for field in task.inference_settings.described() if field.group == SIMULATION]
+    return ["channels", "axes", *simulation]
 
 
 class ModelPanel(QWidget):
@@ -144,7 +151,7 @@ class ModelPanel(QWidget):
         lines = [f"{metric.title}: {metric.format(value)}" for metric, value in scores]
         self.scores.setText("\n".join([f"On {card.scored_on}:", *lines]) if lines else "")
         if task.name not in self._forms:
-            self._forms[task.name] = SettingsForm(task.inference_settings, leave_out=("channels",))
+            self._forms[task.name] = SettingsForm(task.inference_settings, leave_out=_set_elsewhere(task))
             self._form_place.addWidget(self._forms[task.name])
         self.form.show()
 

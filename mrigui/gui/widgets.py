@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt
-from PySide6.QtGui import QImage, QPixmap
+from PySide6.QtGui import QColor, QImage, QPixmap
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QBoxLayout,
@@ -131,6 +131,12 @@ def pixmap_of(pixels: Array) -> QPixmap:
     formats = {1: QImage.Format.Format_Grayscale8, 3: QImage.Format.Format_RGB888, 4: QImage.Format.Format_RGBA8888}
     height, width, bands = pixels.reshape(*pixels.shape[:2], -1).shape
     return QPixmap.fromImage(QImage(pixels.tobytes(), width, height, width * bands, formats[bands]).copy())
+
+
+def swatch(colour: tuple[int, int, int]) -> QPixmap:
+    square = QPixmap(12, 12)
+    square.fill(QColor(*colour))
+    return square
 
 
 def dropped_paths(data: QMimeData) -> list[Path]:

@@ -40,6 +40,12 @@ class Cascade(nn.Module):
         return torch.view_as_complex(change.permute(0, 2, 3, 1).float().contiguous()), memory
 
 
+def planes_of(images: Tensor, prior: Tensor) -> Tensor:
+    """A cascade's input: the image, and how the measurements corrected the prior, each brought to a size near 1."""
+    correction = torch.view_as_real(images - prior)
+    return torch.cat([2 * images.real[..., None] - 1, 4 * images.imag[..., None], 10 * correction], -1)
+
+
 class Unrolled(nn.Module):
     """Images are complex, nearly real, and have a 99th percentile near 1."""
 
@@ -57,9 +63,7 @@ class Unrolled(nn.Module):
         prior, memory = start, None
         images = consistent(prior, weights[..., 0])
         for index, cascade in enumerate(self.cascades):
-            correction = torch.view_as_real(images - prior)
-            planes = torch.cat([2 * images.real[..., None] - 1, 4 * images.imag[..., None], 10 * correction], -1)
-            change, memory = cascade(planes, memory, conditions)
+            change, memory = cascade(planes_of(images, prior), memory, conditions)
             prior = torch.complex(images.real, self.imaginary_kept[index] * images.imag) + 0.15 * change
             images = consistent(prior, weights[..., index + 1])
         return images

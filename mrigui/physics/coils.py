@@ -12,7 +12,7 @@ from mrigui.physics.fourier import central, power, to_image
 LEAST_CALIBRATION = 8
 _KERNEL = 5
 _LEAST_SINGULAR_SHARE = 0.004
-_POWER_ITERATIONS = 4
+_POWER_ITERATIONS = 6
 _BLOCK_VALUES = 500_000
 _TINY = 1e-20
 
@@ -57,7 +57,7 @@ def compression(kspace: Tensor, count: int) -> Tensor:
 
 
 def mixed(matrix: Tensor, coils: Tensor) -> Tensor:
-    return (matrix @ coils.flatten(1)).unflatten(1, coils.shape[1:])
+    return torch.tensordot(matrix, coils, 1)  # type: ignore[no-any-return]
 
 
 def blurred_maps(kspace: Tensor, centre: tuple[int, int]) -> Tensor:

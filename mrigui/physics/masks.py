@@ -97,3 +97,18 @@ def sampled_centre(mask: Mask, largest: _Shape) -> _Shape:
         rows += rows < largest[0] and is_full(rows + 1, columns)
         columns += columns < largest[1] and is_full(rows, columns + 1)
     return rows, columns
+
+
+def outer_part(mask: Mask) -> Mask:
+    """What was sampled outside the fully sampled centre."""
+    rows, columns = sampled_centre(mask, (mask.shape[0], mask.shape[1]))
+    return mask & ~(_central(mask.shape[0], rows)[:, None] & _central(mask.shape[1], columns))
+
+
+def compact(mask: Mask) -> Mask:
+    return mask[:1] if (mask == mask[:1]).all() else mask
+
+
+def lines_run_across(mask: Mask) -> bool:
+    """Whether whole rows are missing rather than columns, as they may be in a bare array."""
+    return bool(mask.any(axis=1).mean() < mask.any(axis=0).mean())

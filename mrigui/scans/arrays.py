@@ -3,6 +3,8 @@
 import math
 import zipfile
 import zlib
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -13,9 +15,9 @@ from numpy.lib import format as npy
 from mrigui.errors import UserError, cause_of
 from mrigui.scans.limits import check_shape
 from mrigui.scans.names import bids_subject, stem_of, suffix_of
-from mrigui.scans.volume import Array, Patient, Volume, as_voxels
+from mrigui.scans.raw.bare import bare_volume
+from mrigui.scans.volume import NO_GEOMETRY, Array, Patient, Volume, as_voxels, unplaced_affine
 
-_NO_GEOMETRY = "A NumPy array gives no spacing or orientation: 1 mm is assumed, and left and right are unknown."
 _DAMAGE = (OSError, ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error, NotImplementedError)
 
 
@@ -36,7 +38,7 @@ def read_arrays(path: Path, shown_as: object = None) -> list[Volume]:
         raise UserError(f"{source} is damaged, or is not a NumPy file: {cause_of(error)}.") from error
     if not arrays:
         raise UserError(f"{source} holds no array of two or more axes.")
-    return [_volume(array, stem_of(path) if len(arrays) == 1 else name, path) for name, array in arrays.items()]
+    return named_after(path, {name: array_volume(array, source) for name, array in arrays.items()})
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
@@ -57,19 +59,24 @@ def _read(file: IO[bytes], size: int, source: object) -> Array:
     return npy.read_array(file, allow_pickle=False)
 
 
-def _volume(array: Array, name: str, path: Path) -> Volume:
+def array_volume(array: Array, source: object) -> Volume:
+    return (bare_volume(array, source) if array.dtype.kind == "c" else None) or image_volume(array)
+
+
+def image_volume(array: Array) -> Volume:
     voxels, kind, notes = as_voxels(array)
-    # The place that nibabel gives a NIfTI file with no orientation, so that saved results overlay their source.
-    affine = np.diag([-1.0, 1.0, 1.0, 1.0])
-    affine[:3, 3] = -affine[:3, :3] @ (np.array(voxels.shape[:3]) - 1) / 2
-    return Volume(
-        voxels,
-        affine,
-        name,
-        kind,
-        patient=Patient(bids_subject(path)),
-        sources=(path,),
-        notes=(_NO_GEOMETRY, *notes),
-        oriented=False,
-        calibrated=False,
-    )
+    affine = unplaced_affine(voxels.shape)
+    return Volume(voxels, affine, kind=kind, notes=(NO_GEOMETRY, *notes), oriented=False, calibrated=False)
+
+
+def named_after(path: Path, volumes: Mapping[str, Volume]) -> list[Volume]:
+    """A file's only volume takes the file's name, and several keep their own."""
+    return [
+        replace(
+            volume,
+            name=stem_of(path) if len(volumes) == 1 else name,
+            patient=volume.patient or Patient(bids_subject(path)),
+            sources=(path,),
+        )
+        for name, volume in volumes.items()
+    ]

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 from mrigui.errors import UserError
 from mrigui.scans.dicom_index import read_instance
-from mrigui.scans.names import VOLUME_SUFFIXES, bids_subject, is_second_of_pair, stem_of, suffix_of
+from mrigui.scans.names import RAW_SUFFIXES, VOLUME_SUFFIXES, bids_subject, is_second_of_pair, stem_of, suffix_of
 from mrigui.scans.opening import FORMATS, Progress, files_under, open_scans
 from mrigui.scans.volume import Volume
 
@@ -39,12 +39,12 @@ class Entry:
         return [volume for case in opened.cases for volume in case.volumes]
 
 
-def find_entries(folder: Path) -> list[Entry]:
+def find_entries(folder: Path, suffixes: tuple[str, ...] = VOLUME_SUFFIXES) -> list[Entry]:
     if not folder.is_dir():
         raise UserError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
     entries, dicom = [], dict[Path, list[Path]]()
     for path in files_under(folder):
-        if suffix_of(path) in (*VOLUME_SUFFIXES, ".zip"):
+        if suffix_of(path) in (*suffixes, ".zip"):
             if not is_second_of_pair(path):
                 entries.append(Entry((path.parent.relative_to(folder) / stem_of(path)).as_posix(), (path,)))
         elif _is_dicom_image(path):
@@ -59,7 +59,7 @@ def find_entries(folder: Path) -> list[Entry]:
 
 def read_volumes(folder: Path, progress: Progress) -> Iterator[tuple[Entry, Volume] | str]:
     """Each scan, named by its path inside the folder, or a sentence on why a file is left out."""
-    entries = find_entries(child_named(folder, "images", "imagestr") or folder)
+    entries = find_entries(child_named(folder, "images", "imagestr") or folder, VOLUME_SUFFIXES + RAW_SUFFIXES)
     for number, entry in enumerate(entries, 1):
         progress(f"Reading scan {number} of {len(entries)}")
         try:

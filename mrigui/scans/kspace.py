@@ -9,7 +9,7 @@ import numpy as np
 
 from mrigui.errors import UserError
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Region, Volume, unplaced_affine
+from mrigui.scans.volume import NO_GEOMETRY, Array, Region, Volume, unplaced_affine
 
 AXES = ("frame", "slice", "coil", "readout", "phase")
 Axes = tuple[str, ...]
@@ -68,7 +68,7 @@ class KSpace:
         shape = self.order.stored_shape if self.order else (*(part.stop - part.start for part in self.kept), slices)
         voxels = np.empty(shape + (frames,) * (frames > 1), np.float32)
         for index in np.ndindex(frames, slices):
-            self.slices_of(voxels)[index] = np.linalg.norm(coil_images(self.samples[index]), axis=0)[self.kept]
+            self.slices_of(voxels)[index] = np.hypot.reduce(np.abs(coil_images(self.samples[index])))[self.kept]
         return voxels
 
     def describe(self) -> str:
@@ -88,7 +88,7 @@ def coil_images(kspace: Array, axes: tuple[int, ...] = _PLANE) -> Array:
 def mask_of(kspace: Array) -> Array:
     """Where a (coil, readout, phase) slice was measured. A stray zero on a measured line is a value like any other."""
     present = np.asarray(kspace.any(axis=0))
-    lines = np.asarray(present.any(axis=1)[:, None] & present.any(axis=0))
+    lines = np.asarray(present.any(axis=1, keepdims=True) & present.any(axis=0))
     return lines if present.sum() >= (1 - _STRAY_ZEROS) * lines.sum() else present
 
 
@@ -97,7 +97,25 @@ def without_readout_oversampling(kspace: Array, length: int) -> Array:
     images = coil_images(kspace, (-2,))[:, central_part(kspace.shape[1], length)]
     cropped = np.fft.fftshift(np.fft.fft(np.fft.ifftshift(images, -2), axis=-2, norm="ortho"), -2)
     rows = kspace.shape[1] // 2 + (np.arange(length) - length // 2) * kspace.shape[1] // length
-    return np.asarray(cropped * kspace.any(axis=(0, 2))[np.maximum(rows, 0), None])
+    return np.asarray(cropped * np.asarray(kspace.any(axis=(0, 2)))[np.maximum(rows, 0), None])
+
+
+def finite_samples(stored: Array) -> tuple[Array, list[str]]:
+    """In single precision. One NaN would spread over its whole slice, so it counts as not measured."""
+    with np.errstate(over="ignore"):
+        stored = np.asarray(stored, np.complex64)
+    if not (count := stored.size - np.count_nonzero(finite := np.isfinite(stored))):
+        return stored, []
+    return np.where(finite, stored, 0), [
+        f"{count:,} of {stored.size:,} samples are NaN or infinite: they count as zero."
+    ]
+
+
+def zero_filled_volume(raw: KSpace, spacing: Array | None = None) -> Volume:
+    voxels, calibrated = raw.zero_filled(), spacing is not None
+    affine = unplaced_affine(voxels.shape, 1.0 if spacing is None else spacing)
+    note = "The file gives no orientation: left and right are unknown." if calibrated else NO_GEOMETRY
+    return Volume(voxels, affine, notes=(note,), oriented=False, calibrated=calibrated, raw=raw)
 
 
 def read_as(volume: Volume, axes: Axes) -> Volume:
@@ -118,6 +136,6 @@ def read_as(volume: Volume, axes: Axes) -> Volume:
 def axes_note(raw: KSpace) -> str:
     size = " × ".join(map(str, raw.stored.shape))
     if raw.settled:
-        return f"The array's axes ({size}) are read as {', '.join(raw.axes)}, since its images differ only in shading."
+        return f"Its axes ({size}) are read as {', '.join(raw.axes)}, since its images are lit from different sides."
     choices = " or ".join(f"axes={','.join(reading)}" for reading in raw.readings)
     return f"The array ({size}) does not say which axis holds coils: choose in the k-space panel, or set {choices}."

@@ -60,7 +60,7 @@ def as_label_map(volume: Volume) -> Volume | None:
 def recognise_labels(volume: Volume, folder: str) -> Volume:
     """Few files say that they hold labels. A name that says so counts, if the voxels come in uniform patches."""
     named = _LABEL_NAME.search(volume.name) or folder.lower().startswith(("label", "mask"))
-    if volume.kind is not Kind.IMAGE or not named or not (labels := as_label_map(volume)):
+    if volume.kind is not Kind.IMAGE or volume.raw or not named or not (labels := as_label_map(volume)):
         return volume
     here, beside = labels.voxels[1:], labels.voxels[:-1]
     return labels if np.count_nonzero((here == beside) & (here > 0)) >= np.count_nonzero(here) / 2 else volume

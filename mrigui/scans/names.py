@@ -6,7 +6,8 @@ from pathlib import Path
 NIBABEL_SUFFIXES = (".nii.gz", ".nii", ".hdr.gz", ".img.gz", ".hdr", ".img", ".mgz", ".mgh")
 VOLUME_SUFFIXES = (*NIBABEL_SUFFIXES, ".npy", ".npz")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
-SUFFIXES = (*VOLUME_SUFFIXES, *DICOM_SUFFIXES, ".zip")
+RAW_SUFFIXES = (".h5", ".hdf5", ".mrd", ".ismrmrd", ".cfl", ".mat")
+SUFFIXES = (*VOLUME_SUFFIXES, *RAW_SUFFIXES, *DICOM_SUFFIXES, ".zip")
 
 
 def suffix_of(path: Path) -> str:
@@ -22,20 +23,29 @@ def stem_of(path: Path) -> str:
     return name[: len(name) - len(suffix_of(path))] or "scan"
 
 
+def beside(path: Path, suffix: str) -> Path:
+    """The file of the same stem with this extension, in either letter case and packed or not. It may be absent."""
+    spellings = [stem_of(path) + case(suffix + end) for end in ("", ".gz") for case in (str.lower, str.upper)]
+    found = (path.with_name(name) for name in spellings if path.with_name(name).exists())
+    return path if suffix_of(path).startswith(suffix) else next(found, path.with_name(spellings[0]))
+
+
 def pair_of(path: Path) -> tuple[Path, Path]:
-    """The `.hdr` and the `.img` that `path` is one of. Either may be absent."""
-
-    def find(suffix: str) -> Path:
-        spellings = [stem_of(path) + case(suffix + end) for end in ("", ".gz") for case in (str.lower, str.upper)]
-        found = (path.with_name(name) for name in spellings if path.with_name(name).exists())
-        return path if suffix_of(path).startswith(suffix) else next(found, path.with_name(spellings[0]))
-
-    return find(".hdr"), find(".img")
+    """The `.hdr` and the `.img` that `path` is one of."""
+    return beside(path, ".hdr"), beside(path, ".img")
 
 
 def is_second_of_pair(path: Path) -> bool:
-    """The `.img` of an `.hdr`, which is read through its header."""
-    return suffix_of(path).startswith(".img") and pair_of(path)[0].exists()
+    """The `.img` of an `.hdr`, or the `.hdr` of a `.cfl`, which is read through the other."""
+    return (suffix_of(path).startswith(".img") and beside(path, ".hdr").exists()) or _is_bart_header(path)
+
+
+def _is_bart_header(path: Path) -> bool:
+    return suffix_of(path) == ".hdr" and beside(path, ".cfl").exists()
+
+
+def may_be_raw(path: Path) -> bool:
+    return suffix_of(path) in RAW_SUFFIXES or _is_bart_header(path)
 
 
 def bids_subject(path: Path) -> str:

@@ -35,7 +35,9 @@ _GEOMETRY_FIELDS = (
     *("pixdim", "xyzt_units", "dim_info", "toffset", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
-_MARKS = {origin: f"mrigui: {origin}".encode() for origin in Origin if origin is not Origin.MEASURED}
+_MARKS: dict[Origin, bytes] = {
+    origin: f"mrigui: {origin}".encode() for origin in Origin if origin is not Origin.MEASURED
+}
 _LABEL_INTENT = 1002
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mrigui.errors import UserError, cause_of
+from mrigui.errors import NotAScan, UserError, cause_of
 from mrigui.files import unused
 from mrigui.scans.archive import unpack
 from mrigui.scans.arrays import read_arrays
@@ -21,6 +21,7 @@ from mrigui.scans.names import (
     VOLUME_SUFFIXES,
     is_clutter,
     is_second_of_pair,
+    may_be_raw,
     natural_order,
     stem_of,
     suffix_of,
@@ -31,7 +32,7 @@ from mrigui.scans.volume import Patient, Volume
 Progress = Callable[[str], None]
 """Told what is being read. It may raise to give up."""
 
-FORMATS = "NIfTI, MGZ, NumPy or DICOM"
+FORMATS = "NIfTI, MGZ, NumPy, DICOM or k-space"
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,11 @@ class _Reader:
             # A zip beside unpacked scans is usually the download that they came from.
             if not found and not sum(self._read_file(file) for file in files if suffix_of(file) == ".zip"):
                 raise UserError(f"{shown} holds no {FORMATS} images." if files else f"{shown} is empty.")
-        elif not self._read_file(path):
+        elif not self._read_file(path, chosen=True):
             cause = "is empty" if path.stat().st_size == 0 else f"is not a {FORMATS} image"
             raise UserError(f"{shown} {cause}.")
 
-    def _read_file(self, path: Path) -> bool:
+    def _read_file(self, path: Path, chosen: bool = False) -> bool:
         """Whether the file is a scan, readable or not."""
         suffix, shown = suffix_of(path), self.shown_as(path)
         self.progress("Reading files")
@@ -125,8 +126,13 @@ class _Reader:
                 raise UserError(f"{shown} is empty.")
             if suffix == ".zip":
                 return self._read_zip(path)
-            if suffix in VOLUME_SUFFIXES and not _is_dicom_named_img(path):
-                self._read_volumes(path)
+            if may_be_raw(path) or (suffix in VOLUME_SUFFIXES and not _is_dicom_named_img(path)):
+                try:
+                    self._read_volumes(path)
+                except NotAScan:
+                    if chosen:
+                        raise
+                    return False
             elif instance := read_instance(path, shown):
                 key = (instance.patient, instance.series_uid, instance.series_number)
                 # Copies of one image count once, but anonymisers can give a whole series one instance UID.
@@ -138,7 +144,7 @@ class _Reader:
     def _read_volumes(self, path: Path) -> None:
         if path not in self.images:
             shown = self.shown_as(path)
-            found = [read_image(path, shown)] if suffix_of(path) in NIBABEL_SUFFIXES else read_arrays(path, shown)
+            found = _volumes_in(path, shown)
             self.volumes += [recognise_labels(volume, path.parent.name) for volume in found]
             self.images.update(found[0].sources)
 
@@ -160,6 +166,14 @@ class _Reader:
             yield
         except UserError as error:
             self.problems.append(str(error))
+
+
+def _volumes_in(path: Path, shown: object) -> list[Volume]:
+    if may_be_raw(path):
+        from mrigui.scans.raw.reading import read_raw  # h5py and scipy.io would slow every start
+
+        return read_raw(path, shown)
+    return [read_image(path, shown)] if suffix_of(path) in NIBABEL_SUFFIXES else read_arrays(path, shown)
 
 
 def _identity(instance: Instance) -> str:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 Region = tuple[slice, ...]
+NO_GEOMETRY = "The file gives no spacing or orientation: 1 mm is assumed, and left and right are unknown."
 
 
 class Kind(StrEnum):
@@ -38,6 +39,8 @@ class Origin(StrEnum):
     COMPUTED = "computed"
     SIMULATED = "simulated"
     """A measurement that was not made, worked out from one that was."""
+    GENERATED = "generated"
+    """Drawn by a model from noise. It shows nobody."""
 
 
 @dataclass(frozen=True)

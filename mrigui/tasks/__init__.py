@@ -8,10 +8,12 @@ from mrigui.engine.models import SUFFIX, Model
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
 from mrigui.tasks.denoise import Denoise
+from mrigui.tasks.diffusion import Diffusion
+from mrigui.tasks.pixel_rl import PixelRL
 from mrigui.tasks.reconstruct import Reconstruct
 from mrigui.tasks.segment import Segment
 
-TASKS: dict[str, AnyTask] = {task.name: task for task in (Denoise(), Segment(), Reconstruct())}
+TASKS: dict[str, AnyTask] = {task.name: task for task in (Denoise(), Segment(), Reconstruct(), PixelRL(), Diffusion())}
 
 
 def find_task(name: str) -> AnyTask:

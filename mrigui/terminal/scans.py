@@ -6,6 +6,7 @@ from pathlib import Path
 import nibabel as nib
 
 from mrigui.files import refuse_overwrite, unused
+from mrigui.scans.kspace import AXES
 from mrigui.scans.nifti import sidecar_of, write_nifti
 from mrigui.scans.opening import open_scans
 from mrigui.scans.volume import Volume
@@ -31,6 +32,8 @@ def info(path: Path, as_json: bool) -> None:
             whose = f"case {number}, " if len(opened.cases) > 1 else ""
             geometry = f"{volume.describe()}, {_axes(volume) or 'not oriented'}"
             say(f"{volume.name}: {whose}{volume.origin} {volume.kind}, {geometry}")
+            if volume.raw:
+                say(f"{volume.name}: k-space of {volume.raw.describe()}")
         tell_notes(volume for _, volume in volumes)
     fail_on(opened.problems)
 
@@ -52,6 +55,8 @@ def _facts(volume: Volume) -> dict[str, object]:
         "affine": volume.affine.tolist(),
         "acquisition": dict(volume.acquisition),
         "notes": list(volume.notes),
+        "kspace": volume.raw
+        and dict(zip(AXES, volume.raw.samples.shape, strict=True), acceleration=volume.raw.acceleration),
     }
 
 

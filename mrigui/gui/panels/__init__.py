@@ -3,7 +3,9 @@
 from PySide6.QtWidgets import QSizePolicy, QStackedWidget
 
 from mrigui.gui.panels.image import ImagePanel
+from mrigui.gui.panels.kspace import KSpacePanel, raw_layer
 from mrigui.gui.panels.labels import LabelsPanel
+from mrigui.gui.panels.steps import StepsPanel
 from mrigui.gui.saving import Saver
 from mrigui.gui.viewer.scene import Scene
 from mrigui.scans.volume import Kind
@@ -14,12 +16,14 @@ class Panels(QStackedWidget):
         super().__init__()
         self._scene = scene
         self.image, self.labels = ImagePanel(scene), LabelsPanel(scene, saver)
-        self._by_kind = dict.fromkeys((Kind.IMAGE, Kind.COLOUR, Kind.MAP), self.image) | {Kind.LABELS: self.labels}
-        for panel in dict.fromkeys(self._by_kind.values()):
+        self.kspace, self.steps = KSpacePanel(scene), StepsPanel(scene)
+        for panel in (self.image, self.labels, self.kspace, self.steps):
             self.addWidget(panel)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         scene.rearranged.connect(self._choose)
 
     def _choose(self) -> None:
-        if self._scene.study:
-            self.setCurrentWidget(self._by_kind[self._scene.study.selected.volume.kind])
+        if study := self._scene.study:
+            of_images = self.kspace if raw_layer(study.selected) else self.image
+            panels = {Kind.IMAGE: of_images, Kind.LABELS: self.labels, Kind.STEPS: self.steps}
+            self.setCurrentWidget(panels.get(study.selected.volume.kind, self.image))

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
-from PySide6.QtGui import QColor, QPixmap
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QTreeWidgetItem, QWidget
 
 from mrigui.files import unused
@@ -13,7 +12,7 @@ from mrigui.gui import preferences
 from mrigui.gui.saving import Saver
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Scene
-from mrigui.gui.widgets import STRETCH, button, column, fit_columns, heading, label, row, table
+from mrigui.gui.widgets import STRETCH, button, column, fit_columns, heading, label, row, swatch, table
 from mrigui.scans.labels import MAX_LABEL, Structure, label_colour, point_in, structures
 
 _NAME = 0
@@ -60,13 +59,9 @@ class LabelsPanel(QWidget):
             self.table.clear()
             for structure in self._structures:
                 volume = f"{structure.millilitres:.2f}" if np.isfinite(structure.millilitres) else "spacing unknown"
-                item, swatch = (
-                    QTreeWidgetItem(self.table, [structure.name, str(structure.value), volume]),
-                    QPixmap(12, 12),
-                )
+                item = QTreeWidgetItem(self.table, [structure.name, str(structure.value), volume])
                 item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
-                swatch.fill(QColor(*label_colour(structure.value)))
-                item.setIcon(_NAME, swatch)
+                item.setIcon(_NAME, swatch(label_colour(structure.value)))
         if layer and values:
             chosen = values.index(self._scene.brush_value) if self._scene.brush_value in values else 0
             self.table.setCurrentIndex(self.table.model().index(chosen, _NAME))

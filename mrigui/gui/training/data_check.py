@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem, QTreeWidgetItem, QWi
 
 from mrigui.engine.task import DataReport
 from mrigui.gui import theme
-from mrigui.gui.training.preview import Preview
+from mrigui.gui.preview import Preview
 from mrigui.gui.widgets import column, fit_columns, label, row, table
 
 

@@ -13,7 +13,7 @@ from mrigui.engine.task import Scored
 from mrigui.files import file_safe, home, unused
 from mrigui.gui import preferences
 from mrigui.gui.forms import Choice
-from mrigui.gui.training.preview import Preview
+from mrigui.gui.preview import Preview
 from mrigui.gui.widgets import STRETCH, MessageBar, button, column, fit_columns, label, row, table
 from mrigui.gui.workers import Emit, Job
 from mrigui.tasks import list_models, task_of

@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QCheckBox, QSlider, QSplitter, QWidget
 from mrigui.engine.events import Previewed, TrainingEvent
 from mrigui.engine.history import Curve, points_of
 from mrigui.gui.forms import Choice
+from mrigui.gui.preview import Preview
 from mrigui.gui.training.plots import Graphs, ShownRun
-from mrigui.gui.training.preview import Preview
 from mrigui.gui.widgets import STRETCH, column, heading, holding, label, row
 
 # Drawing takes the CPU from training, and curves change slowly.

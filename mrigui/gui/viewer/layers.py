@@ -14,7 +14,7 @@ from mrigui.gui.viewer.editing import Edits
 from mrigui.scans.intensity import display_range
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.sections import Cut, Plane, basis_of
-from mrigui.scans.volume import Array, Kind, Region, Volume
+from mrigui.scans.volume import Array, Kind, Origin, Region, Volume
 
 _DIFFERENCE_SHARE = 0.15
 
@@ -71,6 +71,8 @@ class Layer:
 
     @classmethod
     def of_result(cls, volume: Volume, source: Layer) -> Layer:
+        if volume.origin is Origin.GENERATED:
+            return cls(volume, Look(0, 1.2), source=source, complete=False)
         if volume.kind is Kind.IMAGE:
             return cls(volume, source.look, source=source, complete=False)
         return cls(volume, Look.of(volume), 0.6, source=source, complete=False)
@@ -88,6 +90,11 @@ class Layer:
     def is_labels(self) -> bool:
         return self.volume.kind is Kind.LABELS
 
+    @property
+    def is_coded(self) -> bool:
+        """Whether its values stand for names, and so are neither windowed nor smoothed."""
+        return self.volume.kind in (Kind.LABELS, Kind.STEPS)
+
     def belongs_with(self, scan: Layer) -> bool:
         """Whether this was computed from that scan, alone or with others."""
         return self.source is scan or any(used.name == scan.volume.name for used in self.inputs.values())
@@ -97,7 +104,7 @@ class Layer:
         pixels, look = cut.pixels(self.volume, depth, frame), self.look
         if pixels is None:
             return None
-        if self.is_labels:
+        if self.is_coded:
             return colours.coloured(colours.label_indices(pixels, self.outlined), colours.LABELS)
         if self.volume.kind is Kind.COLOUR:
             bands = colours.windowed(pixels, look.low, look.high)

@@ -6,7 +6,7 @@ from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Study
 from mrigui.scans.labels import PENDING
 from mrigui.scans.sections import value_at
-from mrigui.scans.volume import Array
+from mrigui.scans.volume import Array, Kind
 
 
 def readout(study: Study, world: Array) -> str:
@@ -31,6 +31,10 @@ def _value(layer: Layer, world: Array, frame: int) -> str:
     value = value_at(layer.volume, world, frame)
     if value is None or (not layer.complete and np.isnan(value).any()):
         return ""
+    if (volume := layer.volume).kind is Kind.STEPS:
+        first = frame - frame % volume.steps
+        taken = (value_at(volume, world, first + step) for step in range(volume.steps))
+        return " → ".join(volume.labels[action.item()] for action in taken if action is not None)
     if layer.is_labels:
         return layer.volume.labels.get(value.item(), number(value.item())) if value not in (0, PENDING) else ""
     return ", ".join(number(float(band)) for band in value.reshape(-1))

@@ -11,7 +11,7 @@ from mrigui.gui.viewer.editing import Edits
 from mrigui.gui.viewer.layers import Layer
 from mrigui.scans.case import Case
 from mrigui.scans.sections import Plane, basis_of, value_at
-from mrigui.scans.volume import Array
+from mrigui.scans.volume import Array, Kind
 
 _FLICKER_MILLISECONDS = 600
 
@@ -58,7 +58,13 @@ class Study:
         """From the bottom up: the scan, its restorations, other images, then labels."""
         visible = (layer for layer in self.layers if layer.visible)
         return sorted(
-            visible, key=lambda layer: (layer is not self.base, layer.is_labels, layer.source is not self.base)
+            visible,
+            key=lambda layer: (
+                layer is not self.base,
+                layer.is_coded,
+                layer.source is not self.base,
+                layer.volume.kind is Kind.MAP,
+            ),
         )
 
     @property
@@ -77,7 +83,7 @@ class Study:
     @property
     def windowed(self) -> Layer:
         """The layer whose window a drag changes."""
-        return self.base if self.selected.is_labels else self.selected
+        return self.base if self.selected.is_coded else self.selected
 
 
 class Scene(QObject):
@@ -152,8 +158,13 @@ class Scene(QObject):
             if value_at(scan.volume, study.position) is None:
                 study.position = scan.volume.centre
         for sibling in study.results_of(scan) if layer.source else ():
-            # Labels from a box, such as one side of the head, go well beside others.
-            sibling.visible &= sibling.volume.kind is not layer.volume.kind or sibling.region is not None
+            if (
+                layer.volume.kind is Kind.STEPS and layer.complete
+            ):  # each step's actions go over the image that they left
+                sibling.visible = sibling.provenance is layer.provenance and sibling.volume.steps == layer.volume.steps
+            elif sibling.region is None:  # labels from a box, such as one side of the head, go well beside others
+                covering = (Kind.MAP,) if layer.volume.kind is Kind.IMAGE else ()
+                sibling.visible &= sibling.volume.kind not in (layer.volume.kind, Kind.STEPS, *covering)
         study.selected, layer.visible, study.base.visible = layer, True, True
         study.frame = min(study.frame, max(shown.volume.frames for shown in study.drawn) - 1)
         self.rearranged.emit()
@@ -162,6 +173,11 @@ class Scene(QObject):
         if self.study:
             self.study.position = position
             self.moved.emit()
+
+    def show_frame(self, frame: int) -> None:
+        if self.study:
+            self.study.frame = frame
+            self.changed.emit()
 
     def step_through_edits(self, step: Callable[[Edits, Array], None]) -> None:
         """`step` is `Edits.undo` or `Edits.redo`."""

@@ -32,7 +32,7 @@ class _Drawn:
         self.layer, self.cut = layer, cut
         self.clip = QGraphicsRectItem(-_EVERYWHERE, -_EVERYWHERE, 2 * _EVERYWHERE, 2 * _EVERYWHERE)
         self.clip.setFlag(QGraphicsItem.GraphicsItemFlag.ItemHasNoContents)
-        self.image = _CrispImage() if layer.is_labels and not layer.outlined else pg.ImageItem()
+        self.image = _CrispImage() if layer.is_coded and not layer.outlined else pg.ImageItem()
         self.image.setParentItem(self.clip)
         self._state: object = None
 
@@ -212,7 +212,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         compared = self.study.compared
         showing = [layer for layer in self.drawn if not (layer is compared and self.shown.flickered_off)]
         origins = {layer.volume.origin for layer in showing}
-        lines = [origin.upper() for origin in (Origin.COMPUTED, Origin.SYNTHETIC) if origin in origins]
+        lines = [origin.upper() for origin in reversed(Origin) if origin in origins - {Origin.MEASURED}]
         if compared and self.shown.compare is Compare.DIFFERENCE:
             lines.append(f"difference ±{compared.look.difference_range:.3g}")
         return "\n".join(lines)

@@ -11,6 +11,9 @@ from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.widgets import column, holding, label, row
 from mrigui.scans.sections import VIEWS
 
+_STRETCHES = {1: ((1, 1), (0, 0)), 2: ((1, 3), (0, 2)), 4: ((1, 1), (1, 1))}
+"""By the number of cells on show: for the grid's first and second line, the weights of its row and its column."""
+
 
 class Viewer(QWidget):
     def __init__(self, scene: Scene, panel: QWidget) -> None:
@@ -19,12 +22,11 @@ class Viewer(QWidget):
         self.views = {name: InteractiveView(scene, name) for name in VIEWS}
         self.sliders = {name: QSlider(Qt.Orientation.Horizontal) for name in VIEWS}
         self.maximised: str | None = None
+        self._shown: list[str] = []
         self._cells = {name: holding(column(self.views[name], self.sliders[name], spacing=0)) for name in VIEWS}
         self._cells["panel"] = panel
         self._grid = QGridLayout()
         self._grid.setSpacing(2)
-        for place, cell in enumerate(self._cells.values()):
-            self._grid.addWidget(cell, *divmod(place, 2))
         for name, view in self.views.items():
             self.sliders[name].setAccessibleName(f"{name} slice")
             self.sliders[name].valueChanged.connect(view.go_to_slice)
@@ -33,11 +35,13 @@ class Viewer(QWidget):
         self.frames, self._frame_label = QSlider(Qt.Orientation.Horizontal), label(role="muted")
         self._frame_label.setMinimumWidth(110)
         self._frame_row = holding(row(self._frame_label, self.frames, margin=6))
-        self.frames.valueChanged.connect(self._show_frame)
+        self.frames.valueChanged.connect(scene.show_frame)
         layout = column(self._grid, self._frame_row, spacing=0)
         layout.setStretch(0, 1)
         self.setLayout(layout)
-        scene.rearranged.connect(self._count_frames)
+        scene.rearranged.connect(self._arrange)
+        for signal in (scene.rearranged, scene.changed):
+            signal.connect(self._count_frames)
         self.maximise(None)
 
     def set_tool(self, tool: Tool) -> None:
@@ -55,16 +59,25 @@ class Viewer(QWidget):
 
     def maximise(self, name: str | None) -> None:
         self.maximised = name if name in VIEWS else None
-        for other, cell in self._cells.items():
-            cell.setVisible(self.maximised in (None, other))
-        chosen = divmod(VIEWS.index(self.maximised), 2) if self.maximised else None
-        for line in (0, 1):
-            self._grid.setRowStretch(line, int(chosen is None or chosen[0] == line))
-            self._grid.setColumnStretch(line, int(chosen is None or chosen[1] == line))
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """A single slice has only one view worth its space."""
+        flat = [name for name, view in self.views.items() if view.cut and view.cut.count[2] == 1][:1]
+        shown = (flat or [self.maximised]) if self.maximised else [*(flat or VIEWS), "panel"]
+        if shown == self._shown:
+            return
+        self._shown = shown
+        for name, cell in self._cells.items():
+            self._grid.addWidget(cell, *divmod(shown.index(name) if name in shown else 0, 2))
+            cell.setVisible(name in shown)
+        for line, (height, width) in enumerate(_STRETCHES[len(shown)]):
+            self._grid.setRowStretch(line, height)
+            self._grid.setColumnStretch(line, width)
 
     def picture(self) -> QImage:
         """The views on show, side by side, with their annotations and no patient's name."""
-        shots = [view.grab().toImage() for name, view in self.views.items() if self.maximised in (None, name)]
+        shots = [view.grab().toImage() for name, view in self.views.items() if name in self._shown]
         sheet = QImage(sum(s.width() for s in shots), max(s.height() for s in shots), QImage.Format.Format_RGB32)
         sheet.fill(0)
         with QPainter(sheet) as painter:
@@ -79,13 +92,9 @@ class Viewer(QWidget):
         self._frame_row.setVisible(count > 1)
         if study:
             _show_index(self.frames, study.frame, count)
-            self._show_frame(self.frames.value())
-
-    def _show_frame(self, frame: int) -> None:
-        if self._scene.study:
-            self._scene.study.frame = frame
-            self._frame_label.setText(f"Frame {frame + 1}/{self.frames.maximum() + 1}")
-            self._scene.changed.emit()
+            study.frame = self.frames.value()
+            word = "Step" if any(layer.volume.steps == count for layer in study.drawn) else "Frame"
+            self._frame_label.setText(f"{word} {study.frame + 1}/{count}")
 
 
 def _show_index(slider: QSlider, index: int, count: int) -> None:

@@ -8,7 +8,7 @@ from mrigui.tasks.kspace.settings import RawInference, Undersampling
 
 LEAST_SIDE = 16
 # Scanners pad k-space and skip part of the echo, which leaves a scan as good as fully sampled.
-_FULLY_SAMPLED = 1.5
+FULLY_SAMPLED = 1.5
 
 
 def with_axes(volume: Volume, axes: Axes | None) -> Volume:
@@ -22,7 +22,7 @@ def with_axes(volume: Volume, axes: Axes | None) -> Volume:
 
 def why_not_a_reference(volume: Volume) -> str:
     """Why a scan cannot stand for the truth, to follow its name; or nothing."""
-    if volume.raw and volume.raw.acceleration > _FULLY_SAMPLED:
+    if volume.raw and volume.raw.acceleration > FULLY_SAMPLED:
         return f"is undersampled {volume.raw.acceleration:.1f} times already, so its true image is unknown"
     if sorted(volume.shape)[1] < LEAST_SIDE:
         return f"has slices under {LEAST_SIDE} voxels wide"
@@ -55,4 +55,6 @@ def _check(volume: Volume, settings: RawInference) -> None:
     if settings.acceleration:
         check_can_be_undersampled(volume, settings)
     elif not with_axes(volume, None).raw:
-        raise UserError(f"{volume.name} is not raw k-space: undersample it first, or set acceleration.")
+        raise UserError(
+            f"{volume.name} is not raw k-space: simulate some with Edit > Undersample, or set acceleration."
+        )

@@ -13,6 +13,7 @@ from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
 from mrigui.errors import UserError
+from mrigui.physics.masks import lines_run_across
 from mrigui.scans import quality
 from mrigui.scans.case import Case
 from mrigui.scans.intensity import peak_of
@@ -39,7 +40,7 @@ class Method(ABC):
 
     @abstractmethod
     def solve(self, problem: Problem) -> Iterator[tuple[Mapping[str, Tensor], float]]:
-        """Yield outputs as (steps, row, column), on the problem's scale, with the share done. Later ones replace them."""
+        """Yield outputs as (steps, row, column), on the problem's scale, with the share done. The last ones count."""
 
     def found(self) -> Mapping[str, object]:
         return {}
@@ -102,8 +103,7 @@ class RawPredictor:
                 1.0,
             )
             return
-        # The methods expect the missing lines along the last axis, and a bare array may have them along either.
-        turned = mask.any(axis=1).mean() < mask.any(axis=0).mean()
+        turned = lines_run_across(mask)
 
         def turn(values: Array) -> Array:
             return values.swapaxes(-2, -1) if turned else values

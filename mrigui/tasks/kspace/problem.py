@@ -14,7 +14,7 @@ from mrigui.errors import UserError
 from mrigui.physics import coils
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import power, to_image, to_kspace
-from mrigui.physics.masks import Mask, sampled_centre
+from mrigui.physics.masks import Mask, compact, sampled_centre
 
 _CALIBRATION = (36, 24)
 _WIDEST_PHASE_SHARE = 0.12
@@ -36,7 +36,7 @@ class Problem:
     def of(cls, kspace: Tensor, mask: Mask, virtual_coils: int, calibration: Tensor | None = None) -> Problem:
         """From (coil, readout, phase), with zeros outside `mask`."""
         scale = peak(coils.rss(to_image(kspace / (largest := float(kspace.abs().max()) or 1.0)))) * largest
-        kspace, mask = kspace / scale, mask[:1] if (mask == mask[:1]).all() else mask
+        kspace, mask = kspace / scale, compact(mask)
         reference = kspace if calibration is None else calibration / calibration.abs().max()
         if len(kspace) > virtual_coils:
             mixing = coils.compression(reference, virtual_coils)

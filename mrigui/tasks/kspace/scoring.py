@@ -1,6 +1,6 @@
 """Scoring a reconstruction against fully sampled scans, on a test folder and during training."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,13 +62,19 @@ def validate(slices: list[Drawn], solve: Solver, tiler: Tiler) -> Validation:
 
 
 def score_folder(
-    predictor_for: Callable[[RawInference], Predictor], folder: Path, settings: RawInference, control: Control
+    predictor_for: Callable[[RawInference], Predictor],
+    folder: Path,
+    settings: RawInference,
+    controls: Mapping[str, str],
+    control: Control,
 ) -> Iterator[Scored | str]:
-    predictor = predictor_for(settings.model_copy(update={"acceleration": None, "axes": None}))
+    running = settings.model_copy(update={"acceleration": None, "axes": None})
+    predictor = predictor_for(running)
+    reduced = {name: predictor_for(running.model_copy(update={setting: False})) for name, setting in controls.items()}
     settings = settings.model_copy(update={"acceleration": settings.acceleration or TEST_ACCELERATION})
     for found in usable_volumes(folder, settings.axes, lambda _: control.check()):
         try:
-            yield found if isinstance(found, str) else _score(predictor, found[1], settings, control)
+            yield found if isinstance(found, str) else _score(predictor, reduced, found[1], settings, control)
         except UserError as error:
             yield str(error)
 
@@ -89,9 +95,11 @@ def some_slices(volume: Volume) -> Volume:
     )
 
 
-def _score(predictor: Predictor, volume: Volume, settings: RawInference, control: Control) -> Scored:
-    def reconstructed(scan: Volume) -> dict[str, Volume]:
-        return dict(result_of(predictor.predict(Case(volume.name, (scan,)), control)).outputs)
+def _score(
+    predictor: Predictor, reduced: Mapping[str, Predictor], volume: Volume, settings: RawInference, control: Control
+) -> Scored:
+    def reconstructed(scan: Volume, by: Predictor = predictor) -> dict[str, Volume]:
+        return dict(result_of(by.predict(Case(volume.name, (scan,)), control)).outputs)
 
     full = volume if volume.raw else some_slices(volume)
     scan, peak = undersampled(full, settings, control), peak_of(full.voxels)
@@ -100,6 +108,9 @@ def _score(predictor: Predictor, volume: Volume, settings: RawInference, control
     outputs = reconstructed(scan)
     output, before, truth = (raw.slices_of(each.voxels)[0] for each in (outputs[OUTPUT], scan, full))
     metrics, baseline = with_gain(output, before, truth, peak), image_scores(before, truth, peak)
+    for name, other in reduced.items():
+        image = raw.slices_of(reconstructed(scan, other)[OUTPUT].voxels)[0]
+        metrics[name] = quality.psnr(image, truth, peak) - baseline["psnr"]
     if not volume.raw:
         lesions = quality.small_lesions(full.voxels, np.maximum(full.spacing, volume.spacing), peak)
         changed = undersampled(replace(full, voxels=full.voxels + lesions), settings, control)

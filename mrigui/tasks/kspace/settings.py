@@ -1,6 +1,6 @@
 """The settings that every reconstruction has."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -10,25 +10,25 @@ from mrigui.scans.kspace import AXES
 MaskKind = Literal["regular", "random", "gaussian", "gaussian-2d", "poisson"]
 Acceleration = Annotated[float, Field(gt=1, le=32)]
 Percent = Annotated[float, Field(gt=0, le=100)]
-_PAIR = {"min_length": 2, "max_length": 2}
-_SIMULATION = "Simulation"
+_PAIR: dict[str, Any] = {"min_length": 2, "max_length": 2}
+SIMULATION = "Simulation"
 
 
 class Undersampling(Settings):
     acceleration: float | None = setting(
-        None, "Undersample a fully sampled scan or a magnitude image by this factor first.", _SIMULATION, gt=1, le=32
+        None, "Undersample a fully sampled scan or a magnitude image by this factor first.", SIMULATION, gt=1, le=32
     )
     mask: MaskKind = setting(
-        "gaussian", "Regular, random or Gaussian lines; or points, Gaussian or on Poisson discs.", _SIMULATION
+        "gaussian", "Regular, random or Gaussian lines; or points, Gaussian or on Poisson discs.", SIMULATION
     )
     centre: float = setting(
-        8.0, "Share of the lines that are fully sampled in the middle.", _SIMULATION, "%", gt=0, le=50
+        8.0, "Share of the lines that are fully sampled in the middle.", SIMULATION, "%", gt=0, le=50
     )
-    coils: int = setting(1, "Coils to simulate for a magnitude image.", _SIMULATION, ge=1, le=64)
+    coils: int = setting(1, "Coils to simulate for a magnitude image.", SIMULATION, ge=1, le=64)
     noise: float = setting(
-        1.0, "Noise added to a magnitude image, of its 99th percentile.", _SIMULATION, "%", ge=0, le=100
+        1.0, "Noise added to a magnitude image, of its 99th percentile.", SIMULATION, "%", ge=0, le=100
     )
-    seed: int = setting(0, "Seeds all that is random.", _SIMULATION, ge=0, lt=2**32)
+    seed: int = setting(0, "Seeds all that is random.", SIMULATION, ge=0, lt=2**32)
 
 
 class _NamedAxes(Settings):

@@ -41,8 +41,11 @@ def varied_phase(magnitude: Tensor, rng: np.random.Generator) -> Tensor:
 
 def measured(magnitude: Tensor, phase: Tensor, maps: Tensor, noise: float, rng: np.random.Generator) -> Tensor:
     """Fully sampled (coil, readout, phase) k-space. `noise` is the deviation of each real component."""
-    samples = torch.view_as_complex(torch.from_numpy(rng.standard_normal((*maps.shape, 2), np.float32)))
-    return to_kspace(maps * torch.polar(magnitude, phase)) + noise * samples
+    return to_kspace(maps * torch.polar(magnitude, phase)) + noise * white_noise(maps.shape, rng)
+
+
+def white_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+    return torch.view_as_complex(torch.from_numpy(rng.standard_normal((*shape, 2), np.float32)))
 
 
 def mask_for(

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeVar
 
 from mrigui.engine.control import Control
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import Settings
-from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
+from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task, TrainingData
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
@@ -33,11 +34,15 @@ Training = TypeVar("Training", bound=RawTraining)
 Inference = TypeVar("Inference", bound=RawInference)
 
 
-class RawTask(Task[Training, Inference, RawData]):
-    data_help = "A folder of fully sampled raw files, or of magnitude scans, from which k-space is simulated."
+Data = TypeVar("Data", bound=TrainingData)
+
+
+class RawTask(Task[Training, Inference, Data]):
     metrics = METRICS
     baseline = "zero-filling"
     network_settings: type[Settings]
+    controls: Mapping[str, str] = MappingProxyType({})
+    """Metrics that give the gain with one setting turned off, each with its setting."""
 
     @abstractmethod
     def method(self, model: Model, settings: Inference) -> Method | None: ...
@@ -50,10 +55,7 @@ class RawTask(Task[Training, Inference, RawData]):
 
         return RawPredictor(self.method(model, settings), settings)
 
-    def load_data(self, source: DataSource, settings: Training, progress: Progress) -> RawData:
-        return load_data(source, settings, progress)
-
-    def blueprint(self, data: RawData, settings: Training, start: Model | None) -> Blueprint:
+    def blueprint(self, data: Data, settings: Training, start: Model | None) -> Blueprint:
         if start:
             return start.metadata.blueprint
         network = settings.model_dump(mode="json", include=set(self.network_settings.model_fields))
@@ -62,7 +64,14 @@ class RawTask(Task[Training, Inference, RawData]):
     def score(self, model: Model, folder: Path, settings: Inference, control: Control) -> Iterator[Scored | str]:
         from mrigui.tasks.kspace.scoring import score_folder
 
-        return score_folder(partial(self.predictor, model), folder, settings, control)  # type: ignore[arg-type]
+        return score_folder(partial(self.predictor, model), folder, settings, self.controls, control)
 
     def write_sample_data(self, folder: Path) -> Path:
         return write_sample_set(folder) / "images"
+
+
+class SupervisedRawTask(RawTask[Training, Inference, RawData]):
+    data_help = "A folder of fully sampled raw files, or of magnitude scans, from which k-space is simulated."
+
+    def load_data(self, source: DataSource, settings: Training, progress: Progress) -> RawData:
+        return load_data(source, settings, progress)

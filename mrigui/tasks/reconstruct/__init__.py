@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mrigui.engine.models import Blueprint, Card, Metadata, Model
 from mrigui.tasks.kspace.data import RawData
-from mrigui.tasks.kspace.task import RawTask
+from mrigui.tasks.kspace.task import SupervisedRawTask
 from mrigui.tasks.reconstruct.settings import Network, ReconstructInference, ReconstructTraining
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _COMPRESSED_SENSING = _method(
 )
 
 
-class Reconstruct(RawTask[ReconstructTraining, ReconstructInference]):
+class Reconstruct(SupervisedRawTask[ReconstructTraining, ReconstructInference]):
     name = "reconstruct"
     title = "Reconstruct"
     summary = "Reconstructs undersampled 2D Cartesian k-space, from one coil or many."

@@ -1,4 +1,4 @@
-"""Training the unrolled network. The loss is the logarithm of each sample's error, so easy and hard ones count alike."""
+"""Training the unrolled network. The loss is the logarithm of each sample's error, so that all count alike."""
 
 import numpy as np
 import torch

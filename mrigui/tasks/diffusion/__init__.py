@@ -1,0 +1,73 @@
+"""`diffusion`: a diffusion model learnt from undersampled, noisy scans alone."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mrigui.engine.models import Blueprint, Model
+from mrigui.engine.task import DataSource, Metric, Predictor
+from mrigui.scans.case import Case
+from mrigui.scans.opening import Progress
+from mrigui.tasks.diffusion.settings import DiffusionInference, DiffusionTraining, Network
+from mrigui.tasks.kspace.task import METRICS, RawTask
+
+if TYPE_CHECKING:
+    from mrigui.networks.diffuser import Diffuser
+    from mrigui.tasks.diffusion.measurements import Measurements
+    from mrigui.tasks.diffusion.sampling import DiffusionMethod
+    from mrigui.tasks.diffusion.training import DiffusionRecipe
+
+
+class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
+    name = "diffusion"
+    title = "GSURE diffusion"
+    summary = "Reconstructs undersampled k-space by sampling, and shows where the samples disagree."
+    data_help = "A folder of undersampled raw files. Fully sampled ones and magnitude scans are corrupted once."
+    training_settings = DiffusionTraining
+    inference_settings = DiffusionInference
+    network_settings = Network
+    metrics = (
+        {"held_out": Metric("Gain on held-out lines", "dB")}
+        | METRICS
+        | {"uncertainty": Metric("Uncertainty's rank correlation with the error")}
+    )
+
+    def jobs(self, model: Model, case: Case, settings: DiffusionInference) -> list[Case]:
+        return [Case(case.name, case.volumes[:1])] if settings.generate else super().jobs(model, case, settings)
+
+    def predictor(self, model: Model, settings: DiffusionInference) -> Predictor:
+        from mrigui.tasks.diffusion.sampling import Generator
+
+        return (
+            Generator(self.method(model, settings).network, settings)
+            if settings.generate
+            else super().predictor(model, settings)
+        )
+
+    def method(self, model: Model, settings: DiffusionInference) -> DiffusionMethod:
+        from mrigui.engine.weights import load_network
+        from mrigui.tasks.diffusion.sampling import DiffusionMethod
+
+        network = load_network(model, self.network)
+        return DiffusionMethod(network, Network.model_validate(model.metadata.blueprint.network).is_guided, settings)
+
+    def load_data(self, source: DataSource, settings: DiffusionTraining, progress: Progress) -> Measurements:
+        from mrigui.tasks.diffusion.measurements import load_measurements
+
+        return load_measurements(source, settings, progress)
+
+    def blueprint(self, data: Measurements, settings: DiffusionTraining, start: Model | None) -> Blueprint:
+        """A model is sampled as suits the loss that it last had."""
+        blueprint = super().blueprint(data, settings, start)
+        return blueprint.model_copy(update={"network": {**blueprint.network, "loss": settings.loss}})
+
+    def network(self, blueprint: Blueprint) -> Diffuser:
+        from mrigui.networks.diffuser import Diffuser
+
+        shape = Network.model_validate(blueprint.network)
+        return Diffuser(shape.cascades, shape.width)
+
+    def recipe(self, data: Measurements, settings: DiffusionTraining, blueprint: Blueprint) -> DiffusionRecipe:
+        from mrigui.tasks.diffusion.training import DiffusionRecipe
+
+        return DiffusionRecipe(data, settings)

@@ -128,6 +128,10 @@ class Result:
     """The scans by channel, as they were used: aligned, and on the outputs' grid."""
     region: Region | None = None
     """The part of that grid that was looked at, if not all."""
+    baseline: Volume | None = None
+    """What the first output should be compared with, where that is not its source."""
+    explanation: object = None
+    """For a panel that shows how the outputs follow from the inputs."""
 
 
 TrainingEvent = Status | Notice | Started | Stepped | Validated | Previewed | Checkpointed | Paused | Finished

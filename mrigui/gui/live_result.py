@@ -7,9 +7,9 @@ from dataclasses import replace
 from mrigui.engine.events import FrameDone, OutputBegan, PredictionEvent, Result, Status, TileDone
 from mrigui.engine.schedule import duration_text
 from mrigui.files import unused
-from mrigui.gui.viewer.layers import Layer
+from mrigui.gui.viewer.layers import Layer, Look
 from mrigui.gui.viewer.scene import Scene, Study
-from mrigui.scans.volume import Volume
+from mrigui.scans.volume import Kind, Volume
 
 
 class LiveResult:
@@ -42,13 +42,19 @@ class LiveResult:
         return self._layers[output]
 
     def complete(self, result: Result, record: dict[str, object]) -> None:
-        for output, volume in result.outputs.items():
+        beside = {result.baseline.name: result.baseline} if result.baseline else {}
+        for output, volume in {**result.outputs, **beside}.items():
             layer = self._layer(output, volume)
             name = unused(volume.name, [o.volume.name for o in self._study.results_of(self._source) if o is not layer])
             layer.volume, layer.provenance, layer.complete = replace(volume, name=name), record, True
-            layer.inputs, layer.region = result.inputs, result.region
+            layer.inputs, layer.region, layer.explanation = result.inputs, result.region, result.explanation
+            if volume.kind is Kind.MAP:
+                layer.look = Look.of(volume)
             layer.revision += 1
-        if (main := next(iter(self._layers.values()))) in self._study.layers and len(self._layers) > 1:
+        main = next(iter(self._layers.values()))
+        for name in beside:
+            main.baseline, self._layers[name].provenance = self._layers[name], {}
+        if main in self._study.layers and len(self._layers) > 1:
             # A layer beside labels was asked for. Those beside an image would only hide it.
             for layer in self._layers.values():
                 layer.visible &= main.is_labels

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt, QTimer
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QLabel, QMainWindow, QSplitter, QStackedWidget, QWidget
 
 from mrigui.engine.control import Control
@@ -20,6 +20,7 @@ from mrigui.gui.result_panel import ResultPanel
 from mrigui.gui.saving import Saver
 from mrigui.gui.scan_list import ScanList
 from mrigui.gui.training.window import TrainingWindow
+from mrigui.gui.viewer.interaction import Tool
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.readout import readout
 from mrigui.gui.viewer.scene import Scene, Study
@@ -53,6 +54,7 @@ class MainWindow(QMainWindow):
             label(role=r) for r in ("strong", "", "muted", "muted")
         )
         self.training: TrainingWindow | None = None
+        self.tools: dict[Tool, QAction] = {}
         self._hovered: Array | None = None
         self._loading: list[Job] = []
         self._readout_timer = QTimer(self, singleShot=True, interval=_READOUT_MILLISECONDS)
@@ -112,6 +114,7 @@ class MainWindow(QMainWindow):
             view.nothing_to_paint.connect(lambda: self.messages.show_notes([_NOTHING_TO_PAINT]))
         self.panels.kspace.axes_chosen.connect(self.raw_data.name_axes)
         self.panels.kspace.undersampling_wanted.connect(self.raw_data.ask_to_undersample)
+        self.panels.maps.region.brush_wanted.connect(lambda: self.tools[Tool.BRUSH].trigger())
         self.raw_data.activity.connect(self.activity.setText)
         self.models.device_used.connect(self.device.setText)
         self.saver.saved.connect(lambda text: self.statusBar().showMessage(text, _SAVED_MESSAGE_MILLISECONDS))
@@ -265,6 +268,7 @@ class MainWindow(QMainWindow):
             self._readout_timer.start()
 
     def _show_readout(self) -> None:
+        self.panels.maps.voxel.show_place(self._hovered)
         study = self.scene.study
         self.readout.setText(
             readout(study, study.position if self._hovered is None else self._hovered) if study else ""

@@ -124,7 +124,9 @@ def _edit_menu(window: MainWindow, _bar: QToolBar) -> None:
 def _view_menu(window: MainWindow, bar: QToolBar) -> None:
     menu, tools, scene = window.menuBar().addMenu("&View"), QActionGroup(window), window.scene
     for tool, (icon, key) in _TOOLS.items():
-        action = tools.addAction(_add(menu, tool, partial(window.viewer.set_tool, tool), key, icon))
+        action = window.tools[tool] = tools.addAction(
+            _add(menu, tool, partial(window.viewer.set_tool, tool), key, icon)
+        )
         action.setCheckable(True)
         action.setChecked(tool is Tool.CROSSHAIR)
         bar.addAction(action)

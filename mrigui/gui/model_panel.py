@@ -18,12 +18,13 @@ from mrigui.gui import preferences, theme
 from mrigui.gui.channel_picker import ChannelPicker
 from mrigui.gui.forms import SettingsForm, folded
 from mrigui.gui.live_result import LiveResult
+from mrigui.gui.parameter_table import ParameterTable
 from mrigui.gui.viewer.scene import Scene, Study
 from mrigui.gui.widgets import STRETCH, MessageBar, ProgressBar, button, column, heading, label, row, scrolling, tooltip
 from mrigui.gui.workers import Emit, Job
 from mrigui.scans.case import Case
 from mrigui.scans.volume import Kind
-from mrigui.tasks import import_model, list_models, task_of
+from mrigui.tasks import TASKS, import_model, list_models, task_of
 from mrigui.tasks.kspace.settings import SIMULATION
 
 _VISIBLE_ROWS = 4
@@ -37,10 +38,14 @@ def input_for(model: Model, study: Study, settings: InferenceSettings) -> Case:
     return (fitting or task.jobs(model, study.case if chosen_by_name else Case(study.name, (shown,)), settings))[0]
 
 
+def _takes_parameters(model: Model) -> bool:
+    return model.metadata.task in TASKS and "parameters" in task_of(model).inference_settings.model_fields
+
+
 def _set_elsewhere(task: AnyTask) -> list[str]:
     """The settings that the window has its own controls for."""
     simulation = [field.name for field in task.inference_settings.described() if field.group == SIMULATION]
-    return ["channels", "axes", *simulation]
+    return ["channels", "axes", "parameters", *simulation]
 
 
 class ModelPanel(QWidget):
@@ -60,7 +65,10 @@ class ModelPanel(QWidget):
         self._credit = label(role="muted", wrap=True)
         self.picker = ChannelPicker()
         self.picker.edited.connect(self._show_fit)
-        self._form_place = column(self.picker)
+        self.parameters = ParameterTable(self)
+        self.parameters.edited.connect(self._show_fit)
+        self.parameters_button = button("Scan parameters…", self.parameters.show, "table-edit")
+        self._form_place = column(self.picker, self.parameters_button)
         self.run_button = button("Run", self.run, "play", "primary")
         self.cancel_button = button("Cancel", self.cancel)
         self.progress, self.status = ProgressBar(), label(role="muted", wrap=True)
@@ -68,7 +76,7 @@ class ModelPanel(QWidget):
         self.automatic.setChecked(preferences.flag("run_on_drop"))
         self.automatic.toggled.connect(lambda on: preferences.remember("run_on_drop", on))
         card = column(
-            self.about, self.scores, self.limits, folded("Training data", self._credit), self._form_place, STRETCH
+            self.about, self._form_place, self.scores, self.limits, folded("Training data", self._credit), STRETCH
         )
         buttons = row(self.run_button, self.cancel_button)
         buttons.setStretch(0, 1)
@@ -103,9 +111,17 @@ class ModelPanel(QWidget):
             self.list.setCurrentRow(len(names) - 1 if extra else names.index(choose) if choose in names else 0)
         self._show_model()
 
+    def _settings_for(self, model: Model) -> InferenceSettings:
+        task = task_of(model)
+        typed = self._forms[task.name].values() if task.name in self._forms else {}
+        typed |= self.picker.values() if model is self.model else {}
+        typed |= self.parameters.values() if _takes_parameters(model) else {}
+        settings: InferenceSettings = task.inference_settings.parse(typed)
+        return settings
+
     def objection(self, model: Model) -> str:
         try:
-            settings = task_of(model).inference_settings.parse(self.picker.values() if model is self.model else {})
+            settings = self._settings_for(model)
             if self._scene.study:
                 input_for(model, self._scene.study, settings)
         except UserError as error:
@@ -122,6 +138,9 @@ class ModelPanel(QWidget):
 
     def _show_fit(self) -> None:
         self._show_channels()
+        self.parameters.show_study(self._scene.study)
+        self.parameters_button.setVisible(bool(self.model and self._scene.study and _takes_parameters(self.model)))
+        self.parameters.verdict.setText(self.objection(self.model) if self.model else "")
         for index, model in enumerate(self.models):
             item, objection = self.list.item(index), self.objection(model)
             item.setText(f"{model.name}\n{objection or f'{task_of(model).title}, {model.source}'}")
@@ -152,6 +171,7 @@ class ModelPanel(QWidget):
         self.scores.setText("\n".join([f"On {card.scored_on}:", *lines]) if lines else "")
         if task.name not in self._forms:
             self._forms[task.name] = SettingsForm(task.inference_settings, leave_out=_set_elsewhere(task))
+            self._forms[task.name].edited.connect(self._show_fit)
             self._form_place.addWidget(self._forms[task.name])
         self.form.show()
 
@@ -179,7 +199,7 @@ class ModelPanel(QWidget):
             return
         try:
             task = task_of(model)
-            settings = task.inference_settings.parse(self.form.values() | self.picker.values())
+            settings = self._settings_for(model)
             case = input_for(model, study, settings)
         except UserError as error:
             self._messages.show_error(str(error))

@@ -1,6 +1,6 @@
 """Writing what is in the window to files, in the background, and never over an input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,7 +45,13 @@ class Saver(QObject):
             (each.name, each.value, each.voxels, round(each.millilitres, 4) if np.isfinite(each.millilitres) else "")
             for each in structures(layer.volume)
         ]
-        self._write([path], lambda: write_csv(path, [("structure", "label", "voxels", "mL"), *rows]))
+        self.save_table([("structure", "label", "voxels", "mL"), *rows], path)
+
+    def save_table(self, rows: Sequence[Sequence[object]], path: Path) -> None:
+        self._write([path], lambda: write_csv(path, rows))
+
+    def report(self, error: str) -> None:
+        self._messages.show_error(error)
 
     def add_to_training_set(self, layer: Layer, shown: Layer, folder: Path) -> None:
         """With the scans that the model was given or, for other labels, with the scan on show."""

@@ -12,7 +12,7 @@ from mrigui.physics.fourier import central, power, to_image
 LEAST_CALIBRATION = 8
 _KERNEL = 5
 _LEAST_SINGULAR_SHARE = 0.004
-_POWER_ITERATIONS = 6
+_POWER_ITERATIONS, _LEAST_EIGENVALUE = 6, 0.8
 _BLOCK_VALUES = 500_000
 _TINY = 1e-20
 
@@ -72,8 +72,8 @@ def blurred_maps(kspace: Tensor, centre: tuple[int, int]) -> Tensor:
     return normalised(to_image(kspace * (rows[:, None] * columns)) + 1e-8)
 
 
-def espirit_maps(kspace: Tensor, centre: tuple[int, int]) -> tuple[Tensor, float]:
-    """Sensitivities by ESPIRiT (Uecker et al. 2014), and the noise deviation in each real component.
+def espirit_maps(kspace: Tensor, centre: tuple[int, int]) -> tuple[Tensor, Tensor, float]:
+    """Sensitivities by ESPIRiT (Uecker et al. 2014), where there is any signal, and the noise in each real component.
 
     Power iteration starts from the blurred maps, and so keeps their phase: the image comes out nearly real.
     """
@@ -81,12 +81,14 @@ def espirit_maps(kspace: Tensor, centre: tuple[int, int]) -> tuple[Tensor, float
     correlation, maps = _correlation(kernels).to(kspace.device), blurred_maps(kspace, centre)
     down, across = (_waves(count).to(kspace.device) for count in kspace.shape[1:])
     by_column, step = correlation @ across.T, max(1, _BLOCK_VALUES // (len(maps) * maps[:, 0].numel()))
+    support = torch.empty(maps.shape[1:], dtype=torch.bool, device=maps.device)
     for start in range(0, len(down), step):
         operator, block = down[start : start + step] @ by_column, maps[:, start : start + step]
         for _ in range(_POWER_ITERATIONS):
-            block = (operator * block).sum(1)
+            before, block = block, (operator * block).sum(1)
+        support[start : start + step] = rss(block) > _LEAST_EIGENVALUE * rss(before)
         maps[:, start : start + step] = block
-    return normalised(maps + 1e-8), noise
+    return normalised(maps + 1e-8), support, noise
 
 
 def _signal_kernels(calibration: Tensor) -> tuple[Tensor, float]:

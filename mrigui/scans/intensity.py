@@ -6,6 +6,7 @@ from scipy import ndimage
 from mrigui.scans.volume import Array, Region
 
 _SAMPLE_SIZE = 2_000_000
+_TISSUE, _TISSUE_SAMPLES = 0.1, 20_000
 
 
 def finite_sample(voxels: Array, size: int = _SAMPLE_SIZE) -> Array:
@@ -56,3 +57,9 @@ def nonzero_box(voxels: Array, margin: int = 0) -> Region:
             else slice(0, size)
         )
     return tuple(box)
+
+
+def tissue_sample(scaled: Array) -> Array:
+    """The indices of some voxels that are not air, in a scan with a peak near 1."""
+    tissue = np.flatnonzero(scaled >= min(_TISSUE, scaled.max()))
+    return np.column_stack(np.unravel_index(np.random.default_rng(0).choice(tissue, _TISSUE_SAMPLES), scaled.shape))

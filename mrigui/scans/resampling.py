@@ -31,3 +31,12 @@ def onto_grid(voxels: Array, affine: Array, grid: Volume) -> Array:
     return np.asarray(
         ndimage.affine_transform(voxels, mapping, 0, grid.shape, np.float32, order=1, mode="grid-constant")
     )
+
+
+def block_at(voxels: Array, start: Array, size: Array) -> Array:
+    """A float32 copy. Past an edge, the edge's value holds."""
+    low = np.clip(start, 0, np.subtract(voxels.shape, 1))
+    block = voxels[tuple(map(slice, low, np.maximum(start + size, low + 1)))].astype(np.float32)
+    for axis, indices in enumerate(map(np.arange, start - low, start - low + size)):
+        block = block.take(indices, axis, mode="clip")
+    return block

@@ -75,6 +75,8 @@ class Volume:
     header: nib.Nifti1Header | None = field(default=None, repr=False)
     """The source's qform, sform and units, written back with results on this grid."""
     labels: Mapping[int, str] = field(default_factory=dict)
+    unit: str = ""
+    """Of a quantitative map: `s`, or `a.u.` for the scans' own."""
     steps: int = 1
     """How many frames in a row are the steps of one computation."""
     oriented: bool = True
@@ -123,7 +125,16 @@ class Volume:
     def derive(self, voxels: Array, name: str, kind: Kind = Kind.IMAGE) -> Volume:
         """A computed result on this volume's grid."""
         return replace(
-            self, voxels=voxels, name=name, kind=kind, origin=Origin.COMPUTED, notes=(), labels={}, steps=1, raw=None
+            self,
+            voxels=voxels,
+            name=name,
+            kind=kind,
+            origin=Origin.COMPUTED,
+            notes=(),
+            labels={},
+            unit="",
+            steps=1,
+            raw=None,
         )
 
     def noting(self, *notes: str) -> Volume:

@@ -11,9 +11,13 @@ from mrigui.tasks.denoise import Denoise
 from mrigui.tasks.diffusion import Diffusion
 from mrigui.tasks.pixel_rl import PixelRL
 from mrigui.tasks.reconstruct import Reconstruct
+from mrigui.tasks.relaxometry import Relaxometry
 from mrigui.tasks.segment import Segment
+from mrigui.tasks.slices import Slices
 
-TASKS: dict[str, AnyTask] = {task.name: task for task in (Denoise(), Segment(), Reconstruct(), PixelRL(), Diffusion())}
+TASKS: dict[str, AnyTask] = {
+    task.name: task for task in (Denoise(), Segment(), Reconstruct(), PixelRL(), Diffusion(), Slices(), Relaxometry())
+}
 
 
 def find_task(name: str) -> AnyTask:

@@ -66,4 +66,4 @@ def test_each_bundled_model_is_small_and_has_its_recipe_and_a_full_card(recipe):
         settings.licence,
         settings.limits,
     )
-    assert card.scores.keys() >= task_of(model).metrics.keys()
+    assert card.scores.keys() >= task_of(model).metrics.keys() - {"reward", "strength", "held_out"}  # of training alone

@@ -209,3 +209,13 @@ def test_a_million_points_thin_to_a_few_hundred_and_keep_their_spike():
     assert (thinned.high.max(), thinned.low.min()) == (50, 1)
     assert 654_321 in thin(curve, 654_300, 654_400).steps
     np.testing.assert_allclose(smoothed(np.array([3.0, 0.0]), 0.5), [3, 1])
+
+
+def test_interpolation_is_gone_through_by_its_thin_slices_and_compared_with_cubic(window, user, tmp_path, head):
+    user.drop(window, save_nifti(tmp_path / "thick.nii", head[0].voxels[:, :, 10:40:3], np.diag([1, 1, 3, 1])))
+    window.models.reload("slices-interpolate")
+    user.click(window.models.run_button)
+    user.wait(lambda: not window.models.job)
+    study, view = window.scene.study, window.viewer.views["axial"]
+    assert [layer.volume.name for layer in study.drawn] == ["thick", "cubic", "interpolated"]
+    assert (view.title.endswith("/30"), view.annotations.wiped) == (True, "cubic")

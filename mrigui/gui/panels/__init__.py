@@ -5,6 +5,7 @@ from PySide6.QtWidgets import QSizePolicy, QStackedWidget
 from mrigui.gui.panels.image import ImagePanel
 from mrigui.gui.panels.kspace import KSpacePanel, raw_layer
 from mrigui.gui.panels.labels import LabelsPanel
+from mrigui.gui.panels.maps import MapsPanel
 from mrigui.gui.panels.steps import StepsPanel
 from mrigui.gui.saving import Saver
 from mrigui.gui.viewer.scene import Scene
@@ -17,7 +18,8 @@ class Panels(QStackedWidget):
         self._scene = scene
         self.image, self.labels = ImagePanel(scene), LabelsPanel(scene, saver)
         self.kspace, self.steps = KSpacePanel(scene), StepsPanel(scene)
-        for panel in (self.image, self.labels, self.kspace, self.steps):
+        self.maps = MapsPanel(scene, saver)
+        for panel in (self.image, self.labels, self.kspace, self.steps, self.maps):
             self.addWidget(panel)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         scene.rearranged.connect(self._choose)
@@ -26,4 +28,6 @@ class Panels(QStackedWidget):
         if study := self._scene.study:
             of_images = self.kspace if raw_layer(study.selected) else self.image
             panels = {Kind.IMAGE: of_images, Kind.LABELS: self.labels, Kind.STEPS: self.steps}
-            self.setCurrentWidget(panels.get(study.selected.volume.kind, self.image))
+            self.setCurrentWidget(
+                self.maps if study.selected.maps else panels.get(study.selected.volume.kind, self.image)
+            )

@@ -61,7 +61,8 @@ class ImagePanel(QWidget):
         except ValueError:
             width = level = np.nan
         if self._layer and width > 0 and np.isfinite([width, level]).all():
-            self._scene.set_window(self._layer, level - width / 2, level + width / 2)
+            scale = self._layer.shown_per_stored
+            self._scene.set_window(self._layer, (level - width / 2) / scale, (level + width / 2) / scale)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -71,8 +72,9 @@ class ImagePanel(QWidget):
             return
         with QSignalBlocker(self.band):
             self.band.setRegion((layer.look.low, layer.look.high))
-        self.width_box.setText(number(layer.look.width))
-        self.level_box.setText(number(layer.look.level))
+        self.width_box.setText(number(layer.shown_per_stored * layer.look.width))
+        self.level_box.setText(number(layer.shown_per_stored * layer.look.level))
+        self._plot.getAxis("bottom").setScale(layer.shown_per_stored)
         if (state := (layer, layer.complete, study.frame)) != self._counted:
             self._counted = state
             sample = finite_sample(layer.volume.frame(study.frame), _SAMPLE)

@@ -8,12 +8,28 @@ from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPicture
 
 from mrigui.gui import theme
+from mrigui.gui.viewer.colours import colour_table
+from mrigui.gui.widgets import pixmap_of
 
 _MARGIN, _CROSSHAIR_GAP = 6, 10
 _TITLE_AREA = QRectF(_MARGIN, _MARGIN - 2, 200, 20)
 _SHADE, _CROSSHAIR = QColor(0, 0, 0, 150), QColor(f"#96{theme.ACCENT[1:]}")
 _FAR = 20_000
 _Align = Qt.AlignmentFlag
+
+
+@dataclass(frozen=True)
+class ColourBar:
+    colour_map: str
+    low: str
+    high: str
+
+    def draw(self, painter: QPainter, area: QRectF) -> None:
+        bar = QRectF(area.left(), area.bottom() - 18 - min(110, area.height() / 4), 9, min(110, area.height() / 4))
+        picture = pixmap_of(colour_table(self.colour_map)[:0:-1, None])
+        painter.drawPixmap(bar, picture, QRectF(picture.rect()))
+        _text(painter, QRectF(bar.left(), bar.top() - 18, 120, 18), _Align.AlignLeft, self.high, theme.MUTED)
+        _text(painter, QRectF(bar.left(), bar.bottom() + 2, 120, 18), _Align.AlignLeft, self.low, theme.MUTED)
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,9 @@ class Annotations:
     pixels_per_unit: float
     unit: str
     wipe: float | None
+    wiped: str
+    """What lies to the left of the wipe."""
+    colour_bar: ColourBar | None
 
     @cached_property
     def recording(self) -> QPicture:
@@ -35,11 +54,13 @@ class Annotations:
         places = [side | _Align.AlignVCenter for side in sides[0]] + [side | _Align.AlignHCenter for side in sides[1]]
         with QPainter(picture) as painter:
             if self.wipe is not None:
-                _wipe(painter, inner, self.wipe)
+                _wipe(painter, inner, self.wipe, self.wiped)
             for place, letters in zip(places, self.letters, strict=True):
                 _text(painter, inner, place, letters, theme.TEXT)
             _text(painter, inner, _Align.AlignTop | _Align.AlignRight, self.badge, theme.WARNING)
             self._scale_bar(painter, inner)
+            if self.colour_bar:
+                self.colour_bar.draw(painter, inner)
         return picture
 
     def _scale_bar(self, painter: QPainter, area: QRectF) -> None:
@@ -91,10 +112,10 @@ def draw_crosshair(painter: QPainter, centre: QPoint) -> None:
         painter.fillRect(x + start, y, _FAR, 1, _CROSSHAIR)
 
 
-def _wipe(painter: QPainter, area: QRectF, x: float) -> None:
+def _wipe(painter: QPainter, area: QRectF, x: float, left: str) -> None:
     painter.setPen(QColor(theme.WARNING))
     painter.drawLine(QPointF(x, area.top() + 20), QPointF(x, area.bottom() - 20))
     y = area.bottom() - 42
     painter.fillRect(QRectF(x - 2, y, 5, 20), QColor(theme.WARNING))
-    _text(painter, QRectF(x - 108, y, 100, 20), _Align.AlignRight | _Align.AlignVCenter, "original", theme.MUTED)
+    _text(painter, QRectF(x - 108, y, 100, 20), _Align.AlignRight | _Align.AlignVCenter, left, theme.MUTED)
     _text(painter, QRectF(x + 9, y, 100, 20), _Align.AlignLeft | _Align.AlignVCenter, "result", theme.WARNING)

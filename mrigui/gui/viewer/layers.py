@@ -11,12 +11,14 @@ import numpy as np
 from mrigui.files import file_safe
 from mrigui.gui.viewer import colours
 from mrigui.gui.viewer.editing import Edits
-from mrigui.scans.intensity import display_range
+from mrigui.scans.intensity import display_range, finite_sample
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.sections import Cut, Plane, basis_of
 from mrigui.scans.volume import Array, Kind, Origin, Region, Volume
+from mrigui.tasks.relaxometry.series import Maps
 
 _DIFFERENCE_SHARE = 0.15
+_MEDIANS_IN_SCALE, _FIRST_SCALE = 2.8, 3.0
 
 
 @dataclass
@@ -29,6 +31,12 @@ class Look:
 
     @classmethod
     def of(cls, volume: Volume) -> Look:
+        if volume.unit == "s":
+            # Fluid's times would leave all tissue at the bottom of the scale, so it goes by the median.
+            times = finite_sample(volume.voxels, 100_000)
+            return cls(
+                0, _MEDIANS_IN_SCALE * float(np.median(times[times > 0])) if times.any() else _FIRST_SCALE, "inferno"
+            )
         if volume.kind is Kind.MAP:
             return cls(*display_range(volume.frame(0)), "inferno")
         return cls(0, 255) if volume.kind is Kind.COLOUR else cls(*display_range(volume.frame(0)))
@@ -62,6 +70,9 @@ class Layer:
     inputs: Mapping[str, Volume] = field(default_factory=dict)
     region: Region | None = None
     """What the model was given, by channel, and the part of that which it looked at."""
+    baseline: Layer | None = None
+    """What lies under this result for comparing, in place of its source."""
+    explanation: object = None
     outlined: bool = False
     edits: Edits = field(default_factory=Edits)
 
@@ -75,7 +86,7 @@ class Layer:
             return cls(volume, Look(0, 1.2), source=source, complete=False)
         if volume.kind is Kind.IMAGE:
             return cls(volume, source.look, source=source, complete=False)
-        return cls(volume, Look.of(volume), 0.6, source=source, complete=False)
+        return cls(volume, Look.of(volume), 1.0 if volume.unit else 0.6, source=source, complete=False)
 
     @classmethod
     def blank_labels(cls, source: Layer) -> Layer:
@@ -89,6 +100,16 @@ class Layer:
     @property
     def is_labels(self) -> bool:
         return self.volume.kind is Kind.LABELS
+
+    @property
+    def maps(self) -> Maps | None:
+        """The parameter maps that this is one of, or was made from."""
+        return self.explanation if isinstance(self.explanation, Maps) else None
+
+    @property
+    def shown_per_stored(self) -> float:
+        """Times are seconds in files, and milliseconds on screen."""
+        return 1000 if self.volume.unit == "s" else 1
 
     @property
     def is_coded(self) -> bool:
@@ -113,7 +134,7 @@ class Layer:
             indices = colours.windowed(pixels, look.low, look.high)
             return colours.coloured(indices * (indices > 2), look.colour_map)
         if difference and self.source:
-            other = self.source.volume
+            other = (self.baseline or self.source).volume
             before = (cut.pixels if other.same_grid(self.volume) else cut.resample)(other, depth, frame)
             with np.errstate(invalid="ignore"):
                 change = np.subtract(pixels, np.asarray(before), dtype=np.float32)

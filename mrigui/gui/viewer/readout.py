@@ -10,7 +10,7 @@ from mrigui.scans.volume import Array, Kind
 
 
 def readout(study: Study, world: Array) -> str:
-    volume, look = study.base.volume, study.windowed.look
+    volume, look, scale = study.base.volume, study.windowed.look, study.windowed.shown_per_stored
     if volume.oriented and volume.calibrated:
         sides = (f"{'RAS'[axis] if at >= 0 else 'LPI'[axis]} {abs(at):.1f}" for axis, at in enumerate(world))
         place = "  ".join(sides) + " mm"
@@ -20,7 +20,7 @@ def readout(study: Study, world: Array) -> str:
     if study.compared in values and study.base in values:
         values[study.base] += f" → {values.pop(study.compared)}"
     named = [f"{'value' if layer is study.base else layer.volume.name} {text}" for layer, text in values.items()]
-    return "      ".join([place, *named, f"W {number(look.width)}  L {number(look.level)}"])
+    return "      ".join([place, *named, f"W {number(scale * look.width)}  L {number(scale * look.level)}"])
 
 
 def number(value: float) -> str:
@@ -37,4 +37,5 @@ def _value(layer: Layer, world: Array, frame: int) -> str:
         return " → ".join(volume.labels[action.item()] for action in taken if action is not None)
     if layer.is_labels:
         return layer.volume.labels.get(value.item(), number(value.item())) if value not in (0, PENDING) else ""
-    return ", ".join(number(float(band)) for band in value.reshape(-1))
+    unit = " ms" * (layer.shown_per_stored > 1)
+    return ", ".join(number(layer.shown_per_stored * float(band)) for band in value.reshape(-1)) + unit

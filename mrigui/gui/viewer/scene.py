@@ -64,6 +64,7 @@ class Study:
                 layer.is_coded,
                 layer.source is not self.base,
                 layer.volume.kind is Kind.MAP,
+                layer.baseline is not None,
             ),
         )
 
@@ -143,6 +144,8 @@ class Scene(QObject):
             self.close_study()
             return
         study.layers = remaining
+        for other in (other for other in remaining if other.baseline is layer):
+            other.baseline = None
         if study.base not in remaining:
             study.base = next((other for other in remaining if not other.is_labels), remaining[0])
         self.select(study.selected if study.selected in remaining else study.base, study)
@@ -166,6 +169,8 @@ class Scene(QObject):
                 covering = (Kind.MAP,) if layer.volume.kind is Kind.IMAGE else ()
                 sibling.visible &= sibling.volume.kind not in (layer.volume.kind, Kind.STEPS, *covering)
         study.selected, layer.visible, study.base.visible = layer, True, True
+        if layer.baseline:
+            layer.baseline.visible = True
         study.frame = min(study.frame, max(shown.volume.frames for shown in study.drawn) - 1)
         self.rearranged.emit()
 

@@ -6,11 +6,11 @@ from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import QPainter, QRegion, QResizeEvent
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem
 
-from mrigui.gui.viewer.annotations import Annotations, draw_brush, draw_crosshair, draw_ruler, draw_title
+from mrigui.gui.viewer.annotations import Annotations, ColourBar, draw_brush, draw_crosshair, draw_ruler, draw_title
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Compare, Scene, Study
 from mrigui.scans.sections import Cut
-from mrigui.scans.volume import Array, Origin
+from mrigui.scans.volume import Array, Kind, Origin
 
 _FIT_MARGIN = 1.06
 _ZOOM_RANGE = (0.2, 100.0)
@@ -55,6 +55,11 @@ class _Drawn:
     def show_from(self, left: float | None) -> None:
         self.clip.setFlag(QGraphicsItem.GraphicsItemFlag.ItemClipsChildrenToShape, left is not None)
         self.clip.setRect(-_EVERYWHERE if left is None else left, -_EVERYWHERE, 2 * _EVERYWHERE, 2 * _EVERYWHERE)
+
+
+def _colour_bar(layer: Layer) -> ColourBar:
+    look, scale = layer.look, layer.shown_per_stored
+    return ColourBar(look.colour_map, f"{scale * look.low:.4g}", f"{scale * look.high:.4g}{' ms' * (scale > 1)}")
 
 
 class SliceView(pg.GraphicsView):  # type: ignore[misc]
@@ -158,7 +163,8 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
             self.cut = self._fitted_to = self.annotations = None
             return
         plane = self.shown.plane(self.name)
-        self.cut = Cut.of(study.base.volume, plane)
+        # A result with other slices than its source is gone through by its own.
+        self.cut = Cut.of((study.compared or study.base).volume, plane)
         for height, layer in enumerate(study.drawn):
             self.drawn[layer] = drawn = _Drawn(layer, Cut.of(layer.volume, plane))
             drawn.clip.setZValue(height)
@@ -236,7 +242,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
 
     def _annotate(self) -> Annotations:
         assert self.cut is not None
-        volume = self.study.base.volume
+        volume, under = self.study.base.volume, self.study.compared and self.study.compared.baseline
         return Annotations(
             area=QRectF(self.rect()),
             letters=self.cut.plane.letters() if volume.oriented else ("?", "?", "?", "?"),
@@ -244,6 +250,10 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
             pixels_per_unit=self.scale_factor,
             unit="mm" if volume.calibrated else "voxels",
             wipe=self.wipe_x,
+            wiped=under.volume.name if under and under.visible else "original",
+            colour_bar=next(
+                (_colour_bar(layer) for layer in reversed(self.drawn) if layer.volume.kind is Kind.MAP), None
+            ),
         )
 
     def drawForeground(self, painter: QPainter, _exposed: QRectF) -> None:

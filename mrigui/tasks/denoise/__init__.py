@@ -15,7 +15,8 @@ from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
 from mrigui.scans.volume import not_a_magnitude
 from mrigui.tasks.denoise.data import DenoiseData, load_data
-from mrigui.tasks.denoise.settings import DenoiseInference, DenoiseTraining, Network
+from mrigui.tasks.denoise.settings import DenoiseInference, DenoiseTraining
+from mrigui.tasks.planar import PlanarShape
 
 if TYPE_CHECKING:
     from mrigui.networks.denoiser import Denoiser
@@ -59,19 +60,19 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     def blueprint(self, data: DenoiseData, settings: DenoiseTraining, start: Model | None) -> Blueprint:
         if start:
             return start.metadata.blueprint
-        network = settings.model_dump(mode="json", include=set(Network.model_fields))
+        network = settings.model_dump(mode="json", include=set(PlanarShape.model_fields))
         return Blueprint(network=network, inputs={"contrasts": ["any magnitude"], "spacing": "any"})
 
     def network(self, blueprint: Blueprint) -> Denoiser:
         from mrigui.networks.denoiser import Denoiser
 
-        shape = Network.model_validate(blueprint.network)
+        shape = PlanarShape.model_validate(blueprint.network)
         return Denoiser(shape.slices, shape.widths, shape.blocks)
 
     def recipe(self, data: DenoiseData, settings: DenoiseTraining, blueprint: Blueprint) -> DenoiseRecipe:
         from mrigui.tasks.denoise.training import DenoiseRecipe
 
-        return DenoiseRecipe(data, settings, Network.model_validate(blueprint.network).slices)
+        return DenoiseRecipe(data, settings, PlanarShape.model_validate(blueprint.network).slices)
 
     def score(self, model: Model, folder: Path, settings: DenoiseInference, control: Control) -> Iterator[Scored | str]:
         from mrigui.tasks.denoise.scoring import score_folder

@@ -11,7 +11,6 @@ from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
 from mrigui.engine.tiled import Tiler
-from mrigui.engine.tiling import Footprint
 from mrigui.networks.denoiser import Denoiser
 from mrigui.physics.noise import estimate_sigma
 from mrigui.scans.case import Case
@@ -19,11 +18,11 @@ from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Array, Region
 from mrigui.tasks.denoise.settings import DenoiseInference
+from mrigui.tasks.planar import planar_footprint
 
 OUTPUT = "denoised"
 LEAST_SIGMA = 1e-6
 _FAINT_NOISE, _HEAVY_NOISE = 0.005, 0.15
-_LIVE_FEATURE_MAPS = 7
 
 
 def noise_level(scaled: Tensor) -> float:
@@ -38,11 +37,7 @@ def denoised_tiles(
     half = network.slices // 2
     stacks = functional.pad(scaled, (0, 0, 0, 0, half, half)).unfold(0, network.slices, 1).permute(3, 0, 1, 2)
     level = torch.full((1, 1, 1, 1), max(sigma, LEAST_SIGMA), device=tiler.device)
-    footprint = Footprint(
-        border=(0, network.radius, network.radius),
-        stride=(1, network.stride, network.stride),
-        bytes_per_voxel=4 * _LIVE_FEATURE_MAPS * max(network.widths[0], 2 * network.slices),
-    )
+    footprint = planar_footprint(network)
     tiles = tiler.run(lambda tile: network(tile.transpose(0, 1), level).transpose(0, 1), stacks, footprint, locate)
     return ((region, values[0], done) for region, values, done in tiles)
 

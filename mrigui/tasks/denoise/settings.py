@@ -1,34 +1,17 @@
 """The settings of `denoise`."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from mrigui.engine.settings import Settings, TiledInference, TrainingSettings, setting, with_default
+from mrigui.engine.settings import TiledInference, TrainingSettings, setting, with_default
+from mrigui.tasks.planar import PlanarShape
 
 TEST_NOISE = 0.05
 """The noise that validation and evaluation add to clean scans, as a share of the 99th percentile."""
 
 
-class Network(Settings):
-    slices: int = setting(5, "Neighbouring slices that the network sees; an odd number.", "Network", ge=1, le=15)
-    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = setting(
-        (32, 64), "Channels at each level of the U-Net.", "Network", min_length=1, max_length=5
-    )
-    blocks: tuple[Annotated[int, Field(ge=1, le=16)], ...] = setting(
-        (1, 2), "Residual blocks at each level.", "Network"
-    )
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if len(self.widths) != len(self.blocks):
-            raise ValueError("widths and blocks need one number each for every level")
-        if self.slices % 2 == 0:
-            raise ValueError("slices must be odd, so that one is in the middle")
-        return self
-
-
-class DenoiseTraining(Network, TrainingSettings):
+class DenoiseTraining(PlanarShape, TrainingSettings):
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 2e-3)
     patch: int = setting(64, "Side of a training patch.", "Data", "voxels", ge=8, le=1024)
     noise_min: float = setting(0.5, "Least noise added, of the scan's 99th percentile.", "Data", "%", gt=0, le=100)

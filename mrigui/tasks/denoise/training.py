@@ -8,9 +8,10 @@ from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.denoiser import Denoiser
 from mrigui.physics.noise import add_rician
+from mrigui.scans.lesions import add_lesions
 from mrigui.scans.volume import Array
 from mrigui.tasks.denoise.data import DenoiseData, Scan
-from mrigui.tasks.denoise.patches import add_lesions, draw_patch, present_slices
+from mrigui.tasks.denoise.patches import draw_patch, present_slices
 from mrigui.tasks.denoise.predictor import denoised_tiles, noise_level
 from mrigui.tasks.denoise.scoring import comparison, image_scores
 from mrigui.tasks.denoise.settings import TEST_NOISE, DenoiseTraining

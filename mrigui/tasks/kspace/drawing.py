@@ -23,7 +23,7 @@ _MANY_COIL_WEIGHTS = {"regular": 5, "random": 1, "gaussian": 2, "gaussian-2d": 1
 _COILS = (2, 4, 6, 8, 8, 8)
 _POINTS_GAIN, _POINTS_SIDE = 1.6, 112
 _WIDEST = 320
-_PARTIAL_FOURIER_SHARE = 0.08
+_PARTIAL_FOURIER_SHARE, _FAT_SHARE = 0.08, 0.4
 _VALIDATION_SCANS = 6
 
 
@@ -88,7 +88,9 @@ class Sampler:
                 kspace, truth = to_kspace(image), rss(image)
             else:
                 truth, noise = fitted(image, shape, rng), log_uniform(settings.noise_range, rng) / 100
-                kspace = measured(truth, varied_phase(truth, rng), simulated_maps(shape, coils, rng), noise, rng)
+                # With one coil, nothing could tell fat's phase from aliasing.
+                phase = varied_phase(truth, rng, fat=coils > 1 and rng.random() < _FAT_SHARE)
+                kspace = measured(truth, phase, simulated_maps(shape, coils, rng), noise, rng)
             mask = self._mask(kind, (truth.shape[0], truth.shape[1]), rng)
             yield Drawn(kspace * torch.from_numpy(mask), mask, truth)
 

@@ -31,6 +31,8 @@ class Problem:
     """(batch, 1, 1): the deviation of each real component."""
     scale: Tensor
     """(batch, 1, 1): what gives back the data's own units."""
+    support: Tensor | float = 1.0
+    """Where the coils see any signal."""
 
     @classmethod
     def of(cls, kspace: Tensor, mask: Mask, virtual_coils: int, calibration: Tensor | None = None) -> Problem:
@@ -44,12 +46,20 @@ class Problem:
         sampled = torch.from_numpy(mask).to(kspace.device)
         noise, phase_centre = coils.outer_noise(kspace, sampled), _phase_centre(mask, kspace.shape)
         if len(kspace) == 1:
-            maps = coils.blurred_maps(kspace, phase_centre)
+            maps, support = coils.blurred_maps(kspace, phase_centre), torch.ones_like(sampled)
         else:
-            maps, calibration_noise = coils.espirit_maps(reference, _calibration_size(reference, mask, calibration))
+            maps, support, calibration_noise = coils.espirit_maps(
+                reference, _calibration_size(reference, mask, calibration)
+            )
             noise = min(noise, calibration_noise) if calibration is None else noise
         numbers = torch.tensor([max(noise, 1e-4), scale], device=kspace.device).view(2, 1, 1, 1)
-        problem = cls(to_image(kspace)[None], Encoding(maps[None], sampled[None, None].float()), *numbers)
+        problem = cls(
+            to_image(kspace)[None],
+            Encoding(maps[None], sampled[None, None].float()),
+            numbers[0],
+            numbers[1],
+            support.float(),
+        )
         return problem if calibration is None else problem._with_own_phase()
 
     def _with_own_phase(self) -> Problem:

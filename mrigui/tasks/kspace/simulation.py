@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -20,14 +21,14 @@ from mrigui.scans.volume import Origin, Volume
 from mrigui.tasks.kspace.inputs import check_can_be_undersampled
 from mrigui.tasks.kspace.settings import Undersampling
 
-_ROUGH_SHARE = 0.25
+_ROUGH_SHARE, _SKIN = 0.25, 0.08
 
 
 def smooth_phase(shape: tuple[int, int], rng: np.random.Generator) -> Tensor:
     return smooth_field(shape, int(rng.integers(2, 6)), rng) * rng.uniform(0.2, 1.3) + rng.uniform(0, 2 * math.pi)
 
 
-def varied_phase(magnitude: Tensor, rng: np.random.Generator) -> Tensor:
+def varied_phase(magnitude: Tensor, rng: np.random.Generator, fat: bool = False) -> Tensor:
     """Mostly smooth, as in a spin echo. At times it is rough and follows the tissue, as in a gradient echo."""
     rows, columns = magnitude.shape
     phase = smooth_phase((rows, columns), rng)
@@ -36,7 +37,17 @@ def varied_phase(magnitude: Tensor, rng: np.random.Generator) -> Tensor:
         rough = smooth_field((rows, columns), int(rng.integers(6, 24)), rng)
         ripples = torch.sin(rng.uniform(2, 8) * tissue + smooth_field((rows, columns), 6, rng))
         phase += rng.uniform(0, 0.7) * rough + rng.uniform(0, 0.4) * ripples
+    if fat:
+        phase += rng.uniform(-math.pi, math.pi) * _fat(magnitude, rng)
     return phase
+
+
+def _fat(magnitude: Tensor, rng: np.random.Generator) -> Tensor:
+    """Fat, which a gradient echo catches at a phase of its own: a rim under the skin, or the brightest tissue."""
+    if rng.random() < 0.3:
+        return torch.sigmoid(30 * (magnitude - rng.uniform(0.7, 1.0)))
+    depth = ndimage.distance_transform_edt(ndimage.binary_fill_holes(magnitude.numpy() > _SKIN))
+    return torch.sigmoid(2 * (rng.uniform(3, 10) - torch.from_numpy(depth).float()))
 
 
 def measured(magnitude: Tensor, phase: Tensor, maps: Tensor, noise: float, rng: np.random.Generator) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -16,7 +17,7 @@ from mrigui.tasks.kspace.problem import Problem
 _LEVELS = 2
 _PENALTY_PER_NOISE = 0.15
 _THRESHOLD = 0.02
-_CG_STEPS = 2
+_CG_STEPS, _LEAST_CG_STEPS = 2, 12
 
 
 def unrolled(network: Unrolled, problem: Problem, iterations: int) -> Tensor:
@@ -37,7 +38,8 @@ class UnrolledMethod(Method):
     network: Unrolled
 
     def __init__(self, network: Unrolled, iterations: int) -> None:
-        self.network, self._iterations = network, iterations
+        # Training cuts conjugate gradients short to save time. On a clean scan they pay to be run further.
+        self.network, self._iterations = network, max(iterations, _LEAST_CG_STEPS)
 
     def solve(self, problem: Problem) -> Iterator[tuple[Mapping[str, Tensor], float]]:
         yield {OUTPUT: problem.magnitude(unrolled(self.network, problem, self._iterations))}, 1.0
@@ -51,7 +53,8 @@ class CompressedSensing(Method):
 
     def solve(self, problem: Problem) -> Iterator[tuple[Mapping[str, Tensor], float]]:
         penalty = self._penalty or _PENALTY_PER_NOISE * float(problem.noise)
-        weight, images = penalty / _THRESHOLD, problem.measured
+        weight, images = penalty / _THRESHOLD, problem.measured * problem.support
+        encoding, measured = replace(problem.encoding, maps=problem.encoding.maps * problem.support), images
         levels = [0.5 ** (band // 3) for band in range(3 * _LEVELS)]
         thresholds = _THRESHOLD * images.real.new_tensor([*levels, 0]).view(-1, 1, 1, 1)
         duals = images.new_zeros((len(thresholds), *images.shape))
@@ -59,5 +62,5 @@ class CompressedSensing(Method):
             bands = wavelets.analysis(images, _LEVELS) + duals
             duals = bands * (thresholds * (power(bands) + 1e-20).rsqrt()).clamp_(max=1)
             prior = wavelets.synthesis(bands - 2 * duals)
-            images = problem.encoding.nearest_consistent(problem.measured, prior, weight, _CG_STEPS, images)
+            images = encoding.nearest_consistent(measured, prior, weight, _CG_STEPS, images)
         yield {OUTPUT: problem.magnitude(images)}, 1.0

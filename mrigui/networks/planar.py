@@ -1,0 +1,49 @@
+"""A 2D residual U-Net, for networks that see a few neighbouring slices as channels."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mrigui.networks.blocks import Residual, starting_small
+
+
+class PlanarUNet(nn.Module):
+    """It has no normalisation, so it is local: no output depends on a voxel more than `radius` away.
+
+    That allows one voxel for features that a subclass takes from each pixel's neighbours.
+    """
+
+    def __init__(self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int]) -> None:
+        super().__init__()
+        self.widths = tuple(widths)
+        self.stride: int = 2 ** (len(widths) - 1)
+        # Each level's blocks run on the way down and again on the way up; the deepest level's run once.
+        reach = [2 * count * 2**level for level, count in enumerate(blocks)]
+        self.radius: int = 3 + sum(reach) + sum(reach[:-1]) + self.stride - 1
+
+        def stages(levels: int) -> nn.ModuleList:
+            pairs = list(zip(widths, blocks, strict=True))[:levels]
+            return nn.ModuleList(nn.Sequential(*(Residual(width) for _ in range(count))) for width, count in pairs)
+
+        self.first = nn.Conv2d(inputs, widths[0], 3, padding=1)
+        self.encoders, self.decoders = stages(len(widths)), stages(len(widths) - 1)
+        self.downs = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in itertools.pairwise(widths))
+        self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in itertools.pairwise(widths))
+        self.last = starting_small(nn.Conv2d(widths[0], outputs, 3, padding=1))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def changes(self, features: Tensor) -> Tensor:
+        rows, columns = features.shape[2:]
+        features = functional.pad(features, (0, -columns % self.stride, 0, -rows % self.stride))
+        features, skips = self.first(features.contiguous(memory_format=torch.channels_last)), []
+        for encoder, down in zip(self.encoders, self.downs, strict=False):
+            skips.append(encoder(features))
+            features = down(skips[-1])
+        features = self.encoders[-1](features)
+        for decoder, up in zip(reversed(self.decoders), reversed(self.ups), strict=True):
+            features = decoder(up(features).add_(skips.pop()))
+        change: Tensor = self.last(features)[..., :rows, :columns]
+        return change.float()

@@ -1,0 +1,103 @@
+"""`relaxometry`: T1, T2 and proton density from weighted scans, by a network or by a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mrigui.engine.control import Control
+from mrigui.engine.models import Blueprint, Card, Metadata, Model
+from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
+from mrigui.scans.case import Case
+from mrigui.scans.opening import Progress
+from mrigui.scans.sample import write_sample_set
+from mrigui.tasks.relaxometry.parameters import rows_of
+from mrigui.tasks.relaxometry.protocol import protocol_of
+from mrigui.tasks.relaxometry.settings import Network, RelaxometryInference, RelaxometryTraining
+
+if TYPE_CHECKING:
+    from mrigui.tasks.relaxometry.data import Examples
+    from mrigui.tasks.relaxometry.mapping import Mapper
+    from mrigui.tasks.relaxometry.training import RelaxometryRecipe
+
+_ERRORS = {
+    "signal_error": "Error of the re-synthesised scans",
+    "t1_error": "T1 error",
+    "fit_t1_error": "The fit's T1 error",
+    "edge_error": "T1 error at edges",
+    "fit_edge_error": "The fit's at edges",
+    "lesion_error": "T1 error in small lesions",
+    "fit_lesion_error": "The fit's in lesions",
+    "t2_error": "T2 error",
+    "pd_error": "PD error",
+}
+_METRICS = {name: Metric(title, "%", higher_is_better=False) for name, title in _ERRORS.items()}
+_FIT_CARD = Card(
+    about="Fits each voxel by least squares: spin echoes, inversion recovery, several echoes, or several flip angles.",
+    credit="None: it is not trained.",
+    limits="One relaxation time a voxel, and ideal pulses: T2 from an echo train reads high. Noise is not smoothed.",
+)
+
+
+class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
+    name = "relaxometry"
+    title = "Relaxometry"
+    summary = "Maps T1, T2 and proton density from T1-, T2- and PD-weighted spin echoes."
+    data_help = "A folder of cases with T1-, T2- and PD-weighted spin echoes; or any scans, as anatomy for simulations."
+    training_settings = RelaxometryTraining
+    inference_settings = RelaxometryInference
+    metrics = _METRICS
+    baseline = "the voxel-wise fit"
+    methods = (Model("relaxometry-fit", Metadata(task="relaxometry", card=_FIT_CARD)),)
+
+    def jobs(self, model: Model, case: Case, settings: RelaxometryInference) -> list[Case]:
+        protocol_of(rows_of(case, settings.corrections()), all_maps=model.path is not None)
+        return [case]
+
+    def _network_of(self, model: Model) -> Mapper | None:
+        from mrigui.engine.weights import load_network
+
+        return load_network(model, self.network) if model.path else None
+
+    def predictor(self, model: Model, settings: RelaxometryInference) -> Predictor:
+        from mrigui.tasks.relaxometry.predictor import RelaxometryPredictor
+
+        return RelaxometryPredictor(self._network_of(model), settings)
+
+    def load_data(self, source: DataSource, settings: RelaxometryTraining, progress: Progress) -> Examples:
+        from mrigui.tasks.relaxometry.data import load_examples
+
+        return load_examples(source, settings, progress)
+
+    def blueprint(self, data: Examples, settings: RelaxometryTraining, start: Model | None) -> Blueprint:
+        if start:
+            return start.metadata.blueprint
+        network = settings.model_dump(mode="json", include=set(Network.model_fields))
+        return Blueprint(network=network, inputs={"contrasts": ["T1", "PD", "T2"], "spacing": "any"})
+
+    def network(self, blueprint: Blueprint) -> Mapper:
+        from mrigui.networks.mappers import HierarchyFlow, LocalMapper
+        from mrigui.tasks.relaxometry.mapping import CONDITIONS, GUIDES
+
+        shape = Network.model_validate(blueprint.network)
+        if shape.architecture == "local":
+            return LocalMapper(GUIDES, CONDITIONS, shape.widths, shape.blocks)
+        return HierarchyFlow(GUIDES, CONDITIONS, shape.widths[-1])
+
+    def recipe(self, data: Examples, settings: RelaxometryTraining, blueprint: Blueprint) -> RelaxometryRecipe:
+        from mrigui.tasks.relaxometry.training import RelaxometryRecipe
+
+        return RelaxometryRecipe(data, settings, Network.model_validate(blueprint.network).architecture)
+
+    def score(
+        self, model: Model, folder: Path, settings: RelaxometryInference, control: Control
+    ) -> Iterator[Scored | str]:
+        from mrigui.engine.tiled import Tiler
+        from mrigui.tasks.relaxometry.scoring import by_fit, by_network, score_folder
+
+        tiler, network = Tiler.of(settings, control), self._network_of(model)
+        return score_folder(by_network(network.to(tiler.device), tiler) if network else by_fit, folder, settings, tiler)
+
+    def write_sample_data(self, folder: Path) -> Path:
+        return write_sample_set(folder) / "images"

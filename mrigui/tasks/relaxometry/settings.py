@@ -1,0 +1,60 @@
+"""The settings of `relaxometry`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
+from mrigui.tasks.planar import PlanarWidths
+from mrigui.tasks.relaxometry.parameters import Correction, read_corrections, typed_corrections
+
+
+class Network(PlanarWidths):
+    architecture: Literal["local", "hierarchy-flow"] = setting(
+        "local", "A U-Net, or Hierarchy Flow with the last of the widths.", "Network"
+    )
+    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = with_default(PlanarWidths, "widths", (24, 48))
+
+
+class CaseSettings(Settings):
+    parameters: str | None = setting(
+        None,
+        "Adds to the headers or corrects them, in ms: `T1w: TR=550 TE=12; T2w: ESP=9 gain=1.1; scout: use=no`.",
+        "Input",
+    )
+    parameters_file: str | None = setting(
+        None,
+        "The same as a CSV file, with the columns case, scan, TR and so on. Training finds parameters.csv itself.",
+        "Input",
+    )
+    align: bool = setting(False, "Align the scans rigidly first, where the patient moved between them.")
+
+    def corrections(self, folder: Path | None = None) -> list[Correction]:
+        path = (
+            Path(self.parameters_file) if self.parameters_file else folder and next(folder.glob("parameters.csv"), None)
+        )
+        return (read_corrections(path) if path else []) + typed_corrections(self.parameters or "")
+
+
+class RelaxometryTraining(Network, CaseSettings, TrainingSettings):
+    optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
+    learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
+    ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
+    learn_from: Literal["auto", "scans", "simulation"] = setting(
+        "auto",
+        "Weighted scans, with no maps; or maps drawn on any anatomy. Auto takes scans if a case has them.",
+        "Data",
+    )
+    patch: int | None = setting(
+        None, "Side of a training patch. Unset: 40, or 112 for Hierarchy Flow.", "Data", "voxels", ge=16, le=1024
+    )
+
+
+class RelaxometryInference(CaseSettings, TiledInference):
+    threshold: float = setting(
+        5.0, "Under this share of the brightest scan, a voxel is air, and its maps are 0.", "Input", "%", ge=0, lt=100
+    )
+    style: str | None = setting(
+        None, "Hierarchy Flow: a case whose statistics the maps take on. Unset: the scan's own.", "Input"
+    )

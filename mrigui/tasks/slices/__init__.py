@@ -1,0 +1,105 @@
+"""`slices`: thick slices from thin ones (`fuse`), and thin slices from thick ones (`interpolate`)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mrigui.engine import library
+from mrigui.engine.control import Control
+from mrigui.engine.models import Blueprint, Model
+from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
+from mrigui.errors import UserError
+from mrigui.scans.case import Case
+from mrigui.scans.opening import Progress
+from mrigui.scans.sample import write_sample_set
+from mrigui.tasks.slices import geometry
+from mrigui.tasks.slices.data import SlicesData, load_data
+from mrigui.tasks.slices.settings import FACTORS, Network, Plan, Profile, SlicesInference, SlicesTraining
+
+if TYPE_CHECKING:
+    from mrigui.networks.reslicers import Fuser, Interpolator
+    from mrigui.tasks.slices.training import SlicesRecipe
+
+_METRICS = {
+    "psnr": Metric("PSNR", "dB"),
+    "gain": Metric("PSNR gain", "dB"),
+    "ssim": Metric("SSIM"),
+    **{f"gain_{factor}x": Metric(f"Gain at {factor}×", "dB") for factor in FACTORS},
+    "lesion_contrast": Metric("Lesion contrast kept"),
+}
+
+
+def _plan(model: Model) -> Plan:
+    return Plan.model_validate(model.metadata.blueprint.network)
+
+
+class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
+    name = "slices"
+    title = "Slices"
+    summary = "Turns thick slices into thin ones, or pairs of thin slices into thick ones."
+    data_help = "A folder of thin-slice scans. To fuse, also thin/ beside thick/, or .npy slices in hr/ and lr/."
+    training_settings = SlicesTraining
+    inference_settings = SlicesInference
+    metrics = _METRICS
+    baseline = "cubic interpolation, or the mean of the pair"
+
+    def jobs(self, model: Model, case: Case, settings: SlicesInference) -> list[Case]:
+        return geometry.jobs(case, settings, _plan(model))
+
+    def predictor(self, model: Model, settings: SlicesInference) -> Predictor:
+        from mrigui.engine.weights import load_network
+        from mrigui.tasks.slices.predictor import SlicesPredictor
+
+        return SlicesPredictor(load_network(model, self.network), _plan(model), settings)
+
+    def load_data(self, source: DataSource, settings: SlicesTraining, progress: Progress) -> SlicesData:
+        if source.start and (mode := _plan(source.start).mode) != settings.mode:
+            raise UserError(f"Setting mode must be {mode}, to go on from {source.start.name}.")
+        return load_data(source, settings, progress)
+
+    def blueprint(self, data: SlicesData, settings: SlicesTraining, start: Model | None) -> Blueprint:
+        plan = (_plan(start) if start else settings).model_dump(include=set(Network.model_fields))
+        plan |= settings.model_dump(include=set(Profile.model_fields))
+        if settings.forward_model:
+            plan |= {"learnt_profile": True, "gain": 1 / _plan(self._forward_model(settings.forward_model)).gain}
+        network = Plan.parse({"gain": data.gain} | plan).stored()
+        return Blueprint(network=network, inputs={"contrasts": ["any magnitude"], "spacing": "any"})
+
+    def _forward_model(self, name: str) -> Model:
+        model = library.find_model(name, [])
+        if model.metadata.task != self.name or _plan(model).mode != "fuse":
+            raise UserError(f"Setting forward_model cannot be {name}: that is no fuse model.")
+        return model
+
+    def network(self, blueprint: Blueprint) -> Fuser | Interpolator:
+        from mrigui.networks.reslicers import Fuser, Interpolator
+
+        plan = Plan.model_validate(blueprint.network)
+        return (
+            Fuser(plan.widths, plan.blocks)
+            if plan.mode == "fuse"
+            else Interpolator(plan.slices, plan.widths, plan.blocks)
+        )
+
+    def recipe(self, data: SlicesData, settings: SlicesTraining, blueprint: Blueprint) -> SlicesRecipe:
+        from mrigui.engine.weights import load_network
+        from mrigui.networks.reslicers import Fuser
+        from mrigui.tasks.slices.training import SlicesRecipe
+
+        forward = settings.forward_model and load_network(self._forward_model(settings.forward_model), self.network)
+        return SlicesRecipe(
+            data, settings, Plan.model_validate(blueprint.network), forward if isinstance(forward, Fuser) else None
+        )
+
+    def score(self, model: Model, folder: Path, settings: SlicesInference, control: Control) -> Iterator[Scored | str]:
+        from mrigui.engine.tiled import Tiler
+        from mrigui.engine.weights import load_network
+        from mrigui.tasks.slices.scoring import Tester, score_folder
+
+        tiler = Tiler.of(settings, control)
+        return score_folder(Tester(load_network(model, self.network).to(tiler.device), _plan(model), tiler), folder)
+
+    def write_sample_data(self, folder: Path) -> Path:
+        return write_sample_set(folder) / "images"

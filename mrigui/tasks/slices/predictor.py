@@ -1,0 +1,150 @@
+"""Fusing or interpolating a scan, tile by tile."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mrigui.engine import devices
+from mrigui.engine.control import Control
+from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
+from mrigui.engine.tiled import Tiler
+from mrigui.networks.reslicers import WAVES, Fuser, Interpolator
+from mrigui.physics.profiles import box_profile, cosines, cubic, cubic_weights
+from mrigui.scans.case import Case
+from mrigui.scans.intensity import filled, peak_of
+from mrigui.scans.volume import Array, Region
+from mrigui.tasks.planar import planar_footprint
+from mrigui.tasks.slices.geometry import Thinning, blank_result, slice_order, stacked
+from mrigui.tasks.slices.settings import FACTORS, Plan, SlicesInference
+
+Tiles = Iterator[tuple[Region, Array, float]]
+Locate = Callable[[Array], Array] | None
+OUTPUTS = {"interpolate": "interpolated", "fuse": "fused"}
+
+
+@cache
+def _middle_cubic(slices: int, factor: int) -> Array:
+    return cubic_weights(slices, factor)[slices // 2 * factor :][:factor]
+
+
+def conditions_of(thinning: Thinning) -> Array:
+    return np.array([2 * math.log(_trained_aspect(thinning) / 3.5), 5 * (1 - max(thinning.filled, 0.5))], np.float32)
+
+
+def _trained_aspect(thinning: Thinning) -> float:
+    return min(max(thinning.aspect, FACTORS[0]), FACTORS[-1])
+
+
+def mixing_of(thinning: Thinning, plan: Plan) -> Array:
+    """The matrix from a stack and its waves to the middle slice's thin slices.
+
+    They are cubic interpolation, plus waves no finer than the pixels, plus the shift that makes them thicken to what
+    was measured. A learnt profile is not linear, so it gets no shift.
+    """
+    factor, slices = thinning.factor, plan.slices
+    waves = cosines(factor, WAVES) * (np.arange(WAVES) < min(factor, round(_trained_aspect(thinning))))
+    matrix = np.hstack([_middle_cubic(slices, factor), waves])
+    shift = np.eye(1, slices + WAVES, slices // 2) - box_profile(factor, thinning.filled) @ matrix
+    return np.asarray(matrix if plan.learnt_profile else matrix + shift, np.float32)
+
+
+def thin_slices(network: Interpolator, stack: Tensor, conditions: Tensor, mixing: Tensor) -> Tensor:
+    parts = torch.cat([stack, network(stack, conditions)], 1)
+    with torch.autocast(stack.device.type, enabled=False):
+        return (mixing @ parts.flatten(2)).unflatten(2, parts.shape[2:])  # type: ignore[no-any-return]
+
+
+def _not_below_zero(thin: Tensor, thick: Tensor) -> Tensor:
+    """By drawing the thin slices towards their thick one, which keeps them consistent with it."""
+    dip = (thick - thin).amax(1, keepdim=True).clamp(min=1e-12)
+    return thick + (thin - thick) * torch.where(thick < 0, 1, (thick / dip).clamp(max=1) * (1 - 1e-6))
+
+
+def interpolated_tiles(
+    network: Interpolator, thick: Tensor, thinning: Thinning, plan: Plan, tiler: Tiler, locate: Locate = None
+) -> Tiles:
+    """`thick` is (slice, row, column), with a 99th percentile of 1. Regions are of the thin slices."""
+    half, factor, is_magnitude = network.slices // 2, thinning.factor, bool(thick.min() >= 0)
+    padded = thick[torch.arange(-half, len(thick) + half).clamp(0, len(thick) - 1)]
+    conditions, mixing = (
+        torch.tensor(each, device=tiler.device) for each in (conditions_of(thinning), mixing_of(thinning, plan))
+    )
+
+    def compute(tile: Tensor) -> Tensor:
+        stack = tile.transpose(0, 1)
+        thin, middle = thin_slices(network, stack, conditions.expand(len(stack), -1), mixing), stack.narrow(1, half, 1)
+        if plan.learnt_profile:
+            return (thin.clamp(min=0) if is_magnitude else thin).transpose(0, 1)
+        return (_not_below_zero(thin, middle) if is_magnitude else thin).transpose(0, 1)
+
+    stacks = padded.unfold(0, network.slices, 1).permute(3, 0, 1, 2)
+    for (across, *plane), values, done in tiler.run(compute, stacks, planar_footprint(network), locate):
+        thin_region = (slice(factor * across.start, factor * across.stop), *plane)
+        yield thin_region, values.swapaxes(0, 1).reshape(-1, *values.shape[2:]), done
+
+
+def fused_tiles(network: Fuser, thin: Tensor, tiler: Tiler, locate: Locate = None) -> Tiles:
+    """An odd last slice is paired with itself."""
+    pairs = torch.cat([thin, thin[len(thin) - len(thin) % 2 :]]).unflatten(0, (-1, 2)).transpose(0, 1)
+    floor = 0.0 if thin.min() >= 0 else -math.inf
+
+    def compute(tile: Tensor) -> Tensor:
+        fused: Tensor = network(tile.transpose(0, 1))
+        return fused.clamp(min=floor).transpose(0, 1)
+
+    return (
+        (region, values[0], done)
+        for region, values, done in tiler.run(compute, pairs, planar_footprint(network), locate)
+    )
+
+
+class SlicesPredictor:
+    def __init__(self, network: Fuser | Interpolator, plan: Plan, settings: SlicesInference) -> None:
+        self._network, self._plan, self._settings = network, plan, settings
+
+    def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
+        scan, network, plan, name = stacked(case), self._network, self._plan, OUTPUTS[self._plan.mode]
+        tiler = Tiler.of(self._settings, control)
+        network.to(tiler.device)
+        order = slice_order(
+            scan, 2 if len(case.volumes) > 1 else self._settings.axis, plan.mode == "fuse" or plan.learnt_profile
+        )
+        thinning = Thinning.of(scan, self._settings, plan) if plan.mode == "interpolate" else None
+        step = 1 / thinning.factor if thinning else 2
+        result = blank_result(scan, name, order.axes[0], step)
+        baseline, new_order = (
+            blank_result(scan, "cubic", order.axes[0], step) if thinning else None,
+            replace(order, stored_shape=result.shape),
+        )
+        if not thinning and (count := scan.shape[order.axes[0]]) % 2:
+            yield Notice(f"It has {count} slices, so the last thick slice is made from the last thin one alone.")
+        yield OutputBegan(name, result, devices.describe(tiler.device))
+
+        def locate(world: Array) -> Array:
+            return np.asarray(order.index(scan.to_index(world)) / (1 if thinning else 2, 1, 1))
+
+        for frame in range(scan.frames):
+            measured, output = order.view(scan.frame(frame)), new_order.view(result.frame(frame))
+            voxels = filled(measured)
+            scaled = torch.from_numpy(voxels / np.float32(peak := peak_of(voxels)))
+            if isinstance(network, Interpolator):
+                assert thinning is not None
+                tiles = interpolated_tiles(network, scaled, thinning, plan, tiler, locate)
+            else:
+                tiles = fused_tiles(network, scaled, tiler, locate)
+            for region, values, done in tiles:
+                output[region] = peak * plan.gain * values
+                yield TileDone(name, new_order.stored_region(region), frame, (frame + done) / scan.frames)
+            unknown = ~np.isfinite(measured)
+            if thinning and baseline:
+                output[unknown.repeat(thinning.factor, 0)] = np.nan
+                new_order.view(baseline.frame(frame))[:] = cubic(voxels, thinning.factor)
+            else:
+                output[np.logical_or.reduceat(unknown, range(0, len(unknown), 2))] = np.nan
+        found = {"factor": thinning.factor, "thickness_over_spacing": thinning.filled} if thinning else {}
+        yield Result({name: result}, {"axis": order.axes[0], **found}, baseline=baseline)

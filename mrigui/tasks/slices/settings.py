@@ -1,0 +1,68 @@
+"""The settings of `slices`."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
+from mrigui.tasks.planar import PlanarShape
+
+FACTORS = (2, 3, 4, 5, 6)
+
+
+class _Mode(Settings):
+    mode: Literal["interpolate", "fuse"] = setting(
+        "interpolate", "Thick slices to thin ones, or two thin ones to a thick one."
+    )
+
+
+class Network(_Mode, PlanarShape):
+    slices: int = with_default(PlanarShape, "slices", 7)
+
+
+class Profile(Settings):
+    profile: Literal["gaussian", "box"] = setting(
+        "gaussian", "fuse: the slice profile, where there are no thick scans.", "Data"
+    )
+    profile_width: float = setting(
+        2.5, "fuse: the box's width, or the Gaussian's at half its height.", "Data", "thin slices", ge=0.5, le=12
+    )
+
+
+class Plan(Network, Profile):
+    """What a model stores."""
+
+    learnt_profile: bool = setting(False, "Whether a fuse model made its training pairs.")
+    gain: float = setting(1.0, "Of real thick scans, against their thin ones.", gt=0)
+
+
+class SlicesTraining(Network, Profile, TrainingSettings):
+    optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
+    learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
+    ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
+    loss: Literal["mse", "l1", "ssim", "l1+ssim", "mse+ssim", "l1+mse"] = setting(
+        "mse", "The terms of the loss.", "Loss"
+    )
+    ssim_weight: float = setting(0.2, "Weight of 1 − SSIM in a mix.", "Loss", gt=0)
+    patch: int = setting(40, "Side of a training patch.", "Data", "voxels", ge=16, le=1024)
+    forward_model: str | None = setting(
+        None,
+        "interpolate: a fuse model that makes the thick slices, for a factor of 2. Unset: boxes of 2 to 6.",
+        "Data",
+    )
+
+    @model_validator(mode="after")
+    def _forward_model_is_for_interpolation(self) -> Self:
+        if self.forward_model and self.mode == "fuse":
+            raise ValueError("forward_model is for the mode interpolate")
+        return self
+
+
+class SlicesInference(TiledInference):
+    factor: int | None = setting(
+        None, "Thin slices for each thick one. Unset: what comes nearest to cubes.", ge=FACTORS[0], le=FACTORS[-1]
+    )
+    axis: int | None = setting(None, "The stored axis across the slices. Unset: from the header.", "Input", ge=0, le=2)
+    thickness: float | None = setting(
+        None, "Slice thickness, where there are gaps. Unset: the header's, else the spacing.", "Input", "mm", gt=0
+    )

@@ -79,12 +79,13 @@ def infer(
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="One case each: a file, folder or zip.")],
     out: Out,
     settings: Set = None,
+    output_format: Annotated[str, typer.Option("--format", metavar="nifti|dicom", help="What to write.")] = "nifti",
 ) -> None:
-    """Run a model on scans."""
+    """Run a model on scans. Cases that are finished in DIR already are not run again."""
     from mrigui.engine.settings import assignments
     from mrigui.terminal import models
 
-    models.infer(model, inputs, out, assignments(settings or ()))
+    models.infer(model, inputs, out, assignments(settings or ()), output_format)
 
 
 @app.command()
@@ -134,6 +135,16 @@ def import_folder(
     from mrigui.terminal import models
 
     models.import_folder(task, folder, name)
+
+
+@app.command()
+def export(
+    model: ModelName, file: Annotated[Path, typer.Argument(metavar="FILE", help="A .safetensors or .onnx file.")]
+) -> None:
+    """Write a model to a file, to share it or to run its network elsewhere."""
+    from mrigui.terminal import models
+
+    models.export(model, file)
 
 
 def main(arguments: list[str] | None = None) -> None:

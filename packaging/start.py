@@ -15,6 +15,12 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PINS = ROOT / "packaging" / "pins.txt"
+TEST_TOOLS = {
+    "Orthanc": "orthanc",
+    "dciodvfy": "dicom3tools",
+    "ismrmrd_recon_cartesian_2d": "ismrmrd-tools",
+    "pdftotext": "poppler-utils",
+}
 
 
 def call(*command: object) -> None:
@@ -47,8 +53,17 @@ def ensure_qt_libraries() -> None:
         sys.exit(advice)
 
 
+def ensure_test_tools() -> None:
+    """The tests that need one skip without it, so it is installed only as root, as in a container."""
+    missing = [package for program, package in TEST_TOOLS.items() if not shutil.which(program)]
+    if missing and shutil.which("apt-get") and os.geteuid() == 0:
+        call("apt-get", "update", "-qq")
+        call("apt-get", "install", "-qq", "--yes", "--no-install-recommends", *missing)
+
+
 def test(arguments: list[str]) -> None:
     ensure_qt_libraries()
+    ensure_test_tools()
     call(PROGRAMS / "ruff", "check", ".")
     call(PROGRAMS / "ruff", "format", "--check", ".")
     call(PROGRAMS / "mypy")

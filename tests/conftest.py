@@ -9,6 +9,7 @@ import mrigui
 from mrigui.cli import main
 from mrigui.scans.sample import head_labels, head_scan, write_sample_set
 from tests.helpers import TINY_DENOISER, TINY_SEGMENTER, write_blobs
+from tests.orthanc import running_orthanc
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -62,3 +63,9 @@ def blob_model(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MRIGUI_HOME", str(folder / "home"))
         return mrigui.train("segment", write_blobs(folder / "data"), folder / "blobs", steps=120, **TINY_SEGMENTER)
+
+
+@pytest.fixture(scope="session")
+def orthanc(tmp_path_factory):
+    with running_orthanc(tmp_path_factory.mktemp("orthanc")) as node:
+        yield node

@@ -1,3 +1,4 @@
+import re
 import runpy
 import subprocess
 import sys
@@ -5,8 +6,11 @@ import sys
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import mrigui
+from mrigui.scans.sample import head_labels, head_scan
+from mrigui.tasks import TASKS
 from tests.helpers import ROOT, oblique_affine, save_nifti
 
 
@@ -38,8 +42,24 @@ window = MainWindow()
 window.show()
 window.show_training()
 application.processEvents()
-print(window.isVisible(), window.models.list.count() > 0, "torch" in sys.modules)
+print(window.isVisible(), window.models.list.topLevelItemCount() > 0, "torch" in sys.modules)
 window.close()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["True", "True", "False"]
+
+
+def test_the_example_of_a_new_task_trains_and_runs_with_one_line_of_registration(tmp_path, heads, monkeypatch):
+    task = runpy.run_path(str(ROOT / "docs/examples/deblur.py"))["Deblur"]()
+    monkeypatch.setitem(TASKS, task.name, task)
+    mrigui.train("deblur", heads, tmp_path / "sharper", steps=150, learning_rate=0.01, validate_every=150)
+    sharp = head_scan(head_labels(spacing=4.0))
+    blurred = ndimage.gaussian_filter(sharp.voxels, (1, 1, 0))
+    result = mrigui.infer("sharper", mrigui.Volume(blurred, sharp.affine))["deblurred"]
+    assert np.std(result.voxels - sharp.voxels) < 0.8 * np.std(blurred - sharp.voxels)
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -27,6 +27,7 @@ def provenance(model: Model, settings: InferenceSettings, result: Result) -> dic
         "GeneratedBy": f"mrigui {__version__}",
         "Model": model.name,
         "ModelSHA256": model.sha256(),
+        "ModelLimits": model.metadata.card.limits,
         "Task": model.metadata.task,
         "Settings": settings.stored(),
         "Found": dict(result.found),

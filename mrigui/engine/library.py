@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mrigui.engine.models import SUFFIX, Model, read_model
 from mrigui.errors import UserError
-from mrigui.files import RESOURCES, file_safe, home, unused, write_bytes
+from mrigui.files import RESOURCES, file_safe, home, unused, write_bytes, write_errors
 
 
 def _files() -> list[tuple[Path, str]]:
@@ -46,13 +46,35 @@ def find_model(name: str, methods: Sequence[Model] = ()) -> Model:
     raise UserError(f"There is no model {name!r}: " + (f"did you mean {near[0]}?" if near else "see `mrigui models`."))
 
 
-def add_to_library(path: Path, name: str, reserved: Sequence[str] = ()) -> str:
-    """List a trained model, and return its name. It replaces an earlier model of the same run, and no other."""
+def _own_file(model: Model) -> Path:
+    if model.source != "trained" or not model.path:
+        raise UserError(f"{model.name} is not one of your own models, so it stays as it is.")
+    return model.path
+
+
+def rename_model(model: Model, name: str, reserved: Sequence[str] = ()) -> str:
+    path, name = _own_file(model), name.strip()
+    if name != file_safe(name):
+        raise UserError(f"A model cannot be named {name!r:.80}: use letters, digits, dots and dashes.")
+    if name != unused(name, [*reserved, *(file.stem for file, _ in _files() if file != path)]):
+        raise UserError(f"There is a model named {name} already.")
+    with write_errors(path):
+        path.rename(path.with_name(name + SUFFIX))
+    return name
+
+
+def delete_model(model: Model) -> None:
+    with write_errors(path := _own_file(model)):
+        path.unlink()
+
+
+def add_to_library(path: Path, name: str, reserved: Sequence[str] = (), update: bool = True) -> str:
+    """List a model, and return its name. With `update` it replaces an earlier one of the same run, and no other."""
     run_id = read_model(path).metadata.run_id
     same_run = [
         model.name for model in stored_models()[0] if model.source == "trained" and model.metadata.run_id == run_id
     ]
     taken = [*reserved, *(file.stem for file, _ in _files())]
-    name = same_run[0] if same_run and run_id else unused(file_safe(name), taken)
+    name = same_run[0] if same_run and run_id and update else unused(file_safe(name), taken)
     write_bytes(home() / "models" / f"{name}{SUFFIX}", path.read_bytes())
     return name

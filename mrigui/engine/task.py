@@ -157,6 +157,10 @@ class Task(ABC, Generic[Training, Inference, Data]):
         """For a task with a `channels` setting: each of the model's channels, and the scan that it plainly is."""
         return {}
 
+    def network_inputs(self, model: Model) -> Mapping[str, tuple[int, ...]]:
+        """For a plain feed-forward network: each input's shape after the batch, with 0 for a free side."""
+        return {}
+
     def import_model(self, source: Path, destination: Path) -> None:
         """Write a model file from another program's."""
         raise NotImplementedError

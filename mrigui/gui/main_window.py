@@ -1,20 +1,26 @@
 """The main window: opening scans, and the panels around the viewer."""
 
+from __future__ import annotations
+
 import gc
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QLabel, QMainWindow, QSplitter, QStackedWidget, QWidget
+from PySide6.QtWidgets import QDialog, QLabel, QMainWindow, QSplitter, QStackedWidget, QWidget
 
 from mrigui.engine.control import Control
 from mrigui.engine.models import SUFFIX, read_model
 from mrigui.errors import UserError
 from mrigui.gui import preferences, theme
+from mrigui.gui.library_window import LibraryWindow
 from mrigui.gui.menus import build_menus
 from mrigui.gui.model_panel import ModelPanel
+from mrigui.gui.pacs_window import PacsWindow
 from mrigui.gui.panels import Panels
+from mrigui.gui.queue_window import QueueWindow
 from mrigui.gui.raw_data import RawData
 from mrigui.gui.result_panel import ResultPanel
 from mrigui.gui.saving import Saver
@@ -25,15 +31,32 @@ from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.readout import readout
 from mrigui.gui.viewer.scene import Scene, Study
 from mrigui.gui.viewer.viewer import Viewer
-from mrigui.gui.widgets import STRETCH, MessageBar, button, column, confirm, dropped_paths, holding, label, row
+from mrigui.gui.widgets import (
+    STRETCH,
+    MessageBar,
+    accept_drop,
+    button,
+    column,
+    confirm,
+    dropped_paths,
+    holding,
+    label,
+    row,
+)
 from mrigui.gui.workers import Emit, Job, end_jobs, reporter
 from mrigui.scans.case import Case
 from mrigui.scans.labels import as_label_map
+from mrigui.scans.names import suffix_of
 from mrigui.scans.opening import Opened, Progress, open_scans
 from mrigui.scans.sample import sample_case
 from mrigui.scans.volume import Array, Origin
 
+if TYPE_CHECKING:
+    from mrigui.clinic.node import Node
+    from mrigui.clinic.pacs import RemoteSeries
+
 _NOTHING_TO_PAINT = "There are no labels to paint on: run a segmentation model, or choose Edit > New empty labels."
+_MOST_OPENED_AT_ONCE = 12
 _READOUT_MILLISECONDS = 100
 _SAVED_MESSAGE_MILLISECONDS = 8000
 
@@ -50,6 +73,7 @@ class MainWindow(QMainWindow):
         self.viewer, self.scans = Viewer(self.scene, self.panels), ScanList(self.scene)
         self.models = ModelPanel(self.scene, self.messages)
         self.results = ResultPanel(self.scene, self.viewer, self.saver)
+        self.pacs, self.library, self.queue = PacsWindow(self), LibraryWindow(self), QueueWindow(self, self.models)
         self.banner, self.readout, self.activity, self.device = (
             label(role=r) for r in ("strong", "", "muted", "muted")
         )
@@ -116,6 +140,9 @@ class MainWindow(QMainWindow):
         self.panels.kspace.undersampling_wanted.connect(self.raw_data.ask_to_undersample)
         self.panels.maps.region.brush_wanted.connect(lambda: self.tools[Tool.BRUSH].trigger())
         self.raw_data.activity.connect(self.activity.setText)
+        self.pacs.series_chosen.connect(self._retrieve)
+        self.library.changed.connect(self.models.reload)
+        self.saver.activity.connect(self.activity.setText)
         self.models.device_used.connect(self.device.setText)
         self.saver.saved.connect(lambda text: self.statusBar().showMessage(text, _SAVED_MESSAGE_MILLISECONDS))
 
@@ -145,14 +172,10 @@ class MainWindow(QMainWindow):
         preferences.ask_files(self, "Open a model", "models", f"Models (*{SUFFIX})", self.open_paths)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if dropped_paths(event.mimeData()):
-            # Never the proposed action: with Shift that is a move, after which a file manager may delete the scan.
-            event.setDropAction(Qt.DropAction.CopyAction)
-            event.accept()
+        accept_drop(event)
 
     def dropEvent(self, event: QDropEvent) -> None:
-        event.setDropAction(Qt.DropAction.CopyAction)
-        event.accept()
+        accept_drop(event)
         self.open_paths(dropped_paths(event.mimeData()), bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier))
 
     def open_paths(self, paths: Sequence[Path], add: bool = False) -> None:
@@ -164,15 +187,40 @@ class MainWindow(QMainWindow):
                 self.models.reload(extra=read_model(path))
             except UserError as error:
                 self.messages.show_error(str(error))
-        if scans:
+        if (
+            not add
+            and len(scans) > _MOST_OPENED_AT_ONCE
+            and all(path.is_dir() or suffix_of(path) == ".zip" for path in scans)
+        ):
+            self._enqueue(scans)
+        elif scans:
             recent = scans[0] if len(scans) == 1 else scans[0].parent
-            self._load(lambda progress: open_scans(scans, progress), self.scene.study if add else None, recent)
+            self._load(lambda progress: open_scans(scans, progress), self.scene.study if add else None, recent, scans)
+
+    def _enqueue(self, paths: Sequence[Path]) -> None:
+        self.queue.add(paths)
+        self.queue.show()
+
+    def _retrieve(self, node: Node, series: RemoteSeries) -> None:
+        def read(progress: Progress) -> Opened:
+            from mrigui.clinic.pacs import open_series
+
+            return open_series(node, series, progress)
+
+        self.messages.clear()
+        self._load(read, None, None)
+
+    def show_library(self) -> None:
+        self.library.refresh(self.models.model.name if self.models.model else "")
+        self.library.show()
 
     def open_sample(self) -> None:
         self.messages.clear()
         self._load(lambda _: Opened([sample_case()], []), None, None)
 
-    def _load(self, read: Callable[[Progress], Opened], into: Study | None, recent: Path | None) -> None:
+    def _load(
+        self, read: Callable[[Progress], Opened], into: Study | None, recent: Path | None, paths: Sequence[Path] = ()
+    ) -> None:
         def work(control: Control, emit: Emit) -> tuple[list[Study], list[str]]:
             opened = read(reporter(control, emit))
             return [Study.of(case) for case in opened.cases], opened.problems
@@ -181,6 +229,8 @@ class MainWindow(QMainWindow):
             if recent:
                 preferences.add_recent(recent)
             self._show_loaded(*loaded, into if into in self.scene.studies else None)
+            if not into and 1 < len(paths) == len(loaded[0]):  # a patient each
+                self._enqueue(paths)
 
         def ended() -> None:
             self._loading.remove(job)
@@ -304,6 +354,8 @@ class MainWindow(QMainWindow):
         ):
             event.ignore()
             return
+        for dialog in self.findChildren(QDialog):
+            dialog.close()
         preferences.save_layout("main", self, self._splitter)
         preferences.remember("main/maximised", self.viewer.maximised or "")
         if self.training:

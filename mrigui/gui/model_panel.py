@@ -1,11 +1,11 @@
 """The right panel's top: choosing a model for the open scan, and running it."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QSignalBlocker, Signal
-from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QWidget
 
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result
@@ -14,20 +14,20 @@ from mrigui.engine.models import Model
 from mrigui.engine.settings import InferenceSettings
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
-from mrigui.gui import preferences, theme
+from mrigui.gui import preferences
 from mrigui.gui.channel_picker import ChannelPicker
 from mrigui.gui.forms import SettingsForm, folded
+from mrigui.gui.library_window import score_lines
 from mrigui.gui.live_result import LiveResult
+from mrigui.gui.model_list import ModelList
 from mrigui.gui.parameter_table import ParameterTable
 from mrigui.gui.viewer.scene import Scene, Study
-from mrigui.gui.widgets import STRETCH, MessageBar, ProgressBar, button, column, heading, label, row, scrolling, tooltip
+from mrigui.gui.widgets import STRETCH, MessageBar, ProgressBar, button, column, heading, label, row, scrolling
 from mrigui.gui.workers import Emit, Job
 from mrigui.scans.case import Case
 from mrigui.scans.volume import Kind
 from mrigui.tasks import TASKS, import_model, list_models, task_of
 from mrigui.tasks.kspace.settings import SIMULATION
-
-_VISIBLE_ROWS = 4
 
 
 def input_for(model: Model, study: Study, settings: InferenceSettings) -> Case:
@@ -58,9 +58,8 @@ class ModelPanel(QWidget):
         self.job: Job | None = None
         self._running_on: Study | None = None
         self._forms: dict[str, SettingsForm] = {}
-        self.list = QListWidget()
-        self.list.setWordWrap(True)
-        self.list.currentRowChanged.connect(self._show_model)
+        self.list, self.why_not = ModelList(), label(role="warning", wrap=True)
+        self.list.currentItemChanged.connect(self._show_model)
         self.about, self.scores, self.limits = (label(role=role, wrap=True) for role in ("", "muted", "muted"))
         self._credit = label(role="muted", wrap=True)
         self.picker = ChannelPicker()
@@ -76,7 +75,13 @@ class ModelPanel(QWidget):
         self.automatic.setChecked(preferences.flag("run_on_drop"))
         self.automatic.toggled.connect(lambda on: preferences.remember("run_on_drop", on))
         card = column(
-            self.about, self._form_place, self.scores, self.limits, folded("Training data", self._credit), STRETCH
+            self.why_not,
+            self.about,
+            self._form_place,
+            self.scores,
+            self.limits,
+            folded("Training data", self._credit),
+            STRETCH,
         )
         buttons = row(self.run_button, self.cancel_button)
         buttons.setStretch(0, 1)
@@ -89,7 +94,7 @@ class ModelPanel(QWidget):
 
     @property
     def model(self) -> Model | None:
-        return self.models[self.list.currentRow()] if self.list.currentRow() >= 0 else None
+        return self.list.chosen
 
     @property
     def form(self) -> SettingsForm:
@@ -103,21 +108,21 @@ class ModelPanel(QWidget):
         self._messages.show_notes(problems)
         opened = [model for model in self.models if model.source == "file" and not (extra and extra.path == model.path)]
         self.models = [*listed, *opened, *([extra] if extra else [])]
-        with QSignalBlocker(self.list):
-            self.list.clear()
-            for _ in self.models:
-                QListWidgetItem(self.list)
-            names = [model.name for model in self.models]
-            self.list.setCurrentRow(len(names) - 1 if extra else names.index(choose) if choose in names else 0)
+        self.list.show_models(
+            self.models, extra or next((model for model in self.models if model.name == choose), self.models[0])
+        )
         self._show_model()
 
-    def _settings_for(self, model: Model) -> InferenceSettings:
+    def typed_settings(self, model: Model, further: Mapping[str, object] | None = None) -> InferenceSettings:
         task = task_of(model)
         typed = self._forms[task.name].values() if task.name in self._forms else {}
-        typed |= self.picker.values() if model is self.model else {}
-        typed |= self.parameters.values() if _takes_parameters(model) else {}
-        settings: InferenceSettings = task.inference_settings.parse(typed)
+        settings: InferenceSettings = task.inference_settings.parse({**typed, **(further or {})})
         return settings
+
+    def _settings_for(self, model: Model) -> InferenceSettings:
+        """With what the user has said of the open case."""
+        of_case = self.picker.values() if model is self.model else {}
+        return self.typed_settings(model, of_case | (self.parameters.values() if _takes_parameters(model) else {}))
 
     def objection(self, model: Model) -> str:
         try:
@@ -140,14 +145,10 @@ class ModelPanel(QWidget):
         self._show_channels()
         self.parameters.show_study(self._scene.study)
         self.parameters_button.setVisible(bool(self.model and self._scene.study and _takes_parameters(self.model)))
-        self.parameters.verdict.setText(self.objection(self.model) if self.model else "")
-        for index, model in enumerate(self.models):
-            item, objection = self.list.item(index), self.objection(model)
-            item.setText(f"{model.name}\n{objection or f'{task_of(model).title}, {model.source}'}")
-            item.setToolTip(tooltip(objection))
-            item.setForeground(QColor(theme.FAINT if objection else theme.TEXT))
-        rows = range(min(len(self.models), _VISIBLE_ROWS))
-        self.list.setFixedHeight(min(170, 4 + sum(map(self.list.sizeHintForRow, rows))))
+        self.list.show_fit(self.objection, self._scene.study.base.volume.name if self._scene.study else "")
+        for verdict in (self.why_not, self.parameters.verdict):
+            verdict.setText(self.objection(self.model) if self.model else "")
+        self.why_not.setVisible(bool(self.why_not.text()))
         self._show_buttons()
 
     def _show_model(self) -> None:
@@ -161,14 +162,9 @@ class ModelPanel(QWidget):
         self.limits.setText(card.limits and f"Limits: {card.limits}")
         self._credit.setText(f"{card.credit}\n{card.licence}".strip())
         self._show_fit()
-        try:
-            task = task_of(model)
-        except UserError:
-            self.scores.clear()
+        self.scores.setText("\n".join(score_lines(model)))
+        if not (task := TASKS.get(model.metadata.task)):
             return
-        scores = [(task.metric(name), value) for name, value in card.scores.items() if name in task.metrics]
-        lines = [f"{metric.title}: {metric.format(value)}" for metric, value in scores]
-        self.scores.setText("\n".join([f"On {card.scored_on}:", *lines]) if lines else "")
         if task.name not in self._forms:
             self._forms[task.name] = SettingsForm(task.inference_settings, leave_out=_set_elsewhere(task))
             self._forms[task.name].edited.connect(self._show_fit)

@@ -28,11 +28,20 @@ class Preview(QWidget):
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             painter.setPen(QColor(theme.MUTED))
             for index, (title, picture) in enumerate(self.pictures.items()):
-                width = (self.width() + _GAP) / len(self.pictures) - _GAP
-                cell = QRectF(index * (width + _GAP), _TITLE, width, self.height() - _TITLE)
-                painter.drawText(QRectF(cell.left(), 0, width, _TITLE), Qt.AlignmentFlag.AlignCenter, title)
+                cell = self._cell(index)
+                painter.drawText(
+                    QRectF(cell.left(), cell.top() - _TITLE, cell.width(), _TITLE), Qt.AlignmentFlag.AlignCenter, title
+                )
                 painter.fillRect(cell, QColor("black"))
                 size = QSizeF(picture.size()).scaled(cell.size(), Qt.AspectRatioMode.KeepAspectRatio)
                 place = QRectF(cell.topLeft(), size)
                 place.moveCenter(cell.center())
                 painter.drawPixmap(place, picture, QRectF(picture.rect()))
+
+    def _cell(self, index: int) -> QRectF:
+        """Side by side or, in a tall place, one above the other."""
+        if self.height() > self.width():
+            height = self.height() / len(self.pictures)
+            return QRectF(0, index * height + _TITLE, self.width(), height - _TITLE)
+        width = (self.width() + _GAP) / len(self.pictures) - _GAP
+        return QRectF(index * (width + _GAP), _TITLE, width, self.height() - _TITLE)

@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from pydicom import Dataset
 from PySide6.QtCore import QBuffer, QObject, Signal
 from PySide6.QtGui import QImage
 
+from mrigui.clinic.node import Node
 from mrigui.errors import UserError
-from mrigui.files import refuse_overwrite, write_bytes, write_csv
+from mrigui.files import refuse_overwrite, unused, write_bytes, write_csv
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.widgets import MessageBar
@@ -24,6 +26,7 @@ from mrigui.scans.volume import Volume
 
 class Saver(QObject):
     saved = Signal(str)
+    activity = Signal(str)
 
     def __init__(self, parent: QObject, scene: Scene, messages: MessageBar) -> None:
         super().__init__(parent)
@@ -34,11 +37,35 @@ class Saver(QObject):
         record = record | ({"EditedByHand": True} if layer.edits.done else {})
         self._write([path, sidecar_of(path)], lambda: write_nifti(volume, path, record), layer)
 
+    def save_dicom(self, layer: Layer, parent: Path) -> None:
+        """In a new folder, so that nothing is replaced."""
+        make, folder = _dicom_maker(layer), parent / unused(layer.file_name, [path.name for path in parent.glob("*")])
+
+        def write() -> str:
+            from mrigui.clinic.export import write_series
+
+            return f"Saved {len(write_series(make(), folder, ()))} DICOM files in {folder}"
+
+        self._write([], write, layer)
+
+    def send(self, layer: Layer, node: Node) -> None:
+        make = _dicom_maker(layer)
+
+        def write() -> str:
+            from mrigui.clinic.pacs import send
+
+            send(node, instances := make())
+            return f"Sent {layer.volume.name} to {node}: all {len(instances)} arrived"
+
+        self._write([], write, layer)
+
+    def save_bytes(self, content: bytes, path: Path) -> None:
+        self._write([path], lambda: write_bytes(path, content))
+
     def save_picture(self, picture: QImage, path: Path) -> None:
         content = QBuffer()
         picture.save(content, "PNG")  # type: ignore[call-overload]
-        png = bytes(content.data().data())
-        self._write([path], lambda: write_bytes(path, png))
+        self.save_bytes(bytes(content.data().data()), path)
 
     def save_volumes(self, layer: Layer, path: Path) -> None:
         rows = [
@@ -82,7 +109,19 @@ class Saver(QObject):
             self.saved.emit(text)
 
         self._messages.clear_errors()
-        Job(self, work, done, self._messages.show_error)
+        self.activity.emit("Saving…")
+        Job(self, work, done, self._messages.show_error, ended=lambda: self.activity.emit(""))
+
+
+def _dicom_maker(layer: Layer) -> Callable[[], list[Dataset]]:
+    volume, model, edited = _snapshot(layer), str(layer.provenance.get("Model", "")), bool(layer.edits.done)
+
+    def make() -> list[Dataset]:
+        from mrigui.clinic.export import as_dicom
+
+        return as_dicom(volume, model, edited)
+
+    return make
 
 
 def _snapshot(layer: Layer) -> Volume:

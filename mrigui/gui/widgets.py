@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt
-from PySide6.QtGui import QColor, QImage, QPixmap
+from PySide6.QtGui import QColor, QDropEvent, QImage, QPixmap
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QBoxLayout,
@@ -141,6 +141,13 @@ def swatch(colour: tuple[int, int, int]) -> QPixmap:
 
 def dropped_paths(data: QMimeData) -> list[Path]:
     return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
+
+
+def accept_drop(event: QDropEvent) -> None:
+    """Never the proposed action: with Shift that is a move, after which a file manager may delete the scan."""
+    if dropped_paths(event.mimeData()):
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
 
 
 def confirm(parent: QWidget, question: str, detail: str, yes: str) -> bool:

@@ -11,11 +11,11 @@ import numpy as np
 
 from mrigui.errors import UserError, cause_of
 from mrigui.files import file_safe
-from mrigui.scans.dicom_index import Instance, Layout, by_orientation
+from mrigui.scans.dicom_index import MANUFACTURER, DicomSource, Instance, Layout, by_orientation
 from mrigui.scans.limits import MAX_VOXELS, check_shape
 from mrigui.scans.names import natural_order
 from mrigui.scans.nifti import read_image, sidecar_of
-from mrigui.scans.volume import Kind, Volume
+from mrigui.scans.volume import Kind, Origin, Volume
 
 _CONVERTED = "series"
 _TIME_LIMIT_SECONDS = 600
@@ -54,7 +54,7 @@ def read_series(series: list[Instance], source: object) -> list[Volume]:
 
 
 def _described(volume: Volume, stack: list[Instance]) -> Volume:
-    first = stack[0]
+    first, source = stack[0], DicomSource.of(stack)
     if not first.has_spacing:
         volume = volume.noting("The headers give no pixel spacing: 1 mm is assumed, so distances are not true.")
     if not first.has_orientation and volume.oriented:
@@ -64,6 +64,8 @@ def _described(volume: Volume, stack: list[Instance]) -> Volume:
         patient=first.patient,
         study_date=first.study_date,
         series_uid=first.series_uid,
+        dicom=source,
+        origin=Origin.COMPUTED if source.header.get("Manufacturer") == MANUFACTURER else volume.origin,
         sources=tuple(instance.path for instance in stack),
         calibrated=volume.calibrated and first.has_spacing,
         oriented=volume.oriented and first.has_orientation,

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from mrigui.scans.volume import Array, Patient
 # Real scanners break the standard in harmless ways, and pydicom's warnings about that quote header text.
 warnings.filterwarnings("ignore", module="pydicom")
 
+MANUFACTURER = "mrigui"
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
@@ -41,8 +42,33 @@ class Instance:
     has_orientation: bool
 
 
+@dataclass(frozen=True, eq=False)
+class DicomSource:
+    """What a result needs of its source series to go back into the study. The files themselves may be gone by then."""
+
+    header: pydicom.Dataset = field(repr=False)
+    """One image's, without its pixels."""
+    series_number: int
+    orientation: tuple[float, ...]
+    instances: tuple[tuple[str, tuple[float, ...]], ...] = field(repr=False)
+    """Each one's UID and position."""
+
+    @classmethod
+    def of(cls, stack: list[Instance]) -> "DicomSource":
+        header = pydicom.dcmread(stack[0].path, stop_before_pixels=True, force=True)
+        groups = [
+            *header.get("SharedFunctionalGroupsSequence", ()),
+            *header.get("PerFrameFunctionalGroupsSequence", ())[:1],
+        ]
+        planes = [plane for group in groups for plane in group.get("PlaneOrientationSequence", ())]
+        orientation = stack[0].orientation or next(
+            (tuple(map(float, each.get("ImageOrientationPatient") or ())) for each in planes), ()
+        )
+        return cls(header, stack[0].series_number, orientation, tuple((each.uid, each.position) for each in stack))
+
+
 def read_instance(path: Path, source: object) -> Instance | None:
-    """The header of a DICOM image. None for any other file, DICOM reports and directories included."""
+    """The header of a DICOM image. None for any other file, DICOM reports, segmentations and directories included."""
     try:
         with path.open("rb") as file:
             start = file.read(132)
@@ -66,6 +92,8 @@ def _instance(path: Path, header: pydicom.FileDataset, source: object) -> Instan
         storage = header.file_meta.get("MediaStorageSOPClassUID")
         if storage and "Image Storage" in storage.name:
             raise UserError(f"{source} is cut off: it ends before its pixels.")
+        return None
+    if header.get("Modality") == "SEG":
         return None
     shape = (int(header.Rows), int(header.Columns), int(header.get("NumberOfFrames") or 1))
     check_shape(shape, source)

@@ -15,14 +15,30 @@ MAX_LABEL = 65_534
 PENDING = MAX_LABEL + 1
 """Marks the voxels of a label map that are still being computed."""
 _LABEL_NAME = re.compile(r"(^|[_. +-])([ad]?seg|segmentation|labels?|mask|aparc|atlas)($|[_. +-])", re.I)
-_FIRST_COLOURS = ((240, 98, 90), (86, 180, 233), (245, 200, 70), (90, 200, 130), (200, 130, 230), (255, 150, 60))
+_FIRST_COLOURS = (
+    (240, 98, 90),
+    (86, 180, 233),
+    (245, 200, 70),
+    (90, 200, 130),
+    (200, 130, 230),
+    (255, 150, 60),
+    (50, 90, 230),
+    (255, 170, 200),
+    (150, 100, 50),
+    (200, 30, 140),
+    (120, 240, 230),
+    (130, 140, 30),
+)
 _GOLDEN_RATIO = 0.618034
 _COLOURS = 254
 PALETTE = np.array(
     [
         (0, 0, 0),
         *_FIRST_COLOURS,
-        *(255 * np.array(colorsys.hsv_to_rgb(n * _GOLDEN_RATIO % 1, 0.6, 0.95)) for n in range(_COLOURS - 6)),
+        *(
+            255 * np.array(colorsys.hsv_to_rgb(n * _GOLDEN_RATIO % 1, 0.6, 0.95))
+            for n in range(_COLOURS - len(_FIRST_COLOURS))
+        ),
     ],
     np.uint8,
 )

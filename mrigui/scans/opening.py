@@ -55,9 +55,9 @@ def open_scans(paths: Sequence[Path], progress: Progress = lambda _: None) -> Op
     return Opened(by_patient(name, volumes), reader.problems)
 
 
-def open_case(path: str | os.PathLike[str]) -> Case:
+def open_case(path: str | os.PathLike[str], progress: Progress = lambda _: None) -> Case:
     """One patient's scans, from a file, a folder or a zip. Raises `UserError` if any of them is unreadable."""
-    opened = open_scans([Path(path)])
+    opened = open_scans([Path(path)], progress)
     if opened.problems:
         raise UserError(opened.problems[0])
     return Case(opened.cases[0].name, tuple(volume for case in opened.cases for volume in case.volumes))

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
+    from mrigui.scans.dicom_index import DicomSource
     from mrigui.scans.kspace import KSpace
 
 Array = NDArray[Any]
@@ -70,6 +71,7 @@ class Volume:
     sources: tuple[Path, ...] = field(default=(), repr=False)
     """The files that this came from, which must never be overwritten."""
     series_uid: str = field(default="", repr=False)
+    dicom: DicomSource | None = field(default=None, repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
     """What the user must be told about this scan, a sentence each."""
     header: nib.Nifti1Header | None = field(default=None, repr=False)

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from mrigui.engine import library
-from mrigui.engine.models import SUFFIX, Model
+from mrigui.engine.models import SUFFIX, Model, read_model
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
 from mrigui.tasks.denoise import Denoise
@@ -50,4 +50,16 @@ def import_model(task: AnyTask, source: Path, name: str | None = None) -> str:
     """Add another program's model to the library, and return its name there."""
     with tempfile.TemporaryDirectory(prefix="mrigui-") as scratch:
         task.import_model(source, converted := Path(scratch, f"model{SUFFIX}"))
-        return library.add_to_library(converted, name or source.resolve().name, [method.name for method in _methods()])
+        return library.add_to_library(converted, name or source.resolve().name, method_names())
+
+
+def install_model(path: Path) -> str:
+    """Copy a model file into the library, once its weights have been seen to load."""
+    from mrigui.engine.weights import load_network
+
+    load_network(model := read_model(path), task_of(model).network)
+    return library.add_to_library(path, path.stem, method_names(), update=False)
+
+
+def method_names() -> list[str]:
+    return [method.name for method in _methods()]

@@ -1,22 +1,21 @@
-"""`mrigui models`, `mrigui infer` and `mrigui evaluate`."""
+"""`mrigui models`, `mrigui infer`, `mrigui import`, `mrigui export` and `mrigui evaluate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from rich.progress import Progress
+
+from mrigui.clinic.queue import Format, Queue
 from mrigui.engine import evaluation
 from mrigui.engine.control import Control
 from mrigui.engine.events import FrameDone, Notice, OutputBegan, PredictionEvent, Result, TileDone
-from mrigui.engine.inference import output_path, provenance, result_of
+from mrigui.engine.inference import result_of
 from mrigui.engine.task import Predictor
 from mrigui.errors import UserError
-from mrigui.files import file_safe, refuse_overwrite, unused
+from mrigui.files import file_safe
 from mrigui.scans.case import Case
-from mrigui.scans.names import stem_of
-from mrigui.scans.nifti import sidecar_of, write_nifti
-from mrigui.scans.opening import open_case
 from mrigui.tasks import find_model, find_task, import_model, list_models, task_of
 from mrigui.terminal.output import fail_on, print_json, print_table, progress_bar, say, warn
-from mrigui.terminal.scans import tell_notes
 
 
 def models(as_json: bool) -> None:
@@ -44,56 +43,51 @@ def import_folder(task: str, folder: Path, name: str | None) -> None:
     warn(model.metadata.card.limits)
 
 
+def _shown_on(bar: Progress) -> Callable[[PredictionEvent], None]:
+    row = bar.add_task("", total=1)
+
+    def show(event: PredictionEvent) -> None:
+        match event:
+            case OutputBegan():
+                bar.reset(row, description=f"{event.output} ({event.device})")
+            case TileDone() | FrameDone():
+                bar.update(row, completed=event.progress)
+            case Notice():
+                warn(event.text)
+
+    return show
+
+
 def predict_with_progress(predictor: Predictor, case: Case) -> Result:
     with progress_bar() as bar:
-        row = bar.add_task("", total=1)
-
-        def show(event: PredictionEvent) -> None:
-            match event:
-                case OutputBegan():
-                    bar.update(row, description=f"{event.output} ({event.device})")
-                case TileDone() | FrameDone():
-                    bar.update(row, completed=event.progress)
-                case Notice():
-                    warn(f"{case.volumes[0].name}: {event.text}")
-
-        return result_of(predictor.predict(case, Control()), show)
+        return result_of(predictor.predict(case, Control()), _shown_on(bar))
 
 
-def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str]) -> None:
+def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str], output_format: str) -> None:
     """One bad input does not stop the others."""
-    model = find_model(name)
-    task = task_of(model)
-    settings = task.inference_settings.parse(values)
-    predictor, stems, problems = None, list[str](), []
-    protected = [*inputs, *(sidecar_of(path) for path in inputs if path.is_file())]
-    for path in inputs:
-        stems.append(stem := unused(stem_of(path), stems))
-        try:
-            case = open_case(path)
-            jobs = task.jobs(model, case, settings)
-        except UserError as error:
-            problems.append(str(error))
-            continue
-        predictor = predictor or task.predictor(model, settings)
-        tell_notes(case.volumes)
-        for unfit in (volume for volume in case.volumes if all(volume not in job.volumes for job in jobs)):
-            warn(f"{unfit.name} was left out, since {model.name} does not take it.")
-        for job in jobs:
-            if len(jobs) > 1:
-                stems.append(unused(f"{stem}_{file_safe(job.volumes[0].name)}", stems))
-            try:
-                result = predict_with_progress(predictor, job)
-            except UserError as error:
-                problems.append(str(error))
-                continue
-            for output, volume in result.outputs.items():
-                target = output_path(out, stems[-1], output)
-                for file in (target, sidecar_of(target)):
-                    refuse_overwrite(file, protected)
-                write_nifti(volume, target, provenance(model, settings, result))
-                say(target)
-    fail_on(problems)
+    model, problems = find_model(name), list[str]()
+    if output_format.lower() not in set(Format):
+        raise UserError(f"--format cannot be {output_format!r}: it is {' or '.join(Format)}.")
+    settings = task_of(model).inference_settings.parse(values)
+    with progress_bar() as bar:
+        show = _shown_on(bar)
+        for outcome in Queue(
+            model, settings, inputs, out, Format(output_format.lower()), listener=lambda _, event: show(event)
+        ).run():
+            if len(inputs) > 1 or outcome.done_before:
+                status = "failed" if outcome.problems else "done before" if outcome.done_before else "done"
+                say(f"case {outcome.index + 1} of {len(inputs)}, {inputs[outcome.index]}: {status}")
+            for path in outcome.written:
+                say(path)
+            problems += outcome.problems
+    fail_on(list(dict.fromkeys(problems)))
+
+
+def export(name: str, target: Path) -> None:
+    from mrigui.engine.exporting import export_model
+
+    export_model(task_of(model := find_model(name)), model, target)
+    say(target)
 
 
 def evaluate(name: str, folder: Path, out: Path | None, values: Mapping[str, str], as_json: bool) -> None:

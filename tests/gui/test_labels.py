@@ -113,7 +113,7 @@ def test_a_missing_contrast_is_named_and_the_match_can_be_corrected(window, user
     for name, contrast in (("a_FLAIR", "FLAIR"), ("unnamed", "T1")):
         save_nifti(tmp_path / f"{name}.nii", scans[contrast], BLOB_AFFINE)
     user.drop(window, blob_model, tmp_path)
-    assert "has no T1 scan" in window.models.list.currentItem().text()
+    assert "has no T1 scan" in window.models.why_not.text()
     assert not window.models.run_button.isEnabled()
     user.qtbot.keyClick(window.models.picker.choices["T1"], Qt.Key.Key_End)
     assert dice(run(window, user).volume.voxels == 2, truth == 2) > 0.9

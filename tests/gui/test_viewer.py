@@ -124,7 +124,7 @@ def test_the_frame_slider_and_colour_scans(window, user, tmp_path):
     )
     assert not window.viewer.frames.isVisible()
     assert colour_at(window.viewer.views["axial"], (1, 1, 4)) == pytest.approx((200, 0, 100), abs=1)
-    assert "holds colours" in window.models.list.item(0).text()
+    assert "holds colours" in window.models.list.currentItem().text(1)
     assert not window.models.run_button.isEnabled()
 
 

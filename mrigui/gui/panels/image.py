@@ -56,6 +56,8 @@ class ImagePanel(QWidget):
             self._scene.set_window(self._layer, *self.band.getRegion())
 
     def _typed(self) -> None:
+        if not (self.width_box.isModified() or self.level_box.isModified()):
+            return  # the boxes only lost the focus, and their numbers are rounded
         try:
             width, level = (float(box.text()) for box in (self.width_box, self.level_box))
         except ValueError:

@@ -18,7 +18,7 @@ from mrigui.scans.volume import Array, Kind, Origin, Region, Volume
 from mrigui.tasks.relaxometry.series import Maps
 
 _DIFFERENCE_SHARE = 0.15
-_MEDIANS_IN_SCALE, _FIRST_SCALE = 2.8, 3.0
+_MEDIANS_IN_SCALE, _LONGEST_SCALE = 2.8, 3.5
 
 
 @dataclass
@@ -34,9 +34,8 @@ class Look:
         if volume.unit == "s":
             # Fluid's times would leave all tissue at the bottom of the scale, so it goes by the median.
             times = finite_sample(volume.voxels, 100_000)
-            return cls(
-                0, _MEDIANS_IN_SCALE * float(np.median(times[times > 0])) if times.any() else _FIRST_SCALE, "inferno"
-            )
+            median = float(np.median(times[times > 0])) if times.any() else np.inf
+            return cls(0, min(_LONGEST_SCALE, float(f"{_MEDIANS_IN_SCALE * median:.2g}")), "inferno")
         if volume.kind is Kind.MAP:
             return cls(*display_range(volume.frame(0)), "inferno")
         return cls(0, 255) if volume.kind is Kind.COLOUR else cls(*display_range(volume.frame(0)))
@@ -132,7 +131,7 @@ class Layer:
             return np.dstack([bands, np.where(bands[..., 0], 255, 0).astype(np.uint8)])
         if self.volume.kind is Kind.MAP:  # clear at the bottom of its scale, so that the scan shows through
             indices = colours.windowed(pixels, look.low, look.high)
-            return colours.coloured(indices * (indices > 2), look.colour_map)
+            return colours.coloured(indices * (pixels > 0 if self.volume.unit else indices > 2), look.colour_map)
         if difference and self.source:
             other = (self.baseline or self.source).volume
             before = (cut.pixels if other.same_grid(self.volume) else cut.resample)(other, depth, frame)

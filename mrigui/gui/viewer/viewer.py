@@ -22,7 +22,7 @@ class Viewer(QWidget):
         self.views = {name: InteractiveView(scene, name) for name in VIEWS}
         self.sliders = {name: QSlider(Qt.Orientation.Horizontal) for name in VIEWS}
         self.maximised: str | None = None
-        self._shown: list[str] = []
+        self._shown, self._flat = list[str](), list[str]()
         self._cells = {name: holding(column(self.views[name], self.sliders[name], spacing=0)) for name in VIEWS}
         self._cells["panel"] = panel
         self._grid = QGridLayout()
@@ -65,12 +65,14 @@ class Viewer(QWidget):
         """A single slice has only one view worth its space."""
         flat = [name for name, view in self.views.items() if view.cut and view.cut.count[2] == 1][:1]
         shown = (flat or [self.maximised]) if self.maximised else [*(flat or VIEWS), "panel"]
-        if shown == self._shown:
+        if (shown, flat) == (self._shown, self._flat):
             return
-        self._shown = shown
+        self._shown, self._flat = shown, flat
         for name, cell in self._cells.items():
             self._grid.addWidget(cell, *divmod(shown.index(name) if name in shown else 0, 2))
             cell.setVisible(name in shown)
+        for slider in self.sliders.values():
+            slider.setVisible(not flat)
         for line, (height, width) in enumerate(_STRETCHES[len(shown)]):
             self._grid.setRowStretch(line, height)
             self._grid.setColumnStretch(line, width)

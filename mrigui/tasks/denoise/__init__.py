@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -68,6 +68,12 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
 
         shape = PlanarShape.model_validate(blueprint.network)
         return Denoiser(shape.slices, shape.widths, shape.blocks)
+
+    def network_inputs(self, model: Model) -> Mapping[str, tuple[int, ...]]:
+        return {
+            "stack": (PlanarShape.model_validate(model.metadata.blueprint.network).slices, 0, 0),
+            "sigma": (1, 1, 1),
+        }
 
     def recipe(self, data: DenoiseData, settings: DenoiseTraining, blueprint: Blueprint) -> DenoiseRecipe:
         from mrigui.tasks.denoise.training import DenoiseRecipe

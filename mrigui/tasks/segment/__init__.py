@@ -65,6 +65,10 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
 
         return build_network(blueprint)
 
+    def network_inputs(self, model: Model) -> dict[str, tuple[int, ...]]:
+        inputs = Inputs.of(model)
+        return {} if inputs.window else {"images": (len(inputs.contrasts), 0, 0, 0)}
+
     def recipe(self, data: SegmentData, settings: SegmentTraining, blueprint: Blueprint) -> SegmentRecipe:
         from mrigui.tasks.segment.training import SegmentRecipe
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -82,6 +82,10 @@ class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
             if plan.mode == "fuse"
             else Interpolator(plan.slices, plan.widths, plan.blocks)
         )
+
+    def network_inputs(self, model: Model) -> Mapping[str, tuple[int, ...]]:
+        plan = _plan(model)
+        return {"pair": (2, 0, 0)} if plan.mode == "fuse" else {"stack": (plan.slices, 0, 0), "conditions": (2,)}
 
     def recipe(self, data: SlicesData, settings: SlicesTraining, blueprint: Blueprint) -> SlicesRecipe:
         from mrigui.engine.weights import load_network

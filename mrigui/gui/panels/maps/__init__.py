@@ -22,4 +22,6 @@ class MapsPanel(QTabWidget):
 
     def _refresh(self) -> None:
         if self._scene.study and (maps := self._scene.study.selected.maps):
+            if self.currentWidget() is self.contrast and not maps.can_synthesise:
+                self.setCurrentWidget(self.voxel)
             self.setTabVisible(self.indexOf(self.contrast), maps.can_synthesise)

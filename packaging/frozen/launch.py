@@ -1,0 +1,11 @@
+"""The frozen app's entry point."""
+
+import os
+import sys
+from pathlib import Path
+
+from mrigui.cli import main
+
+if sys.stdout is None:  # a Windows program with no console
+    sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
+main()

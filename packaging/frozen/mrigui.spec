@@ -1,0 +1,51 @@
+# PyInstaller's recipe, which build.py runs. The Windows and macOS branches have not been built.
+import sys
+from pathlib import Path
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules
+
+import mrigui
+
+HERE = Path(SPECPATH)
+ROOT = HERE.parent.parent
+ICON = str(ROOT / "build" / "mrigui.png")  # PyInstaller converts it for Windows and macOS
+
+analysis = Analysis(
+    [str(HERE / "launch.py")],
+    pathex=[str(ROOT)],
+    datas=[
+        (str(ROOT / "resources"), "mrigui/resources"),
+        *collect_data_files("dcm2niix"),
+        *collect_data_files("pyqtgraph", subdir="colors"),
+    ],
+    hiddenimports=["mrigui.api", *collect_submodules("pydicom.pixels")],
+    excludes=["IPython", "highdicom", "hypothesis", "mypy", "onnx", "onnxruntime", "onnxscript", "pytest", "tkinter"],
+    # Both read their own source as they load.
+    module_collection_mode={"monai": "py", "torch": "py"},
+)
+for name in ("datas", "binaries"):
+    unwanted = ("torch/include/", "torch/test/", "torch/bin/test_", "pydicom/data/test_files/")
+    setattr(analysis, name, [entry for entry in getattr(analysis, name) if not entry[0].replace("\\", "/").startswith(unwanted)])
+archive = PYZ(analysis.pure)
+
+
+def program(name, console):
+    icon = None if sys.platform == "linux" else ICON
+    return EXE(archive, analysis.scripts, exclude_binaries=True, name=name, console=console, icon=icon)
+
+
+programs = [program("mrigui", console=sys.platform != "darwin")]
+if sys.platform == "win32":
+    programs.append(program("mrigui-window", console=False))
+folder = COLLECT(*programs, analysis.binaries, analysis.datas, name="mrigui")
+
+if sys.platform == "darwin":
+    scans = {"CFBundleTypeName": "MRI scan", "CFBundleTypeRole": "Viewer", "CFBundleTypeExtensions": ["dcm", "nii", "mgz", "mrd", "cfl"]}
+    BUNDLE(
+        folder,
+        name="mrigui.app",
+        icon=ICON,
+        bundle_identifier="org.mrigui.mrigui",
+        version=mrigui.__version__,
+        info_plist={"NSHighResolutionCapable": True, "CFBundleDocumentTypes": [scans]},
+    )

@@ -1,0 +1,134 @@
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import highdicom
+import nibabel as nib
+import numpy as np
+import pydicom
+import pytest
+
+import mrigui
+from mrigui.clinic.export import as_dicom, write_series
+from mrigui.scans.volume import Kind, Origin
+from tests.helpers import SHARED, needs_real_data, ramp, save_nifti
+from tests.helpers import write_series as write_source
+
+REAL = sorted(path.name for path in SHARED.glob("formats/*") if path.is_dir() and not path.name.startswith("nifti"))
+
+
+def canonical(voxels, affine):
+    image = nib.as_closest_canonical(nib.Nifti1Image(np.asarray(voxels, float), affine))
+    return image.get_fdata(), nib.affines.apply_affine(
+        image.affine, np.array(list(np.ndindex(2, 2, 2))) * image.shape[:3]
+    )
+
+
+def assert_same(voxels, affine, volume):
+    (found, corners), (expected, its_corners) = canonical(voxels, affine), canonical(volume.voxels, volume.affine)
+    np.testing.assert_allclose(corners, its_corners, atol=0.05)
+    assert found.shape == expected.shape
+    assert np.abs(found - expected).max() <= 1e-3 * np.ptp(expected)
+
+
+def assert_reads_back(folder, volume):
+    [found] = mrigui.open_case(folder).volumes
+    assert_same(found.voxels, found.affine, volume)
+    assert (found.origin, found.patient, found.notes) == (Origin.COMPUTED, volume.patient, ())
+
+
+def assert_segments_read_back(path, labels):
+    segmentation = highdicom.seg.segread(path)
+    found = segmentation.get_volume(combine_segments=True)
+    values = [0, *(int(segment.SegmentDescription.split()[-1]) for segment in segmentation.SegmentSequence)]
+    assert_same(np.take(values, found.array), np.diag([-1, -1, 1, 1]) @ found.affine, labels)
+
+
+def errors_in(path):
+    done = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace", check=False)
+    return set(re.findall(r"^Error.*", done.stderr, re.M))
+
+
+def labels_on(scan):
+    voxels = np.select([scan.frame(0) > np.quantile(scan.frame(0), share) for share in (0.95, 0.8)], [4, 1]).astype(
+        np.uint16
+    )
+    return replace(scan.derive(voxels, "labels", Kind.LABELS), labels={1: "bright", 4: "brighter"})
+
+
+@pytest.fixture
+def source(tmp_path):
+    def shade(header, index):
+        header.PixelData = (ramp((12, 10), np.uint16) * (index + 1)).tobytes()
+
+    tags = {"PatientName": "Müller^Zoë", "FrameOfReferenceUID": "1.2.3.4", "PatientBirthDate": "", "SliceThickness": 2}
+    return write_source(tmp_path / "study", edit=shade, **tags)
+
+
+@needs_real_data
+@pytest.mark.parametrize("case", REAL)
+def test_real_series_get_images_and_labels_in_their_place_with_no_new_fault(tmp_path, case):
+    scan = mrigui.open_case(SHARED / "formats" / case / "input").volumes[0]
+    result = scan.derive((0.37 * scan.voxels - 5).astype(np.float32), "result")
+    paths = write_series(as_dicom(result, "model"), tmp_path / "images", ())
+    assert_reads_back(tmp_path / "images", result)
+    [segmentation] = write_series(as_dicom(labels := labels_on(scan), "model"), tmp_path / "labels", ())
+    assert_segments_read_back(segmentation, labels)
+    if not shutil.which("dciodvfy"):
+        pytest.skip("dicom3tools is not installed")
+    assert (errors_in(paths[0]) | errors_in(segmentation)) - errors_in(scan.sources[0]) == set()
+
+
+def test_the_command_line_writes_a_new_series_on_a_changed_grid_into_the_same_study(tmp_path, cli, source):
+    assert cli("infer", "slices-interpolate", tmp_path / "study", "-o", tmp_path / "out", "--format", "DICOM")[0] == 0
+    assert_reads_back(
+        tmp_path / "out/study_interpolated", mrigui.infer("slices-interpolate", tmp_path / "study")["interpolated"]
+    )
+    written, original = (
+        [pydicom.dcmread(path) for path in (tmp_path / "out").rglob("*.dcm")],
+        pydicom.dcmread(source[0]),
+    )
+    assert len({each.SOPInstanceUID for each in written}) == 32
+    for key in ("StudyInstanceUID", "FrameOfReferenceUID", "PatientName", "ImageOrientationPatient"):
+        assert written[0][key].value == original[key].value
+    assert written[0].SeriesInstanceUID != original.SeriesInstanceUID
+    assert written[0].SeriesDescription == "interpolated by slices-interpolate - research use only"
+
+
+def test_a_map_has_its_unit_and_a_shorter_series_replaces_a_longer_one(tmp_path, source):
+    [scan] = mrigui.open_case(tmp_path / "study").volumes
+    times = replace(scan.derive(scan.voxels / np.float32(500), "T1map", Kind.MAP), unit="s")
+    write_series(as_dicom(times, "x" * 99 + "\\"), tmp_path / "out", ())
+    [path, *_] = write_series(
+        as_dicom(short := replace(times, voxels=times.voxels[:, :, :3]), "m"), tmp_path / "out", ()
+    )
+    assert_reads_back(tmp_path / "out", short)
+    assert pydicom.dcmread(path).RealWorldValueMappingSequence[0].MeasurementUnitsCodeSequence[0].CodeValue == "s"
+    with pytest.raises(mrigui.UserError, match="never overwritten"):
+        write_series(as_dicom(times, "m"), tmp_path / "out", [tmp_path / "out"])
+
+
+def test_a_segmentation_refers_to_its_slices_and_does_not_spoil_the_study_folder(tmp_path, source):
+    [scan] = mrigui.open_case(tmp_path / "study").volumes
+    [path] = write_series(as_dicom(labels := labels_on(scan), "m", edited=True), tmp_path / "study", ())
+    assert_segments_read_back(path, labels)
+    segmentation, places = (
+        pydicom.dcmread(path),
+        {each.SOPInstanceUID: each.ImagePositionPatient for each in map(pydicom.dcmread, source)},
+    )
+    for frame in segmentation.PerFrameFunctionalGroupsSequence:
+        referred = frame.DerivationImageSequence[0].SourceImageSequence[0].ReferencedSOPInstanceUID
+        assert frame.PlanePositionSequence[0].ImagePositionPatient == pytest.approx(places[referred], abs=1e-4)
+    assert [(each.SegmentLabel, each.SegmentAlgorithmType) for each in segmentation.SegmentSequence] == [
+        ("bright", "SEMIAUTOMATIC"),
+        ("brighter", "SEMIAUTOMATIC"),
+    ]
+    assert len(mrigui.open_case(tmp_path / "study").volumes) == 1
+
+
+def test_a_scan_with_no_study_is_refused(tmp_path, cli):
+    status, _, errors = cli(
+        "infer", "denoise", save_nifti(tmp_path / "a.nii", ramp()), "-o", tmp_path / "out", "--format", "dicom"
+    )
+    assert (status, "a does not come from DICOM" in errors, (tmp_path / "out").exists()) == (2, True, False)

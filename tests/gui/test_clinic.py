@@ -1,0 +1,124 @@
+"""The PACS window, exports and reports, the queue and the model library."""
+
+import shutil
+import subprocess
+
+import pydicom
+import pytest
+
+import mrigui
+from mrigui.clinic import pacs
+from mrigui.tasks import find_model
+from tests.helpers import ramp, save_nifti, write_series
+
+
+def denoise(window, user):
+    window.models.reload("denoise")
+    user.click(window.models.run_button)
+    user.wait(lambda: not window.models.job)
+
+
+def test_a_series_is_searched_for_opened_denoised_and_sent_back(window, user, orthanc, tmp_path):
+    pacs.send(
+        orthanc, [pydicom.dcmread(path) for path in write_series(tmp_path, PatientID="W1", PatientName="Window^Test")]
+    )
+    (dialog := window.pacs).show()
+    for name in ("host", "port", "title"):
+        user.type(dialog.form.editors[name], str(getattr(orthanc, name)))
+    user.click(dialog.test_button)
+    user.wait(lambda: dialog.status.text().endswith("answers."))
+    user.wait_for_jobs(window)
+    user.type(dialog.patient, "Window")
+    user.wait_for_jobs(window)
+    dialog.results.setCurrentItem(dialog.results.topLevelItem(0))
+    user.click(dialog.open_button)
+    user.wait_for_jobs(window)
+    assert window.banner.text().startswith("Window, Test")
+    denoise(window, user)
+    user.will_answer("Send")
+    window.results.send_action.trigger()
+    user.wait_for_jobs(window)
+    assert sorted(each.description for each in pacs.search(orthanc, "W1")) == [
+        "T1 axial",
+        "denoised by denoise - research use only",
+    ]
+
+
+def test_a_result_is_exported_as_dicom_and_nothing_is_sent_before_a_node_is_set_up(window, user, tmp_path):
+    write_series(tmp_path / "study")
+    user.drop(window, tmp_path / "study")
+    assert not window.results.dicom_action.isEnabled()
+    denoise(window, user)
+    window.results.dicom_action.trigger()
+    user.choose_file(window, tmp_path)
+    assert mrigui.open_case(tmp_path / "1_T1_axial_denoised").volumes[0].shape == (10, 12, 8)
+    window.results.send_action.trigger()
+    assert window.messages.lines[0].startswith("No PACS is set up")
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="poppler-utils is not installed")
+@pytest.mark.parametrize("anonymous", [False, True])
+def test_a_report_is_one_page_whose_header_text_stays_text_or_is_left_out(window, user, tmp_path, anonymous):
+    write_series(tmp_path / "study", PatientName="<b>Bold</b>&amp;^Ann", SeriesDescription="Anns scan")
+    user.drop(window, tmp_path / "study")
+    denoise(window, user)
+    result = window.scene.study.selected
+    window.new_labels()
+    window.scene.study.selected.volume.voxels[:] = ramp((10, 12, 8)) % 60
+    window.scene.select(result, window.scene.study)
+    (window.results.anonymous_action if anonymous else window.results.report_action).trigger()
+    user.choose_file(window, tmp_path / "report")
+    text = subprocess.run(
+        ["pdftotext", "-layout", tmp_path / "report.pdf", "-"], capture_output=True, text=True, check=True
+    ).stdout
+    words, model = " ".join(text.split()), find_model("denoise")
+    assert text.count("\f") == 1
+    for expected in (
+        model.sha256(),
+        model.metadata.card.limits[:30],
+        "strength = 1",
+        "label 1 0.01",
+        "and 19 more",
+        "not a medical device",
+    ):
+        assert expected in words
+    assert [each in words for each in ("<b>Bold</b>&amp;, Ann", "P1", "2024-02-29", "Anns")] == [not anonymous] * 4
+
+
+def test_dropped_patients_queue_up_run_past_a_bad_one_and_are_remembered(new_window, user, tmp_path):
+    window = new_window()
+    for number in (1, 2):
+        write_series(tmp_path / f"p{number}", PatientID=f"P{number}")
+    user.drop(window, tmp_path / "p1", tmp_path / "p2")
+    (tmp_path / "empty").mkdir()
+    user.drop(window.queue, tmp_path / "empty", save_nifti(tmp_path / "last.nii", ramp()))
+    window.queue.use_folder(tmp_path / "out")
+    for done in ("done", "done before"):
+        (queue := window.queue).show()
+        user.click(queue.start_button)
+        user.wait_for_jobs(window)
+        statuses = [queue.table.topLevelItem(index).text(1).split(".")[0].split(":")[0] for index in range(4)]
+        assert statuses == [done, done, "failed", done]
+        window = new_window()
+    assert len(list(tmp_path.glob("out/*.nii.gz"))) == 3
+
+
+def test_a_model_is_exported_imported_renamed_and_deleted(window, user, tmp_path):
+    window.show_library()
+    library = window.library
+    assert find_model("denoise").sha256() in library.card.toPlainText()
+    assert not library.delete_button.isEnabled()
+    user.click(library.export_button)
+    user.choose_file(library, tmp_path / "denoise")
+    user.click(library.import_button)
+    user.choose_file(library, tmp_path / "denoise.safetensors")
+    assert window.models.model.name == "denoise-2"
+    for name in ("Hippocampus", "../up", "mine"):
+        user.type(library.name, name)
+        user.wait_for_jobs(library)
+        assert bool(library.messages.lines) == (name != "mine")
+    assert find_model("mine").sha256() == find_model("denoise").sha256()
+    user.will_answer("Delete")
+    user.click(library.delete_button)
+    user.wait_for_jobs(library)
+    assert "mine" not in [model.name for model in window.models.models]

@@ -6,9 +6,11 @@ import sys
 import nibabel as nib
 import numpy as np
 import pytest
+import typer
 from scipy import ndimage
 
 import mrigui
+from mrigui.cli import app
 from mrigui.scans.sample import head_labels, head_scan
 from mrigui.tasks import TASKS
 from tests.helpers import ROOT, oblique_affine, save_nifti
@@ -63,3 +65,20 @@ def test_every_link_in_the_docs_leads_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_commands_and_their_flags():
+    commands = typer.main.get_command(app).commands
+    assert {
+        name: " ".join(flag for each in command.params for flag in each.opts) for name, command in commands.items()
+    } == {
+        "open": "paths --sample",
+        "models": "--json",
+        "info": "path --json",
+        "convert": "path -o --out",
+        "infer": "model inputs -o --out --set --format",
+        "train": "--run task --data --validation --config --set --overwrite",
+        "evaluate": "model folder -o --out --set --json",
+        "import": "task folder --name",
+        "export": "model file",
+    }

@@ -1,6 +1,7 @@
 """Choosing the device and the precision, and telling the user about them."""
 
 import shutil
+from contextlib import AbstractContextManager, nullcontext
 
 import psutil
 import torch
@@ -76,3 +77,9 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA has an error type for it."""
     words = ("out of memory", "can't allocate memory", "not enough memory")
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)
+
+
+def in_float32(tensor: torch.Tensor) -> AbstractContextManager[object]:
+    """Turns mixed precision off on this tensor's device."""
+    kind = tensor.device.type
+    return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()

@@ -222,7 +222,11 @@ class TrainingSettings(_WithinMemory):
     ema_every: int = setting(1, "Steps between updates of the average.", "Averaging", "steps", ge=1)
 
     validate_every: int | None = setting(
-        None, "Steps between validations. Unset: at every twentieth of the budget.", "Validation", "steps", ge=1
+        None,
+        "Steps between validations. Unset: up to 20 in a run, in about 15% of its minutes at most.",
+        "Validation",
+        "steps",
+        ge=1,
     )
     best_metric: str | None = setting(None, "The metric that picks the best model. Unset: the task's.", "Validation")
     patience: int | None = setting(None, "Stop after this many validations with no new best.", "Validation", ge=1)

@@ -33,6 +33,7 @@ from mrigui.scans.datasets import digest
 
 _REPORT_SECONDS = 0.25
 _VALIDATIONS_PER_RUN = 20
+_MOST_VALIDATING = 0.15  # of a budget in minutes, or a short one on a slow machine would go to nothing else
 
 
 def train(request: RunRequest, listener: Listener, control: Control, data: TrainingData | None = None) -> Finished:
@@ -106,7 +107,7 @@ class _Trainer:
         ]
         self.unreported: list[tuple[dict[str, Tensor], float]] = []
         self.recent = deque([(self.at.step, self.at.seconds)], maxlen=40)
-        self.clock = time.monotonic()
+        self.clock, self.next_validation = time.monotonic(), 0.0
 
     def run(self) -> Finished:
         description = devices.describe(self.device, self.learner.precision)
@@ -195,12 +196,15 @@ class _Trainer:
         return int(_VALIDATIONS_PER_RUN * self.budget.progress(self.at.step, self.at.seconds))
 
     def _validation_is_due(self) -> bool:
+        by_the_clock = math.isfinite(self.budget.seconds) and not self.settings.validate_every
+        if by_the_clock and self.at.seconds < self.next_validation:
+            return False
         return self._stage() != self.at.validated_stage and self.at.step != self.at.validated_step
 
     def _validate(self, scheduled: bool) -> None:
         """Validations off the schedule leave early stopping alone, so a stopped run resumes as if it never was."""
         self._check_health()
-        at, network, device = self.at, self.learner.averaged, self.device
+        at, network, device, began = self.at, self.learner.averaged, self.device, self.at.seconds
         if self.settings.validate_on_cpu:
             device = torch.device("cpu")
             network = copy.deepcopy(network).to(device)
@@ -219,6 +223,7 @@ class _Trainer:
             at.best, at.validations_since_best = score, 0
             save_model(self.request.run.best, self.learner.averaged.state_dict(), self._metadata())
         self._tick()
+        self.next_validation = began + (at.seconds - began) / _MOST_VALIDATING
         if scheduled:
             at.validated_stage = self._stage()
             at.validations_since_best += not is_best

@@ -60,7 +60,9 @@ class LiveResult:
                 layer.visible &= main.is_labels
             self._scene.select(main, self._study)
         self._found = "".join(
-            f", {name} {value:.3g}" for name, value in result.found.items() if isinstance(value, float)
+            f", {name.replace('_', ' ')} {value:.3g}"
+            for name, value in result.found.items()
+            if isinstance(value, float)
         )
         self._scene.rearranged.emit()
 

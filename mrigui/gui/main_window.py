@@ -96,7 +96,7 @@ class MainWindow(QMainWindow):
         self._splitter.addWidget(holding(column(self.models, self.results, margin=8)))
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setCollapsible(1, False)
-        self._splitter.setSizes([220, 790, 270])
+        self._splitter.setSizes([210, 780, 290])
         self.setCentralWidget(self._splitter)
         self.readout.setMinimumWidth(1)
         self._stop_loading = button("Cancel", self.cancel_loading, role="segment")

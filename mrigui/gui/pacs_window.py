@@ -43,6 +43,7 @@ class PacsWindow(QDialog):
         )
         self.search_button = button("Search", self._search, "magnify")
         self.results = table("Patient", "ID", "Study date", "Accession", "Series", "Description", "Modality", "Images")
+        fit_columns(self.results)
         self.results.itemActivated.connect(self._open)
         self.results.itemSelectionChanged.connect(self._show_buttons)
         self.open_button = button("Open the series", self._open, role="primary")

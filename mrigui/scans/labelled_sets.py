@@ -133,7 +133,7 @@ def read_description(path: Path) -> tuple[str, tuple[str, ...], dict[int, str], 
         names, regions = _declared_labels(fields, path)
     except (OSError, json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {cause_of(error)}.") from error
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise UserError(f"{path} does not list its channels and labels as the Decathlon or nnU-Net does.") from error
     if not all(0 < value <= MAX_LABEL for value in (*names, *(region.paints for region in regions))):
         raise UserError(f"{path} has a label outside the range from 0 to {MAX_LABEL}.")

@@ -132,3 +132,18 @@ def test_a_scan_with_no_study_is_refused(tmp_path, cli):
         "infer", "denoise", save_nifti(tmp_path / "a.nii", ramp()), "-o", tmp_path / "out", "--format", "dicom"
     )
     assert (status, "a does not come from DICOM" in errors, (tmp_path / "out").exists()) == (2, True, False)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
+def test_header_values_that_break_the_standard_do_not_stop_an_export(tmp_path):
+    write_source(
+        tmp_path / "study",
+        AccessionNumber="A" * 30,
+        StudyDate="***",
+        PatientSex="unknown",
+        BodyPartExamined="Head / neck",
+    )
+    [scan] = mrigui.open_case(tmp_path / "study").volumes
+    [path, *_] = write_series(as_dicom(scan.derive(scan.voxels, "copy"), "m"), tmp_path / "out", ())
+    header = pydicom.dcmread(path)
+    assert (header.AccessionNumber, header.StudyDate, header.PatientSex) == ("A" * 30, "", "")

@@ -2,6 +2,7 @@ import errno
 import os
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mrigui.engine import events
+from mrigui.engine import events, trainer
 from mrigui.engine.history import read_history
 from mrigui.engine.library import stored_models
 from mrigui.engine.models import read_model
@@ -210,3 +211,19 @@ def test_progress_is_reported_with_speed_memory_and_time_left(run):
     assert first.progress == first.steps[-1] / 60
     assert first.seconds_left == pytest.approx((60 - first.steps[-1]) / first.steps_per_second)
     assert first.memory_bytes > 10**7
+
+
+def test_slow_validations_do_not_eat_a_budget_in_minutes(tmp_path, monkeypatch):
+    now = [0.0]
+
+    class Slow(ToyRecipe):
+        def batch(self, rng):
+            now[0] += 1
+            return super().batch(rng)
+
+        def validate(self, network, tiler):
+            now[0] += 6
+            return super().validate(network, tiler)
+
+    monkeypatch.setattr(trainer, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    assert train_toy(tmp_path / "run", Slow, minutes=2)[-1].step >= 0.85 * 120

@@ -106,7 +106,9 @@ def test_undersampled_files_alone_teach_it_to_fill_held_out_lines(tmp_path):
         masks = np.array([lines(images.shape[2], seed=9 * seed + index) for index in range(6)])
         save_fastmri(tmp_path / "data" / f"{seed}.h5", (scanned(images, 1, 0.01, seed) * masks[:, None, None])[:, 0])
     with pytest.warns(UserWarning, match="none measures"):
-        mrigui.train("diffusion", tmp_path / "data", tmp_path / "run", steps=60, validate_every=60, **TINY)
+        mrigui.train(
+            "diffusion", tmp_path / "data", tmp_path / "run", steps=150, validate_every=150, learning_rate=0.01, **TINY
+        )
     history = read_history(Run(tmp_path / "run").history)
     assert np.diff(history["validation/held_out"].values)[0] > 0.2
     assert history.keys() >= {"loss/error", "loss/divergence"}

@@ -141,7 +141,7 @@ def test_typed_parameters_fill_in_and_other_scans_of_a_study_are_left_out():
 @pytest.mark.parametrize(
     "text",
     [
-        "case,scan,TR,TE\na,T1w,500,10.5\n",
+        "case,scan,TR,TE,remarks\na,T1w,500,10.5,moved twice\n",
         "\ufeffCase; Scan; TR (ms); TE (ms);\r\na; T1w; 500; 10,5;\r\n;;;;\r\n",
         "scan\tcase\tRepetitionTime\tte\n\nT1w\ta\t500\t10.5",
     ],
@@ -150,6 +150,15 @@ def test_a_parameter_file_reads_the_same_however_it_was_saved(tmp_path, text):
     (tmp_path / "p.csv").write_bytes(text.encode())
     [found] = read_corrections(tmp_path / "p.csv")
     assert (found.case, found.scan, found.values) == ("a", "T1w", {"TR": [500], "TE": [10.5]})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("scan;TR\nT2w;4.200", "may not be thousands"), ("scan,TF\nT2w,95", "no parameter 'tf'")]
+)
+def test_a_doubtful_cell_is_refused_with_its_row(tmp_path, text, cause):
+    (tmp_path / "p.csv").write_text(text)
+    with pytest.raises(mrigui.UserError, match=rf"Row 2 of p\.csv .*{cause}"):
+        read_corrections(tmp_path / "p.csv")
 
 
 def test_the_residual_shows_where_the_model_fails():

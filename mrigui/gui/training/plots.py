@@ -102,6 +102,8 @@ class Graphs(QWidget):
             graph.close()
             graph.deleteLater()
         self.graphs.clear()
+        for line in range(self._grid.rowCount()):
+            self._grid.setRowStretch(line, 0)
         self.runs, self._stale = runs, []
         self.redraw()
 
@@ -130,6 +132,7 @@ class Graphs(QWidget):
             line, across = divmod(place + spare * (place > 0), _COLUMNS)
             self._grid.addWidget(self.graphs[family], line, across, 1, 1 + spare * (place == 0))
             self._grid.setColumnStretch(across, 1)
+            self._grid.setRowStretch(line, 1)
         self._grid.setColumnStretch(1, 1)
 
     def _draw_next(self) -> None:

@@ -190,6 +190,8 @@ class TrainingWindow(QWidget):
     def _finished(self, finished: Finished) -> None:
         listed = f". The model is in the list as {finished.model}" if finished.model else ""
         self.status.setText(f"{finished.ending.capitalize()} at step {finished.step:,}{listed}")
+        if finished.ending is events.Ending.COMPLETED:
+            self.progress.show_share(1)
         if finished.model:
             self.model_listed.emit(finished.model)
             self.evaluation.refresh()

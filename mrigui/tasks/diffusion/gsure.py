@@ -10,6 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from mrigui.engine.devices import in_float32
 from mrigui.physics.fourier import power
 
 _PROBE_STEP = 0.2
@@ -38,7 +39,7 @@ def gsure_terms(
     The divergence is Hutchinson's estimate from one probe, on the first `probed` of the batch.
     """
     # A difference of two outputs would drown in half precision.
-    with torch.autocast(noised.device.type, enabled=False):
+    with in_float32(noised):
         output, probe, sigma_0 = estimate(noised), normal_like(noised[:probed]), sigma_0[:probed]
         change = (estimate(noised[:probed] + _PROBE_STEP * sigma_0 * probe) - output[:probed]) / (_PROBE_STEP * sigma_0)
     divergence = 2 * sigma_0.square() * weights[:probed] * (probe.conj() * change).real

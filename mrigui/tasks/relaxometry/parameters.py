@@ -38,6 +38,7 @@ USE = "use"
 _KEYS = {spelling.lower(): key for key, each in PARAMETERS.items() for spelling in (key, each.sidecar) if spelling} | {
     USE: USE
 }
+_THOUSANDS = re.compile(r"[1-9]\d?[.\s]\d{3}")
 _B1_NAME = re.compile(r"(?<![a-z0-9])[tr]?b1(map)?(?![a-z0-9])", re.I)
 
 
@@ -166,6 +167,10 @@ def read_corrections(path: Path) -> list[Correction]:
             raise UserError(f"{where} has more cells than the heading.")
         row = {title: cell.strip() for title, cell in zip(titles, cells, strict=False) if cell.strip()}
         case, scan = row.pop("case", ""), row.pop("scan", "*")
-        words = {key: (cell if delimiter == "," else cell.replace(",", ".")).split() for key, cell in row.items()}
+        if delimiter == ";" and (cell := next(filter(_THOUSANDS.fullmatch, row.values()), None)):
+            raise UserError(f"{where} has {cell!r}, which may or may not be thousands: write it with no mark or space.")
+        # An unknown column of numbers may be a misspelt parameter. One of words holds remarks.
+        kept = {key: cell for key, cell in row.items() if key in _KEYS or not re.search(r"[^\W\d]", cell)}
+        words = {key: (cell if delimiter == "," else cell.replace(",", ".")).split() for key, cell in kept.items()}
         corrections.append(Correction(scan, dict(_numbers(key, each, where) for key, each in words.items()), case))
     return corrections

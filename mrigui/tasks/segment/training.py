@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mrigui.engine.devices import in_float32
 from mrigui.engine.evaluation import mean_scores
 from mrigui.engine.events import Row
 from mrigui.engine.models import Blueprint
@@ -78,7 +79,7 @@ class SegmentRecipe(Recipe[nn.Module]):
 
     def losses(self, network: nn.Module, batch: Batch, step: int) -> Losses:
         channels = batch["images"].shape[1]
-        with torch.autocast(batch["images"].device.type, enabled=False):  # half precision would misplace the grid
+        with in_float32(batch["images"]):  # half precision would misplace the grid
             targets = functional.embedding(batch["labels"], batch["targets"]).movedim(-1, 1)
             stack = warped(
                 torch.cat([batch["images"].float(), targets], 1), self._inputs.patch, batch["spacing"], self._settings

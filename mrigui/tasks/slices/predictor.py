@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mrigui.engine import devices
 from mrigui.engine.control import Control
+from mrigui.engine.devices import in_float32
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.reslicers import WAVES, Fuser, Interpolator
@@ -55,7 +56,7 @@ def mixing_of(thinning: Thinning, plan: Plan) -> Array:
 
 def thin_slices(network: Interpolator, stack: Tensor, conditions: Tensor, mixing: Tensor) -> Tensor:
     parts = torch.cat([stack, network(stack, conditions)], 1)
-    with torch.autocast(stack.device.type, enabled=False):
+    with in_float32(stack):
         return (mixing @ parts.flatten(2)).unflatten(2, parts.shape[2:])  # type: ignore[no-any-return]
 
 
@@ -146,5 +147,5 @@ class SlicesPredictor:
                 new_order.view(baseline.frame(frame))[:] = cubic(voxels, thinning.factor)
             else:
                 output[np.logical_or.reduceat(unknown, range(0, len(unknown), 2))] = np.nan
-        found = {"factor": thinning.factor, "thickness_over_spacing": thinning.filled} if thinning else {}
+        found = {"factor": thinning.factor, "measured_share": thinning.filled} if thinning else {}
         yield Result({name: result}, {"axis": order.axes[0], **found}, baseline=baseline)

@@ -27,6 +27,7 @@ class _Tree(QTreeWidget):
         self.setRootIsDecorated(False)
         self.setItemsExpandable(False)
         self.setIndentation(12)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # contrasts differ at the end of their names
         self.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

@@ -107,11 +107,11 @@ def table(*titles: str) -> QTreeWidget:
     return widget
 
 
-def fit_columns(widget: QTreeWidget) -> None:
+def fit_columns(widget: QTreeWidget, padding: int = 16) -> None:
     widget.setColumnWidth(widget.columnCount() - 1, 1)  # the last one stretches
     for index in range(widget.columnCount() - 1):
         widget.resizeColumnToContents(index)
-        widget.setColumnWidth(index, widget.columnWidth(index) + 16)
+        widget.setColumnWidth(index, widget.columnWidth(index) + padding)
 
 
 class ProgressBar(QProgressBar):

@@ -161,6 +161,12 @@ def test_a_doubtful_cell_is_refused_with_its_row(tmp_path, text, cause):
         read_corrections(tmp_path / "p.csv")
 
 
+def test_noisy_air_is_not_mapped():
+    t1 = maps_of(spin_echoes(noise=40))["T1map"]
+    assert (t1[ndimage.binary_erosion(LABELS == 0, iterations=2)] > 0).mean() < 0.01
+    assert t1[BRAIN].all()
+
+
 def test_the_residual_shows_where_the_model_fails():
     echoes = np.arange(1, 9) * 0.02
     signals = PD[..., None] * np.exp(-echoes / T2[..., None])

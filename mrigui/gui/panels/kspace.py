@@ -32,7 +32,7 @@ class KSpacePanel(QWidget):
         super().__init__()
         self._scene = scene
         self._drawn: object = None
-        self.summary, self.preview = label(wrap=True), Preview()
+        self.summary, self.preview = label(), Preview()
         self.axes = Choice()
         self.axes.setPlaceholderText("Which axis holds the coils?")
         self.axes.activated.connect(self._choose_axes)
@@ -71,7 +71,7 @@ class KSpacePanel(QWidget):
         self.scores.clear()
         for title, values in zip((str(record.get("Model")), "zero-filling"), scores.values(), strict=False):
             QTreeWidgetItem(self.scores, [title, *(METRICS[name].format(values[name]) for name in _SCORES)])
-        fit_columns(self.scores)
+        fit_columns(self.scores, padding=2)
         self.scores.setFixedHeight(self.scores.header().sizeHint().height() + 2 * self.scores.sizeHintForRow(0) + 6)
         self.scores.setVisible(bool(scores))
 

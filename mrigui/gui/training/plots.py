@@ -16,7 +16,7 @@ from mrigui.gui.training.thinning import smoothed, thin
 
 _PAUSE_MILLISECONDS = 20
 _MARKED_POINTS = 60
-_COLUMNS = 3
+_LONGEST_LEGEND, _LEGEND_ROWS = 12, 4
 
 
 @dataclass(eq=False)
@@ -67,7 +67,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
             line.setData(points.steps, smoothed(points.mean, smoothing * noisy), symbol="o" if marked else None)
             if noisy:
                 spread.setData(np.repeat(points.steps, 2), np.column_stack([points.low, points.high]).ravel())
-        self._legend.setVisible(len(self.lines) > 1)
+        self._legend.setVisible(1 < len(self.lines) <= _LONGEST_LEGEND)
         self.best.setVisible(best is not None)
         self.best.setValue(best or 0)
 
@@ -80,6 +80,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         for item in self.lines[key]:
             self.addItem(item)
         self._legend.addItem(line, html.escape(caption))
+        self._legend.setColumnCount(-(-len(self.lines) // _LEGEND_ROWS))
 
 
 class Graphs(QWidget):
@@ -120,6 +121,8 @@ class Graphs(QWidget):
         self.redraw()
 
     def _arrange(self, families: list[str]) -> None:
+        columns = 2 if len(families) <= 4 else 3
+        self._grid.setColumnStretch(2, 0)
         for place, family in enumerate(families):
             if family not in self.graphs:
                 metric = self.runs[0].task.metric(family)
@@ -128,8 +131,8 @@ class Graphs(QWidget):
                 self.graphs[family].getViewBox().sigRangeChangedManually.connect(self.redraw)
                 self.graphs[family].getPlotItem().autoBtn.clicked.connect(self.redraw)
             # The loss gets any place that is left over.
-            spare = int(len(families) % _COLUMNS == _COLUMNS - 1)
-            line, across = divmod(place + spare * (place > 0), _COLUMNS)
+            spare = int(len(families) % columns == columns - 1)
+            line, across = divmod(place + spare * (place > 0), columns)
             self._grid.addWidget(self.graphs[family], line, across, 1, 1 + spare * (place == 0))
             self._grid.setColumnStretch(across, 1)
             self._grid.setRowStretch(line, 1)
@@ -154,5 +157,5 @@ class Graphs(QWidget):
 
     def _caption(self, run: ShownRun, name: str) -> str:
         kind, *rest = name.split("/")
-        words = rest if kind == "loss" else [kind, *rest[1:]] if rest else []
+        words = rest if kind == "loss" else (rest[1:] or [kind]) if rest else []
         return " ".join([run.name] * (len(self.runs) > 1) + words)

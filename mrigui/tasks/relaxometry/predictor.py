@@ -74,10 +74,10 @@ class RelaxometryPredictor:
         tiler, (series, notes) = Tiler.of(self._settings, control), self._series(case)
         yield from map(Notice, notes)
         protocol, grid, order = series.protocol, series.grid, AxisOrder.slices_first(series.grid)
-        names = (*protocol.unknowns, "PD")
+        names, noise = (*protocol.unknowns, "PD"), float(noise_of(filled(order.view(series.scans[..., 0]))[None])[0])
         values, tissue = (
             {name: np.full(grid.shape, np.nan, np.float32) for name in names},
-            series.tissue(self._settings.threshold / 100),
+            series.tissue(self._settings.threshold / 100, noise),
         )
         outputs = {
             f"{name}map": replace(

@@ -18,6 +18,7 @@ from mrigui.tasks.relaxometry.protocol import Family, Protocol
 
 _CLIPPED = 4095
 _CURVE_POINTS = 200
+_NOISES_IN_AIR, _BRIGHTEST_AIR = 3, 0.2
 _SHOWN_PER_STORED = {"T1": 1000, "T2": 1000, "PD": 1}
 _B1_IN_PERCENT_ABOVE = 10
 
@@ -50,13 +51,14 @@ class Series:
         b1 = _on(grid, field) / (100 if peak_of(field.voxels) > _B1_IN_PERCENT_ABOVE else 1) if field else None
         return cls(protocol, replace(grid, voxels=grid.frame(0)), scans, b1)
 
-    def tissue(self, threshold: float) -> Array:
-        """Voxels above this share of the peak, in themselves and in their surroundings, that have enough samples."""
+    def tissue(self, threshold: float, noise: float) -> Array:
+        """Voxels above this share of the peak, whose surroundings also stand out of the noise."""
         brightest = np.nan_to_num(np.fmax.reduce(np.abs(self.scans), axis=-1))
-        least = threshold * peak_of(brightest)
+        least = threshold * (peak := peak_of(brightest))
+        around = threshold and max(least, min(_NOISES_IN_AIR * noise, _BRIGHTEST_AIR * peak))
         known = np.isfinite(self.scans).sum(-1) > len(self.protocol.unknowns)
         lit = True if self.b1 is None else self.b1 > 0
-        return np.asarray(known & lit & (brightest > least) & (ndimage.uniform_filter(brightest, 3) >= least))
+        return np.asarray(known & lit & (brightest > least) & (ndimage.uniform_filter(brightest, 3) >= around))
 
 
 def _on(grid: Volume, volume: Volume) -> Array:

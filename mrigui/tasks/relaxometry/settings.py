@@ -53,7 +53,12 @@ class RelaxometryTraining(Network, CaseSettings, TrainingSettings):
 
 class RelaxometryInference(CaseSettings, TiledInference):
     threshold: float = setting(
-        5.0, "Under this share of the brightest scan, a voxel is air, and its maps are 0.", "Input", "%", ge=0, lt=100
+        5.0,
+        "Under this share of the brightest scan, or in the noise, a voxel is air. 0 maps every voxel.",
+        "Input",
+        "%",
+        ge=0,
+        lt=100,
     )
     style: str | None = setting(
         None, "Hierarchy Flow: a case whose statistics the maps take on. Unset: the scan's own.", "Input"

@@ -14,7 +14,7 @@ from mrigui.scans.volume import Array
 class VoxelPage(QWidget):
     def __init__(self, scene: Scene) -> None:
         super().__init__()
-        self._scene, self.values = scene, label(wrap=True)
+        self._scene, self.values = scene, label()
         self._plot = pg.PlotWidget(background=theme.PANEL, enableMenu=False)
         self._plot.setAcceptDrops(False)
         self._plot.hideButtons()

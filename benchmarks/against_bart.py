@@ -35,11 +35,11 @@ def cases(data, heads):
     stack = AxisOrder.slices_first(head).view(head.voxels)
     truth = np.float32(stack[len(stack) // 2].clip(0) / peak_of(stack))
     truth = np.pad(truth, [((256 - side) // 2, (257 - side) // 2) for side in truth.shape])
-    for coils, noise in ((1, 0.01), (8, 0.01), (8, 0.002), (16, 0.003), (16, 0.001), (32, 0.001)):
+    for coils, noise in ((1, 0.01), (8, 0.01), (8, 0.002), (16, 0.003), (16, 0.001)):
         maps, phase = simulated_maps(truth.shape, coils, rng), smooth_phase(truth.shape, rng)
         mask = make_mask("regular" if coils > 1 else "gaussian", truth.shape, 4, 24, rng)
         yield (
-            f"{coils} coils, {noise:.1%} noise",
+            f"{coils} coil{'s' * (coils > 1)}, {noise:.1%} noise",
             measured(torch.from_numpy(truth), phase, maps, noise, rng).numpy() * mask,
             truth,
         )
@@ -92,6 +92,9 @@ def main(data, head="anatomy/validation/mscross_p26_FLAIR_stripped.nii.gz", mode
         plain, (psnr, spent) = score(scan.voxels[..., 0], truth), by_bart(kspace, truth)
         ours = (by_mrigui(name, scan, truth) for name in (model, "compressed-sensing"))
         cells = " | ".join(f"{found - plain:.1f} dB, {its / spent:.2f} of BART's time" for found, its in ours)
+        if len(kspace) == 1:
+            diffusion = by_mrigui("reconstruct-diffusion", scan, truth)[1]
+            print(f"(reconstruct-diffusion takes {diffusion:.1f} s, {diffusion / spent:.1f} of BART's time)")
         print(f"| {title} | {psnr - plain:.1f} dB, {spent:.2f} s | {cells} |", flush=True)
 
 

@@ -68,7 +68,8 @@ def test(arguments: list[str]) -> None:
     call(PROGRAMS / "ruff", "format", "--check", ".")
     call(PROGRAMS / "mypy")
     call(PROGRAMS / "lint-imports")
-    call(PROGRAMS / "python", "-m", "pytest", *arguments)
+    os.environ["OMP_NUM_THREADS"] = "1"  # the tests' networks are tiny, so two processes beat two threads
+    call(PROGRAMS / "python", "-m", "pytest", "--numprocesses=2", "--dist=worksteal", *arguments)
 
 
 def main(arguments: list[str]) -> None:

@@ -45,6 +45,8 @@ class SettingsForm(QWidget):
     """Values stay text until `Settings.parse`, so a mistake gets the same sentence as on the command line."""
 
     edited = Signal()
+    typing = Signal()
+    """At each key, where `edited` waits for the field to be left."""
 
     def __init__(
         self,
@@ -84,10 +86,12 @@ class SettingsForm(QWidget):
             choice = Choice(field.choices or suggestions[field.name])
             choice.setEditable(not field.choices)
             choice.activated.connect(self.edited)
+            choice.currentTextChanged.connect(self.typing)
             return choice
         line = QLineEdit()
         line.setPlaceholderText(as_text(field.default) or ("automatic" if "Unset:" in field.help else ""))
         line.editingFinished.connect(self.edited)
+        line.textChanged.connect(self.typing)
         return line
 
     def suggest(self, name: str, items: Sequence[str]) -> None:

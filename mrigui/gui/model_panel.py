@@ -167,7 +167,8 @@ class ModelPanel(QWidget):
             return
         if task.name not in self._forms:
             self._forms[task.name] = SettingsForm(task.inference_settings, leave_out=_set_elsewhere(task))
-            self._forms[task.name].edited.connect(self._show_fit)
+            for signal in (self._forms[task.name].edited, self._forms[task.name].typing):
+                signal.connect(self._show_fit)
             self._form_place.addWidget(self._forms[task.name])
         self.form.show()
 

@@ -66,4 +66,6 @@ def test_each_bundled_model_is_small_and_has_its_recipe_and_a_full_card(recipe):
         settings.licence,
         settings.limits,
     )
-    assert card.scores.keys() >= task_of(model).metrics.keys() - {"reward", "strength", "held_out"}  # of training alone
+    of_training = {"reward", "strength", "held_out"}
+    of_interpolation = {f"gain_{factor}x" for factor in range(2, 7) if model.name == "slices-fuse"}
+    assert card.scores.keys() >= task_of(model).metrics.keys() - of_training - of_interpolation

@@ -27,7 +27,7 @@ def test_values_as_people_type_them():
         ({"learning_rate": "nan"}, "learning_rate cannot be 'nan'.*finite"),
         ({"steps": "-1"}, "steps cannot be '-1'.*greater than or equal to 1"),
         ({"steps": True}, "steps cannot be True"),
-        ({"optimiser": "lion"}, "'adamw', 'adam' or 'sgd'"),
+        ({"optimiser": "lion"}, "'adamw', 'adam', 'sgd' or 'muon'"),
         ({"device": "gpu"}, "device cannot be 'gpu'"),
         ({"widths": "8"}, "widths and blocks"),
         ({"subject_pattern": "("}, "not a regular expression"),

@@ -41,7 +41,7 @@ def stop_at(step, how="stop"):
     return steer
 
 
-@pytest.mark.parametrize("optimiser", ["adam", "adamw", "sgd"])
+@pytest.mark.parametrize("optimiser", ["adam", "adamw", "sgd", "muon"])
 def test_a_foreign_task_learns_with_both_of_its_optimisers(run, optimiser):
     seen = train_toy(run.folder, steps=300, optimiser=optimiser, weight_decay=0)
     weights = load_file(run.last)

@@ -132,8 +132,10 @@ def test_mistakes_are_said_and_the_input_is_kept(window, user, scan):
     before = scan.read_bytes()
     user.drop(window, scan)
     user.type(window.models.form.editors["sigma"], "1,5")
-    user.click(window.models.run_button)
-    assert "sigma cannot be '1,5'" in window.messages.lines[0]
+    assert "sigma cannot be '1,5'" in window.models.why_not.text()
+    assert not window.models.run_button.isEnabled()
+    window.models.form.editors["sigma"].setText("1.5")
+    assert window.models.run_button.isEnabled()
     user.click(window.results.nifti_button)
     user.choose_file(window, scan)
     assert "never overwritten" in window.messages.lines[0]

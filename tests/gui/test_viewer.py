@@ -194,3 +194,16 @@ def test_the_sample_is_marked_and_everything_fits_a_small_screen(window, user):
         assert each.minimumSizeHint().height() <= 660
     window.close_case()
     assert (window.scene.study, window.viewer.isVisible()) == (None, False)
+
+
+def test_the_tab_key_reaches_the_views_the_lists_and_run(window, user):
+    window.open_sample()
+    user.wait_for_jobs(window)
+    window.activateWindow()
+    user.wait(window.isActiveWindow)
+    window.scans.tree.setFocus()
+    reached = set()
+    for _ in range(60):
+        user.qtbot.keyClick(window.focusWidget(), Qt.Key.Key_Tab)
+        reached.add(window.focusWidget())
+    assert reached >= {*window.viewer.views.values(), window.scans.tree, window.models.list, window.models.run_button}

@@ -28,7 +28,7 @@ def maps_of(scans, model="relaxometry-fit", **settings):
 
 
 def error(found, truth):
-    return np.median(np.abs(found / truth - 1)[BRAIN])
+    return np.median(np.abs(found[BRAIN] / truth[BRAIN] - 1))
 
 
 def assert_exact(maps, **truths):
@@ -180,7 +180,7 @@ def test_the_bundled_model_beats_the_fit_keeps_lesions_and_tiles_exactly():
     learnt, fitted = maps_of(scans, "relaxometry"), maps_of(scans)
     for name, truth in {"T1map": T1, "T2map": T2, "PDmap": PD}.items():
         assert error(learnt[name], truth) < 0.7 * error(fitted[name], truth)
-        assert np.median((learnt[name] / truth)[LABELS == 6]) == pytest.approx(1, abs=0.08)
+        assert np.median(learnt[name][LABELS == 6] / truth[LABELS == 6]) == pytest.approx(1, abs=0.08)
     np.testing.assert_allclose(maps_of(scans[::-1], "relaxometry", tile=24)["T1map"], learnt["T1map"], atol=3e-4)
 
 

@@ -73,8 +73,8 @@ class Annotations:
         _text(painter, above, _Align.AlignBottom | _Align.AlignRight, f"{length:g} {self.unit}", theme.MUTED)
 
 
-def draw_title(painter: QPainter, title: str) -> None:
-    _text(painter, _TITLE_AREA, _Align.AlignLeft, title, theme.MUTED)
+def draw_title(painter: QPainter, title: str, focused: bool) -> None:
+    _text(painter, _TITLE_AREA, _Align.AlignLeft, title, theme.ACCENT if focused else theme.MUTED)
 
 
 def draw_ruler(painter: QPainter, start: QPointF, end: QPointF, text: str) -> None:

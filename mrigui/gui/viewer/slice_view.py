@@ -3,7 +3,7 @@
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, Qt, Signal
-from PySide6.QtGui import QPainter, QRegion, QResizeEvent
+from PySide6.QtGui import QFocusEvent, QPainter, QRegion, QResizeEvent
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem
 
 from mrigui.gui.viewer.annotations import Annotations, ColourBar, draw_brush, draw_crosshair, draw_ruler, draw_title
@@ -144,6 +144,11 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         self.centre = self.centre - np.array([pixels.x(), pixels.y()]) / self.scale_factor
         self._place()
 
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        self.viewport().update()
+
+    focusOutEvent = focusInEvent
+
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._place()
 
@@ -264,7 +269,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         if self.shown.crosshair:
             draw_crosshair(painter, self._crosshair)
         painter.drawPicture(0, 0, self.annotations.recording)
-        draw_title(painter, self.title)
+        draw_title(painter, self.title, self.hasFocus())
         if self.ruler and (length := self.measured) is not None:
             start, end = map(self.to_pixel, self.ruler)
             draw_ruler(painter, start, end, f"{length:.1f} {self.annotations.unit}")

@@ -54,7 +54,9 @@ window.close()
 def test_the_example_of_a_new_task_trains_and_runs_with_one_line_of_registration(tmp_path, heads, monkeypatch):
     task = runpy.run_path(str(ROOT / "docs/examples/deblur.py"))["Deblur"]()
     monkeypatch.setitem(TASKS, task.name, task)
-    mrigui.train("deblur", heads, tmp_path / "sharper", steps=150, learning_rate=0.01, validate_every=150)
+    mrigui.train(
+        "deblur", heads, tmp_path / "sharper", steps=150, learning_rate=0.01, precision="float32", validate_every=150
+    )
     sharp = head_scan(head_labels(spacing=4.0))
     blurred = ndimage.gaussian_filter(sharp.voxels, (1, 1, 0))
     result = mrigui.infer("sharper", mrigui.Volume(blurred, sharp.affine))["deblurred"]

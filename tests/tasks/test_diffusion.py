@@ -21,7 +21,7 @@ from tests.kspace import TINY_UNROLLED, gain, head_slices, lines, save_fastmri, 
 
 TASK = find_task("diffusion")
 IMAGE = head_slices()
-TINY = TINY_UNROLLED | {"slices_per_scan": 8}
+TINY = TINY_UNROLLED | {"slices_per_scan": 8, "precision": "float32"}
 
 
 def scan_of(coils=1):

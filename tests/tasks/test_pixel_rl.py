@@ -66,7 +66,9 @@ def test_the_phases_take_turns_after_the_warm_up_and_each_moves_only_its_own_wei
 @pytest.mark.parametrize("policy_gradient", ["all-actions", "sampled"])
 def test_training_raises_the_reward_and_logs_its_curves(tmp_path, heads, policy_gradient):
     settings = {"steps": 60, "validate_every": 60, "accumulate": 1, "learning_rate": 0.01, "masks": "gaussian"}
-    mrigui.train("pixel-rl", heads, tmp_path, policy_gradient=policy_gradient, **settings | TINY_AGENT)
+    mrigui.train(
+        "pixel-rl", heads, tmp_path, policy_gradient=policy_gradient, precision="float32", **settings | TINY_AGENT
+    )
     history = read_history(Run(tmp_path).history)
     assert np.diff(history["validation/reward"].values)[0] > 2
     assert history.keys() >= {

@@ -18,7 +18,15 @@ from mrigui.tasks.relaxometry.parameters import read_corrections
 from tests.helpers import SHARED, needs_real_data
 from tests.relaxometry import AFFINE, LABELS, PD, T1, T2, save_case, scan, spin_echoes
 
-TINY = {"widths": [8, 8], "blocks": [1, 1], "patch": 24, "batch_size": 4, "validate_every": 1000, "device": "cpu"}
+TINY = {
+    "widths": [8, 8],
+    "blocks": [1, 1],
+    "patch": 24,
+    "batch_size": 4,
+    "validate_every": 1000,
+    "precision": "float32",
+    "device": "cpu",
+}
 BRAIN = np.isin(LABELS, (4, 5))
 
 

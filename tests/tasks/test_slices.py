@@ -19,7 +19,7 @@ from mrigui.tasks import find_task
 from mrigui.tasks.slices.training import ssim
 from tests.helpers import TINY_DENOISER, oblique_affine, ramp, save_nifti, stored_as
 
-TINY = TINY_DENOISER | {"validate_every": 1000}
+TINY = TINY_DENOISER | {"validate_every": 1000, "precision": "float32"}
 THIN = head_scan(head_labels(spacing=2.0)).voxels[10:60, 20:76, 20:68]
 AFFINE = oblique_affine((1, 1, 1))
 

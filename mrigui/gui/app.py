@@ -23,8 +23,6 @@ def create_application() -> QApplication:
     assert isinstance(application, QApplication)
     application.setApplicationName("mrigui")
     theme.apply(application)
-    # One paint enters Python many times, and each time may wait this long for a training thread to let go.
-    sys.setswitchinterval(0.0005)
     # Python's cyclic collector runs on whichever thread is busy, and a widget destroyed off the main one crashes.
     # Its timer also lets Python's signal handlers run while Qt is idle.
     application.setProperty("collector", GarbageCollector(interval=1.0))

@@ -90,7 +90,10 @@ def infer(
 
 @app.command()
 def train(
-    run: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder. A run that is there is resumed.")],
+    run: Annotated[
+        Path,
+        typer.Option("--run", "--run-dir", metavar="DIR", help="The run's folder. A run that is there is resumed."),
+    ],
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="What to train, such as denoise.")] = None,
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="The training data.")] = None,
     validation: Annotated[
@@ -150,6 +153,7 @@ def export(
 def main(arguments: list[str] | None = None) -> None:
     multiprocessing.freeze_support()
     words = sys.argv[1:] if arguments is None else arguments
+    words = words[1:] if words[:2] == ["--", "train"] else words  # the end of torchrun's own options
     if words == ["--version"]:
         print(f"mrigui {__version__}")
         return

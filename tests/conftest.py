@@ -1,8 +1,12 @@
 import os
+import sys
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+if sys.platform == "linux":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 import pytest
+import torch
 from hypothesis import settings
 
 import mrigui
@@ -13,6 +17,11 @@ from tests.orthanc import running_orthanc
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if (mark := item.get_closest_marker("cuda")) and torch.cuda.device_count() < (count := mark.kwargs.get("cards", 1)):
+        pytest.skip(f"it needs {count} CUDA device{'s' * (count > 1)}")
 
 
 @pytest.fixture(autouse=True)

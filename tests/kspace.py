@@ -51,6 +51,26 @@ def save_fastmri(path, kspace, header=None):
     return path
 
 
+def save_bart(path, array):
+    path.with_suffix(".hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape))} \n# Command\nfft\n")
+    array.astype("c8").T.tofile(path)
+    return path
+
+
+def save_npy(path, array):
+    np.save(path, array)
+    return path
+
+
+def save_matlab_73(path, array):
+    records = np.empty(array.shape[::-1], [("real", "f8"), ("imag", "f8")])
+    records["real"], records["imag"] = array.T.real, array.T.imag
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file.create_dataset("raw", data=records).attrs["MATLAB_class"] = np.bytes_("double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+
+
 def gain(image, kspace, truth):
     """In dB over zero-filling, inside the head."""
     errors = [np.mean((each.squeeze() - truth.squeeze())[truth.squeeze() > 0.05] ** 2) for each in (rss(kspace), image)]

@@ -79,7 +79,7 @@ def test_the_commands_and_their_flags():
         "info": "path --json",
         "convert": "path -o --out",
         "infer": "model inputs -o --out --set --format",
-        "train": "--run task --data --validation --config --set --overwrite",
+        "train": "--run --run-dir task --data --validation --config --set --overwrite",
         "evaluate": "model folder -o --out --set --json",
         "import": "task folder --name",
         "export": "model file",

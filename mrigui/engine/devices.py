@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import psutil
 import torch
@@ -77,6 +78,19 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA has an error type for it."""
     words = ("out of memory", "can't allocate memory", "not enough memory")
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)
+
+
+def on_cpu(state: dict[Any, Any]) -> dict[Any, Any]:
+    """A tensor that is sent to another process would otherwise arrive on the sender's GPU."""
+    return {
+        key: value.cpu() if isinstance(value, torch.Tensor) else on_cpu(value) if isinstance(value, dict) else value
+        for key, value in state.items()
+    }
+
+
+def constant(values: object, like: torch.Tensor) -> torch.Tensor:
+    """As `like.new_tensor`, which would wait for a GPU to finish all that it has queued."""
+    return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=True)
 
 
 def in_float32(tensor: torch.Tensor) -> AbstractContextManager[object]:

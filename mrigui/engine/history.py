@@ -15,6 +15,7 @@ from mrigui.scans.volume import Array
 BEST = "best"
 """A curve with a point at each step that gave a new best model."""
 RATE = "learning_rate"
+_RECOGNISED_BY = 1000
 _HEADING = b"step,curve,value\n"
 
 
@@ -64,10 +65,35 @@ def points_of(event: TrainingEvent) -> Mapping[str, tuple[Array, Array]]:
 
 
 def read_history(path: Path) -> History:
-    history: History = {}
-    numbers = dict[str, int]()
-    rows = _whole_rows(path)
-    if rows:
+    return HistoryReader(path).more()[0]
+
+
+class HistoryReader:
+    """Reads on from where it stopped, in a file that may still be growing."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._position, self._last_rows = path, 0, b""
+
+    def more(self) -> tuple[History, bool]:
+        """The new points; or, with True, all of them, where a resumed run has taken back some that were read."""
+        try:
+            with self._path.open("rb") as file:
+                file.seek(self._position - len(self._last_rows))
+                if anew := file.read(len(self._last_rows)) != self._last_rows:
+                    self._position, self._last_rows = file.seek(0), b""
+                content = file.read()
+        except FileNotFoundError:
+            return {}, False
+        except OSError as error:
+            raise UserError(f"{self._path} could not be read: {cause_of(error)}.") from error
+        content = content[: content.rfind(b"\n") + 1]
+        rows = content if self._position else content.partition(b"\n")[2]
+        self._position, self._last_rows = self._position + len(content), (self._last_rows + content)[-_RECOGNISED_BY:]
+        return self._parsed(rows) if rows else {}, anew
+
+    def _parsed(self, rows: bytes) -> History:
+        history: History = {}
+        numbers = dict[str, int]()
         try:
             table = np.loadtxt(
                 io.StringIO(rows.decode()),
@@ -77,12 +103,12 @@ def read_history(path: Path) -> History:
                 ndmin=2,
                 converters={1: lambda name: numbers.setdefault(name, len(numbers))},
             )
+            for name, number in numbers.items():
+                steps, _, values = table[table[:, 1] == number].T
+                history.setdefault(name, Curve()).extend(steps, values)
         except ValueError as error:
-            raise UserError(f"{path} is damaged: {cause_of(error)}.") from error
-        for name, number in numbers.items():
-            steps, _, values = table[table[:, 1] == number].T
-            history.setdefault(name, Curve()).extend(steps, values)
-    return history
+            raise UserError(f"{self._path} is damaged: {cause_of(error)}.") from error
+        return history
 
 
 def _whole_rows(path: Path) -> bytes:

@@ -9,6 +9,9 @@ from mrigui.engine.models import SUFFIX, Model, read_model
 from mrigui.errors import UserError
 from mrigui.files import RESOURCES, file_safe, home, unused, write_bytes, write_errors
 
+_COPY = ".copy"
+"""An empty file beside a model that was imported, which its run must not update."""
+
 
 def _files() -> list[tuple[Path, str]]:
     folders = {"bundled": RESOURCES / "models", "trained": home() / "models"}
@@ -59,6 +62,8 @@ def rename_model(model: Model, name: str, reserved: Sequence[str] = ()) -> str:
     if name != unused(name, [*reserved, *(file.stem for file, _ in _files() if file != path)]):
         raise UserError(f"There is a model named {name} already.")
     with write_errors(path):
+        if (mark := path.with_suffix(_COPY)).exists():
+            mark.rename(path.with_name(name + _COPY))
         path.rename(path.with_name(name + SUFFIX))
     return name
 
@@ -66,15 +71,23 @@ def rename_model(model: Model, name: str, reserved: Sequence[str] = ()) -> str:
 def delete_model(model: Model) -> None:
     with write_errors(path := _own_file(model)):
         path.unlink()
+        path.with_suffix(_COPY).unlink(missing_ok=True)
 
 
 def add_to_library(path: Path, name: str, reserved: Sequence[str] = (), update: bool = True) -> str:
     """List a model, and return its name. With `update` it replaces an earlier one of the same run, and no other."""
     run_id = read_model(path).metadata.run_id
     same_run = [
-        model.name for model in stored_models()[0] if model.source == "trained" and model.metadata.run_id == run_id
+        model.name
+        for model in stored_models()[0]
+        if model.source == "trained"
+        and model.metadata.run_id == run_id
+        and not _own_file(model).with_suffix(_COPY).exists()
     ]
     taken = [*reserved, *(file.stem for file, _ in _files())]
     name = same_run[0] if same_run and run_id and update else unused(file_safe(name), taken)
-    write_bytes(home() / "models" / f"{name}{SUFFIX}", path.read_bytes())
+    target = home() / "models" / f"{name}{SUFFIX}"
+    with write_errors(target):
+        target.with_suffix(_COPY).unlink(missing_ok=True) if update else write_bytes(target.with_suffix(_COPY), b"")
+    write_bytes(target, path.read_bytes())
     return name

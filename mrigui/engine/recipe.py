@@ -6,14 +6,20 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from mrigui.engine.events import Row
 from mrigui.engine.tiled import Tiler
+from mrigui.scans.volume import Array
 
 MAIN = "main"
 Batch = Mapping[str, Tensor]
 Network = TypeVar("Network", bound=nn.Module)
+
+
+def stacked(samples: Sequence[Mapping[str, Array]]) -> Batch:
+    return {name: torch.from_numpy(np.stack([each[name] for each in samples], dtype=np.float32)) for name in samples[0]}
 
 
 @dataclass(frozen=True)
@@ -46,13 +52,15 @@ class Recipe(ABC, Generic[Network]):
 
     batch_size: int
     samples_per_epoch: int
+    skips_parameters = False
+    """Whether a step may leave some parameters without a gradient, as alternating optimisers do."""
 
     def parameter_groups(self, network: Network) -> Mapping[str, ParameterGroup]:
         return {MAIN: ParameterGroup(list(network.parameters()))}
 
     @abstractmethod
     def batch(self, rng: np.random.Generator) -> Batch:
-        """Tensors on the CPU, which depend on `rng` alone."""
+        """Tensors on the CPU, which depend on `rng` alone. Several threads may draw batches at once."""
 
     @abstractmethod
     def losses(self, network: Network, batch: Batch, step: int) -> Losses:

@@ -23,8 +23,12 @@ def write_samples(folder: Path, event: TrainingEvent) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
+def sample_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("step-*.npz"))
+
+
 def newest_samples(folder: Path) -> Previewed | None:
-    for path in sorted(folder.glob("step-*.npz"), reverse=True):
+    for path in reversed(sample_files(folder)):
         rows: dict[str, dict[str, Panel]] = {}
         try:
             with np.load(path) as arrays:

@@ -239,6 +239,10 @@ class TrainingSettings(_WithinMemory):
     precision: Literal["auto", "mixed", "float32"] = setting(
         "auto", "Auto is mixed on CUDA, and on a CPU with bfloat16 instructions.", "Hardware"
     )
+    processes: int | None = setting(
+        None, "Processes that train together on this machine, one for each GPU. Unset: one.", "Hardware", ge=1, le=64
+    )
+    compile: bool = setting(False, "Use torch.compile, which starts slowly and needs a C++ compiler.", "Hardware")
 
     about: str | None = setting(None, "What the model is for.", "Model card")
     credit: str | None = setting(None, "The training data, and who made it.", "Model card")
@@ -258,7 +262,7 @@ class TrainingSettings(_WithinMemory):
 BUDGETS = ("minutes", "steps", "epochs")
 CHANGEABLE_ON_RESUME = (
     *BUDGETS,
-    *("device", "memory", "precision", "validate_every", "validate_on_cpu", "patience"),
+    *("device", "memory", "precision", "processes", "compile", "validate_every", "validate_on_cpu", "patience"),
     *("checkpoint_every", "keep_checkpoints", "about", "credit", "licence", "limits"),
 )
 

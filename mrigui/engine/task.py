@@ -13,6 +13,7 @@ from mrigui.engine.events import PredictionEvent, Row
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import InferenceSettings, TrainingSettings
 from mrigui.scans.case import Case
+from mrigui.scans.datasets import digest
 from mrigui.scans.opening import Progress
 from mrigui.scans.volume import Volume
 
@@ -74,6 +75,10 @@ class DataReport:
     """Files that are left out, and why."""
     notes: tuple[str, ...] = ()
     preview: Row = field(default_factory=dict)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([repr(case) for case in self.cases])
 
     @property
     def split(self) -> str:
@@ -166,7 +171,7 @@ class Task(ABC, Generic[Training, Inference, Data]):
         raise NotImplementedError
 
     def metric(self, name: str) -> Metric:
-        """`dice/liver` is a part of `dice`."""
+        """`score/part` is one part of the metric `score`."""
         family, _, part = name.partition("/")
         metric = LOSS if family == "loss" else self.metrics.get(family, Metric(family))
         return Metric(f"{metric.title}, {part}", metric.unit, metric.higher_is_better) if part else metric

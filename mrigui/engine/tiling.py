@@ -2,12 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mrigui.scans.volume import Array, Region
+from mrigui.scans.volume import Array, Region, within
 
 # Tiles beyond those that memory demands only make the view livelier, so they may cost this much and no more.
 _MAX_WORK_FOR_UPDATES = 1.25
@@ -23,14 +23,33 @@ class Footprint:
 
 
 @dataclass(frozen=True)
+class Source:
+    """A network's input that is made tile by tile, so that no whole copy of a scan is needed."""
+
+    shape: tuple[int, ...]
+    read: Callable[[Region], Array]
+    """From a region of `shape` to float32 values of (channel, *region)."""
+
+    @classmethod
+    def of(cls, values: Array) -> "Source":
+        return cls(values.shape[1:], lambda region: np.asarray(values[:, *region], np.float32))
+
+    def whole(self) -> Array:
+        return self.read(tuple(slice(0, size) for size in self.shape))
+
+
+@dataclass(frozen=True)
 class Tile:
     core: Region
     padded: Region
 
     @property
     def core_in_padded(self) -> Region:
-        pairs = zip(self.core, self.padded, strict=True)
-        return tuple(slice(core.start - padded.start, core.stop - padded.start) for core, padded in pairs)
+        return within(self.core, self.padded)
+
+    @property
+    def padded_shape(self) -> tuple[int, ...]:
+        return tuple(part.stop - part.start for part in self.padded)
 
     def distance(self, point: Sequence[float]) -> float:
         return math.hypot(
@@ -95,6 +114,17 @@ def plan_tiles(
     )
     cores, padded = itertools.product(*(a.cores for a in best)), itertools.product(*(a.padded for a in best))
     return [Tile(core, around) for core, around in zip(cores, padded, strict=True)]
+
+
+def tile_around(point: Sequence[float], side: int, shape: Sequence[int], footprint: Footprint) -> Tile:
+    """A core of about `side` voxels a side. Along an axis that needs no border, a single stride will do."""
+    axes = []
+    for at, size, border, stride in zip(point, shape, footprint.border, footprint.stride, strict=True):
+        length = stride * math.ceil((side if border else 1) / stride)
+        start = stride * max(0, round((min(at, size - 1) - (length - 1) / 2) / stride))
+        start = min(start, (size - 1) // stride * stride)
+        axes.append(_cut(slice(start, min(start + length, size)), size, length, stride * math.ceil(border / stride)))
+    return Tile(tuple(axis.cores[0] for axis in axes), tuple(axis.padded[0] for axis in axes))
 
 
 def plan_windows(shape: Sequence[int], size: Sequence[int], overlap: float) -> list[Tile]:

@@ -4,20 +4,21 @@ import copy
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from mrigui.engine import devices, events
 from mrigui.engine.checkpoints import newest_checkpoint, save_checkpoint
 from mrigui.engine.control import Cancelled, Control
 from mrigui.engine.events import Ending, Finished, Listener, Notice, TrainingEvent
-from mrigui.engine.history import RATE, HistoryWriter
+from mrigui.engine.follower import Briefing, follow
+from mrigui.engine.history import HistoryWriter
 from mrigui.engine.learner import Learner
 from mrigui.engine.library import add_to_library
 from mrigui.engine.models import Blueprint, Card, Metadata
@@ -25,37 +26,82 @@ from mrigui.engine.runs import RunRequest, remember
 from mrigui.engine.samples import write_samples
 from mrigui.engine.schedule import Budget, rate_factor
 from mrigui.engine.task import TrainingData
+from mrigui.engine.team import Order, Team, assembled
 from mrigui.engine.tensorboard import TensorBoardWriter
 from mrigui.engine.tiled import Tiler
 from mrigui.engine.weights import load_network, save_model
-from mrigui.errors import UserError
-from mrigui.scans.datasets import digest
+from mrigui.errors import UserError, cause_of
+from mrigui.scans.volume import Array
 
 _REPORT_SECONDS = 0.25
 _VALIDATIONS_PER_RUN = 20
 _MOST_VALIDATING = 0.15  # of a budget in minutes, or a short one on a slow machine would go to nothing else
 
 
-def train(request: RunRequest, listener: Listener, control: Control, data: TrainingData | None = None) -> Finished:
-    """Start or resume a run. `data` saves reading again what the caller has already checked."""
-    device = devices.choose_device(request.settings.device)
+def train(
+    request: RunRequest, listener: Listener, control: Control, data: TrainingData | None = None
+) -> Finished | None:
+    """Start or resume a run. `data` saves reading again what the caller has already checked.
 
+    Under torchrun, every process but the first reports nothing, and returns None.
+    """
+    with assembled(request.settings, partial(follow, request)) as team, _explained_errors():
+        if team.rank:
+            follow(request, team)
+            return None
+        with ExitStack() as stack:
+            try:
+                data = _checked_data(request, team, listener, control, data)
+                stack.enter_context(request.run.locked())
+                trainer = _Trainer(request, data, team, listener, control)
+            except (UserError, Cancelled):
+                team.from_leader(None)
+                raise
+            stack.callback(trainer.learner.close)
+            team.from_leader(trainer.briefing())
+            try:
+                finished = trainer.run()
+            except UserError:
+                team.order(Order.LEAVE)
+                raise
+            team.order(Order.LEAVE)
+            return finished
+
+
+@contextmanager
+def _explained_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if devices.is_out_of_memory(error):
+            raise UserError("Training ran out of memory: lower batch_size, and raise accumulate to match.") from error
+        if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
+            raise UserError(f"Setting compile does not work here, so turn it off: {cause_of(error)}.") from error
+        raise
+
+
+def _checked_data(
+    request: RunRequest, team: Team, listener: Listener, control: Control, data: TrainingData | None
+) -> TrainingData:
     def reading(text: str) -> None:
         if control.stopping:
             raise Cancelled
         listener(events.Status(text))
 
-    data = data or request.task.load_data(request.source, request.settings, reading)
+    try:
+        data = data or request.task.load_data(request.source, request.settings, reading)
+    except (UserError, Cancelled):
+        team.from_each(None)
+        raise
+    own: str | UserError = data.report.fingerprint
+    for rank, found in enumerate(team.from_each(own)):
+        if found != own:
+            cause = found if isinstance(found, UserError) else f"It finds other cases in {request.source.folder}."
+            raise UserError(f"Process {rank} does not have the data that process 0 has: {cause}")
     for text in (*data.report.problems, *data.report.notes, devices.advice()):
         if text:
             listener(Notice(text))
-    with request.run.locked():
-        try:
-            return _Trainer(request, data, device, listener, control).run()
-        except (RuntimeError, MemoryError) as error:
-            if not devices.is_out_of_memory(error):
-                raise
-            raise UserError("Training ran out of memory: lower batch_size, and raise accumulate to match.") from error
+    return data
 
 
 @dataclass
@@ -73,13 +119,13 @@ class _Progress:
 
 class _Trainer:
     def __init__(
-        self, request: RunRequest, data: TrainingData, device: torch.device, listener: Listener, control: Control
+        self, request: RunRequest, data: TrainingData, team: Team, listener: Listener, control: Control
     ) -> None:
-        self.request, self.device, self.control, self.report = request, device, control, data.report
+        self.request, self.team, self.device, self.control = request, team, team.device, control
+        self.report = data.report
         task, settings, run = request.task, request.settings, request.run
         self.settings, self.listeners = settings, [listener]
         self.best_metric = settings.best_metric or next(iter(task.metrics))
-        self.fingerprint = digest([repr(case) for case in data.report.cases])
 
         stored = None if request.overwrite else newest_checkpoint(run, lambda text: listener(Notice(text)))
         start = None if stored else request.source.start
@@ -89,13 +135,18 @@ class _Trainer:
         network = task.network(self.blueprint)
         if start:
             network.load_state_dict(load_network(start, task.network).state_dict())
-        self.learner = Learner(network, self.recipe, settings, device)
-        self.budget = Budget.of(settings, self.recipe.samples_per_epoch / self.recipe.batch_size / settings.accumulate)
+        # A step keeps the size that it began with, whatever number of processes resumes the run.
+        self.batches = stored.get("batches", settings.accumulate) if stored else settings.accumulate * team.size
+        self.batches_each = math.ceil(self.batches / team.size)
+        if (now := self.batches_each * team.size) != self.batches:
+            listener(Notice(f"A step had {self.batches} batches, and has {now} while {team.size} processes share it."))
+        self.learner = Learner(network, self.recipe, settings, team, self.batches_each)
+        self.budget = Budget.of(settings, self.recipe.samples_per_epoch / self.recipe.batch_size / self.batches)
         self.at = _Progress(**stored["progress"]) if stored else _Progress()
         self.saved_step = self.at.step if stored else None
         if stored:
             self.learner.restore(stored["learner"])
-            if stored["data"] != self.fingerprint:
+            if stored["data"] != data.report.fingerprint:
                 listener(Notice("The data has changed since this run began, so its split and its curves may shift."))
         else:
             run.clear()
@@ -105,12 +156,17 @@ class _Trainer:
             TensorBoardWriter(run.tensorboard, self.saved_step),
             partial(write_samples, run.samples),
         ]
-        self.unreported: list[tuple[dict[str, Tensor], float]] = []
         self.recent = deque([(self.at.step, self.at.seconds)], maxlen=40)
         self.clock, self.next_validation = time.monotonic(), 0.0
 
+    def briefing(self) -> Briefing | None:
+        if self.team.size == 1:
+            return None
+        return Briefing(self.blueprint, devices.on_cpu(self.learner.state()), self.batches_each)
+
     def run(self) -> Finished:
         description = devices.describe(self.device, self.learner.precision)
+        description += f", in each of {self.team.size} processes" * (self.team.size > 1)
         self._emit(events.Started(self.at.step, self.saved_step is not None, description))
         try:
             ending = self._loop()
@@ -142,7 +198,8 @@ class _Trainer:
                 return Ending.STOPPED
             # The middle of the step, so that neither the first nor the last one has a rate of zero.
             factor = rate_factor(settings, self.budget.progress(at.step + 0.5, at.seconds))
-            self.unreported.append(self.learner.step(at.step, factor))
+            self.team.order(Order.STEP, at.step, factor)
+            self.learner.step(at.step, factor)
             at.step += 1
             self._tick()
             if at.seconds - self.recent[-1][1] >= _REPORT_SECONDS:
@@ -161,17 +218,14 @@ class _Trainer:
         self._emit(events.Paused(False))
 
     def _report(self) -> None:
-        """The only place where a step's values leave the device."""
-        if not self.unreported:
+        if not self.learner.has_values:
             return
-        at, (values, rates) = self.at, zip(*self.unreported, strict=True)
-        self.unreported = []
-        steps = np.arange(at.step - len(rates), at.step) + 1
-        numbers = iter(torch.stack([value for step in values for value in step.values()]).tolist())
-        curves = {RATE: np.array(rates)}
+        self.team.order(Order.REPORT)
+        at, values = self.at, self.learner.collect()
+        steps, curves = np.arange(at.step - len(values), at.step) + 1, dict[str, Array]()
         for index, step in enumerate(values):
-            for name in step:
-                curves.setdefault(name, np.full(len(steps), np.nan))[index] = number = next(numbers)
+            for name, number in step.items():
+                curves.setdefault(name, np.full(len(steps), np.nan))[index] = number
                 if name.startswith("loss/") and not math.isfinite(number):
                     raise self._diverged(f"The loss became {number} at step {steps[index]}")
         self.recent.append((at.step, at.seconds))
@@ -238,7 +292,8 @@ class _Trainer:
             "learner": self.learner.state(),
             "progress": asdict(self.at),
             "blueprint": self.blueprint.model_dump(mode="json"),
-            "data": self.fingerprint,
+            "data": self.report.fingerprint,
+            "batches": self.batches,
         }
         path = save_checkpoint(run, self.at.step, state, self.settings.keep_checkpoints)
         save_model(run.last, self.learner.averaged.state_dict(), self._metadata())

@@ -146,9 +146,10 @@ class ModelPanel(QWidget):
         self.parameters.show_study(self._scene.study)
         self.parameters_button.setVisible(bool(self.model and self._scene.study and _takes_parameters(self.model)))
         self.list.show_fit(self.objection, self._scene.study.base.volume.name if self._scene.study else "")
+        objection = self.objection(self.model) if self.model else ""
         for verdict in (self.why_not, self.parameters.verdict):
-            verdict.setText(self.objection(self.model) if self.model else "")
-        self.why_not.setVisible(bool(self.why_not.text()))
+            verdict.setText(objection)
+        self.why_not.setVisible(bool(objection))
         self._show_buttons()
 
     def _show_model(self) -> None:
@@ -173,7 +174,7 @@ class ModelPanel(QWidget):
         self.form.show()
 
     def _show_buttons(self) -> None:
-        fits = self.model is not None and self._scene.study is not None and not self.objection(self.model)
+        fits = self.model is not None and self._scene.study is not None and not self.why_not.text()
         self.run_button.setEnabled(fits and not self.job)
         self.cancel_button.setEnabled(self.job is not None)
 

@@ -1,12 +1,16 @@
 """Noise in magnitude images: adding it, and estimating it."""
 
 import math
+from functools import reduce
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 _MAD_OF_NORMAL = 0.6745
-_ESTIMATE_FROM_VOXELS = 2_000_000
+_ESTIMATE_FROM_VOXELS = 600_000
+Voxels = TypeVar("Voxels", Tensor, np.ndarray)
 
 
 def add_rician(signal: Tensor, sigma: Tensor | float, generator: torch.Generator | None = None) -> Tensor:
@@ -15,21 +19,26 @@ def add_rician(signal: Tensor, sigma: Tensor | float, generator: torch.Generator
     return torch.hypot(signal + real, imaginary)
 
 
+def middle_slices(volume: Voxels) -> Voxels:
+    """All that `estimate_sigma` looks at."""
+    keep = max(8, _ESTIMATE_FROM_VOXELS // math.prod(volume.shape[1:]))
+    return volume[max(0, (len(volume) - keep) // 2) :][:keep]
+
+
 def estimate_sigma(volume: Tensor) -> float:
     """The deviation of white noise, from bright and flat tissue. Air is no guide, since many scans have it zeroed.
 
     A second difference along every axis cancels smooth anatomy, and leaves noise of a known gain. Where the signal is
     bright, Rician noise is as good as normal.
     """
-    keep = max(8, _ESTIMATE_FROM_VOXELS // volume[0].numel())
-    volume = volume[max(0, (len(volume) - keep) // 2) :][:keep]
+    volume = middle_slices(volume)
     axes = [axis for axis, size in enumerate(volume.shape) if size >= 5]
     detail, level, unmasked = volume, volume, volume != 0
     for axis in axes:
         before, at, after = _neighbours(detail, axis)
         detail = (before - 2 * at + after) / math.sqrt(6)
-        level = torch.stack(_neighbours(level, axis)).mean(0)
-        unmasked = torch.stack(_neighbours(unmasked, axis)).all(0)
+        level = reduce(torch.add, _neighbours(level, axis)) / 3
+        unmasked = reduce(torch.logical_and, _neighbours(unmasked, axis))
     if not axes or not unmasked.any():
         return 0.0
     bright = unmasked & (level.abs() >= 0.999 * level[unmasked].abs().mean())

@@ -1,11 +1,13 @@
 """Robust intensity statistics, computed once a volume."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 from scipy import ndimage
 
-from mrigui.scans.volume import Array, Region
+from mrigui.scans.volume import Array, Region, within
 
-_SAMPLE_SIZE = 2_000_000
+_SAMPLE_SIZE, _SLAB_VOXELS = 2_000_000, 500_000
 _TISSUE, _TISSUE_SAMPLES = 0.1, 20_000
 
 
@@ -46,17 +48,56 @@ def filled(voxels: Array) -> Array:
     return copy
 
 
-def nonzero_box(voxels: Array, margin: int = 0) -> Region:
-    """The smallest box around the non-zero voxels, widened by `margin`. All of them, if every one is zero."""
-    present, box = voxels != 0, []
-    for axis, size in enumerate(voxels.shape):
-        found = np.flatnonzero(present.any(axis=tuple(other for other in range(voxels.ndim) if other != axis)))
-        box.append(
-            slice(max(0, int(found[0]) - margin), min(size, int(found[-1]) + 1 + margin))
-            if found.size
-            else slice(0, size)
-        )
-    return tuple(box)
+def filled_part(voxels: Array, region: Region) -> Array:
+    """`filled(voxels)[region]`, without the copy of all the rest."""
+    part = np.array(voxels[region], np.float32, order="C")
+    if voxels.dtype.kind != "f" or np.isfinite(part).all():
+        return part
+    around = tuple(slice(max(0, each.start - 1), each.stop + 1) for each in region)
+    return np.ascontiguousarray(filled(voxels[around])[within(region, around)])
+
+
+def slabs(voxels: Array) -> Iterator[tuple[Region, Array]]:
+    """Pieces that are small enough to copy, and compact in memory. NaN and infinite voxels are zero in them."""
+    axis = int(np.argmax(np.abs(voxels.strides) * (np.array(voxels.shape) > 1)))
+    thickness = max(1, _SLAB_VOXELS * voxels.shape[axis] // max(1, voxels.size))
+    for start in range(0, voxels.shape[axis], thickness):
+        region = tuple(slice(start, start + thickness) if each == axis else slice(None) for each in range(voxels.ndim))
+        slab = voxels[region]
+        yield region, slab if slab.dtype.kind != "f" or (known := np.isfinite(slab)).all() else np.where(known, slab, 0)
+
+
+def lowest_of(voxels: Array) -> float:
+    """The least finite value, or 0 if that is less."""
+    return min(float(slab.min(initial=0)) for _, slab in slabs(voxels))
+
+
+def nonzero_statistics(voxels: Array) -> tuple[float, float]:
+    """The mean and deviation of the finite voxels that are not zero, or 0 and 1."""
+    parts = (slab.ravel("K") for _, slab in slabs(voxels))
+    counts, means, variances = np.transpose(
+        [(values.size, values.mean(), values.var()) for part in parts if (values := part[part != 0].astype(float)).size]
+        or [(1, 0, 1)]
+    )
+    mean = np.average(means, weights=counts)
+    return float(mean), float(np.sqrt(np.average(variances + (means - mean) ** 2, weights=counts))) or 1.0
+
+
+def nonzero_box(voxels: Array | Sequence[Array], margin: int = 0) -> Region:
+    """The smallest box around the finite, non-zero voxels of one or several arrays, widened by `margin`.
+
+    The whole grid, if there are none.
+    """
+    arrays = [voxels] if isinstance(voxels, np.ndarray) else voxels
+    occupied = [np.zeros(size, bool) for size in arrays[0].shape]
+    for region, slab in (piece for array in arrays for piece in slabs(array)):
+        present = slab != 0
+        for axis, along in enumerate(occupied):
+            along[region[axis]] |= present.any(axis=tuple(other for other in range(slab.ndim) if other != axis))
+    return tuple(
+        slice(max(0, int(along.argmax()) - margin), min(len(along), len(along) - int(along[::-1].argmax()) + margin))
+        for along in occupied
+    )
 
 
 def tissue_sample(scaled: Array) -> Array:

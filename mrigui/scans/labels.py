@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from mrigui.scans.intensity import nonzero_box
+from mrigui.scans.intensity import nonzero_box, slabs
 from mrigui.scans.volume import Array, Kind, Volume
 
 MAX_LABEL = 65_534
@@ -93,7 +93,9 @@ class Structure:
 
 def structures(volume: Volume) -> list[Structure]:
     """Every label that is named or present."""
-    counts = np.bincount(volume.voxels[volume.voxels != 0], minlength=max(volume.labels, default=0) + 1)
+    counts = np.zeros(PENDING + 1, int)
+    for _, slab in slabs(volume.voxels):
+        counts += np.bincount(slab[slab != 0], minlength=len(counts))
     size = abs(np.linalg.det(volume.affine[:3, :3])) / 1000 if volume.calibrated else np.nan
     values = sorted({*volume.labels, *np.flatnonzero(counts).tolist()} - {0, PENDING})
     return [Structure(v, volume.labels.get(v, f"label {v}"), int(counts[v]), float(counts[v] * size)) for v in values]

@@ -148,6 +148,11 @@ class Volume:
         return f"{size}, {spacing}"
 
 
+def within(region: Region, outer: Region) -> Region:
+    """`region`, counted from the corner of `outer`."""
+    return tuple(slice(part.start - at.start, part.stop - at.start) for part, at in zip(region, outer, strict=True))
+
+
 def not_a_magnitude(volume: Volume, job: str) -> str:
     """Why a volume is no use to a job that needs a magnitude image, to follow its name; or nothing."""
     if volume.kind is not Kind.IMAGE:

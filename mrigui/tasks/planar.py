@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, model_validator
 
 from mrigui.engine.settings import Settings, setting
-from mrigui.engine.tiling import Footprint
+from mrigui.engine.tiling import Footprint, Source
+from mrigui.scans.intensity import filled_part
+from mrigui.scans.volume import Array, Region
 
 if TYPE_CHECKING:
     from mrigui.networks.planar import PlanarUNet
@@ -46,3 +50,21 @@ def planar_footprint(network: PlanarUNet) -> Footprint:
     return Footprint(
         (0, network.radius, network.radius), (1, network.stride, network.stride), 4 * _LIVE_FEATURE_MAPS * channels
     )
+
+
+def stacks_of(voxels: Array, peak: float, count: int, ends: Literal["constant", "edge"], step: int = 1) -> Source:
+    """Every `step`th of (slice, row, column) over `peak`, in the middle of `count` neighbours as channels.
+
+    Slices past the ends are zero (`constant`), or repeat the last one (`edge`).
+    """
+
+    def read(region: Region) -> Array:
+        across, *plane = region
+        first = across.start * step - (count - step) // 2
+        last = first + (across.stop - across.start - 1) * step + count
+        known = slice(max(first, 0), min(last, len(voxels)))
+        slab = filled_part(voxels, (known, *plane)) / np.float32(peak)
+        slab = np.pad(slab, ((known.start - first, last - known.stop), (0, 0), (0, 0)), ends)
+        return np.moveaxis(sliding_window_view(slab, count, 0, writeable=True)[::step], -1, 0)
+
+    return Source((-(-len(voxels) // step), *voxels.shape[1:]), read)

@@ -8,7 +8,7 @@ from pathlib import Path
 from mrigui.engine import events
 from mrigui.engine.config import Config
 from mrigui.engine.control import Cancelled, Control
-from mrigui.engine.events import Ending, Finished, TrainingEvent
+from mrigui.engine.events import Ending, TrainingEvent
 from mrigui.engine.runs import RunRequest, request_run
 from mrigui.engine.schedule import duration_text
 from mrigui.engine.settings import changed
@@ -17,7 +17,7 @@ from mrigui.tasks import find_task
 from mrigui.terminal.output import progress_bar, say, warn
 
 
-def train(given: Config, run: Path, config: Path | None, overwrite: bool) -> Finished:
+def train(given: Config, run: Path, config: Path | None, overwrite: bool) -> None:
     """`given` is what the command line says, which counts for more than the file `config`."""
     filed = Config.read(config) if config else Config()
     if filed.task and given.task and filed.task != given.task:
@@ -28,17 +28,18 @@ def train(given: Config, run: Path, config: Path | None, overwrite: bool) -> Fin
         given.data or filed.data,
         given.validation or filed.validation,
     )
-    return run_in_terminal(request_run(run, wanted, find_task, overwrite))
+    run_in_terminal(request_run(run, wanted, find_task, overwrite))
 
 
-def run_in_terminal(request: RunRequest) -> Finished:
+def run_in_terminal(request: RunRequest) -> None:
     from mrigui.engine import trainer
 
     control = Control()
     with progress_bar() as bar, _signals_steer(control):
-        row = bar.add_task("", total=1)
+        row = bar.add_task("", total=1, visible=False)  # under torchrun, only one process has events to show
 
         def show(event: TrainingEvent) -> None:
+            bar.update(row, visible=True)
             match event:
                 case events.Status():
                     bar.update(row, description=event.text)
@@ -59,12 +60,13 @@ def run_in_terminal(request: RunRequest) -> Finished:
             finished = trainer.train(request, show, control)
         except Cancelled:
             raise KeyboardInterrupt from None
+    if finished is None:
+        return
     say(f"{finished.ending} at step {finished.step}; the best model is {request.run.best}")
     if finished.model:
         say(f"it is listed as {finished.model}")
     if finished.ending is Ending.INTERRUPTED:
         raise KeyboardInterrupt
-    return finished
 
 
 @contextmanager

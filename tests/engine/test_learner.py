@@ -1,10 +1,14 @@
+import threading
+
 import pytest
 import torch
 
+from mrigui.engine.feeding import Feeder
 from mrigui.engine.learner import Learner
 from mrigui.engine.recipe import Losses, Recipe
 from mrigui.engine.schedule import rate_factor
 from mrigui.engine.settings import TrainingSettings
+from mrigui.engine.team import Team
 
 
 class Slopes(Recipe):
@@ -34,12 +38,14 @@ def learner(slopes, **settings):
         "clip": 0,
         "precision": "float32",
     }
-    return Learner(network, Slopes(slopes), TrainingSettings(**plain | settings), torch.device("cpu"))
+    chosen = TrainingSettings(**plain | settings)
+    return Learner(network, Slopes(slopes), chosen, Team(torch.device("cpu")), chosen.accumulate)
 
 
 def test_accumulation_takes_the_mean_gradient():
     accumulating = learner([1, 2, 6], accumulate=3)
-    assert accumulating.step(0, 0.5)[1] == 0.5
+    accumulating.step(0, 0.5)
+    assert accumulating.collect() == [{"learning_rate": 0.5, "loss/linear": 0}]
     assert accumulating.network.weight.item() == -1.5
 
 
@@ -64,6 +70,27 @@ def test_mixed_precision_computes_in_half_and_keeps_float32_weights():
     mixed = learner([1], precision="mixed")
     mixed.step(0, 1)
     assert (mixed._recipe.output_type, mixed.network.weight.dtype) == (torch.bfloat16, torch.float32)
+
+
+def test_a_float16_overflow_moves_nothing_and_lowers_the_scale(monkeypatch):
+    monkeypatch.setattr("mrigui.engine.learner.mixed_precision", lambda *_: torch.float16)
+    scaled = learner([1, 0.25, 0.25])
+    scaled.step(0, 1)
+    assert (scaled.network.weight.item(), scaled.state()["scaler"]["scale"]) == (0, 2**15)
+    scaled.step(1, 1)
+    assert scaled.network.weight.item() == -0.25
+
+
+def test_batches_drawn_ahead_are_the_same_batches():
+    def draw(rng):
+        return {"value": torch.tensor(rng.random())}
+
+    plain, ahead = (Feeder(draw, 7, torch.device("cpu"), 2, ahead) for ahead in (False, True))
+    numbers = [1, 3, 5, 41, 43]
+    assert [ahead.take(number) for number in numbers] == [plain.take(number) for number in numbers]
+    assert len({plain.take(number)[1] for number in numbers}) == len(numbers)
+    ahead.close()
+    assert not any(thread.name.startswith("batches") for thread in threading.enumerate())
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import safetensors.numpy
 
 import mrigui
 from mrigui.engine.config import Config
-from mrigui.engine.library import add_to_library, stored_models
+from mrigui.engine.library import add_to_library, delete_model, rename_model, stored_models
 from mrigui.engine.models import Blueprint, read_model
 from mrigui.engine.weights import read_weights, save_model
 from mrigui.errors import UserError
@@ -48,6 +48,13 @@ def test_a_trained_model_never_takes_another_models_name(tiny_model, home):
     assert "broken.safetensors" in problems[0]
     with pytest.raises(UserError, match="did you mean denoise"):
         find_model("denoize")
+
+
+def test_a_run_never_updates_an_imported_copy_of_its_model(tiny_model, home):
+    rename_model(find_model(add_to_library(tiny_model, "kept", update=False)), "a-copy")
+    assert [add_to_library(tiny_model, "run") for _ in range(2)] == ["run", "run"]
+    delete_model(find_model("a-copy"))
+    assert [path.name for path in (home / "models").iterdir()] == ["run.safetensors"]
 
 
 def test_a_model_file_holds_no_path_or_case_name(tiny_model, heads):

@@ -25,6 +25,7 @@ class ToyNetwork(torch.nn.Module):
 
 class ToyRecipe(Recipe):
     batch_size, samples_per_epoch = 8, 80
+    skips_parameters = True
 
     def parameter_groups(self, network):
         return {"gain": ParameterGroup([network.gain]), "free": ParameterGroup([network.free], "sgd", 0.05)}
@@ -69,7 +70,7 @@ class Toy(Task):
         return self.recipe_type()
 
 
-def train_toy(folder, recipe=ToyRecipe, steer=lambda event, control: None, overwrite=False, **settings):
+def train_toy(folder, recipe=ToyRecipe, steer=lambda event, control: None, overwrite=False, task=Toy, **settings):
     """Returns every event. `steer` sees each as it comes."""
     events, control = [], Control()
     wanted = Config({"device": "cpu", "learning_rate": 0.1, **settings}, "toy", folder.parent / "data")
@@ -78,5 +79,5 @@ def train_toy(folder, recipe=ToyRecipe, steer=lambda event, control: None, overw
         events.append(event)
         steer(event, control)
 
-    train(request_run(folder, wanted, lambda _: Toy(recipe), overwrite), listener, control)
+    train(request_run(folder, wanted, lambda _: task(recipe), overwrite), listener, control)
     return events

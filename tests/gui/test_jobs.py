@@ -1,6 +1,7 @@
 """The two main jobs, on the real widgets: running a model, and training one."""
 
 import json
+import multiprocessing
 
 import nibabel as nib
 import numpy as np
@@ -200,6 +201,40 @@ def test_past_runs_overlay_and_a_model_is_evaluated(window, user, heads, tmp_pat
     assert training.evaluation.table.topLevelItemCount() == 5
     assert (training.evaluation.out / "scores.csv").is_file()
     assert list(training.evaluation.preview.pictures) == ["Input", "Output", "Target", "Error"]
+
+
+def test_a_run_that_is_trained_elsewhere_is_followed_even_past_a_resume(window, user, heads, tmp_path):
+    def train(steps):
+        mrigui.train("denoise", heads, tmp_path / "far", steps=steps, validate_every=4, **TINY_DENOISER)
+
+    def follows_up_to(step):
+        user.wait(lambda: training.status.text().endswith(f"far, which is being trained elsewhere: step {step}"))
+        assert training.monitor.graphs.runs[0].history["loss/error"].steps.tolist() == list(range(1, step + 1))
+        user.wait(lambda: training.monitor.graphs.graphs["loss"].lines.get((0, "loss/error")))
+
+    train(4)
+    training = window.show_training()
+    user.drop(training, tmp_path / "far")
+    first_preview = training.monitor.preview.pictures
+    train(12)
+    follows_up_to(12)
+    assert training.monitor.preview.pictures is not first_preview
+    max(Run(tmp_path / "far").checkpoints.iterdir()).unlink()
+    train(10)
+    follows_up_to(10)
+
+
+def test_the_window_trains_in_two_processes_and_pauses_and_stops_them(window, user, training):
+    user.type(training.setup.form.editors["processes"], "2")
+    user.click(training.start_button)
+    user.wait(lambda: logged_steps(training) > 5)
+    assert "in each of 2 processes" in training.device.text()
+    user.click(training.pause_button)
+    user.wait(lambda: training.status.text().startswith("Paused"))
+    user.click(training.stop_button)
+    user.wait(lambda: not training.job)
+    assert training.status.text().endswith("The model is in the list as my-denoise")
+    assert not multiprocessing.active_children()
 
 
 def test_a_million_points_thin_to_a_few_hundred_and_keep_their_spike():

@@ -8,7 +8,7 @@ import scipy.io
 import mrigui
 from mrigui.scans.kspace import read_as
 from tests.helpers import SHARED, needs_real_data, ramp, save_nifti
-from tests.kspace import head_slices, lines, rss, save_fastmri, scanned, xml_header
+from tests.kspace import head_slices, lines, rss, save_bart, save_fastmri, save_matlab_73, save_npy, scanned, xml_header
 
 IMAGES = head_slices(3, 4.0)
 KSPACE = scanned(IMAGES, 4)
@@ -21,26 +21,6 @@ def opened(path):
 
 def slices(volume):
     return np.moveaxis(volume.voxels, 2, 0)
-
-
-def save_bart(path, array):
-    path.with_suffix(".hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape))} \n# Command\nfft\n")
-    array.astype("c8").T.tofile(path)
-    return path
-
-
-def save_npy(path, array):
-    np.save(path, array)
-    return path
-
-
-def save_matlab_73(path, array):
-    records = np.empty(array.shape[::-1], [("real", "f8"), ("imag", "f8")])
-    records["real"], records["imag"] = array.T.real, array.T.imag
-    with h5py.File(path, "w", userblock_size=512) as file:
-        file.create_dataset("raw", data=records).attrs["MATLAB_class"] = np.bytes_("double")
-    with path.open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file")
 
 
 @pytest.mark.parametrize("stored", [KSPACE, KSPACE[:, 0], np.stack([KSPACE.real, KSPACE.imag], -1), 1e-25 * KSPACE])

@@ -150,7 +150,7 @@ def test_the_bundled_model_on_a_real_scan(slices, least):
     assert gain(denoise(Volume(noisy, scan.affine)), noisy, clean) > least
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.cuda
 def test_cuda_trains_in_mixed_precision_and_agrees_with_the_cpu(tmp_path, heads, block):
     model = mrigui.train("denoise", heads, tmp_path / "run", steps=200, **TINY_DENOISER | {"device": "cuda"})
     on_cpu = denoise(block[1], model, device="cpu")

@@ -1,5 +1,7 @@
 """What each task must do, whatever it computes."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 import torch
@@ -7,29 +9,14 @@ from safetensors.torch import load_file
 
 import mrigui
 from mrigui.engine.history import read_history
+from mrigui.engine.learner import Learner
 from mrigui.engine.runs import Run
-from mrigui.engine.task import DataSource
+from mrigui.engine.team import Team
 from mrigui.tasks import TASKS
-from tests.helpers import TINY_DENOISER, TINY_SEGMENTER
-from tests.kspace import TINY_AGENT, TINY_UNROLLED
+from tests.cases import CASES, set_up
 
 pytestmark = pytest.mark.filterwarnings("ignore:Among the")
-CASES = {
-    "denoise": ("denoise", TINY_DENOISER),
-    "segment": ("segment", TINY_SEGMENTER),
-    "reconstruct": ("reconstruct", TINY_UNROLLED | {"multi_coil_share": 0.5}),
-    "pixel-rl": ("pixel-rl", TINY_AGENT | {"warmup_episodes": 2}),
-    "diffusion": ("diffusion", TINY_UNROLLED | {"slices_per_scan": 4}),
-    "oracle": ("diffusion", TINY_UNROLLED | {"slices_per_scan": 4, "loss": "oracle"}),
-    "interpolate": ("slices", TINY_DENOISER | {"loss": "l1+ssim"}),
-    "fuse": ("slices", TINY_DENOISER | {"mode": "fuse"}),
-    "relaxometry": ("relaxometry", TINY_DENOISER),
-    "flow": ("relaxometry", TINY_DENOISER | {"architecture": "hierarchy-flow"}),
-}
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")),
-]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 def test_every_task_is_covered():
@@ -39,13 +26,34 @@ def test_every_task_is_covered():
 @pytest.mark.parametrize("case", CASES)
 def test_a_step_leaves_no_tensor_on_the_cpu_and_reads_none_back(heads, case):
     """The meta device holds no values, so either fault raises, as a stray tensor would on a GPU."""
-    task, settings = TASKS[CASES[case][0]], TASKS[CASES[case][0]].training_settings.parse(CASES[case][1])
-    data = task.load_data(DataSource(heads), settings, lambda _: None)
-    blueprint = task.blueprint(data, settings, None)
-    recipe, network = task.recipe(data, settings, blueprint), task.network(blueprint).to("meta")
+    _, recipe, network = set_up(case, heads)
+    network.to("meta")
     for step in range(2):
+        state = torch.get_rng_state()
         batch = {name: tensor.to("meta") for name, tensor in recipe.batch(np.random.default_rng(step)).items()}
-        assert {term.device.type for term in recipe.losses(network, batch, step).terms.values()} == {"meta"}
+        assert torch.equal(torch.get_rng_state(), state), "a batch that is drawn ahead must leave torch's numbers alone"
+        total = sum(recipe.losses(network, batch, step).terms.values())
+        assert total.device.type == "meta"
+        network.zero_grad()
+        total.backward()
+        assert recipe.skips_parameters or all(parameter.grad is not None for parameter in network.parameters())
+
+
+@pytest.mark.cuda
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("case", CASES)
+def test_a_step_never_waits_for_the_gpu(heads, monkeypatch, case, half):
+    monkeypatch.setattr("mrigui.engine.learner.mixed_precision", lambda *_: half)
+    settings, recipe, network = set_up(case, heads)
+    with closing(Learner(network, recipe, settings, Team(torch.device("cuda:0")), 1)) as learner:
+        for step in range(12):
+            torch.cuda.set_sync_debug_mode("error" if step >= 6 else "default")
+            try:
+                learner.step(step, 1)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        assert np.isfinite([value for step in learner.collect() for value in step.values()]).all()
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -78,3 +86,31 @@ def test_a_run_in_two_parts_ends_bit_for_bit_as_one(tmp_path, heads, case):
         for steps in budgets:
             mrigui.train(task, heads, tmp_path / run, steps=steps, **settings)
     torch.testing.assert_close(*(load_file(Run(tmp_path / run).last) for run in ("whole", "parts")), rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::UserWarning:torch")
+@pytest.mark.parametrize(
+    ("case", "device"), [("fuse", "cpu"), *(pytest.param(case, "cuda", marks=pytest.mark.cuda) for case in CASES)]
+)
+def test_a_compiled_run_takes_the_same_steps_and_stores_a_plain_model(tmp_path, heads, case, device):
+    task, settings = CASES[case][0], CASES[case][1] | {"steps": 2, "validate_every": 9, "device": device}
+    graphs = []
+
+    def noting(graph, _):
+        graphs.append(graph)
+        return graph.forward
+
+    # Generating code for a CPU takes a minute, and is torch's own affair.
+    with torch.compiler.set_stance(force_backend=noting if device == "cpu" else None):
+        for compiled in (False, True):
+            mrigui.train(
+                task,
+                heads,
+                tmp_path / str(compiled),
+                compile=compiled,
+                optimiser="sgd",
+                precision="float32",
+                **settings,
+            )
+    assert graphs or device == "cuda"
+    torch.testing.assert_close(*(load_file(Run(tmp_path / run).last) for run in ("True", "False")), rtol=0, atol=1e-3)

@@ -57,7 +57,7 @@ def test_training_learns_and_logs_each_loss_and_each_labels_scores(blob_model):
 
 
 def test_nested_regions_learn_too(tmp_path):
-    settings = TINY_SEGMENTER | {"steps": 120, "regions": "ball=1+2, core=2", "precision": "mixed"}
+    settings = TINY_SEGMENTER | {"steps": 120, "regions": "ball=1+2, core=2"}
     model = mrigui.train("segment", write_blobs(tmp_path / "data"), tmp_path / "run", **settings)
     assert worst_dice(segment(model, case_of()).voxels) > 0.85
 

@@ -43,7 +43,7 @@ class Monitor(QWidget):
     def show_runs(self, runs: list[ShownRun], previewed: Previewed | None) -> None:
         self._title.setText(", ".join(run.name for run in runs)[:80])
         self.graphs.show_runs(runs)
-        self._show_preview(previewed)
+        self.show_preview(previewed)
 
     def take(self, run: ShownRun, event: TrainingEvent) -> None:
         """Add an event of the live run, which need not be on show."""
@@ -52,9 +52,9 @@ class Monitor(QWidget):
         if run in self.graphs.runs and not self._timer.isActive():
             self._timer.start(_REDRAW_MILLISECONDS * (1 if self.isActiveWindow() else 3))
         if isinstance(event, Previewed) and self.graphs.runs[:1] == [run]:
-            self._show_preview(event)
+            self.show_preview(event)
 
-    def _show_preview(self, previewed: Previewed | None) -> None:
+    def show_preview(self, previewed: Previewed | None) -> None:
         self._previewed, chosen = previewed, max(0, self.case.currentIndex())
         count = len(previewed.rows) if previewed else 0
         self.case.clear()

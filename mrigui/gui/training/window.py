@@ -7,7 +7,6 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
 from mrigui.engine import events
-from mrigui.engine.config import Config
 from mrigui.engine.control import Control
 from mrigui.engine.events import Finished, Previewed, TrainingEvent
 from mrigui.engine.history import History, read_history
@@ -20,6 +19,7 @@ from mrigui.errors import UserError
 from mrigui.gui import preferences, theme
 from mrigui.gui.training.data_check import DataCheck
 from mrigui.gui.training.evaluation import EvaluationPanel
+from mrigui.gui.training.following import Following
 from mrigui.gui.training.monitor import Monitor
 from mrigui.gui.training.past_runs import PastRuns
 from mrigui.gui.training.plots import ShownRun
@@ -46,9 +46,10 @@ class TrainingWindow(QWidget):
         self.setAcceptDrops(True)
         self.job: Job | None = None
         self._live: tuple[Run, ShownRun] | None = None
-        self._reading: Job | None = None
         self.messages, self.check, self.monitor = MessageBar(), DataCheck(), Monitor()
         self.setup, self.past = Setup(self.check, self.messages), PastRuns(self.messages)
+        self._following = Following(self, self.monitor, self.messages)
+        self._following.advanced.connect(self._followed)
         self.evaluation = EvaluationPanel(self.messages)
         self.start_button = button("Start", self.start, "play", "primary")
         self.pause_button, self.stop_button = (
@@ -135,7 +136,7 @@ class TrainingWindow(QWidget):
     def _train(self, request: RunRequest, data: TrainingData | None) -> None:
         run = request.run
 
-        def work(control: Control, emit: Emit) -> Finished:
+        def work(control: Control, emit: Emit) -> Finished | None:
             from mrigui.engine.trainer import train
 
             def listener(event: TrainingEvent) -> None:
@@ -150,6 +151,7 @@ class TrainingWindow(QWidget):
             self.messages.show_error(message)
 
         self.messages.clear()
+        self._following.stop()
         self._live = run, ShownRun(run.folder.name, request.task)
         self.monitor.show_runs([self._live[1]], None)
         self.pages.setCurrentWidget(self.monitor)
@@ -187,7 +189,8 @@ class TrainingWindow(QWidget):
                 self.past.refresh(run)
         self.monitor.take(shown, event)
 
-    def _finished(self, finished: Finished) -> None:
+    def _finished(self, finished: Finished | None) -> None:
+        assert finished is not None
         listed = f". The model is in the list as {finished.model}" if finished.model else ""
         self.status.setText(f"{finished.ending.capitalize()} at step {finished.step:,}{listed}")
         if finished.ending is events.Ending.COMPLETED:
@@ -222,21 +225,19 @@ class TrainingWindow(QWidget):
     def _show_past_runs(self) -> None:
         runs, live = self.past.selection, {self._live[0].folder: self._live[1]} if self._live else {}
         self._show_buttons()
-        if self._reading:
-            self._reading.abandon()
-
-        def reopen(run: Run) -> ShownRun:
-            return ShownRun(run.folder.name, find_task(Config.read(run.config).task or ""), read_history(run.history))
-
-        def work(*_: object) -> tuple[list[ShownRun], Previewed | None]:
-            return [live.get(run.folder) or reopen(run) for run in runs], newest_samples(runs[0].samples)
-
         if runs:
             self.pages.setCurrentWidget(self.monitor)
-            self._reading = Job(self, work, lambda found: self.monitor.show_runs(*found), self.messages.show_error)
+            self._following.show(runs, live)
+
+    def _followed(self, name: str, step: int) -> None:
+        if not self.job:
+            self.status.setText(f"Following {name}, which is being trained elsewhere: step {step:,}")
+            self.progress.show_share(0)
+            self.device.clear()
 
     def end_jobs(self) -> None:
         """A run saves a checkpoint before this returns."""
+        self._following.stop()
         end_jobs(self)
         self.job = None
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from mrigui.engine.control import Control
 from mrigui.engine.models import Blueprint, Model
-from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
+from mrigui.engine.task import DataSource, Predictor, Scored, Task
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
 from mrigui.scans.volume import not_a_magnitude
+from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, blueprint_from
 from mrigui.tasks.denoise.data import DenoiseData, load_data
 from mrigui.tasks.denoise.settings import DenoiseInference, DenoiseTraining
 from mrigui.tasks.planar import PlanarShape
@@ -21,13 +22,6 @@ from mrigui.tasks.planar import PlanarShape
 if TYPE_CHECKING:
     from mrigui.networks.denoiser import Denoiser
     from mrigui.tasks.denoise.training import DenoiseRecipe
-
-_METRICS = {
-    "psnr": Metric("PSNR", "dB"),
-    "gain": Metric("PSNR gain", "dB"),
-    "ssim": Metric("SSIM"),
-    "lesion_contrast": Metric("Lesion contrast kept"),
-}
 
 
 class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
@@ -39,7 +33,7 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     )
     training_settings = DenoiseTraining
     inference_settings = DenoiseInference
-    metrics = _METRICS
+    metrics = IMAGE_METRICS | LESION_METRIC
     baseline = "the noisy scan"
 
     def jobs(self, model: Model, case: Case, settings: DenoiseInference) -> list[Case]:
@@ -58,10 +52,7 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
         return load_data(source, settings, progress)
 
     def blueprint(self, data: DenoiseData, settings: DenoiseTraining, start: Model | None) -> Blueprint:
-        if start:
-            return start.metadata.blueprint
-        network = settings.model_dump(mode="json", include=set(PlanarShape.model_fields))
-        return Blueprint(network=network, inputs={"contrasts": ["any magnitude"], "spacing": "any"})
+        return blueprint_from(settings, PlanarShape, ["any magnitude"], start)
 
     def network(self, blueprint: Blueprint) -> Denoiser:
         from mrigui.networks.denoiser import Denoiser

@@ -10,11 +10,12 @@ from mrigui.engine.cache import ArrayCache
 from mrigui.engine.events import Panel
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Entry, child_named, find_entries, split_by_subject, subject_of
+from mrigui.scans.datasets import Entry, child_named, find_entries, subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
 from mrigui.scans.volume import Array, Volume, not_a_magnitude
+from mrigui.tasks.common import read_and_split, slice_panel
 from mrigui.tasks.denoise.settings import DenoiseTraining
 
 _TISSUE = 0.15
@@ -113,30 +114,24 @@ def _prepared(example: Example, settings: DenoiseTraining, cache: ArrayCache) ->
 
 
 def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress) -> DenoiseData:
-    cache, problems, notes = ArrayCache(), list[str](), list[str]()
+    cache, notes = ArrayCache(), list[str]()
 
-    def scans_in(folder: Path) -> list[Scan]:
-        scans = []
-        for example in read_examples(folder, progress):
-            if isinstance(example, str):
-                problems.append(example)
-                continue
-            scans.append(_prepared(example, settings, cache))
-            notes.extend(f"{example.name}: {note}" for note in example.clean.notes if example.clean.calibrated)
-            if example.clean.frames > 1:
-                notes.append(f"{example.name}: only the first of its {example.clean.frames} frames is used.")
-        if not scans:
-            raise UserError(f"{folder} holds no scan to train on: {problems[-1]}")
-        return scans
+    def prepared(example: Example) -> Scan:
+        notes.extend(f"{example.name}: {note}" for note in example.clean.notes if example.clean.calibrated)
+        if example.clean.frames > 1:
+            notes.append(f"{example.name}: only the first of its {example.clean.frames} frames is used.")
+        return _prepared(example, settings, cache)
 
-    scans, given = scans_in(source.folder), scans_in(source.validation) if source.validation else None
-    training, validation, remarks = split_by_subject(scans, given, settings.validation_share, settings.seed)
+    def read(folder: Path) -> Iterator[Scan | str]:
+        return (found if isinstance(found, str) else prepared(found) for found in read_examples(folder, progress))
+
+    training, validation, problems, remarks = read_and_split(source, settings, read)
     first = training[0]
     shown = {"Clean": first.clean} if first.noisy is None else {"Noisy": first.noisy, "Clean": first.clean}
     report = DataReport(
         layout="Clean scans, to which noise is added" if first.noisy is None else "Pairs of noisy and clean scans",
         cases=summaries(training, validation),
-        problems=tuple(problems),
+        problems=problems,
         notes=(*notes, *remarks),
         preview={title: middle_panel(voxels) for title, voxels in shown.items()},
     )
@@ -144,5 +139,4 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
 
 
 def middle_panel(slices: Array, high: float = 1.1) -> Panel:
-    """The middle slice of a slices-first array, the way up that a radiologist expects."""
-    return Panel(np.array(slices[len(slices) // 2, ::-1, ::-1], np.float32), 0.0, high)
+    return slice_panel(slices[len(slices) // 2], high)

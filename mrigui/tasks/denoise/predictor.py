@@ -1,45 +1,41 @@
 """Denoising a scan, tile by tile."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
 from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
-from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiled import Locate, Tiler, Tiles
 from mrigui.networks.denoiser import Denoiser
-from mrigui.physics.noise import estimate_sigma
+from mrigui.physics.noise import estimate_sigma, middle_slices
 from mrigui.scans.case import Case
-from mrigui.scans.intensity import filled, nonzero_box, peak_of
+from mrigui.scans.intensity import filled, lowest_of, nonzero_box, peak_of
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Region
+from mrigui.scans.volume import Array
 from mrigui.tasks.denoise.settings import DenoiseInference
-from mrigui.tasks.planar import planar_footprint
+from mrigui.tasks.planar import planar_footprint, stacks_of
 
 OUTPUT = "denoised"
 LEAST_SIGMA = 1e-6
 _FAINT_NOISE, _HEAVY_NOISE = 0.005, 0.15
 
 
-def noise_level(scaled: Tensor) -> float:
+def noise_level(voxels: Array) -> float:
     """A little under the estimate, which counts the finest texture as noise: too high a level erases detail."""
-    return 0.95 * estimate_sigma(scaled)
+    return 0.95 * estimate_sigma(torch.from_numpy(filled(middle_slices(voxels))))
 
 
 def denoised_tiles(
-    network: Denoiser, scaled: Tensor, sigma: float, tiler: Tiler, locate: Callable[[Array], Array] | None = None
-) -> Iterator[tuple[Region, Array, float]]:
-    """`scaled` is (slices, rows, columns), with a 99th percentile of 1. Slices past its ends count as zero."""
-    half = network.slices // 2
-    stacks = functional.pad(scaled, (0, 0, 0, 0, half, half)).unfold(0, network.slices, 1).permute(3, 0, 1, 2)
-    level = torch.full((1, 1, 1, 1), max(sigma, LEAST_SIGMA), device=tiler.device)
-    footprint = planar_footprint(network)
+    network: Denoiser, voxels: Array, peak: float, sigma: float, tiler: Tiler, locate: Locate = None
+) -> Tiles:
+    """`voxels` is (slices, rows, columns), and `peak` its 99th percentile. Slices past its ends count as zero."""
+    level = torch.full((1, 1, 1, 1), max(sigma / peak, LEAST_SIGMA), device=tiler.device)
+    stacks, footprint = stacks_of(voxels, peak, network.slices, "constant"), planar_footprint(network)
     tiles = tiler.run(lambda tile: network(tile.transpose(0, 1), level).transpose(0, 1), stacks, footprint, locate)
-    return ((region, values[0], done) for region, values, done in tiles)
+    return ((region, peak * values[0], done) for region, values, done in tiles)
 
 
 class DenoisePredictor:
@@ -55,13 +51,11 @@ class DenoisePredictor:
         sigmas = []
         for frame in range(scan.frames):
             measured, output = order.view(scan.frame(frame)), order.view(result.frame(frame))
-            voxels = filled(measured)
-            box = nonzero_box(voxels, margin=4)
+            box = nonzero_box(measured, margin=4)
             corner = np.array([part.start for part in box])
-            np.copyto(output, measured, where=_outside(box, measured.shape))
-            peak, floor = peak_of(voxels[box]), min(0.0, float(voxels.min()))
-            scaled = torch.from_numpy(voxels[box]).div_(peak)
-            sigma = self._settings.strength * (self._settings.sigma or peak * noise_level(scaled))
+            output[...], output[box] = measured, np.nan
+            peak, floor = peak_of(voxels := measured[box]), lowest_of(measured)
+            sigma = self._settings.strength * (self._settings.sigma or noise_level(voxels))
             sigmas.append(sigma)
             if frame == 0 and (remark := _remark(sigma / peak)):
                 yield Notice(remark)
@@ -69,21 +63,13 @@ class DenoisePredictor:
             def locate(world: Array, corner: Array = corner) -> Array:
                 return np.asarray(order.index(scan.to_index(world)) - corner)
 
-            for core, values, done in denoised_tiles(self._network, scaled, sigma / peak, tiler, locate):
+            for core, values, done in denoised_tiles(self._network, voxels, peak, sigma, tiler, locate):
                 region = tuple(slice(part.start + at, part.stop + at) for part, at in zip(core, corner, strict=True))
                 # Masked voxels stay masked, and unknown ones unknown.
                 source = measured[region]
-                output[region] = np.where(
-                    (source == 0) | ~np.isfinite(source), source, np.maximum(values * peak, floor)
-                )
+                output[region] = np.where((source == 0) | ~np.isfinite(source), source, np.maximum(values, floor))
                 yield TileDone(OUTPUT, order.stored_region(region), frame, (frame + done) / scan.frames)
         yield Result({OUTPUT: result}, {"sigma": sigmas[0] if len(sigmas) == 1 else sigmas})
-
-
-def _outside(box: Region, shape: tuple[int, ...]) -> Array:
-    mask = np.ones(shape, bool)
-    mask[box] = False
-    return mask
 
 
 def _remark(share: float) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from mrigui.engine.evaluation import mean_scores
-from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
+from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.denoiser import Denoiser
 from mrigui.physics.noise import add_rician
@@ -35,7 +35,7 @@ class DenoiseRecipe(Recipe[Denoiser]):
 
     def batch(self, rng: np.random.Generator) -> Batch:
         samples = [self._sample(rng) for _ in range(self.batch_size)]
-        return {name: torch.from_numpy(np.stack([s[name] for s in samples], dtype=np.float32)) for name in samples[0]}
+        return stacked(samples)
 
     def _sample(self, rng: np.random.Generator) -> dict[str, Array]:
         settings, index = self._settings, rng.integers(len(self._scans))
@@ -63,7 +63,7 @@ class DenoiseRecipe(Recipe[Denoiser]):
         scores, preview = [], []
         for clean, noisy, sigma in self._blocks:
             output = np.empty_like(noisy)
-            for region, values, _ in denoised_tiles(network, torch.from_numpy(noisy), sigma, tiler):
+            for region, values, _ in denoised_tiles(network, noisy, 1.0, sigma, tiler):
                 output[region] = values
             loss = float(np.mean((output - clean) ** 2)) / sigma**2
             scores.append({"loss": loss, **image_scores(output, noisy, clean, 1.0)})
@@ -73,7 +73,7 @@ class DenoiseRecipe(Recipe[Denoiser]):
 
 def _sigma_of(noisy: Array) -> float:
     """The estimate that inference will make, not the true level, so that the network learns to allow for its bias."""
-    return max(noise_level(torch.from_numpy(noisy.astype(np.float32))), _LEAST_PAIR_SIGMA)
+    return max(noise_level(noisy), _LEAST_PAIR_SIGMA)
 
 
 def _validation_block(scan: Scan, settings: DenoiseTraining) -> tuple[Array, Array, float]:

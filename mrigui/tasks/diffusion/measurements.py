@@ -15,8 +15,9 @@ from mrigui.physics.masks import Mask, compact, lines_run_across
 from mrigui.scans.kspace import coil_images, mask_of
 from mrigui.scans.opening import Progress
 from mrigui.scans.volume import Array
+from mrigui.tasks.common import slice_panel
 from mrigui.tasks.diffusion.settings import ADDED_NOISE, DiffusionTraining
-from mrigui.tasks.kspace.data import Scan, load_data, panel
+from mrigui.tasks.kspace.data import Scan, load_data
 from mrigui.tasks.kspace.drawing import augmented, fitted
 from mrigui.tasks.kspace.inputs import FULLY_SAMPLED
 from mrigui.tasks.kspace.simulation import mask_for, varied_phase, white_noise
@@ -80,7 +81,7 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
     report = replace(
         data.report,
         notes=(*data.report.notes, *(_never_measured(training) if settings.loss != "oracle" else ())),
-        preview={"Measured": panel(image, float(image.max()))},
+        preview={"Measured": slice_panel(image, float(image.max()))},
     )
     return Measurements(report, training, validation[:: -(-len(validation) // _VALIDATION_SLICES)])
 

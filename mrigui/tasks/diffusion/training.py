@@ -14,12 +14,12 @@ from mrigui.networks.diffuser import Diffuser
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import power, to_image, to_kspace
 from mrigui.physics.masks import outer_part
+from mrigui.tasks.common import slice_panel
 from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, denoised
 from mrigui.tasks.diffusion.gsure import gsure_terms, topped_up
 from mrigui.tasks.diffusion.measurements import Measurement, Measurements, by_mask_shape
 from mrigui.tasks.diffusion.sampling import sample
 from mrigui.tasks.diffusion.settings import DiffusionInference, DiffusionTraining
-from mrigui.tasks.kspace.data import panel
 from mrigui.tasks.kspace.drawing import log_uniform, strip_of
 from mrigui.tasks.kspace.problem import Problem
 
@@ -123,5 +123,5 @@ class DiffusionRecipe(Recipe[Diffuser]):
                     "Denoised": cleaned,
                     "Reconstructed": image,
                 }
-                preview.append({title: panel(each[0].abs().cpu().numpy()) for title, each in images.items()})
+                preview.append({title: slice_panel(each[0].abs().cpu().numpy()) for title, each in images.items()})
         return Validation(mean_scores(scores), tuple(preview))

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from mrigui.engine.cache import ArrayCache
-from mrigui.engine.events import Panel
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Entry, read_volumes, split_by_subject, subject_of
+from mrigui.scans.datasets import Entry, read_volumes, subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.kspace import Axes, coil_images
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
 from mrigui.scans.volume import Array, Volume
+from mrigui.tasks.common import read_and_split, slice_panel
 from mrigui.tasks.kspace.inputs import why_not_a_reference, with_axes
 from mrigui.tasks.kspace.settings import RawTraining
 
@@ -93,35 +93,23 @@ def _prepared(entry: Entry, volume: Volume, settings: RawTraining, cache: ArrayC
 
 
 def load_data(source: DataSource, settings: RawTraining, progress: Progress, undersampled_too: bool = False) -> RawData:
-    cache, problems, notes = ArrayCache(), list[str](), list[str]()
+    cache, notes = ArrayCache(), list[str]()
 
-    def scans_in(folder: Path) -> list[Scan]:
-        scans = []
+    def read(folder: Path) -> Iterator[Scan | str]:
         for found in usable_volumes(folder, settings.axes, progress, undersampled_too):
-            if isinstance(found, str):
-                problems.append(found)
-                continue
-            scans.append(_prepared(*found, settings, cache))
-            if found[1].frames > 1:
+            if not isinstance(found, str) and found[1].frames > 1:
                 notes.append(f"{found[1].name}: only the first of its {found[1].frames} frames is used.")
-        if not scans:
-            raise UserError(f"{folder} holds no scan to train on: {problems[-1]}")
-        return scans
+            yield found if isinstance(found, str) else _prepared(*found, settings, cache)
 
-    scans, given = scans_in(source.folder), scans_in(source.validation) if source.validation else None
-    training, validation, remarks = split_by_subject(scans, given, settings.validation_share, settings.seed)
+    training, validation, problems, remarks = read_and_split(source, settings, read)
+    scans = training + validation
     raw, first = sum(scan.is_raw for scan in scans), training[0].slice(training[0].middle)
     kinds = {"raw k-space": raw, "magnitude scans, from which k-space is simulated": len(scans) - raw}
     report = DataReport(
         layout=" and ".join(kind for kind, count in kinds.items() if count).capitalize(),
         cases=summaries(training, validation),
-        problems=tuple(problems),
+        problems=problems,
         notes=(*notes, *remarks),
-        preview={"Image": panel(np.linalg.norm(coil_images(first), axis=0) if first.ndim == 3 else first)},
+        preview={"Image": slice_panel(np.linalg.norm(coil_images(first), axis=0) if first.ndim == 3 else first)},
     )
     return RawData(report, training, validation or training)
-
-
-def panel(image: Array, high: float = 1.1) -> Panel:
-    """The way up that a radiologist expects of a slices-first scan."""
-    return Panel(np.array(image[::-1, ::-1], np.float32), 0.0, high)

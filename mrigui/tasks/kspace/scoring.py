@@ -20,7 +20,8 @@ from mrigui.scans.case import Case
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Array, Volume
-from mrigui.tasks.kspace.data import panel, usable_volumes
+from mrigui.tasks.common import slice_panel
+from mrigui.tasks.kspace.data import usable_volumes
 from mrigui.tasks.kspace.drawing import Drawn
 from mrigui.tasks.kspace.predictor import OUTPUT, image_scores
 from mrigui.tasks.kspace.problem import Problem
@@ -35,8 +36,8 @@ _PREVIEW_ROWS = 3
 
 def comparison(zero_filled: Array, output: Array, truth: Array, peak: float) -> Row:
     row = {"Zero-filled": zero_filled, "Output": output, "Target": truth}
-    error = panel(np.abs(output - truth), _ERROR_SCALE * peak)
-    return {title: panel(image, 1.1 * peak) for title, image in row.items()} | {"Error": error}
+    error = slice_panel(np.abs(output - truth), _ERROR_SCALE * peak)
+    return {title: slice_panel(image, 1.1 * peak) for title, image in row.items()} | {"Error": error}
 
 
 def with_gain(output: Array, zero_filled: Array, truth: Array, peak: float) -> dict[str, float]:

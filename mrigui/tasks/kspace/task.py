@@ -16,6 +16,7 @@ from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task, Trai
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
+from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, blueprint_from
 from mrigui.tasks.kspace.data import RawData, load_data
 from mrigui.tasks.kspace.inputs import raw_jobs
 from mrigui.tasks.kspace.settings import RawInference, RawTraining
@@ -23,17 +24,9 @@ from mrigui.tasks.kspace.settings import RawInference, RawTraining
 if TYPE_CHECKING:
     from mrigui.tasks.kspace.predictor import Method
 
-METRICS = {
-    "psnr": Metric("PSNR", "dB"),
-    "gain": Metric("PSNR gain", "dB"),
-    "ssim": Metric("SSIM"),
-    "nmse": Metric("NMSE", higher_is_better=False, digits=4),
-    "lesion_contrast": Metric("Lesion contrast kept"),
-}
+METRICS = IMAGE_METRICS | {"nmse": Metric("NMSE", higher_is_better=False, digits=4)} | LESION_METRIC
 Training = TypeVar("Training", bound=RawTraining)
 Inference = TypeVar("Inference", bound=RawInference)
-
-
 Data = TypeVar("Data", bound=TrainingData)
 
 
@@ -56,10 +49,7 @@ class RawTask(Task[Training, Inference, Data]):
         return RawPredictor(self.method(model, settings), settings)
 
     def blueprint(self, data: Data, settings: Training, start: Model | None) -> Blueprint:
-        if start:
-            return start.metadata.blueprint
-        network = settings.model_dump(mode="json", include=set(self.network_settings.model_fields))
-        return Blueprint(network=network, inputs={"contrasts": ["2D Cartesian k-space"], "spacing": "any"})
+        return blueprint_from(settings, self.network_settings, ["2D Cartesian k-space"], start)
 
     def score(self, model: Model, folder: Path, settings: Inference, control: Control) -> Iterator[Scored | str]:
         from mrigui.tasks.kspace.scoring import score_folder

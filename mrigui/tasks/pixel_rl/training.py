@@ -28,6 +28,8 @@ _AIR, _AIR_WEIGHT = 0.02, 0.2
 class PixelRecipe(Recipe[Agent]):
     """A batch is an episode."""
 
+    skips_parameters = True
+
     def __init__(self, data: RawData, settings: PixelTraining, steps: int) -> None:
         self._sampler, self._settings, self._steps = Sampler(data.training, settings), settings, steps
         self._validation = validation_slices(data.validation, settings)

@@ -12,6 +12,7 @@ from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
+from mrigui.tasks.common import blueprint_from
 from mrigui.tasks.relaxometry.parameters import rows_of
 from mrigui.tasks.relaxometry.protocol import protocol_of
 from mrigui.tasks.relaxometry.settings import Network, RelaxometryInference, RelaxometryTraining
@@ -71,10 +72,7 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
         return load_examples(source, settings, progress)
 
     def blueprint(self, data: Examples, settings: RelaxometryTraining, start: Model | None) -> Blueprint:
-        if start:
-            return start.metadata.blueprint
-        network = settings.model_dump(mode="json", include=set(Network.model_fields))
-        return Blueprint(network=network, inputs={"contrasts": ["T1", "PD", "T2"], "spacing": "any"})
+        return blueprint_from(settings, Network, ["T1", "PD", "T2"], start)
 
     def network(self, blueprint: Blueprint) -> Mapper:
         from mrigui.networks.mappers import HierarchyFlow, LocalMapper

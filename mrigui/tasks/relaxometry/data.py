@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from mrigui.engine.cache import ArrayCache
-from mrigui.engine.events import Panel
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
@@ -16,6 +15,7 @@ from mrigui.scans.intensity import filled, peak_of, tissue_sample
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Array, Volume, not_a_magnitude
+from mrigui.tasks.common import slice_panel
 from mrigui.tasks.relaxometry.mapping import Triple, noise_of
 from mrigui.tasks.relaxometry.parameters import Correction, rows_of
 from mrigui.tasks.relaxometry.predictor import three_scans
@@ -142,9 +142,6 @@ def load_examples(source: DataSource, settings: RelaxometryTraining, progress: P
         cases=summaries(training, validation),
         problems=tuple(problems),
         notes=tuple(notes),
-        preview={
-            title: Panel(scan[middle, ::-1, ::-1].astype(np.float32), 0, 1.1)
-            for title, scan in zip(titles, first.scans, strict=True)
-        },
+        preview={title: slice_panel(scan[middle]) for title, scan in zip(titles, first.scans, strict=True)},
     )
     return Examples(report, training, validation or training)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mrigui.engine.devices import constant
 from mrigui.networks.mappers import HierarchyFlow, LocalMapper
 from mrigui.physics import signals
 from mrigui.physics.noise import estimate_sigma
@@ -75,7 +76,7 @@ def noise_of(scans: Array) -> Array:
 
 def maps_of(logs: Tensor) -> Tensor:
     """(batch, 3, row, column) in seconds, and on the scans' scale."""
-    return logs.clamp(-6, 3).exp() * logs.new_tensor(_USUAL)[:, None, None]
+    return logs.clamp(-6, 3).exp() * constant(_USUAL, logs)[:, None, None]
 
 
 def logs_of(maps: Array) -> Array:

@@ -1,6 +1,6 @@
 """Making maps, by the fit or by a network, and finding what they leave unexplained."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,14 +11,14 @@ from torch import Tensor
 from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
-from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiled import Locate, Tiler, Tiles
 from mrigui.errors import UserError
 from mrigui.networks.mappers import LocalMapper
 from mrigui.scans.case import Case
 from mrigui.scans.intensity import filled, peak_of
 from mrigui.scans.opening import open_case
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Kind, Region
+from mrigui.scans.volume import Array, Kind
 from mrigui.tasks.planar import planar_footprint
 from mrigui.tasks.relaxometry.fitting import fit
 from mrigui.tasks.relaxometry.mapping import LARGEST, NAMES, Mapper, Triple, inputs_of, maps_of, noise_of, voxelwise
@@ -29,8 +29,6 @@ from mrigui.tasks.relaxometry.settings import RelaxometryInference
 from mrigui.tasks.relaxometry.simulation import ECHOES, RECOVERIES
 
 _VOXELS_AT_ONCE = 20_000
-Tiles = Iterator[tuple[Region, Array, float]]
-Locate = Callable[[Array], Array] | None
 
 
 def mapped_tiles(
@@ -56,8 +54,11 @@ def mapped_tiles(
 def three_scans(series: Series, order: AxisOrder) -> tuple[Array, Triple, float]:
     """Slices first and scaled, with the scale."""
     triple = Triple.of(series.protocol.times)
-    scans = np.stack([filled(order.view(series.scans[..., place])) for place in triple.places])
-    return scans / np.float32(peak := peak_of(scans[1])), triple, peak
+    scans = np.empty((len(triple.places), *order.view(series.scans).shape[:3]), np.float32)
+    for scan, place in zip(scans, triple.places, strict=True):
+        scan[...] = filled(order.view(series.scans[..., place]))
+    scans /= np.float32(peak := peak_of(scans[1]))
+    return scans, triple, peak
 
 
 class RelaxometryPredictor:
@@ -159,15 +160,13 @@ def _fitted(series: Series, order: AxisOrder, tissue: Array, tiler: Tiler) -> Ti
 
 def _residual(series: Series, values: dict[str, Array], tissue: Array) -> Array:
     """The root mean square over the scans, in their units."""
-    maps = {
-        name: each[tissue][:, None]
-        for name, each in (values | ({} if series.b1 is None else {"B1": series.b1})).items()
-    }
+    values = values | ({} if series.b1 is None else {"B1": series.b1})
     times = {name: each.astype(np.float32) for name, each in series.protocol.times.items()}
     residual = np.zeros(tissue.shape, np.float32)
-    residual[tissue] = np.sqrt(
-        np.nanmean((maps["PD"] * series.protocol.signal(maps, times) - series.scans[tissue]) ** 2, 1)
-    )
+    for index, inside in enumerate(tissue):
+        maps = {name: each[index][inside][:, None] for name, each in values.items()}
+        errors = maps["PD"] * series.protocol.signal(maps, times) - series.scans[index][inside]
+        residual[index][inside] = np.sqrt(np.nanmean(errors**2, 1))
     return residual
 
 

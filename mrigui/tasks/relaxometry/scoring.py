@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from mrigui.engine.events import Panel, Row
+from mrigui.engine.events import Row
 from mrigui.engine.task import Scored
 from mrigui.engine.tiled import Tiler
 from mrigui.scans.volume import Array
+from mrigui.tasks.common import slice_panel
 from mrigui.tasks.relaxometry.data import Example, find_examples
 from mrigui.tasks.relaxometry.fitting import fit
 from mrigui.tasks.relaxometry.mapping import NAMES, Mapper, Triple, resynthesised
@@ -84,7 +85,7 @@ class Trial:
             "PD": (maps[2], 1.3),
             "T2w from the maps": (scans[2], 0.8),
         }
-        picture = {title: Panel(image[len(image) // 2, ::-1, ::-1], 0, high) for title, (image, high) in images.items()}
+        picture = {title: slice_panel(image[len(image) // 2], high) for title, (image, high) in images.items()}
         return scores | (_map_errors(maps, self.truth, inside) if self.truth else {}), picture
 
 

@@ -1,10 +1,9 @@
 """The maps go through the signal equation, and are compared with the scans. A simulation compares the maps too."""
 
 import numpy as np
-import torch
 
 from mrigui.engine.evaluation import mean_scores
-from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
+from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked
 from mrigui.engine.tiled import Tiler
 from mrigui.scans.resampling import block_at
 from mrigui.scans.volume import Array
@@ -29,7 +28,7 @@ class RelaxometryRecipe(Recipe[Mapper]):
 
     def batch(self, rng: np.random.Generator) -> Batch:
         samples = [self._sample(rng) for _ in range(self.batch_size)]
-        return {name: torch.from_numpy(np.stack([s[name] for s in samples], dtype=np.float32)) for name in samples[0]}
+        return stacked(samples)
 
     def _sample(self, rng: np.random.Generator) -> dict[str, Array]:
         example, size = self._examples[rng.integers(len(self._examples))], np.array([1, self._side, self._side])

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mrigui.engine.devices import constant
 from mrigui.tasks.segment.settings import SegmentTraining
 
 _WARPED_SHARE = 0.6
@@ -33,7 +34,7 @@ def warped(stack: Tensor, patch: tuple[int, ...], spacing: Tensor, settings: Seg
     turn = _rotations(chosen * allowed * math.radians(settings.rotation) * _uniform(stack, 3))
     scale = 1 + chosen * settings.zoom * (2 * _uniform(stack, 1) + _uniform(stack, 3)) / 3
     in_voxels = turn * (scale * spacing)[:, None] / spacing[:, :, None]
-    shares = torch.tensor([[side / whole for side in patch] for whole in stack.shape[2:]], device=stack.device)
+    shares = constant([[side / whole for side in patch] for whole in stack.shape[2:]], stack)
     # torch orders a grid's coordinates from the last axis to the first.
     matrix = functional.pad((in_voxels * shares).flip(1, 2), (0, 1))
     grid = functional.affine_grid(matrix, [len(stack), 1, *patch], align_corners=False)

@@ -163,7 +163,7 @@ def _prepared(
         name=case.name,
         detail=reference.describe(),
         subject=_subject(case, reference, settings),
-        images=cache.keep(np.clip(images, -_FLOAT16_ROOM, _FLOAT16_ROOM).astype(np.float16)),
+        images=cache.keep(np.clip(images.whole(), -_FLOAT16_ROOM, _FLOAT16_ROOM).astype(np.float16)),
         labels=cache.keep(labels.astype(np.min_scalar_type(labels.max()))),
         spacing=reference.spacing[list(grid.order.axes)] * grid.step,
         centres=centres,

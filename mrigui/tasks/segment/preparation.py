@@ -1,18 +1,22 @@
 """From scans to a network's input, and from its output back to their grid. Training and inference share this."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
+from mrigui.engine.tiling import Source
 from mrigui.errors import UserError
-from mrigui.scans.intensity import filled, nonzero_box
+from mrigui.scans.intensity import filled, filled_part, nonzero_box, nonzero_statistics
 from mrigui.scans.limits import MAX_VOXELS
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.resampling import along_axes
 from mrigui.scans.volume import Array, Region, Volume
 from mrigui.tasks.segment.blueprint import Inputs, Scaling
+
+_BLUR_REACH = 4.0
 
 
 @dataclass(frozen=True)
@@ -60,28 +64,51 @@ def order_for(reference: Volume, inputs: Inputs) -> AxisOrder:
 
 def prepare(
     channels: Sequence[Array], reference: Volume, inputs: Inputs, box: Region | None = None
-) -> tuple[Array, WorkingGrid]:
+) -> tuple[Source, WorkingGrid]:
     """`channels` lie on the grid of `reference`. `box` is in working axis order."""
     order = order_for(reference, inputs)
     views = [order.view(channel) for channel in channels]
     if box is None and inputs.window:
         box = tuple(slice(0, size) for size in views[0].shape)
     elif box is None:
-        box = nonzero_box(np.any([(view != 0) & np.isfinite(view) for view in views], axis=0))
+        box = nonzero_box(views)
     own_spacing = reference.spacing[list(order.axes)]
     step = np.array(inputs.spacing) / own_spacing if inputs.spacing else np.ones(3)
     grid = WorkingGrid(order, box, np.where(np.abs(step - 1) < 1e-3, 1, step))
     if np.prod(grid.shape, dtype=float) * len(channels) > MAX_VOXELS:
         raise UserError(f"{reference.name} would be past the limit of {MAX_VOXELS:,} voxels at the model's spacing.")
-    images = np.stack([filled(view[box]) for view in views])
+    cropped = [view[box] for view in views]
+    if not inputs.window:
+        return _standardised(cropped, grid), grid
+    images = np.stack([filled(view) for view in cropped])
     for scaling in inputs.before_resampling:
         _scale(images, scaling)
-    if not inputs.window and grid.step.max() > 1.2:
-        images = ndimage.gaussian_filter(images, (0, *np.maximum(grid.step - 1, 0) / 2))  # against aliasing
     images = grid.sample(images)
     for scaling in inputs.after_resampling:
         _scale(images, scaling)
-    return images, grid
+    return Source.of(images), grid
+
+
+def _standardised(channels: list[Array], grid: WorkingGrid) -> Source:
+    """The input of this program's own models, which needs only each channel's statistics of the whole scan."""
+    statistics = [nonzero_statistics(channel) for channel in channels]
+    blur = np.maximum(grid.step - 1, 0) / 2 * (grid.step.max() > 1.2)  # against aliasing
+    margins = np.ceil(_BLUR_REACH * blur).astype(int)
+
+    def read(region: Region) -> Array:
+        positions = [np.arange(part.start, part.stop) * step for part, step in zip(region, grid.step, strict=True)]
+        needed = tuple(
+            slice(max(0, min(int(along[0]), size - 1) - margin), min(size, math.ceil(along[-1]) + 1 + margin))
+            for along, size, margin in zip(positions, grid.box_shape, margins, strict=True)
+        )
+        images = np.stack([filled_part(channel, needed) for channel in channels])
+        for image, (mean, deviation) in zip(images, statistics, strict=True):
+            image[...] = (image - mean) * (1 / deviation) * (image != 0)
+        if blur.any():
+            images = ndimage.gaussian_filter(images, (0, *blur), truncate=_BLUR_REACH)
+        return along_axes(images, [along - part.start for along, part in zip(positions, needed, strict=True)])
+
+    return Source(grid.shape, read)
 
 
 def _scale(images: Array, scaling: Scaling) -> None:

@@ -1,15 +1,14 @@
 """Building a segmentation network, and running it over a prepared volume."""
 
 import itertools
-from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mrigui.engine.models import Blueprint
-from mrigui.engine.tiled import Tiler
-from mrigui.engine.tiling import Footprint
+from mrigui.engine.tiled import Locate, Tiler, Tiles
+from mrigui.engine.tiling import Footprint, Source
 from mrigui.networks.segmenter import Segmenter
 from mrigui.scans.volume import Array, Region
 from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, UNet
@@ -33,14 +32,26 @@ def for_inference(network: nn.Module) -> nn.Module:
     return network.folded() if isinstance(network, Segmenter) else network
 
 
+def _padded(images: Source, channels: int, before: Array, shape: Array) -> Source:
+    def read(region: Region) -> Array:
+        start, stop = np.array([(part.start, part.stop) for part in region]).T - before
+        first, last = np.maximum(start, 0), np.minimum(stop, images.shape)
+        values = np.zeros((*(stop - start), channels), np.float32).transpose(3, 0, 1, 2)  # channels last
+        if (last > first).all():
+            values[:, *map(slice, first - start, last - start)] = images.read(tuple(map(slice, first, last)))
+        return values
+
+    return Source(tuple(shape.tolist()), read)
+
+
 def probability_tiles(
     network: nn.Module,
-    images: Array,
+    images: Source,
     inputs: Inputs,
     tiler: Tiler,
     mirror: bool = False,
-    locate: Callable[[Array], Array] | None = None,
-) -> Iterator[tuple[Region, Array, float]]:
+    locate: Locate = None,
+) -> Tiles:
     """Yield a region of `images`, its probabilities, and the progress. Overlapping windows yield a region again."""
     axes = inputs.mirror_axes if mirror else ()
     flips = [
@@ -48,18 +59,18 @@ def probability_tiles(
         for count in range(len(axes) + 1)
         for some in itertools.combinations(axes, count)
     ]
-    shape = np.array(images.shape[1:])
+    shape = np.array(images.shape)
     least = np.maximum(shape, inputs.window.size if inputs.window else inputs.patch)
     if isinstance(network, Segmenter):
         least = -(-least // network.stride) * network.stride
     before = (least - shape) // 2
-    padded = torch.from_numpy(np.pad(images, [(0, 0), *zip(before, least - shape - before, strict=True)]))
+    padded = _padded(images, len(inputs.contrasts), before, least)
 
-    def logits(tile: Tensor) -> Tensor:
-        total: Tensor = network(tile[None])
+    def logits(tiles: Tensor) -> Tensor:
+        total: Tensor = network(tiles)
         for flip in flips[1:]:
-            total += network(tile[None].flip(flip)).flip(flip)
-        return total[0] / len(flips)
+            total += network(tiles.flip(flip)).flip(flip)
+        return total.div_(len(flips))
 
     def located(world: Array) -> Array:
         assert locate is not None
@@ -67,13 +78,19 @@ def probability_tiles(
 
     if inputs.window:
         tiles = tiler.blend(
-            logits, padded, inputs.window.size, inputs.window.overlap, inputs.window.gaussian, locate and located
+            logits,
+            padded,
+            inputs.window.size,
+            inputs.window.overlap,
+            inputs.window.gaussian,
+            locate and located,
+            batched=True,
         )
     else:
         assert isinstance(network, Segmenter)
         cost = 4 * (_LIVE_FEATURE_MAPS * network.head.in_channels + 3 * inputs.outputs)
         footprint = Footprint(tuple(min(radius, _BORDER) for radius in network.radius), network.stride, cost)
-        tiles = tiler.run(logits, padded, footprint, locate and located)
+        tiles = tiler.run(logits, padded, footprint, locate and located, batched=True)
     for region, values, progress in tiles:
         first = np.maximum([part.start for part in region], before)
         last = np.minimum([part.stop for part in region], before + shape)

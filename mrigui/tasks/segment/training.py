@@ -11,6 +11,7 @@ from mrigui.engine.events import Row
 from mrigui.engine.models import Blueprint
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
 from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiling import Source
 from mrigui.scans.volume import Array
 from mrigui.tasks.segment.augmentation import recoloured, warped
 from mrigui.tasks.segment.blueprint import Inputs
@@ -93,7 +94,7 @@ class SegmentRecipe(Recipe[nn.Module]):
         network, inputs, scores, preview = for_inference(network), self._inputs, [], list[Row]()
         for case in self._validation:
             probabilities = np.empty((inputs.outputs, *case.labels.shape), np.float32)
-            for region, values, _ in probability_tiles(network, case.images.astype(np.float32), inputs, tiler):
+            for region, values, _ in probability_tiles(network, Source.of(case.images), inputs, tiler):
                 probabilities[:, *region] = values
             found = inputs.to_labels(probabilities)
             scores.append(

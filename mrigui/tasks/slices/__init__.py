@@ -14,6 +14,7 @@ from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
+from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC
 from mrigui.tasks.slices import geometry
 from mrigui.tasks.slices.data import SlicesData, load_data
 from mrigui.tasks.slices.settings import FACTORS, Network, Plan, Profile, SlicesInference, SlicesTraining
@@ -22,13 +23,7 @@ if TYPE_CHECKING:
     from mrigui.networks.reslicers import Fuser, Interpolator
     from mrigui.tasks.slices.training import SlicesRecipe
 
-_METRICS = {
-    "psnr": Metric("PSNR", "dB"),
-    "gain": Metric("PSNR gain", "dB"),
-    "ssim": Metric("SSIM"),
-    **{f"gain_{factor}x": Metric(f"Gain at {factor}×", "dB") for factor in FACTORS},
-    "lesion_contrast": Metric("Lesion contrast kept"),
-}
+_METRICS = IMAGE_METRICS | {f"gain_{factor}x": Metric(f"Gain at {factor}×", "dB") for factor in FACTORS} | LESION_METRIC
 
 
 def _plan(model: Model) -> Plan:

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from mrigui.engine.cache import ArrayCache
-from mrigui.engine.events import Panel
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Entry, child_named, find_entries, read_volumes, split_by_subject, subject_of
+from mrigui.scans.datasets import Entry, child_named, find_entries, read_volumes, subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of, tissue_sample
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import has_thick_slices
 from mrigui.scans.resampling import onto_grid
 from mrigui.scans.volume import Array, Volume, not_a_magnitude, unplaced_affine
+from mrigui.tasks.common import read_and_split, slice_panel
 from mrigui.tasks.slices.geometry import blank_result, slice_order
 from mrigui.tasks.slices.settings import FACTORS, SlicesTraining
 
@@ -189,18 +189,13 @@ def _prepared(found: Found, settings: SlicesTraining, cache: ArrayCache) -> Scan
 
 
 def load_data(source: DataSource, settings: SlicesTraining, progress: Progress) -> SlicesData:
-    cache, problems = ArrayCache(), list[str]()
+    cache = ArrayCache()
 
-    def scans_in(folder: Path) -> list[Scan]:
-        scans = []
+    def read(folder: Path) -> Iterator[Scan | str]:
         for found in find_scans(folder, settings.mode, progress):
-            problems.append(found) if isinstance(found, str) else scans.append(_prepared(found, settings, cache))
-        if not scans:
-            raise UserError(f"{folder} holds no scan to train on: {problems[-1]}")
-        return scans
+            yield found if isinstance(found, str) else _prepared(found, settings, cache)
 
-    scans, given = scans_in(source.folder), scans_in(source.validation) if source.validation else None
-    training, validation, notes = split_by_subject(scans, given, settings.validation_share, settings.seed)
+    training, validation, problems, notes = read_and_split(source, settings, read)
     first = training[0]
     middle = int(np.median(first.tissue[:, 0]))
     images = {"Thin": first.thin[middle]} | ({} if first.thick is None else {"Thick": first.thick[middle // 2]})
@@ -209,11 +204,8 @@ def load_data(source: DataSource, settings: SlicesTraining, progress: Progress) 
         if first.thick is None
         else "Pairs of thin and thick slices",
         cases=summaries(training, validation),
-        problems=tuple(problems),
+        problems=problems,
         notes=tuple(notes),
-        preview={
-            title: Panel(np.array(image[::-1, ::-1], np.float32), 0, 1.1 * peak_of(image))
-            for title, image in images.items()
-        },
+        preview={title: slice_panel(image, 1.1 * peak_of(image)) for title, image in images.items()},
     )
     return SlicesData(report, training, validation or training)

@@ -1,7 +1,7 @@
 """Fusing or interpolating a scan, tile by tile."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
@@ -13,18 +13,17 @@ from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.devices import in_float32
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
-from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiled import Locate, Tiler, Tiles
 from mrigui.networks.reslicers import WAVES, Fuser, Interpolator
 from mrigui.physics.profiles import box_profile, cosines, cubic, cubic_weights
 from mrigui.scans.case import Case
-from mrigui.scans.intensity import filled, peak_of
-from mrigui.scans.volume import Array, Region
-from mrigui.tasks.planar import planar_footprint
+from mrigui.scans.intensity import filled_part, lowest_of, peak_of
+from mrigui.scans.volume import Array
+from mrigui.tasks.planar import planar_footprint, stacks_of
 from mrigui.tasks.slices.geometry import Thinning, blank_result, slice_order, stacked
 from mrigui.tasks.slices.settings import FACTORS, Plan, SlicesInference
 
-Tiles = Iterator[tuple[Region, Array, float]]
-Locate = Callable[[Array], Array] | None
+_ROWS_AT_ONCE = 16
 OUTPUTS = {"interpolate": "interpolated", "fuse": "fused"}
 
 
@@ -67,11 +66,16 @@ def _not_below_zero(thin: Tensor, thick: Tensor) -> Tensor:
 
 
 def interpolated_tiles(
-    network: Interpolator, thick: Tensor, thinning: Thinning, plan: Plan, tiler: Tiler, locate: Locate = None
+    network: Interpolator,
+    thick: Array,
+    peak: float,
+    thinning: Thinning,
+    plan: Plan,
+    tiler: Tiler,
+    locate: Locate = None,
 ) -> Tiles:
-    """`thick` is (slice, row, column), with a 99th percentile of 1. Regions are of the thin slices."""
-    half, factor, is_magnitude = network.slices // 2, thinning.factor, bool(thick.min() >= 0)
-    padded = thick[torch.arange(-half, len(thick) + half).clamp(0, len(thick) - 1)]
+    """`thick` is (slice, row, column), and `peak` its 99th percentile. Regions are of the thin slices."""
+    half, factor, is_magnitude = network.slices // 2, thinning.factor, lowest_of(thick) == 0
     conditions, mixing = (
         torch.tensor(each, device=tiler.device) for each in (conditions_of(thinning), mixing_of(thinning, plan))
     )
@@ -83,23 +87,23 @@ def interpolated_tiles(
             return (thin.clamp(min=0) if is_magnitude else thin).transpose(0, 1)
         return (_not_below_zero(thin, middle) if is_magnitude else thin).transpose(0, 1)
 
-    stacks = padded.unfold(0, network.slices, 1).permute(3, 0, 1, 2)
+    stacks = stacks_of(thick, peak, network.slices, "edge")
     for (across, *plane), values, done in tiler.run(compute, stacks, planar_footprint(network), locate):
         thin_region = (slice(factor * across.start, factor * across.stop), *plane)
-        yield thin_region, values.swapaxes(0, 1).reshape(-1, *values.shape[2:]), done
+        yield thin_region, peak * values.swapaxes(0, 1).reshape(-1, *values.shape[2:]), done
 
 
-def fused_tiles(network: Fuser, thin: Tensor, tiler: Tiler, locate: Locate = None) -> Tiles:
+def fused_tiles(network: Fuser, thin: Array, peak: float, tiler: Tiler, locate: Locate = None) -> Tiles:
     """An odd last slice is paired with itself."""
-    pairs = torch.cat([thin, thin[len(thin) - len(thin) % 2 :]]).unflatten(0, (-1, 2)).transpose(0, 1)
-    floor = 0.0 if thin.min() >= 0 else -math.inf
+    pairs = stacks_of(thin, peak, 2, "edge", step=2)
+    floor = 0.0 if lowest_of(thin) == 0 else -math.inf
 
     def compute(tile: Tensor) -> Tensor:
         fused: Tensor = network(tile.transpose(0, 1))
         return fused.clamp(min=floor).transpose(0, 1)
 
     return (
-        (region, values[0], done)
+        (region, peak * values[0], done)
         for region, values, done in tiler.run(compute, pairs, planar_footprint(network), locate)
     )
 
@@ -131,21 +135,23 @@ class SlicesPredictor:
 
         for frame in range(scan.frames):
             measured, output = order.view(scan.frame(frame)), new_order.view(result.frame(frame))
-            voxels = filled(measured)
-            scaled = torch.from_numpy(voxels / np.float32(peak := peak_of(voxels)))
+            peak = peak_of(measured)
             if isinstance(network, Interpolator):
                 assert thinning is not None
-                tiles = interpolated_tiles(network, scaled, thinning, plan, tiler, locate)
+                tiles = interpolated_tiles(network, measured, peak, thinning, plan, tiler, locate)
             else:
-                tiles = fused_tiles(network, scaled, tiler, locate)
+                tiles = fused_tiles(network, measured, peak, tiler, locate)
             for region, values, done in tiles:
-                output[region] = peak * plan.gain * values
+                output[region] = plan.gain * values
                 yield TileDone(name, new_order.stored_region(region), frame, (frame + done) / scan.frames)
-            unknown = ~np.isfinite(measured)
-            if thinning and baseline:
-                output[unknown.repeat(thinning.factor, 0)] = np.nan
-                new_order.view(baseline.frame(frame))[:] = cubic(voxels, thinning.factor)
-            else:
-                output[np.logical_or.reduceat(unknown, range(0, len(unknown), 2))] = np.nan
+            for start in range(0, measured.shape[1], _ROWS_AT_ONCE):
+                rows = slice(start, min(start + _ROWS_AT_ONCE, measured.shape[1]))
+                part = slice(0, len(measured)), rows, slice(0, measured.shape[2])
+                unknown = ~np.isfinite(measured[part])
+                if thinning and baseline:
+                    output[:, rows][unknown.repeat(thinning.factor, 0)] = np.nan
+                    new_order.view(baseline.frame(frame))[:, rows] = cubic(filled_part(measured, part), thinning.factor)
+                else:
+                    output[:, rows][np.logical_or.reduceat(unknown, range(0, len(unknown), 2))] = np.nan
         found = {"factor": thinning.factor, "measured_share": thinning.filled} if thinning else {}
         yield Result({name: result}, {"axis": order.axes[0], **found}, baseline=baseline)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from mrigui.engine.events import Panel, Row
 from mrigui.engine.task import Scored
-from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiled import Tiler, Tiles
 from mrigui.networks.reslicers import Fuser, Interpolator
 from mrigui.physics.profiles import Weights, box_profile, cubic, gaussian_profile, thickened
 from mrigui.scans import quality
@@ -18,7 +17,7 @@ from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Array, Volume
 from mrigui.tasks.slices.data import Found, find_scans, thin_slices_of
 from mrigui.tasks.slices.geometry import Thinning, blank_result, slice_order
-from mrigui.tasks.slices.predictor import OUTPUTS, Tiles, fused_tiles, interpolated_tiles
+from mrigui.tasks.slices.predictor import OUTPUTS, fused_tiles, interpolated_tiles
 from mrigui.tasks.slices.settings import FACTORS, Plan
 
 MAIN_FACTOR = 4
@@ -85,17 +84,13 @@ class Tester:
         thin, box = thin[: len(thin) // factor * factor], box_profile(factor)
         mean = thickened(thin, factor, box)
         if isinstance(self.network, Fuser):
-            output = assembled(fused_tiles(self.network, torch.from_numpy(thin), self.tiler), mean.shape)
+            output = assembled(fused_tiles(self.network, thin, 1.0, self.tiler), mean.shape)
             return Trial(
                 mean, output, thickened(thin, 2, pair_profile(self.plan)) if thick is None else thick / self.plan.gain
             )
         if self.forward:
-            mean = assembled(
-                fused_tiles(self.forward.to(self.tiler.device), torch.from_numpy(thin), self.tiler), mean.shape
-            )
-        tiles = interpolated_tiles(
-            self.network, torch.from_numpy(mean), Thinning(factor, factor * aspect), self.plan, self.tiler
-        )
+            mean = assembled(fused_tiles(self.forward.to(self.tiler.device), thin, 1.0, self.tiler), mean.shape)
+        tiles = interpolated_tiles(self.network, mean, 1.0, Thinning(factor, factor * aspect), self.plan, self.tiler)
         return Trial(cubic(mean, factor), assembled(tiles, thin.shape), thin)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mrigui.engine.evaluation import mean_scores
-from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
+from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.reslicers import Fuser, Interpolator
 from mrigui.physics.profiles import box_profile, thickened
@@ -47,7 +47,7 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
     def batch(self, rng: np.random.Generator) -> Batch:
         scans = [self._data.training[index] for index in rng.integers(len(self._data.training), size=self.batch_size)]
         samples = [self._pair(scan, rng) if self._plan.mode == "fuse" else self._stack(scan, rng) for scan in scans]
-        return {name: torch.from_numpy(np.stack([s[name] for s in samples], dtype=np.float32)) for name in samples[0]}
+        return stacked(samples)
 
     def _thin_patch(self, scan: Scan, count: int, rng: np.random.Generator) -> Array:
         axes = np.roll((0, 1, 2), -int(rng.integers(3)) * scan.any_axis)

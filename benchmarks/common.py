@@ -1,47 +1,47 @@
-"""What the benchmarks share: a scratch home, and timing a widget's frames."""
+"""What the benchmarks share: a scratch home, the real scans, and this machine's matrix product."""
 
 import atexit
 import os
 import shutil
+import statistics
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
-
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SCRATCH = Path(tempfile.mkdtemp(prefix="mrigui-benchmark-"))
 os.environ["MRIGUI_HOME"] = str(SCRATCH / "home")
 atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
+PRODUCT_FLOP = 2 * 2048**3
 
 
-class Frames(QObject):
-    """Notes the time of each paint of a widget."""
-
-    def __init__(self, widget):
-        super().__init__(widget)
-        self.times = []
-        widget.installEventFilter(self)
-
-    def eventFilter(self, _, event):
-        if event.type() == QEvent.Type.Paint:
-            self.times.append(time.perf_counter())
-        return False
+def timed(work):
+    """Its seconds, and what it returns."""
+    started = time.perf_counter()
+    outcome = work()
+    return time.perf_counter() - started, outcome
 
 
-def gap_ms(times, percentile=99):
-    return 1000 * np.percentile(np.diff(times), percentile)
+def product_seconds():
+    """Of one 2048 x 2048 float32 matrix product, by the faster of torch and NumPy."""
+    import torch
+
+    matrix = torch.randn(2048, 2048)
+    return min(statistics.median(timed(lambda m=m: m @ m)[0] for _ in range(9)) for m in (matrix.numpy(), matrix))
 
 
-def repeat(action, hertz, until):
-    """Run Qt's event loop, calling `action` at a steady rate, until a condition holds."""
-    loop, timer = QEventLoop(), QTimer(interval=round(1000 / hertz), timerType=Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(lambda: loop.quit() if until() else action())
-    timer.start()
-    loop.exec()
-    timer.stop()
+def first_tile_and_whole(name, case, **settings):
+    """Seconds from Run to the first tile at the middle of the scan, and to the end, as the window's job takes them."""
+    from mrigui.engine.control import Control
+    from mrigui.engine.events import TileDone
+    from mrigui.tasks import find_model, task_of
 
-
-def after(seconds):
-    end = time.perf_counter() + seconds
-    return lambda: time.perf_counter() > end
+    model, control, first = find_model(str(name)), Control(), None
+    task, started = task_of(model), time.perf_counter()
+    parsed = task.inference_settings.parse(settings)
+    job = task.jobs(model, case, parsed)[0]
+    control.focus = job.volumes[0].centre
+    for event in task.predictor(model, parsed).predict(job, control):
+        if isinstance(event, TileDone) and not first:
+            first = time.perf_counter() - started
+    return first, time.perf_counter() - started

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pyqtgraph as pg
-from common import after, gap_ms, repeat
+from frames import after, gap_ms, repeat
 
 from mrigui.engine.events import Stepped
 from mrigui.gui.app import create_application

@@ -8,7 +8,8 @@ import sys
 import time
 
 import numpy as np
-from common import SCRATCH, Frames, after, gap_ms, repeat
+from common import SCRATCH
+from frames import Frames, after, gap_ms, repeat
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
 

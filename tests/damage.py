@@ -88,7 +88,7 @@ def opened_or_refused(path):
         except mrigui.UserError as error:
             voxels, message = None, str(error)
         assert peak() < MOST_BYTES
-    assert voxels is not None or (str(path.parent) in message and "\n" not in message), message
+    assert voxels is not None or (path.parent.name in message and "\n" not in message), message
     return voxels
 
 

@@ -52,7 +52,7 @@ class Learner:
         self._recipe, self._settings, self._team, self._batches = recipe, settings, team, batches_each
         self._feeder = Feeder(recipe.batch, settings.seed, device, team.size, ahead=device.type != "cpu")
         self._groups = recipe.parameter_groups(self.network)
-        self._optimisers = {name: _optimiser(group, settings, device) for name, group in self._groups.items()}
+        self._optimisers = {name: optimiser_for(group, settings, device) for name, group in self._groups.items()}
         self._scaler = torch.GradScaler(device.type, enabled=self.precision is torch.float16)
         self._own_tensors, self._averaged_tensors = _floating(self.network), _floating(self.averaged)
         self._statistics = [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
@@ -167,7 +167,7 @@ def _floating(network: nn.Module) -> list[Tensor]:
     return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point() or tensor.is_complex()]
 
 
-def _optimiser(group: ParameterGroup, settings: TrainingSettings, device: torch.device) -> torch.optim.Optimizer:
+def optimiser_for(group: ParameterGroup, settings: TrainingSettings, device: torch.device) -> torch.optim.Optimizer:
     kind = group.optimiser or settings.optimiser
     if kind == "sgd":
         return torch.optim.SGD(group.parameters, momentum=settings.momentum, weight_decay=settings.weight_decay)

@@ -1,5 +1,6 @@
 """Reading NumPy arrays, which carry no geometry."""
 
+import io
 import math
 import zipfile
 import zlib
@@ -18,7 +19,18 @@ from mrigui.scans.names import bids_subject, stem_of, suffix_of
 from mrigui.scans.raw.bare import bare_volume
 from mrigui.scans.volume import NO_GEOMETRY, Array, Patient, Volume, as_voxels, unplaced_affine
 
-_DAMAGE = (OSError, ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error, NotImplementedError)
+_LONGEST_HEADER = 20_000
+_DAMAGE = (
+    OSError,
+    ValueError,
+    TypeError,
+    EOFError,
+    SyntaxError,
+    TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+    NotImplementedError,
+)
 
 
 def read_arrays(path: Path, shown_as: object = None) -> list[Volume]:
@@ -44,7 +56,9 @@ def read_arrays(path: Path, shown_as: object = None) -> list[Volume]:
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
     file.seek(0)
     read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read(file)
+    # NumPy would take memory for whatever length the header claims to have.
+    shape, _, dtype = read(start := io.BytesIO(file.read(_LONGEST_HEADER)))
+    file.seek(npy.MAGIC_LEN + start.tell())
     return shape, dtype
 
 

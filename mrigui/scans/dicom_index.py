@@ -1,5 +1,6 @@
 """What DICOM headers say about a set of files: whose they are, their series, and faults in their geometry."""
 
+import io
 import os
 import re
 import warnings
@@ -67,6 +68,17 @@ class DicomSource:
         return cls(header, stack[0].series_number, orientation, tuple((each.uid, each.position) for each in stack))
 
 
+class _WithinItsSize(io.BufferedReader):
+    """pydicom asks for whatever length a damaged element claims, and Python takes that memory before it reads."""
+
+    def __init__(self, path: Path) -> None:
+        self._size = path.stat().st_size
+        super().__init__(io.FileIO(str(path)))
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(size and min(size, self._size))
+
+
 def read_instance(path: Path, source: object) -> Instance | None:
     """The header of a DICOM image. None for any other file, DICOM reports, segmentations and directories included."""
     try:
@@ -77,7 +89,8 @@ def read_instance(path: Path, source: object) -> Instance | None:
             if suffix_of(path) in DICOM_SUFFIXES:
                 raise UserError(f"{source} is {'not a DICOM file' if start else 'empty'}.")
             return None
-        return _instance(path, pydicom.dcmread(path, defer_size=4096, force=True), source)
+        with _WithinItsSize(path) as file:
+            return _instance(path, pydicom.dcmread(file, defer_size=4096, force=True), source)
     except UserError:
         raise
     except OSError as error:
@@ -90,7 +103,7 @@ def _instance(path: Path, header: pydicom.FileDataset, source: object) -> Instan
     pixels = next((header.get_item(tag, keep_deferred=True) for tag in _PIXEL_TAGS if tag in header), None)
     if pixels is None:
         storage = header.file_meta.get("MediaStorageSOPClassUID")
-        if storage and "Image Storage" in storage.name:
+        if not header or (storage and "Image Storage" in storage.name):
             raise UserError(f"{source} is cut off: it ends before its pixels.")
         return None
     if header.get("Modality") == "SEG":

@@ -77,6 +77,40 @@ def test_tiles_follow_the_focus_as_it_moves_and_stop_when_cancelled():
         next(tiles)
 
 
+def pasted(tiles, shape):
+    output = np.full(shape, np.nan, np.float32)
+    for region, values, _ in tiles:
+        output[:, *region] = values
+    return output
+
+
+@pytest.mark.parametrize("most", [8, 3])
+def test_tiles_and_windows_go_in_batches_that_shrink_when_memory_runs_out(most):
+    sizes, inputs, tiler = [], torch.rand(1, 32, 32, 24), Tiler(CPU, 10**9, tile=8, batch=8)
+
+    def cramped(stack):
+        if len(stack) > most:
+            raise torch.OutOfMemoryError
+        sizes.append(len(stack))
+        return blur(stack)
+
+    np.testing.assert_allclose(pasted(tiler.run(cramped, inputs, FOOTPRINT, batched=True), inputs.shape), blur(inputs))
+    assert (sum(sizes), sizes[0], max(sizes) > most / 2) == (48, 1, True)
+    windows = [tiler.blend(f, inputs, (16, 16, 16), 0.5, True, batched=f is cramped) for f in (cramped, blur)]
+    np.testing.assert_allclose(*(pasted(each, inputs.shape) for each in windows))
+
+
+@given(triples(-20, 150))
+def test_where_tiles_are_large_a_small_one_at_the_focus_comes_first_with_its_final_values(focus):
+    control, inputs = Control(), torch.rand(1, 128, 70, 61)
+    control.focus, footprint = np.array(focus), Footprint((6, 6, 6), (2, 2, 2), 1)
+    (region, values, done), *rest = Tiler(CPU, 10**9, control).run(blur, inputs, footprint, lambda world: world)
+    assert all(part.start <= at < part.stop for part, at in zip(region, np.clip(focus, 0, (127, 69, 60)), strict=True))
+    assert voxels_in(region) <= 16**3
+    assert 0 < done < rest[0][2]
+    np.testing.assert_array_equal(values, pasted(rest, inputs.shape)[:, *region])
+
+
 def test_arrays_past_the_memory_budget_live_on_disk():
     cache, arrays = ArrayCache(memory_bytes=1000), [np.arange(100.0).reshape(4, 25).T + n for n in range(3)]
     kept = [cache.keep(array) for array in arrays]

@@ -2,6 +2,7 @@ import errno
 import os
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -183,6 +184,25 @@ def test_a_run_cannot_overwrite_the_model_that_it_starts_from(run):
     train_toy(run.folder, steps=1)
     with pytest.raises(UserError, match="start_from"):
         train_toy(run.folder, steps=1, overwrite=True, start_from=str(run.best))
+
+
+def test_a_read_only_folder_is_named_and_a_read_only_home_loses_no_run(run, home, monkeypatch):
+    def refusing(folder):
+        def mkdir(path, *arguments, **options):
+            if path.is_relative_to(folder):
+                raise OSError(errno.EROFS, "Read-only file system")
+            return make(path, *arguments, **options)
+
+        return mkdir
+
+    make = Path.mkdir  # permissions would not stop root
+    monkeypatch.setattr(Path, "mkdir", refusing(run.folder))
+    with pytest.raises(UserError, match="run could not be written: Read-only file system"):
+        train_toy(run.folder, steps=2)
+    monkeypatch.setattr(Path, "mkdir", refusing(home))
+    seen = train_toy(run.folder, steps=2)
+    assert seen[-1] == events.Finished(2, events.Ending.COMPLETED, None)
+    assert "Read-only file system" in of_type(events.Notice, seen)[0].text
 
 
 def test_one_trainer_at_a_time(run):

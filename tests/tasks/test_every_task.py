@@ -1,5 +1,6 @@
 """What each task must do, whatever it computes."""
 
+import shutil
 from contextlib import closing
 
 import numpy as np
@@ -8,11 +9,15 @@ import torch
 from safetensors.torch import load_file
 
 import mrigui
+from mrigui.engine import events
+from mrigui.engine.config import Config
+from mrigui.engine.control import Control
 from mrigui.engine.history import read_history
 from mrigui.engine.learner import Learner
-from mrigui.engine.runs import Run
+from mrigui.engine.runs import Run, request_run
 from mrigui.engine.team import Team
-from mrigui.tasks import TASKS
+from mrigui.engine.trainer import train
+from mrigui.tasks import TASKS, find_task
 from tests.cases import CASES, set_up
 
 pytestmark = pytest.mark.filterwarnings("ignore:Among the")
@@ -114,3 +119,22 @@ def test_a_compiled_run_takes_the_same_steps_and_stores_a_plain_model(tmp_path, 
             )
     assert graphs or device == "cuda"
     torch.testing.assert_close(*(load_file(Run(tmp_path / run).last) for run in ("True", "False")), rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("case", ["denoise", "segment", "reconstruct", "diffusion", "fuse", "relaxometry"])
+def test_a_data_file_that_vanishes_is_named_while_reading_and_does_no_harm_later(tmp_path, heads, case):
+    data, notices = shutil.copytree(heads, tmp_path / "data"), []
+    last = max((data / "images").glob("*.nii.gz"))
+
+    def listener(event):
+        if isinstance(event, events.Status) and "1 of" in event.text:
+            last.unlink(missing_ok=True)
+        if isinstance(event, events.Started):
+            shutil.rmtree(data)
+        if isinstance(event, events.Notice):
+            notices.append(event.text)
+
+    task, tiny = CASES[case]
+    request = request_run(tmp_path / "run", Config(tiny | {"steps": 2, "validate_every": 9}, task, data), find_task)
+    assert train(request, listener, Control()).step == 2
+    assert f"{last} does not exist." in notices

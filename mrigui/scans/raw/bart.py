@@ -27,6 +27,8 @@ def read_bart(path: Path, source: object) -> Volume:
     check_shape(shape, source)
     if data.stat().st_size < 8 * math.prod(shape):
         raise UserError(f"{source} is cut off: it ends before its last sample.")
+    if data.stat().st_size > 8 * math.prod(shape):
+        raise ValueError(f"{data.name} holds more samples than {header.name} gives")
     array = np.fromfile(data, "<c8", math.prod(shape)).reshape(shape + [1] * (_DIMENSIONS - len(shape)), order="F")
     array = np.moveaxis(array, _SLICE, _COIL + 1)
     array = array.reshape((*array.shape[: _COIL + 2], -1), order="F")

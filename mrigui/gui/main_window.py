@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,11 +11,11 @@ from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QDialog, QLabel, QMainWindow, QSplitter, QStackedWidget, QWidget
 
-from mrigui.engine.control import Control
 from mrigui.engine.models import SUFFIX, read_model
 from mrigui.errors import UserError
 from mrigui.gui import preferences, theme
 from mrigui.gui.library_window import LibraryWindow
+from mrigui.gui.loader import Loader
 from mrigui.gui.menus import build_menus
 from mrigui.gui.model_panel import ModelPanel
 from mrigui.gui.pacs_window import PacsWindow
@@ -29,7 +29,7 @@ from mrigui.gui.training.window import TrainingWindow
 from mrigui.gui.viewer.interaction import Tool
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.readout import readout
-from mrigui.gui.viewer.scene import Scene, Study
+from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.viewer.viewer import Viewer
 from mrigui.gui.widgets import (
     STRETCH,
@@ -43,7 +43,7 @@ from mrigui.gui.widgets import (
     label,
     row,
 )
-from mrigui.gui.workers import Emit, Job, end_jobs, reporter
+from mrigui.gui.workers import Job, end_jobs
 from mrigui.scans.case import Case
 from mrigui.scans.labels import as_label_map
 from mrigui.scans.names import suffix_of
@@ -67,6 +67,7 @@ class MainWindow(QMainWindow):
         self.setWindowTitle("mrigui")
         self.setAcceptDrops(True)
         self.scene, self.messages = Scene(self), MessageBar()
+        self.loader = Loader(self, self.scene, self.messages)
         self.saver = Saver(self, self.scene, self.messages)
         self.panels = Panels(self.scene, self.saver)
         self.raw_data = RawData(self, self.scene, self.messages)
@@ -80,7 +81,6 @@ class MainWindow(QMainWindow):
         self.training: TrainingWindow | None = None
         self.tools: dict[Tool, QAction] = {}
         self._hovered: Array | None = None
-        self._loading: list[Job] = []
         self._readout_timer = QTimer(self, singleShot=True, interval=_READOUT_MILLISECONDS)
         self._lay_out()
         self._connect()
@@ -99,7 +99,7 @@ class MainWindow(QMainWindow):
         self._splitter.setSizes([210, 780, 290])
         self.setCentralWidget(self._splitter)
         self.readout.setMinimumWidth(1)
-        self._stop_loading = button("Cancel", self.cancel_loading, role="segment")
+        self._stop_loading = button("Cancel", self.loader.cancel, role="segment")
         self._stop_loading.hide()
         self.statusBar().setSizeGripEnabled(False)
         self.statusBar().addWidget(self.readout, 1)
@@ -140,6 +140,9 @@ class MainWindow(QMainWindow):
         self.panels.kspace.undersampling_wanted.connect(self.raw_data.ask_to_undersample)
         self.panels.maps.region.brush_wanted.connect(lambda: self.tools[Tool.BRUSH].trigger())
         self.raw_data.activity.connect(self.activity.setText)
+        self.loader.activity.connect(self._show_loading)
+        self.loader.case_opened.connect(self.models.run_if_automatic)
+        self.loader.one_patient_each.connect(self._enqueue)
         self.pacs.series_chosen.connect(self._retrieve)
         self.library.changed.connect(self.models.reload)
         self.saver.activity.connect(self.activity.setText)
@@ -194,8 +197,7 @@ class MainWindow(QMainWindow):
         ):
             self._enqueue(scans)
         elif scans:
-            recent = scans[0] if len(scans) == 1 else scans[0].parent
-            self._load(lambda progress: open_scans(scans, progress), self.scene.study if add else None, recent, scans)
+            self.loader.load(lambda progress: open_scans(scans, progress), self.scene.study if add else None, scans)
 
     def _enqueue(self, paths: Sequence[Path]) -> None:
         self.queue.add(paths)
@@ -208,7 +210,7 @@ class MainWindow(QMainWindow):
             return open_series(node, series, progress)
 
         self.messages.clear()
-        self._load(read, None, None)
+        self.loader.load(read)
 
     def show_library(self) -> None:
         self.library.refresh(self.models.model.name if self.models.model else "")
@@ -216,57 +218,11 @@ class MainWindow(QMainWindow):
 
     def open_sample(self) -> None:
         self.messages.clear()
-        self._load(lambda _: Opened([sample_case()], []), None, None)
-
-    def _load(
-        self, read: Callable[[Progress], Opened], into: Study | None, recent: Path | None, paths: Sequence[Path] = ()
-    ) -> None:
-        def work(control: Control, emit: Emit) -> tuple[list[Study], list[str]]:
-            opened = read(reporter(control, emit))
-            return [Study.of(case) for case in opened.cases], opened.problems
-
-        def done(loaded: tuple[list[Study], list[str]]) -> None:
-            if recent:
-                preferences.add_recent(recent)
-            self._show_loaded(*loaded, into if into in self.scene.studies else None)
-            if not into and 1 < len(paths) == len(loaded[0]):  # a patient each
-                self._enqueue(paths)
-
-        def ended() -> None:
-            self._loading.remove(job)
-            self._show_loading("")
-
-        job = Job(self, work, done, self.messages.show_error, self._show_loading, ended)
-        self._loading.append(job)
-        self._show_loading("Opening")
+        self.loader.load(lambda _: Opened([sample_case()], []))
 
     def _show_loading(self, text: str) -> None:
-        self.activity.setText(f"{text or 'Opening'}…" if self._loading else "")
-        self._stop_loading.setVisible(bool(self._loading))
-
-    def cancel_loading(self) -> None:
-        for job in self._loading:
-            job.control.cancel()
-
-    def _show_loaded(self, studies: list[Study], problems: list[str], into: Study | None) -> None:
-        layers = [layer for study in studies for layer in study.layers]
-        for problem in reversed(problems):
-            self.messages.show_error(problem)
-        if into:
-            try:
-                self.scene.add_scans(into, layers)
-            except UserError as error:
-                self.messages.show_error(str(error))
-                return
-        else:
-            self.scene.studies += studies
-            self.scene.show_study(studies[0])
-            if len(studies) > 1:
-                self.messages.show_notes(
-                    [f"These are {len(studies)} separate cases: choose one above the list of scans."]
-                )
-            self.models.run_if_automatic()
-        self.messages.show_notes([f"{layer.volume.name}: {note}" for layer in layers for note in layer.volume.notes])
+        self.activity.setText(text)
+        self._stop_loading.setVisible(bool(text))
 
     def close_case(self) -> None:
         if self.scene.study and self._may_drop(self.scene.study.layers):

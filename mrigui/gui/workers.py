@@ -79,7 +79,7 @@ class Job(QThread):
             if self._wanted:
                 self._ended()
             # They hold whole volumes, which should not wait for the cyclic collector.
-            del self._work, self._done, self._conclude
+            del self._work, self._done, self._failed, self._on_event, self._ended, self._conclude
 
 
 def end_jobs(owner: QObject) -> None:

@@ -1,5 +1,7 @@
 import pytest
 
+import mrigui
+from mrigui.scans.raw import isolation
 from tests.damage import WRITERS, check_format, opened_or_refused
 
 
@@ -23,3 +25,19 @@ def test_damage_that_the_libraries_crash_on_or_pass(tmp_path, name, damage):
     WRITERS[name](path := tmp_path / name)
     path.write_bytes(damage(path.read_bytes()))
     assert opened_or_refused(path) is None
+
+
+def test_a_reader_that_hangs_is_given_up_on_and_the_next_file_reads(tmp_path, monkeypatch):
+    WRITERS["fastmri.h5"](path := tmp_path / "raw.h5")
+    content = path.read_bytes()
+    # HDF5 walks the heap that holds the XML header by its objects' sizes, and so stays on one of no size for ever.
+    first = content.index(b"GCOL") + 16
+    path.write_bytes(content[:first] + bytes(16) + content[first + 16 :])
+    isolation.helper.stop()
+    with monkeypatch.context() as patch:
+        patch.setattr(isolation, "LEAST_SECONDS", 0.5)
+        with pytest.raises(mrigui.UserError, match=r"raw\.h5 is damaged: .* did not finish"):
+            mrigui.open_case(path)
+    path.write_bytes(content)
+    monkeypatch.chdir(tmp_path)
+    assert mrigui.open_case("raw.h5").volumes[0].raw.acceleration == 1

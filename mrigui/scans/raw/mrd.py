@@ -15,7 +15,7 @@ from mrigui.scans.volume import Array, Volume
 _NOISE, _CALIBRATION, _CALIBRATION_AND_IMAGE, _REVERSED = 19, 20, 21, 22
 _NAVIGATORS_AND_CORRECTIONS = (23, 24, 26, 27, 28, 29, 30, 31)
 _FRAME_COUNTERS = ("set", "repetition", "phase", "contrast")
-_LINES_AT_ONCE = 1024
+_LINES_AT_ONCE, _LEAST_BYTES_A_LINE = 1024, 16
 _LPS_TO_RAS = np.array([-1.0, -1.0, 1.0])
 _TOLERANCE_MM = 0.1
 
@@ -59,6 +59,8 @@ class _Lines:
 
 
 def read_mrd(group: h5py.Group, source: object) -> Volume:
+    if len(group["data"]) * _LEAST_BYTES_A_LINE > group.file.id.get_filesize():
+        raise ValueError("it claims more acquisitions than it has room for")
     heads = group["data"].fields("head")[()]
     every = _Lines(group["data"], np.arange(len(heads)), heads)
     scans = every.where(~_flagged(heads, _NOISE, *_NAVIGATORS_AND_CORRECTIONS))

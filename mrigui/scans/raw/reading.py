@@ -12,18 +12,36 @@ from mrigui.scans.arrays import array_volume, named_after
 from mrigui.scans.names import suffix_of
 from mrigui.scans.raw.bart import read_bart
 from mrigui.scans.raw.hdf5 import read_hdf5
+from mrigui.scans.raw.isolation import helper
 from mrigui.scans.raw.matlab import read_variables
 from mrigui.scans.volume import Volume
 
-_DAMAGE = (OSError, ValueError, LookupError, TypeError, RuntimeError, ParseError, MatReadError, zlib.error)
+_DAMAGE = (
+    OSError,
+    ArithmeticError,
+    UnboundLocalError,
+    ValueError,
+    LookupError,
+    TypeError,
+    RuntimeError,
+    ParseError,
+    MatReadError,
+    zlib.error,
+)
 
 
 def read_raw(path: Path, source: object) -> list[Volume]:
+    return _read(path, source) if suffix_of(path) in (".cfl", ".hdr") else helper.call(_read, path, source)
+
+
+def _read(path: Path, source: object) -> list[Volume]:
     try:
         if suffix_of(path) == ".mat":
             variables = read_variables(path, source)
             return named_after(path, {name: array_volume(array, source) for name, array in variables.items()})
         volume = read_bart(path, source) if suffix_of(path) in (".cfl", ".hdr") else read_hdf5(path, source)
         return [replace(named_after(path, {"": volume})[0], sources=volume.sources or (path,))]
+    except MemoryError as error:
+        raise UserError(f"{source} is damaged, or is too large for the memory that is free.") from error
     except _DAMAGE as error:
         raise UserError(f"{source} is damaged or cut off, or is not raw data: {cause_of(error)}.") from error

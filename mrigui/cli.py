@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that none waits for torch or Qt without cause."""
 
+import atexit
+import gc
 import multiprocessing
 import sys
 from pathlib import Path
@@ -160,6 +162,10 @@ def main(arguments: list[str] | None = None) -> None:
     commands = {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
     if not words or words[0] not in {*commands, "-h", "--help"}:
         words = ["open", *words]
+    if arguments is None and words[0] != "open":
+        # Importing torch makes a million objects that never become garbage: walking them takes a second in all.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         app(words, prog_name="mrigui")
     except UserError as error:

@@ -1,6 +1,5 @@
 """Training, inference, runs and model files. Knows no task by name, and nothing of Qt."""
 
-import os
+from mrigui.engine.allocation import avoid_page_faults
 
-# On Linux, torch then maps large tensors in huge pages. Faulting in small ones takes as long as a thin 3D convolution.
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+avoid_page_faults()

@@ -37,6 +37,17 @@ _GLIMPSE_SIDE, _LONGEST_WAIT = 16, 1 / 20
 
 
 @dataclass(frozen=True)
+class Batched:
+    """For a 3D network. A 2D one needs no such thing, since the slices of a tile are its batch."""
+
+    compute: Callable[[Tensor, Region], Tensor]
+    """From a stack of tiles and the core that they have in common, to the values in that core."""
+
+
+Function = Callable[[Tensor], Tensor] | Batched
+
+
+@dataclass(frozen=True)
 class Tiler:
     device: torch.device
     budget_bytes: int
@@ -54,16 +65,14 @@ class Tiler:
 
     def run(
         self,
-        function: Callable[[Tensor], Tensor],
+        function: Function,
         inputs: Tensor | Source,
         footprint: Footprint,
         locate: Locate = None,
-        batched: bool = False,
     ) -> Tiles:
         """Yield each core, nearest the control's focus first. That first one may be yielded again in a larger one.
 
-        `inputs`, and what `function` takes and returns, are (channel, *space). With `batched`, the last two are stacks
-        of such tiles. A 2D network needs no such thing, since the slices of a tile are its batch.
+        `inputs`, and what `function` takes and returns, are (channel, *space).
         """
         source = _as_source(inputs)
         shape, voxels = source.shape, math.prod(source.shape)
@@ -85,17 +94,17 @@ class Tiler:
             worthwhile = len(waiting) * _LONGEST_WAIT < 1 and 4 * voxels_in(glimpse.padded) < voxels_in(
                 waiting[0].padded
             )
-            if worthwhile and (values := self._compute(function, source, [glimpse], batched)) is not None:
+            if worthwhile and (values := self._compute(function, source, [glimpse])) is not None:
                 yield glimpse.core, values[0], 1 / voxels
         waiting.reverse()
-        sorted_for, done, batch = None, 0, self.batch if batched else 1
+        sorted_for, done, batch = None, 0, self.batch if isinstance(function, Batched) else 1
         while waiting:
             self.control.check()
             if locate and (focus := self.control.focus) is not None and focus is not sorted_for:
                 point, sorted_for = locate(focus).tolist(), focus
                 waiting.sort(key=lambda tile: -tile.distance(point))
             tiles = _take_alike(waiting, min(batch, max_voxels // voxels_in(waiting[-1].padded)) if done else 1)
-            if (values := self._compute(function, source, tiles, batched)) is not None:
+            if (values := self._compute(function, source, tiles)) is not None:
                 for tile, each in zip(tiles, values, strict=True):
                     done += voxels_in(tile.core)
                     yield tile.core, each, done / voxels
@@ -106,13 +115,12 @@ class Tiler:
 
     def blend(
         self,
-        function: Callable[[Tensor], Tensor],
+        function: Function,
         inputs: Tensor | Source,
         size: Sequence[int],
         overlap: float,
         gaussian: bool,
         locate: Locate = None,
-        batched: bool = False,
     ) -> Tiles:
         """As `run`, for a network that is not local: windows of a fixed size, averaged where they overlap.
 
@@ -125,11 +133,11 @@ class Tiler:
             waiting.sort(key=lambda window: window.distance(point))
         waiting.reverse()
         sums, counts = np.empty(0, np.float32), np.zeros(shape, np.float32)
-        done, total, batch = 0, len(waiting), self.batch if batched else 1
+        done, total, batch = 0, len(waiting), self.batch if isinstance(function, Batched) else 1
         while waiting:
             self.control.check()
             windows = _take_alike(waiting, batch if done else 1)
-            if (values := self._compute(function, source, windows, batched)) is None:
+            if (values := self._compute(function, source, windows)) is None:
                 if len(windows) == 1:
                     sides = " × ".join(map(str, size))
                     raise UserError(f"Memory ran out in this model's fixed window of {sides} voxels.")
@@ -143,16 +151,15 @@ class Tiler:
                 region = window.core if done < total else tuple(slice(0, side) for side in shape)
                 yield region, sums[:, *region] / counts[region], done / total
 
-    def _compute(
-        self, function: Callable[[Tensor], Tensor], source: Source, tiles: list[Tile], batched: bool
-    ) -> list[Array] | None:
+    def _compute(self, function: Function, source: Source, tiles: list[Tile]) -> list[Array] | None:
         """None if memory ran out."""
         try:
             with torch.inference_mode():
                 parts = [torch.from_numpy(source.read(tile.padded)).to(self.device) for tile in tiles]
-                stack = torch.stack(parts) if len(parts) > 1 else parts[0][None]
-                outputs = function(stack) if batched else function(stack[0])[None]
-                return [each[:, *tile.core_in_padded].cpu().numpy() for each, tile in zip(outputs, tiles, strict=True)]
+                stack, core = torch.stack(parts) if len(parts) > 1 else parts[0][None], tiles[0].core_in_padded
+                if isinstance(function, Batched):
+                    return list(function.compute(stack, core).cpu().numpy())
+                return [function(stack[0])[:, *core].cpu().numpy()]
         except (RuntimeError, MemoryError) as error:
             if devices.is_out_of_memory(error):
                 return None
@@ -164,10 +171,10 @@ def _as_source(inputs: Tensor | Source) -> Source:
 
 
 def _take_alike(waiting: list[Tile], count: int) -> list[Tile]:
-    """Remove the last tile, and the next ones of its shape, up to `count` in all."""
-    shape, taken = waiting[-1].padded_shape, list[Tile]()
+    """Remove the last tile, and the next ones of its form, up to `count` in all."""
+    form, taken = waiting[-1].form, list[Tile]()
     for index in reversed(range(len(waiting))):
-        if waiting[index].padded_shape == shape:
+        if waiting[index].form == form:
             taken.append(waiting.pop(index))
             if len(taken) >= count:
                 break

@@ -9,8 +9,8 @@ import numpy as np
 
 from mrigui.scans.volume import Array, Region, within
 
-# Tiles beyond those that memory demands only make the view livelier, so they may cost this much and no more.
-_MAX_WORK_FOR_UPDATES = 1.25
+# Tiles beyond those that memory demands only make the view livelier, so they stop at this many passes over a scan.
+_MAX_WORK_FOR_UPDATES = 1.3
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ class Tile:
         return within(self.core, self.padded)
 
     @property
-    def padded_shape(self) -> tuple[int, ...]:
-        return tuple(part.stop - part.start for part in self.padded)
+    def form(self) -> tuple[Region, Region]:
+        """What is left without its place. Tiles of one form can share a batch."""
+        return within(self.padded, self.padded), self.core_in_padded
 
     def distance(self, point: Sequence[float]) -> float:
         return math.hypot(
@@ -108,7 +109,7 @@ def plan_tiles(
     ]
     if not plans:
         return []
-    affordable = _MAX_WORK_FOR_UPDATES * min(work for work, _, _ in plans)
+    affordable = max(_MAX_WORK_FOR_UPDATES * voxels_in(region), min(work for work, _, _ in plans))
     _, _, best = min(
         (plan for plan in plans if plan[0] <= affordable), key=lambda plan: (-min(plan[1], updates), plan[0], plan[1])
     )

@@ -22,9 +22,14 @@ class Denoiser(PlanarUNet):
         return middle + sigma * self.changes(_features(stack, middle, sigma))
 
 
+def _asinh(values: Tensor) -> Tensor:
+    """torch's own is not vectorised on a CPU."""
+    return values.sign() * (values.abs() + (values.square() + 1).sqrt()).log()
+
+
 def _features(stack: Tensor, middle: Tensor, sigma: Tensor) -> Tensor:
     """Detail in units of the noise, which half precision would otherwise round away; level; sigma; Rician bias."""
     level = functional.avg_pool2d(middle, 3, stride=1, padding=1, count_include_pad=False)
-    detail = torch.asinh((stack - level) / (2 * sigma + 0.02))
+    detail = _asinh((stack - level) / (2 * sigma + 0.02))
     bias = 2 * sigma / (level.abs() + sigma)
-    return torch.cat([detail, torch.asinh(2 * level - 1), (20 * sigma - 1).expand_as(level), bias], dim=1)
+    return torch.cat([detail, _asinh(2 * level - 1), (20 * sigma - 1).expand_as(level), bias], dim=1)

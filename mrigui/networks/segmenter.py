@@ -8,6 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+Region = tuple[slice, ...]
+_BLOCK_REACH = 2
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+
 
 class _Normalised(nn.Module):
     def __init__(self, convolution: nn.Conv3d | nn.ConvTranspose3d) -> None:
@@ -15,13 +19,22 @@ class _Normalised(nn.Module):
         self.convolution = convolution
         self.norm: nn.Module = nn.BatchNorm3d(convolution.out_channels)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        """Ends with a ReLU. Once folded, it may write its result over `shortcut`."""
+        output: Tensor
         layer, folded = self.convolution, isinstance(self.norm, nn.Identity)
-        if folded and not layer.transposed and features.is_cpu and torch.backends.mkldnn.is_available():
-            # For one small tile, torch would pick its own kernel, which is several times slower than oneDNN's.
-            return torch.mkldnn_convolution(features, layer.weight, layer.bias, (1, 1, 1), layer.stride, (1, 1, 1), 1)
-        output: Tensor = self.norm(layer(features))
-        return output
+        if folded and not layer.transposed and features.is_cpu and _HAS_ONEDNN and not torch.is_grad_enabled():
+            # One pass over memory in place of three. For a small tile, torch would also pick a far slower kernel.
+            convolution = (features, layer.weight, layer.bias, (1, 1, 1), layer.stride, (1, 1, 1), 1)
+            if shortcut is None:
+                output = torch.ops.mkldnn._convolution_pointwise(*convolution, "relu", [], "")
+            else:
+                output = torch.ops.mkldnn._convolution_pointwise_.binary(
+                    shortcut, *convolution, "add", 1, "relu", [], ""
+                )
+            return output
+        output = self.norm(layer(features))
+        return (output if shortcut is None else output.add_(shortcut)).relu_()
 
     def fold(self) -> None:
         assert isinstance(self.norm, nn.BatchNorm3d)
@@ -40,7 +53,7 @@ class _Residual(nn.Module):
         self.first, self.second = _convolution(width, width), _convolution(width, width)
 
     def forward(self, features: Tensor) -> Tensor:
-        output: Tensor = self.second(self.first(features).relu_()).add_(features).relu_()
+        output: Tensor = self.second(self.first(features), features)
         return output
 
 
@@ -52,6 +65,7 @@ class Segmenter(nn.Module):
     ) -> None:
         super().__init__()
         self.stride = tuple(math.prod(step[axis] for step in strides) for axis in range(3))
+        self._strides = strides
         self.radius = tuple(_radius([step[axis] for step in strides], blocks) for axis in range(3))
         entries = zip((inputs, *widths[:-1]), widths, ((1, 1, 1), *strides), strict=True)
         self.downs = nn.ModuleList(_convolution(*entry) for entry in entries)
@@ -67,14 +81,24 @@ class Segmenter(nn.Module):
         self.head = nn.Conv3d(widths[0], outputs, 1)
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
-    def forward(self, images: Tensor) -> Tensor:
-        """Logits, for (batch, channel, x, y, z) whose sides are multiples of `stride`."""
+    def forward(self, images: Tensor, wanted: Region = ()) -> Tensor:
+        """Logits, for (batch, channel, x, y, z) whose sides are multiples of `stride`.
+
+        If only a region is `wanted`, the way up leaves out what that region does not depend on.
+        """
         features, skips = images.contiguous(memory_format=torch.channels_last_3d), []
         for down, encoder in zip(self.downs, self.encoders, strict=True):
-            skips.append(features := encoder(down(features).relu_()))
+            skips.append(features := encoder(down(features)))
         skips.pop()
-        for up, decoder in zip(reversed(self.ups), reversed(self.decoders), strict=True):
-            features = decoder(up(features).add_(skips.pop()).relu_())
+        # From the finest level down: what each computes, and which part of that the one above needs.
+        crops = []
+        for skip, stride in zip(skips, self._strides, strict=True):
+            computed, inner, wanted = _crop(wanted, skip.shape[2:], stride)
+            crops.append((computed, inner))
+        features = features[:, :, *wanted]
+        for up, decoder, (computed, inner) in reversed(list(zip(self.ups, self.decoders, crops, strict=True))):
+            features = features.contiguous(memory_format=torch.channels_last_3d)
+            features = decoder(up(features, skips.pop()[:, :, *computed]))[:, :, *inner]
         logits: Tensor = self.head(features)
         return logits
 
@@ -85,6 +109,17 @@ class Segmenter(nn.Module):
             if isinstance(module, _Normalised):
                 module.fold()
         return network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload, no-any-return]
+
+
+def _crop(wanted: Region, shape: Sequence[int], stride: Sequence[int]) -> tuple[Region, Region, Region]:
+    """What a level must compute for `wanted`; where `wanted` lies in that; and what it needs of the level below."""
+    computed, inner, below = [], [], []
+    for part, size, step in zip(wanted, shape, stride, strict=False):
+        first, last = max(0, part.start - _BLOCK_REACH) // step, -(-min(size, part.stop + _BLOCK_REACH) // step)
+        computed.append(slice(first * step, last * step))
+        inner.append(slice(part.start - first * step, part.stop - first * step))
+        below.append(slice(first, last))
+    return tuple(computed), tuple(inner), tuple(below)
 
 
 def _radius(strides: Sequence[int], blocks: Sequence[int]) -> int:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mrigui.engine.cache import ArrayCache
 from mrigui.engine.control import Cancelled, Control
-from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiled import Batched, Tiler
 from mrigui.engine.tiling import Footprint, plan_tiles, voxels_in
 from mrigui.errors import UserError
 
@@ -88,15 +88,15 @@ def pasted(tiles, shape):
 def test_tiles_and_windows_go_in_batches_that_shrink_when_memory_runs_out(most):
     sizes, inputs, tiler = [], torch.rand(1, 32, 32, 24), Tiler(CPU, 10**9, tile=8, batch=8)
 
-    def cramped(stack):
+    def cramped(stack, core):
         if len(stack) > most:
             raise torch.OutOfMemoryError
         sizes.append(len(stack))
-        return blur(stack)
+        return blur(stack)[..., *core]
 
-    np.testing.assert_allclose(pasted(tiler.run(cramped, inputs, FOOTPRINT, batched=True), inputs.shape), blur(inputs))
-    assert (sum(sizes), sizes[0], max(sizes) > most / 2) == (48, 1, True)
-    windows = [tiler.blend(f, inputs, (16, 16, 16), 0.5, True, batched=f is cramped) for f in (cramped, blur)]
+    np.testing.assert_allclose(pasted(tiler.run(Batched(cramped), inputs, FOOTPRINT), inputs.shape), blur(inputs))
+    assert (sum(sizes), sizes[0], 1 < max(sizes) <= most) == (48, 1, True)
+    windows = [tiler.blend(f, inputs, (16, 16, 16), 0.5, True) for f in (Batched(cramped), blur)]
     np.testing.assert_allclose(*(pasted(each, inputs.shape) for each in windows))
 
 

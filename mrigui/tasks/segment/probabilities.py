@@ -1,13 +1,14 @@
 """Building a segmentation network, and running it over a prepared volume."""
 
 import itertools
+from functools import reduce
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mrigui.engine.models import Blueprint
-from mrigui.engine.tiled import Locate, Tiler, Tiles
+from mrigui.engine.tiled import Batched, Locate, Tiler, Tiles
 from mrigui.engine.tiling import Footprint, Source
 from mrigui.networks.segmenter import Segmenter
 from mrigui.scans.volume import Array, Region
@@ -15,7 +16,7 @@ from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, UNet
 
 # The full receptive field of a deep U-Net is wider than any tile, and its outskirts count for very little.
 _BORDER = 16
-_LIVE_FEATURE_MAPS = 6
+_LIVE_FEATURE_MAPS = 4
 
 
 def build_network(blueprint: Blueprint) -> nn.Module:
@@ -66,11 +67,18 @@ def probability_tiles(
     before = (least - shape) // 2
     padded = _padded(images, len(inputs.contrasts), before, least)
 
-    def logits(tiles: Tensor) -> Tensor:
-        total: Tensor = network(tiles)
-        for flip in flips[1:]:
-            total += network(tiles.flip(flip)).flip(flip)
-        return total.div_(len(flips))
+    def mirrored(tiles: Tensor, core: Region, flip: tuple[int, ...]) -> Tensor:
+        core = tuple(
+            slice(size - part.stop, size - part.start) if axis in flip else part
+            for axis, (part, size) in enumerate(zip(core, tiles.shape[2:], strict=True), 2)
+        )
+        tiles = tiles.flip(flip) if flip else tiles
+        found: Tensor = network(tiles, core) if isinstance(network, Segmenter) else network(tiles)[..., *core]
+        return found.flip(flip) if flip else found
+
+    logits = Batched(
+        lambda tiles, core: reduce(torch.add, (mirrored(tiles, core, flip) for flip in flips)) / len(flips)
+    )
 
     def located(world: Array) -> Array:
         assert locate is not None
@@ -78,19 +86,13 @@ def probability_tiles(
 
     if inputs.window:
         tiles = tiler.blend(
-            logits,
-            padded,
-            inputs.window.size,
-            inputs.window.overlap,
-            inputs.window.gaussian,
-            locate and located,
-            batched=True,
+            logits, padded, inputs.window.size, inputs.window.overlap, inputs.window.gaussian, locate and located
         )
     else:
         assert isinstance(network, Segmenter)
         cost = 4 * (_LIVE_FEATURE_MAPS * network.head.in_channels + 3 * inputs.outputs)
         footprint = Footprint(tuple(min(radius, _BORDER) for radius in network.radius), network.stride, cost)
-        tiles = tiler.run(logits, padded, footprint, locate and located, batched=True)
+        tiles = tiler.run(logits, padded, footprint, locate and located)
     for region, values, progress in tiles:
         first = np.maximum([part.start for part in region], before)
         last = np.minimum([part.stop for part in region], before + shape)

@@ -81,9 +81,8 @@ def main():
         print(f"  Dice between the two, {name}: {dice(np.isin(after[1], values), np.isin(theirs, values)):.4f}")
 
     flop, products = sum(performed) / 2, PRODUCT_FLOP / product_seconds()
-    print(
-        f"convolutions: {flop / seconds / 1e9:.0f} GFLOP/s over the whole run, {flop / seconds / products:.0%} of {products / 1e9:.0f}"
-    )
+    rate = flop / seconds
+    print(f"convolutions: {rate / 1e9:.0f} GFLOP/s over the whole run, {rate / products:.0%} of {products / 1e9:.0f}")
     with FlopCounterMode(display=False) as counter:
         network.to("meta")(torch.empty(1, len(scans), 64, 64, 64, device="meta"))
     useful = counter.get_total_flops() / 64**3 * np.prod(scans[0].shape)

@@ -4,6 +4,7 @@ xvfb-run -s "-screen 0 1920x1080x24" .venv/bin/python benchmarks/window_while_tr
 """
 
 import itertools
+import subprocess
 import sys
 import time
 
@@ -18,16 +19,24 @@ from mrigui.gui.app import MainWindow, create_application
 from mrigui.gui.viewer.scene import Study
 from mrigui.scans.sample import write_sample_set
 
-STEPS, ROUNDS = 100, 3
+STEPS, ROUNDS = 160, 3
 HERTZ = int(sys.argv[1]) if len(sys.argv) > 1 else 30
 SETTINGS = {"steps": STEPS, "validate_every": STEPS}
 
 
 def seconds_in(run):
-    """By the run's own clock, which leaves out reading the data."""
+    """By the run's own clock, from the checkpoint before the first step to that after the last validation."""
     import torch
 
-    return torch.load(max(run.glob("checkpoints/*.pt")), weights_only=True)["progress"]["seconds"]
+    first, *_, last = (torch.load(path, weights_only=True)["progress"] for path in sorted(run.glob("checkpoints/*.pt")))
+    return last["seconds"] - first["seconds"]
+
+
+def without_window(data, run):
+    settings = (f"--set={name}={value}" for name, value in SETTINGS.items())
+    command = [sys.executable, "-m", "mrigui", "train", "denoise", "--data", data, "--run", run, *settings]
+    subprocess.run(command, check=True, capture_output=True)
+    return seconds_in(run)
 
 
 def with_window(application, data, name):
@@ -59,15 +68,15 @@ def with_window(application, data, name):
     repeat(scroll, HERTZ, lambda: not training.job)
     share = (time.thread_time() - busy) / (time.perf_counter() - started)
     window.close()
+    window.deleteLater()
     return seconds_in(SCRATCH / "home" / "runs" / name), frames.times, share
 
 
 def main():
     application, data = create_application(), write_sample_set(SCRATCH / "data")
-    mrigui.train("denoise", data, SCRATCH / "warm-up", steps=20, validate_every=20)
     ratios, gaps = [], []
     for number in range(ROUNDS):
-        alone = seconds_in(mrigui.train("denoise", data, SCRATCH / f"alone{number}", **SETTINGS).parent)
+        alone = without_window(data, SCRATCH / f"alone{number}")
         watched, times, share = with_window(application, data, f"watched{number}")
         ratios.append(alone / watched)
         gaps.append(gap_ms(times))

@@ -283,6 +283,7 @@ class MainWindow(QMainWindow):
     def show_training(self) -> TrainingWindow:
         if not self.training:
             self.training = TrainingWindow()
+            self.scene.moved.connect(self.training.monitor.graphs.give_way)
             self.training.model_listed.connect(self.models.reload)
         self.training.showNormal() if self.training.isMinimized() else self.training.show()
         self.training.raise_()

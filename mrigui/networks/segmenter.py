@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -21,19 +22,18 @@ class _Normalised(nn.Module):
 
     def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
         """Ends with a ReLU. Once folded, it may write its result over `shortcut`."""
-        output: Tensor
         layer, folded = self.convolution, isinstance(self.norm, nn.Identity)
         if folded and not layer.transposed and features.is_cpu and _HAS_ONEDNN and not torch.is_grad_enabled():
             # One pass over memory in place of three. For a small tile, torch would also pick a far slower kernel.
             convolution = (features, layer.weight, layer.bias, (1, 1, 1), layer.stride, (1, 1, 1), 1)
             if shortcut is None:
-                output = torch.ops.mkldnn._convolution_pointwise(*convolution, "relu", [], "")
+                fused = torch.ops.mkldnn._convolution_pointwise(*convolution, "relu", [], "")
             else:
-                output = torch.ops.mkldnn._convolution_pointwise_.binary(
+                fused = torch.ops.mkldnn._convolution_pointwise_.binary(
                     shortcut, *convolution, "add", 1, "relu", [], ""
                 )
-            return output
-        output = self.norm(layer(features))
+            return cast(Tensor, fused)
+        output: Tensor = self.norm(layer(features))
         return (output if shortcut is None else output.add_(shortcut)).relu_()
 
     def fold(self) -> None:

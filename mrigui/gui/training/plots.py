@@ -1,6 +1,7 @@
 """The monitor's graphs: one a family of curves, for one run or several overlaid."""
 
 import html
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from mrigui.gui import theme
 from mrigui.gui.training.thinning import smoothed, thin
 
 _PAUSE_MILLISECONDS = 20
+_QUIET_SECONDS, _LONGEST_YIELD_SECONDS = 0.25, 4.0
 _MARKED_POINTS = 60
 _LONGEST_LEGEND, _LEGEND_ROWS = 12, 4
 
@@ -90,6 +92,7 @@ class Graphs(QWidget):
         self.graphs: dict[str, Graph] = {}
         self.smoothing, self.logarithmic = 0.6, False
         self._stale: list[str] = []
+        self._busy_until = self._drawn_at = 0.0
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(4)
@@ -117,6 +120,10 @@ class Graphs(QWidget):
         if not self._timer.isActive():
             self._timer.start(0)
 
+    def give_way(self) -> None:
+        """While the user moves through a scan, a graph is drawn only now and then: each can cost the viewer a frame."""
+        self._busy_until = time.monotonic() + _QUIET_SECONDS
+
     def showEvent(self, _event: object) -> None:
         self.redraw()
 
@@ -141,7 +148,10 @@ class Graphs(QWidget):
     def _draw_next(self) -> None:
         if not self._stale or not self.isVisible():
             return
-        family = self._stale.pop(0)
+        if (now := time.monotonic()) < min(self._busy_until, self._drawn_at + _LONGEST_YIELD_SECONDS):
+            self._timer.start(round(1000 * _QUIET_SECONDS))
+            return
+        family, self._drawn_at = self._stale.pop(0), now
         curves = {
             (number, name): (self._caption(run, name), curve)
             for number, run in enumerate(self.runs)

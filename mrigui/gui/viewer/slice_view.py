@@ -2,7 +2,7 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, Qt, Signal
+from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QFocusEvent, QPainter, QRegion, QResizeEvent
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem
 
@@ -15,6 +15,7 @@ from mrigui.scans.volume import Array, Kind, Origin
 _FIT_MARGIN = 1.06
 _ZOOM_RANGE = (0.2, 100.0)
 _EVERYWHERE = 1e6
+_CROSSHAIR_LAG_MILLISECONDS = 80
 
 
 class _CrispImage(pg.ImageItem):  # type: ignore[misc]
@@ -75,7 +76,9 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         self.brush: tuple[QPointF, float] | None = None
         self.centre, self.zoom = np.zeros(2), 1.0
         self._fitted_to: object = None
-        self._crosshair = QPoint()
+        self._crosshair, self._depth_shown = QPoint(), 0.0
+        self._lag = QTimer(self, singleShot=True, interval=_CROSSHAIR_LAG_MILLISECONDS)
+        self._lag.timeout.connect(self._follow)
         self.annotations: Annotations | None = None
         self._size, self.scale_factor = np.ones(2), 1.0
         """Screen pixels to a millimetre."""
@@ -83,7 +86,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         self.setMinimumSize(120, 100)
         shown.rearranged.connect(self._rearrange)
         shown.changed.connect(self._redraw)
-        shown.moved.connect(self._follow)
+        shown.moved.connect(self._on_move)
 
     @property
     def study(self) -> Study:
@@ -194,10 +197,20 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         self._follow()
         self.viewport().update()
 
+    def _on_move(self) -> None:
+        """Where only the crosshair moves, and not by this view's mouse, it may lag a little to spare the CPU."""
+        if not self.cut or not self.shown.study:
+            return
+        if abs(self.depth - self._depth_shown) > 1e-6 or self.underMouse():
+            self._follow()
+        elif not self._lag.isActive():
+            self._lag.start()
+
     def _follow(self) -> None:
         if not self.cut or not self.shown.study:
             return
         depth, frame = self.depth, self.study.frame
+        self._depth_shown = depth
         subtracted = self.study.compared if self.shown.compare is Compare.DIFFERENCE else None
         redrawn = [drawn.refresh(depth, frame, layer is subtracted) for layer, drawn in self.drawn.items()]
         before, self._crosshair = self._crosshair, self.to_pixel(self.study.position).toPoint()

@@ -23,7 +23,7 @@ from mrigui.engine.trainer import train
 from mrigui.scans.sample import write_sample_set
 from mrigui.tasks import TASKS, find_task
 
-SECONDS, WARM_UP_STEPS = 12, 5
+SECONDS, WARM_UP_STEPS = 8, 3
 
 
 def bare_loop(request, data, device):

@@ -76,7 +76,8 @@ class Learner:
         for part in range(self._batches):
             # Every random number follows from the seed and the batch's number, so a checkpoint needs no generator.
             batch, seed = self._feeder.take((step * self._batches + part) * team.size + team.rank)
-            torch.manual_seed(seed)
+            # Seeding every kind of device takes a millisecond.
+            (torch.default_generator if team.device.type == "cpu" else torch).manual_seed(seed)
             more_to_come = part + 1 < self._batches
             with (
                 objective.no_sync()

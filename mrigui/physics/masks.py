@@ -89,13 +89,16 @@ def sampled_centre(mask: Mask, largest: _Shape) -> _Shape:
     """The size of a fully sampled block around the centre, grown along both axes in turn."""
 
     def is_full(rows: int, columns: int) -> bool:
-        return bool(mask[np.ix_(_central(mask.shape[0], rows), _central(mask.shape[1], columns))].all())
+        top, left = mask.shape[0] // 2 - rows // 2, mask.shape[1] // 2 - columns // 2
+        return bool(mask[max(0, top) : top + rows, max(0, left) : left + columns].all())
 
     if not is_full(rows := 1, columns := 1):
         return 0, 0
     for _ in range(max(largest)):
-        rows += rows < largest[0] and is_full(rows + 1, columns)
-        columns += columns < largest[1] and is_full(rows, columns + 1)
+        rows += (taller := rows < largest[0] and is_full(rows + 1, columns))
+        columns += (wider := columns < largest[1] and is_full(rows, columns + 1))
+        if not (taller or wider):
+            break
     return rows, columns
 
 

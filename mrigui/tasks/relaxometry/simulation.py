@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import ndimage
@@ -56,8 +57,13 @@ def _drawn_on(image: Array, levels: Array, tissues: Array) -> Array:
     return np.stack([np.interp(image, levels, values) for values in tissues.T])
 
 
+@cache
+def _blur(side: int, sigma: float) -> Array:
+    return np.asarray(ndimage.gaussian_filter1d(np.eye(side), sigma, 0))
+
+
 def _field(shape: tuple[int, ...], sigma: float, rng: np.random.Generator) -> Array:
-    field = ndimage.gaussian_filter(rng.standard_normal(shape), sigma)
+    field = _blur(shape[0], sigma) @ rng.standard_normal(shape) @ _blur(shape[1], sigma).T
     return np.asarray(field / field.std())
 
 

@@ -43,7 +43,7 @@ def own_seconds(request, data):
                 control.cancel()
 
     train(request, listener, control, data)
-    return reached[0] if reached else sys.exit("mrigui did not reach the goal: give it more minutes.")
+    return reached[0] if reached else sys.exit("mrigui did not reach the goal: give it a larger budget.")
 
 
 def padded(case):

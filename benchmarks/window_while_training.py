@@ -19,7 +19,7 @@ from mrigui.gui.app import MainWindow, create_application
 from mrigui.gui.viewer.scene import Study
 from mrigui.scans.sample import write_sample_set
 
-STEPS, ROUNDS = 160, 3
+STEPS, ROUNDS = 80, 5
 HERTZ = int(sys.argv[1]) if len(sys.argv) > 1 else 30
 SETTINGS = {"steps": STEPS, "validate_every": STEPS}
 

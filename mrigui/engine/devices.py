@@ -90,7 +90,7 @@ def on_cpu(state: dict[Any, Any]) -> dict[Any, Any]:
 
 def constant(values: object, like: torch.Tensor) -> torch.Tensor:
     """As `like.new_tensor`, which would wait for a GPU to finish all that it has queued."""
-    return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=True)
+    return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=like.is_cuda)
 
 
 def in_float32(tensor: torch.Tensor) -> AbstractContextManager[object]:

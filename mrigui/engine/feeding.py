@@ -28,7 +28,8 @@ class Feeder:
             numbers = range(number, number + _BATCHES_AHEAD * self._stride, self._stride)
             self._coming = {n: self._coming.get(n) or self._threads.submit(self._drawn, n) for n in numbers}
         batch, seed = self._coming.pop(number).result() if self._threads else self._drawn(number)
-        return {name: tensor.to(self._device, non_blocking=True) for name, tensor in batch.items()}, seed
+        pinned = self._device.type == "cuda"
+        return {name: tensor.to(self._device, non_blocking=pinned) for name, tensor in batch.items()}, seed
 
     def _drawn(self, number: int) -> tuple[Batch, int]:
         rng = np.random.default_rng([self._seed, number])

@@ -95,7 +95,7 @@ class Tiler:
                 waiting[0].padded
             )
             if worthwhile and (values := self._compute(function, source, [glimpse])) is not None:
-                yield glimpse.core, values[0], 1 / voxels
+                yield glimpse.core, values[0], voxels_in(glimpse.padded) / sum(voxels_in(t.padded) for t in waiting)
         waiting.reverse()
         sorted_for, done, batch = None, 0, self.batch if isinstance(function, Batched) else 1
         while waiting:

@@ -8,6 +8,7 @@ from mrigui.engine.history import read_history
 from mrigui.engine.learner import Learner
 from mrigui.engine.runs import Run
 from mrigui.engine.task import DataSource
+from mrigui.engine.team import Team
 from mrigui.scans.kspace import KSpace, zero_filled_volume
 from mrigui.tasks import find_task
 from mrigui.tasks.pixel_rl.episode import outcomes, reward
@@ -48,7 +49,13 @@ def test_the_phases_take_turns_after_the_warm_up_and_each_moves_only_its_own_wei
     settings = task.training_settings.parse(TINY_AGENT | {"warmup_episodes": 6, "strength_rate": 1})
     data = task.load_data(DataSource(heads), settings, lambda _: None)
     blueprint, moved = task.blueprint(data, settings, None), []
-    learner = Learner(task.network(blueprint), task.recipe(data, settings, blueprint), settings, torch.device("cpu"))
+    learner = Learner(
+        task.network(blueprint),
+        task.recipe(data, settings, blueprint),
+        settings,
+        Team(torch.device("cpu")),
+        settings.accumulate,
+    )
     for step in range(8):
         before = {name: value.clone() for name, value in learner.network.state_dict().items()}
         learner.step(step, 1.0)

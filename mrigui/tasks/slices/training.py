@@ -1,5 +1,6 @@
 """Training either mode on patches of thin scans."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -83,9 +84,7 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
             )
         if self._forward:
             with torch.no_grad():
-                thick = self._forward.cpu()(torch.from_numpy(thin.astype(np.float32)).unflatten(0, (-1, 2)))[
-                    :, 0
-                ].numpy()
+                thick = self._forward(torch.from_numpy(thin.astype(np.float32)).unflatten(0, (-1, 2)))[:, 0].numpy()
         else:
             thick = thickened(thin, factor, box_profile(factor, filled))
         thinning = Thinning(factor, factor * (1 if scan.any_axis else scan.aspect), filled)
@@ -121,8 +120,9 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
         }
 
     def validate(self, network: Fuser | Interpolator, tiler: Tiler) -> Validation:
+        forward = copy.deepcopy(self._forward)  # it goes to the device, while batches are still drawn on the CPU
         tester, scores, preview, scans = (
-            Tester(network, self._plan, tiler, self._forward),
+            Tester(network, self._plan, tiler, forward),
             [],
             [],
             self._data.validation,

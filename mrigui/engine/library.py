@@ -87,7 +87,10 @@ def add_to_library(path: Path, name: str, reserved: Sequence[str] = (), update: 
     taken = [*reserved, *(file.stem for file, _ in _files())]
     name = same_run[0] if same_run and run_id and update else unused(file_safe(name), taken)
     target = home() / "models" / f"{name}{SUFFIX}"
-    with write_errors(target):
-        target.with_suffix(_COPY).unlink(missing_ok=True) if update else write_bytes(target.with_suffix(_COPY), b"")
+    if update:
+        with write_errors(target):
+            target.with_suffix(_COPY).unlink(missing_ok=True)
+    else:
+        write_bytes(target.with_suffix(_COPY), b"")
     write_bytes(target, path.read_bytes())
     return name

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
@@ -76,7 +77,7 @@ class DataReport:
     notes: tuple[str, ...] = ()
     preview: Row = field(default_factory=dict)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return digest([repr(case) for case in self.cases])
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import mrigui
 from mrigui.scans.intensity import filled, filled_part, nonzero_statistics
+from mrigui.tasks.denoise.predictor import noise_level
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.preparation import prepare
 from tests.damage import peak_memory
@@ -96,3 +97,9 @@ def test_inference_holds_no_copy_of_the_scan(task, tiny_model, blob_model):
             model, case, memory=0.05, **({} if task == "denoise" else {"region": "whole", "border": 2})
         ).values()
         assert peak() - output.voxels.nbytes < 4 * voxels.size * 0.75
+
+
+@pytest.mark.parametrize("unit", [1e-28, 1e22])
+def test_the_noise_estimate_follows_any_unit(head, unit):
+    voxels = head[1].voxels.astype(np.float32)
+    assert noise_level(voxels * np.float32(unit)) / unit == pytest.approx(noise_level(voxels), rel=1e-3)

@@ -1,27 +1,13 @@
-"""Driving Qt's event loop, and timing a widget's frames."""
+"""Driving Qt's event loop, and timing its frames."""
 
 import time
 
 import numpy as np
-from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
+from PySide6.QtCore import QEventLoop, Qt, QTimer
 
 
-class Frames(QObject):
-    """Notes the time of each paint of a widget."""
-
-    def __init__(self, widget):
-        super().__init__(widget)
-        self.times = []
-        widget.installEventFilter(self)
-
-    def eventFilter(self, _, event):
-        if event.type() == QEvent.Type.Paint:
-            self.times.append(time.perf_counter())
-        return False
-
-
-def gap_ms(times, percentile=99):
-    return 1000 * np.percentile(np.diff(times), percentile)
+def gap_ms(times):
+    return 1000 * np.percentile(np.diff(times), 99)
 
 
 def repeat(action, hertz, until):

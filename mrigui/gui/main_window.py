@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QDialog, QLabel, QMainWindow, QSplitter, QStackedWidget, QWidget
 
@@ -18,6 +18,7 @@ from mrigui.gui.library_window import LibraryWindow
 from mrigui.gui.loader import Loader
 from mrigui.gui.menus import build_menus
 from mrigui.gui.model_panel import ModelPanel
+from mrigui.gui.pacing import Paced
 from mrigui.gui.pacs_window import PacsWindow
 from mrigui.gui.panels import Panels
 from mrigui.gui.queue_window import QueueWindow
@@ -36,6 +37,7 @@ from mrigui.gui.widgets import (
     MessageBar,
     accept_drop,
     button,
+    clipped,
     column,
     confirm,
     dropped_paths,
@@ -49,7 +51,7 @@ from mrigui.scans.labels import as_label_map
 from mrigui.scans.names import suffix_of
 from mrigui.scans.opening import Opened, Progress, open_scans
 from mrigui.scans.sample import sample_case
-from mrigui.scans.volume import Array, Origin
+from mrigui.scans.volume import Origin
 
 if TYPE_CHECKING:
     from mrigui.clinic.node import Node
@@ -57,7 +59,6 @@ if TYPE_CHECKING:
 
 _NOTHING_TO_PAINT = "There are no labels to paint on: run a segmentation model, or choose Edit > New empty labels."
 _MOST_OPENED_AT_ONCE = 12
-_READOUT_MILLISECONDS = 100
 _SAVED_MESSAGE_MILLISECONDS = 8000
 
 
@@ -80,8 +81,7 @@ class MainWindow(QMainWindow):
         )
         self.training: TrainingWindow | None = None
         self.tools: dict[Tool, QAction] = {}
-        self._hovered: Array | None = None
-        self._readout_timer = QTimer(self, singleShot=True, interval=_READOUT_MILLISECONDS)
+        self._readout = Paced(self, self._show_readout)
         self._lay_out()
         self._connect()
         build_menus(self)
@@ -98,11 +98,10 @@ class MainWindow(QMainWindow):
         self._splitter.setCollapsible(1, False)
         self._splitter.setSizes([210, 780, 290])
         self.setCentralWidget(self._splitter)
-        self.readout.setMinimumWidth(1)
         self._stop_loading = button("Cancel", self.loader.cancel, role="segment")
         self._stop_loading.hide()
         self.statusBar().setSizeGripEnabled(False)
-        self.statusBar().addWidget(self.readout, 1)
+        self.statusBar().addWidget(clipped(self.readout), 1)
         for widget in (self.activity, self._stop_loading, self.device):
             self.statusBar().addPermanentWidget(widget)
         self.resize((self.screen().availableSize() * 0.94).boundedTo(QSize(1440, 900)))
@@ -129,12 +128,11 @@ class MainWindow(QMainWindow):
 
     def _connect(self) -> None:
         self.scene.rearranged.connect(self._show_study)
-        self._readout_timer.timeout.connect(self._show_readout)
         for signal in (self.scene.rearranged, self.scene.changed):
-            signal.connect(self._update_readout)
-        self.scene.moved.connect(lambda: self._hover(None))
+            signal.connect(self._readout.ask)
+        self.scene.moved_lately.connect(self._show_readout)
         for view in self.viewer.views.values():
-            view.hovered.connect(self._hover)
+            view.hovered.connect(self._readout.ask)
             view.nothing_to_paint.connect(lambda: self.messages.show_notes([_NOTHING_TO_PAINT]))
         self.panels.kspace.axes_chosen.connect(self.raw_data.name_axes)
         self.panels.kspace.undersampling_wanted.connect(self.raw_data.ask_to_undersample)
@@ -261,29 +259,17 @@ class MainWindow(QMainWindow):
     def _show_study(self) -> None:
         study = self.scene.study
         self._pages.setCurrentIndex(int(study is not None))
-        self._hovered = None
         self.banner.setText("" if not study else "Patient hidden" if self.scans.hide_names else _banner(study.case))
 
-    def _hover(self, world: Array | None) -> None:
-        self._hovered = world
-        self._update_readout()
-
-    def _update_readout(self) -> None:
-        """At a pace that can be read, which is far below that of the wheel."""
-        if not self._readout_timer.isActive():
-            self._readout_timer.start()
-
     def _show_readout(self) -> None:
-        self.panels.maps.voxel.show_place(self._hovered)
-        study = self.scene.study
-        self.readout.setText(
-            readout(study, study.position if self._hovered is None else self._hovered) if study else ""
-        )
+        study, hovered = self.scene.study, self.viewer.under_mouse
+        self.panels.maps.voxel.show_place(hovered)
+        self.readout.setText(readout(study, study.position if hovered is None else hovered) if study else "")
 
     def show_training(self) -> TrainingWindow:
         if not self.training:
             self.training = TrainingWindow()
-            self.scene.moved.connect(self.training.monitor.graphs.give_way)
+            self.scene.moved_lately.connect(self.training.monitor.graphs.give_way)
             self.training.model_listed.connect(self.models.reload)
         self.training.showNormal() if self.training.isMinimized() else self.training.show()
         self.training.raise_()

@@ -89,7 +89,7 @@ class ModelPanel(QWidget):
             column(heading("Model"), self.list, scrolling(card), buttons, self.progress, self.status, self.automatic)
         )
         scene.rearranged.connect(self._show_fit)
-        scene.moved.connect(self._follow_crosshair)
+        scene.moved_lately.connect(self._follow_crosshair)
         self.reload(preferences.text("model"))
 
     @property

@@ -4,6 +4,7 @@ import html
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 from PySide6.QtCore import QMimeData, Qt
 from PySide6.QtGui import QColor, QDropEvent, QImage, QPixmap
 from PySide6.QtWidgets import (
@@ -28,6 +29,7 @@ from mrigui.gui import theme
 from mrigui.scans.volume import Array
 
 _MESSAGE_LINES = 4
+_WIDEST_LINE = 4000
 STRETCH = None
 
 
@@ -90,6 +92,14 @@ def holding(layout: QLayout) -> QWidget:
     return widget
 
 
+def clipped(line: QLabel) -> QWidget:
+    """Holds a label whose text keeps changing. In a layout, each change would lay the whole window out again."""
+    line.setParent(holder := QWidget())
+    line.setFixedSize(_WIDEST_LINE, line.fontMetrics().height())
+    holder.setFixedHeight(line.height())
+    return holder
+
+
 def scrolling(layout: QLayout) -> QScrollArea:
     area = QScrollArea()
     area.setWidgetResizable(True)
@@ -127,10 +137,11 @@ class ProgressBar(QProgressBar):
 
 
 def pixmap_of(pixels: Array) -> QPixmap:
-    """From contiguous bytes: grey, RGB or RGBA."""
+    """From bytes: grey, RGB or RGBA. None of those is a pixmap's own format, so it gets a copy."""
+    pixels = np.ascontiguousarray(pixels)
     formats = {1: QImage.Format.Format_Grayscale8, 3: QImage.Format.Format_RGB888, 4: QImage.Format.Format_RGBA8888}
     height, width, bands = pixels.reshape(*pixels.shape[:2], -1).shape
-    return QPixmap.fromImage(QImage(pixels.tobytes(), width, height, width * bands, formats[bands]).copy())
+    return QPixmap.fromImage(QImage(pixels.data, width, height, width * bands, formats[bands]))
 
 
 def swatch(colour: tuple[int, int, int]) -> QPixmap:

@@ -1,6 +1,7 @@
 """Cutting planes through volumes, in world space."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -33,6 +34,15 @@ class Plane:
 
     def project(self, world: Array) -> Array:
         return np.asarray(world @ self.axes.T)
+
+    def depth_at(self, world: Array) -> float:
+        """In plain numbers, as is all that a notch of the wheel computes: NumPy's overhead would be most of it."""
+        (x, y, z), (right, anterior, superior) = world.tolist(), self._normal
+        return float(x * right + y * anterior + z * superior)
+
+    @cached_property
+    def _normal(self) -> list[float]:
+        return list(map(float, self.axes[2]))
 
     def to_world(self, coordinates: Array) -> Array:
         return np.asarray(coordinates @ self.axes)
@@ -86,10 +96,16 @@ class Cut:
         return np.asarray(self.step * self.count)
 
     def slice_at(self, depth: float) -> int:
-        return int((depth - self.low[2]) // self.step[2])
+        first, thickness = self._depths
+        return int((depth - first) // thickness)
 
     def depth_of(self, index: int) -> float:
-        return float(self.low[2] + (index + 0.5) * self.step[2])
+        first, thickness = self._depths
+        return first + (index + 0.5) * thickness
+
+    @cached_property
+    def _depths(self) -> tuple[float, float]:
+        return float(self.low[2]), float(self.step[2])
 
     def pixels(self, volume: Volume, depth: float, frame: int = 0) -> Array | None:
         """Rows from the top, of the volume that this cut was made for. None where the plane misses it."""

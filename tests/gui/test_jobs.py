@@ -12,9 +12,11 @@ from mrigui.engine.history import Curve, read_history
 from mrigui.engine.models import read_model
 from mrigui.engine.runs import Run
 from mrigui.engine.settings import as_text
+from mrigui.gui.training.plots import ShownRun
 from mrigui.gui.training.thinning import POINTS, smoothed, thin
 from mrigui.gui.viewer.scene import Compare
 from mrigui.gui.workers import Job
+from mrigui.tasks import find_task
 from tests.helpers import TINY_DENOISER, picture_width, save_nifti
 
 
@@ -256,3 +258,16 @@ def test_interpolation_is_gone_through_by_its_thin_slices_and_compared_with_cubi
     study, view = window.scene.study, window.viewer.views["axial"]
     assert [layer.volume.name for layer in study.drawn] == ["thick", "cubic", "interpolated"]
     assert (view.title.endswith("/30"), view.annotations.wiped) == (True, "cubic")
+
+
+def test_graphs_that_were_replaced_leave_no_labels_for_the_collector(window, user):
+    graphs, run = window.show_training().monitor.graphs, ShownRun("run", find_task("denoise"))
+    window.training.pages.setCurrentWidget(window.training.monitor)
+    for name in ("loss/error", "validation/loss", "train/gain", "validation/gain"):
+        run.history.setdefault(name, Curve()).extend(np.arange(5), np.ones(5))
+    graphs.show_runs([run])
+    user.wait(lambda: all(graph.lines for graph in graphs.graphs.values()))
+    legends = [graph.getPlotItem().legend for graph in graphs.graphs.values()]
+    assert [len(legend.items) for legend in legends] == [2, 2]
+    graphs.show_runs([run])
+    assert [len(legend.items) for legend in legends] == [0, 0]

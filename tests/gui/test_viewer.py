@@ -5,6 +5,7 @@ from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QAction, QWheelEvent
 from PySide6.QtWidgets import QApplication, QLabel, QMenu
 
+from mrigui.gui.viewer import colours
 from mrigui.gui.viewer.interaction import Tool
 from tests.helpers import oblique_affine, ramp, save_nifti, stored_as, write_series
 
@@ -68,7 +69,8 @@ def test_wheel_keys_slider_and_clicks_move_one_linked_crosshair(window, axial, q
     for eighths in (120, 60, 60):
         turn_wheel(axial, eighths)
     qtbot.keyClick(axial, Qt.Key.Key_Up)
-    assert (slider.value(), window.scene.study.position[2]) == (13, 52)
+    assert (axial.index, window.scene.study.position[2]) == (13, 52)
+    user.wait(lambda: slider.value() == 13)
     slider.setValue(15)
     qtbot.mouseClick(axial.viewport(), LEFT, pos=axial.to_pixel(np.array([60.0, 70, 60])).toPoint())
     assert [views[name].index for name in ("sagittal", "coronal", "axial")] == [30, 70, 15]
@@ -207,3 +209,23 @@ def test_the_tab_key_reaches_the_views_the_lists_and_run(window, user):
         user.qtbot.keyClick(window.focusWidget(), Qt.Key.Key_Tab)
         reached.add(window.focusWidget())
     assert reached >= {*window.viewer.views.values(), window.scans.tree, window.models.list, window.models.run_button}
+
+
+@pytest.mark.parametrize("kind", ["i1", "u1", "i2", "u2", ">i2"])
+def test_whole_numbers_get_the_colours_that_their_values_would(kind):
+    limits = np.iinfo(kind)
+    pixels = np.random.default_rng(0).integers(limits.min, limits.max + 1, (40, 30)).astype(kind)[::-1].T
+    window = limits.min / 2 + 3, limits.max / 2
+    expected = colours.shaded(pixels.astype(np.float32), *window, "viridis", veiled=False)
+    np.testing.assert_array_equal(colours.shaded(pixels, *window, "viridis", veiled=False), expected)
+
+
+def test_the_readout_and_the_other_views_end_where_a_quick_scroll_ends(window, axial, user):
+    for _ in range(5):
+        turn_wheel(axial, 120)
+    coronal, position = window.viewer.views["coronal"], window.scene.study.position
+    user.wait(lambda: f"S {position[2]:.1f} mm" in window.readout.text())
+    user.wait(lambda: window.viewer.sliders["axial"].value() == 15)
+    on_the_line, beside_it = (colour_at(coronal, position - (25, 0, below)) for below in (0, 4))
+    assert on_the_line[2] > on_the_line[0]
+    assert beside_it[2] == beside_it[0]

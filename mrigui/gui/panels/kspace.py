@@ -45,7 +45,7 @@ class KSpacePanel(QWidget):
         layout.setStretch(4, 1)
         self.setLayout(layout)
         scene.rearranged.connect(self._refresh)
-        for signal in (scene.moved, scene.changed):
+        for signal in (scene.moved_lately, scene.changed):
             signal.connect(self._draw)
 
     @property

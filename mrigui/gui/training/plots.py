@@ -16,7 +16,7 @@ from mrigui.gui import theme
 from mrigui.gui.training.thinning import smoothed, thin
 
 _PAUSE_MILLISECONDS = 20
-_QUIET_SECONDS, _LONGEST_YIELD_SECONDS = 0.25, 4.0
+_QUIET_SECONDS, _LONGEST_YIELD_SECONDS = 0.4, 10.0
 _MARKED_POINTS = 60
 _LONGEST_LEGEND, _LEGEND_ROWS = 12, 4
 
@@ -72,6 +72,11 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         self._legend.setVisible(1 < len(self.lines) <= _LONGEST_LEGEND)
         self.best.setVisible(best is not None)
         self.best.setValue(best or 0)
+
+    def close(self) -> None:
+        # The collector takes labels apart in any order, and a layout would ask half-freed ones for their size.
+        self._legend.clear()
+        super().close()
 
     def _add_line(self, key: tuple[int, str], caption: str) -> None:
         colour = theme.CURVES[len(self.lines) % len(theme.CURVES)]

@@ -1,5 +1,6 @@
 """The training window: it starts the engine on a thread, and passes its events to the monitor."""
 
+import time
 from dataclasses import dataclass
 
 from PySide6.QtCore import QSize, Qt, Signal
@@ -24,9 +25,11 @@ from mrigui.gui.training.monitor import Monitor
 from mrigui.gui.training.past_runs import PastRuns
 from mrigui.gui.training.plots import ShownRun
 from mrigui.gui.training.setup import Setup
-from mrigui.gui.widgets import STRETCH, MessageBar, ProgressBar, button, column, dropped_paths, holding, label, row
+from mrigui.gui.widgets import MessageBar, ProgressBar, button, clipped, column, dropped_paths, holding, label, row
 from mrigui.gui.workers import Emit, Job, end_jobs
 from mrigui.tasks import find_task
+
+_PACE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class TrainingWindow(QWidget):
         self.setWindowTitle("mrigui: training")
         self.setAcceptDrops(True)
         self.job: Job | None = None
+        self._next_pace = 0.0
         self._live: tuple[Run, ShownRun] | None = None
         self.messages, self.check, self.monitor = MessageBar(), DataCheck(), Monitor()
         self.setup, self.past = Setup(self.check, self.messages), PastRuns(self.messages)
@@ -75,10 +79,10 @@ class TrainingWindow(QWidget):
         self._splitter.addWidget(holding(column(self.messages, self.pages, spacing=0)))
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setSizes([310, 970])
-        self.status.setMinimumWidth(1)
         self.progress.setFixedWidth(160)
-        controls = (self.start_button, self.pause_button, self.stop_button, self.progress, self.status)
-        layout = column(row(*controls, STRETCH, self.device, margin=8, spacing=10), self._splitter, spacing=0)
+        controls = (self.start_button, self.pause_button, self.stop_button, self.progress, clipped(self.status))
+        (bar := row(*controls, self.device, margin=8, spacing=10)).setStretch(len(controls) - 1, 1)
+        layout = column(bar, self._splitter, spacing=0)
         layout.setStretch(1, 1)
         self.setLayout(layout)
         self.resize((self.screen().availableSize() * 0.94).boundedTo(QSize(1280, 800)))
@@ -174,16 +178,19 @@ class TrainingWindow(QWidget):
             case events.Notice():
                 self.messages.show_notes([event.text])
             case events.Started():
+                self._next_pace = 0.0
                 self.device.setText(event.device)
                 self.status.setText(
                     f"Resuming at step {event.step:,}" if event.resumed else "Validating the untrained model…"
                 )
                 self.progress.show_share(0)
-            case events.Stepped():
+            case events.Stepped() if time.monotonic() >= self._next_pace:
+                self._next_pace = time.monotonic() + _PACE_SECONDS
                 self.progress.show_share(event.progress)
                 if not self.job.control.stopping:
                     self.status.setText(_pace(event))
             case events.Paused(paused=True):
+                self._next_pace = 0.0
                 self.status.setText("Paused, with a checkpoint saved")
             case events.Checkpointed() if all(known.folder != run.folder for known in self.past.runs):
                 self.past.refresh(run)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QPicture
+from PySide6.QtGui import QColor, QPainter, QPen, QPixmap
 
 from mrigui.gui import theme
 from mrigui.gui.viewer.colours import colour_table
@@ -34,9 +34,10 @@ class ColourBar:
 
 @dataclass(frozen=True)
 class Annotations:
-    """What stays the same from slice to slice. It is recorded once, and replayed in one call."""
+    """What stays the same from slice to slice. It is drawn once, and laid over each."""
 
     area: QRectF
+    pixel_ratio: float
     letters: tuple[str, str, str, str]
     badge: str
     """Says that the picture is not a measurement."""
@@ -48,8 +49,11 @@ class Annotations:
     colour_bar: ColourBar | None
 
     @cached_property
-    def recording(self) -> QPicture:
-        inner, picture = self.area.adjusted(_MARGIN, _MARGIN - 2, -_MARGIN, 2 - _MARGIN), QPicture()
+    def overlay(self) -> QPixmap:
+        picture = QPixmap((self.area.size() * self.pixel_ratio).toSize())
+        picture.setDevicePixelRatio(self.pixel_ratio)
+        picture.fill(Qt.GlobalColor.transparent)
+        inner = self.area.adjusted(_MARGIN, _MARGIN - 2, -_MARGIN, 2 - _MARGIN)
         sides = (_Align.AlignLeft, _Align.AlignRight), (_Align.AlignTop, _Align.AlignBottom)
         places = [side | _Align.AlignVCenter for side in sides[0]] + [side | _Align.AlignHCenter for side in sides[1]]
         with QPainter(picture) as painter:

@@ -1,6 +1,6 @@
 """From values to colours. Index 0 of every table is for voxels with no value."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pyqtgraph as pg
@@ -42,6 +42,20 @@ def windowed(pixels: Array, low: float, high: float) -> Array:
         scaled *= 254 / max(high - low, 1e-30)
         scaled += 1.5
         return np.asarray(np.fmax(np.clip(scaled, 1, 255, out=scaled), 0, out=scaled), np.uint8)
+
+
+def shaded(pixels: Array, low: float, high: float, name: str, veiled: bool) -> Array:
+    """RGBA of windowed values. Most scans hold 8 or 16 bits, and take a single look-up."""
+    if pixels.dtype.kind not in "iu" or pixels.itemsize > 2:
+        return coloured(windowed(pixels, low, high), name, veiled)
+    words = _colour_of_each_value(pixels.dtype, low, high, name)
+    return words.take(pixels.view(f"u{pixels.itemsize}"))[..., None].view(np.uint8)
+
+
+@lru_cache(maxsize=8)
+def _colour_of_each_value(kind: np.dtype[np.generic], low: float, high: float, name: str) -> Array:
+    values = np.arange(256**kind.itemsize, dtype=f"u{kind.itemsize}").view(kind)
+    return coloured(windowed(values, low, high), name).view(np.uint32).ravel()
 
 
 def label_indices(pixels: Array, outlined: bool) -> Array:

@@ -10,6 +10,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 from mrigui.gui.viewer.editing import voxels_under_brush
 from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.viewer.slice_view import SliceView
+from mrigui.scans.volume import Array
 
 _WHEEL_NOTCH = 120
 _ZOOM_STEP = 1.2
@@ -34,8 +35,7 @@ _PAINTING = (Tool.BRUSH, Tool.ERASER)
 
 
 class InteractiveView(SliceView):
-    hovered = Signal(object)
-    """The world position under the mouse, or None as it leaves."""
+    hovered = Signal()
     double_clicked = Signal()
     nothing_to_paint = Signal()
 
@@ -44,9 +44,14 @@ class InteractiveView(SliceView):
         self.tool = Tool.CROSSHAIR
         self._drag: Callable[[QPointF], None] | None = None
         self._last = QPointF()
+        self._mouse: QPointF | None = None
         self._wheel_turn = 0
         self.setAcceptDrops(False)  # drops belong to the window
         self.viewport().setAcceptDrops(False)
+
+    @property
+    def under_mouse(self) -> Array | None:
+        return None if self._mouse is None or not self.cut else self.to_world(self._mouse)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if not self.cut:
@@ -76,9 +81,9 @@ class InteractiveView(SliceView):
             self._drag(at)
         else:
             self.viewport().setCursor(Qt.CursorShape.SplitHCursor if self._on_wipe(at) else Qt.CursorShape.CrossCursor)
-        self._last = at
+        self._last = self._mouse = at
         self._show_brush(at if self.tool in _PAINTING else None)
-        self.hovered.emit(self.to_world(at))
+        self.hovered.emit()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         painted, self._drag = self._drag == self._paint, None
@@ -93,12 +98,13 @@ class InteractiveView(SliceView):
 
     def leaveEvent(self, event: QEvent) -> None:
         self._show_brush(None)
-        self.hovered.emit(None)
+        self._mouse = None
+        self.hovered.emit()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if not self.cut:
             return
-        if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+        if Qt.KeyboardModifier.ControlModifier in event.modifiers():
             self.zoom_by(_ZOOM_STEP ** (event.angleDelta().y() / _WHEEL_NOTCH), event.position())
             return
         # A touchpad sends fractions of a notch.
@@ -106,7 +112,6 @@ class InteractiveView(SliceView):
         if notches := math.trunc(self._wheel_turn / _WHEEL_NOTCH):
             self._wheel_turn -= notches * _WHEEL_NOTCH
             self.go_to_slice(self.index + notches)
-            self.hovered.emit(self.to_world(event.position()))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = Qt.Key(event.key())

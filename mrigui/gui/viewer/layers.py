@@ -138,7 +138,7 @@ class Layer:
             with np.errstate(invalid="ignore"):
                 change = np.subtract(pixels, np.asarray(before), dtype=np.float32)
             return colours.coloured(colours.windowed(change, -look.difference_range, look.difference_range), "grey")
-        return colours.coloured(colours.windowed(pixels, look.low, look.high), look.colour_map, not self.complete)
+        return colours.shaded(pixels, look.low, look.high, look.colour_map, not self.complete)
 
     def thumbnail(self) -> tuple[Array, float]:
         """The middle of the slices as they were measured, as RGBA, and its width over its height."""

@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from mrigui.gui.pacing import Paced
 from mrigui.gui.viewer.editing import Edits
 from mrigui.gui.viewer.layers import Layer
 from mrigui.scans.case import Case
@@ -93,6 +94,8 @@ class Scene(QObject):
     changed = Signal()
     """The pictures may have changed."""
     moved = Signal()
+    moved_lately = Signal()
+    """As `moved`, for what need not follow every notch of the wheel."""
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -108,6 +111,7 @@ class Scene(QObject):
         self.brush_diameter, self.brush_value = 4.0, 1
         self._flicker = QTimer(self, interval=_FLICKER_MILLISECONDS)
         self._flicker.timeout.connect(self._flick)
+        self._lately = Paced(self, self.moved_lately.emit)
 
     def plane(self, view: str) -> Plane:
         basis = np.eye(3) if self.patient_axes or not self.study else basis_of(self.study.base.volume)
@@ -178,6 +182,7 @@ class Scene(QObject):
         if self.study:
             self.study.position = position
             self.moved.emit()
+            self._lately.ask()
 
     def show_frame(self, frame: int) -> None:
         if self.study:

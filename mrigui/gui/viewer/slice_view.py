@@ -2,28 +2,20 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, Qt, QTimer, Signal
-from PySide6.QtGui import QFocusEvent, QPainter, QRegion, QResizeEvent
-from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem
+from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, Qt, Signal
+from PySide6.QtGui import QFocusEvent, QPainter, QRegion, QResizeEvent, QTransform
+from PySide6.QtWidgets import QGraphicsItem, QGraphicsPixmapItem, QGraphicsRectItem, QGraphicsScene, QGraphicsView
 
 from mrigui.gui.viewer.annotations import Annotations, ColourBar, draw_brush, draw_crosshair, draw_ruler, draw_title
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Compare, Scene, Study
+from mrigui.gui.widgets import pixmap_of
 from mrigui.scans.sections import Cut
 from mrigui.scans.volume import Array, Kind, Origin
 
 _FIT_MARGIN = 1.06
 _ZOOM_RANGE = (0.2, 100.0)
 _EVERYWHERE = 1e6
-_CROSSHAIR_LAG_MILLISECONDS = 80
-
-
-class _CrispImage(pg.ImageItem):  # type: ignore[misc]
-    """Labels are never smoothed: the user must see which voxels the brush took."""
-
-    def paint(self, painter: QPainter, *rest: object) -> None:
-        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, False)
-        super().paint(painter, *rest)
 
 
 class _Drawn:
@@ -33,8 +25,11 @@ class _Drawn:
         self.layer, self.cut = layer, cut
         self.clip = QGraphicsRectItem(-_EVERYWHERE, -_EVERYWHERE, 2 * _EVERYWHERE, 2 * _EVERYWHERE)
         self.clip.setFlag(QGraphicsItem.GraphicsItemFlag.ItemHasNoContents)
-        self.image = _CrispImage() if layer.is_coded and not layer.outlined else pg.ImageItem()
-        self.image.setParentItem(self.clip)
+        # Qt paints this without Python, in half the time that pyqtgraph's ImageItem takes.
+        self.image = QGraphicsPixmapItem(self.clip)
+        self.image.setShapeMode(QGraphicsPixmapItem.ShapeMode.BoundingRectShape)
+        self.image.setPos(*cut.low[:2])
+        self._shape: tuple[int, ...] = ()
         self._state: object = None
 
     def refresh(self, depth: float, frame: int, difference: bool) -> bool:
@@ -47,11 +42,16 @@ class _Drawn:
         picture = layer.picture(self.cut, depth, frame, difference)
         self.image.setVisible(picture is not None)
         if picture is not None:
-            first = self.image.image is None
-            self.image.setImage(picture, autoLevels=False)
-            if first:
-                self.image.setRect(QRectF(*self.cut.low[:2], *self.cut.size[:2]))
+            self.image.setPixmap(pixmap_of(picture))
+            if picture.shape != self._shape:
+                self._shape = picture.shape
+                self.image.setTransform(QTransform.fromScale(*self.cut.size[:2] / picture.shape[1::-1]))
         return True
+
+    def set_smooth(self, smooth: bool) -> None:
+        """Filled labels never are: the user must see which voxels the brush took."""
+        modes, smooth = Qt.TransformationMode, smooth and (self.layer.outlined or not self.layer.is_coded)
+        self.image.setTransformationMode(modes.SmoothTransformation if smooth else modes.FastTransformation)
 
     def show_from(self, left: float | None) -> None:
         self.clip.setFlag(QGraphicsItem.GraphicsItemFlag.ItemClipsChildrenToShape, left is not None)
@@ -77,16 +77,20 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         self.centre, self.zoom = np.zeros(2), 1.0
         self._fitted_to: object = None
         self._crosshair, self._depth_shown = QPoint(), 0.0
-        self._lag = QTimer(self, singleShot=True, interval=_CROSSHAIR_LAG_MILLISECONDS)
-        self._lag.timeout.connect(self._follow)
         self.annotations: Annotations | None = None
-        self._size, self.scale_factor = np.ones(2), 1.0
+        self._size, self.scale_factor = (1, 1), 1.0
         """Screen pixels to a millimetre."""
         self.setFocusPolicy(Qt.FocusPolicy.WheelFocus)
         self.setMinimumSize(120, 100)
+        # It asks for its own repaints, and has too few items to be worth an index or a cached background.
+        self.setViewportUpdateMode(QGraphicsView.ViewportUpdateMode.NoViewportUpdate)
+        self.setCacheMode(QGraphicsView.CacheModeFlag.CacheNone)
+        self.scene().setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
+        self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         shown.rearranged.connect(self._rearrange)
         shown.changed.connect(self._redraw)
-        shown.moved.connect(self._on_move)
+
+    paintEvent = QGraphicsView.paintEvent  # pyqtgraph's prepares its own items, of which there are none
 
     @property
     def study(self) -> Study:
@@ -96,7 +100,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
     @property
     def depth(self) -> float:
         assert self.cut is not None
-        return float(self.cut.plane.axes[2] @ self.study.position)
+        return self.cut.plane.depth_at(self.study.position)
 
     @property
     def index(self) -> int:
@@ -109,7 +113,10 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         return self.shown.wipe * self.width() if wiping else None
 
     def to_plane(self, pixel: QPointF) -> Array:
-        return np.asarray(self.centre + (np.array([pixel.x(), pixel.y()]) - self._size / 2) / self.scale_factor)
+        (x, y), (width, height) = self.centre.tolist(), self._size
+        return np.array(
+            [x + (pixel.x() - width / 2) / self.scale_factor, y + (pixel.y() - height / 2) / self.scale_factor]
+        )
 
     def to_world(self, pixel: QPointF) -> Array:
         assert self.cut is not None
@@ -117,7 +124,9 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
 
     def to_pixel(self, world: Array) -> QPointF:
         assert self.cut is not None
-        return QPointF(*((self.cut.plane.project(world)[:2] - self.centre) * self.scale_factor + self._size / 2))
+        (x, y, _), (left, top) = self.cut.plane.project(world).tolist(), self.centre.tolist()
+        width, height = self._size
+        return QPointF((x - left) * self.scale_factor + width / 2, (y - top) * self.scale_factor + height / 2)
 
     def go_to_slice(self, index: int) -> None:
         if self.cut:
@@ -157,9 +166,9 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
 
     def _place(self) -> None:
         if self.cut:
-            self._size = np.maximum([self.width(), self.height()], 1)
+            self._size = max(self.width(), 1), max(self.height(), 1)
             self.scale_factor = float(self.zoom * np.min(self._size / self.cut.size[:2]) / _FIT_MARGIN)
-            size = self._size / self.scale_factor
+            size = np.divide(self._size, self.scale_factor)
             self.setRange(QRectF(*(self.centre - size / 2), *size), padding=0, disableAutoPixel=True)
             self._redraw()
 
@@ -188,36 +197,41 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         if not self.cut or not self.shown.study:
             return
         shown, compared, wipe_x = self.shown, self.study.compared, self.wipe_x
-        self.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, shown.smooth)
         for layer, drawn in self.drawn.items():
+            drawn.set_smooth(shown.smooth)
             drawn.clip.setVisible(not (layer is compared and shown.flickered_off))
             drawn.image.setOpacity(1.0 if layer is self.study.base or layer.outlined else layer.opacity)
             drawn.show_from(self.to_plane(QPointF(wipe_x, 0))[0] if layer is compared and wipe_x is not None else None)
-        self.annotations = self._annotate()
+        if (annotations := self._annotate()) != self.annotations:  # equal ones keep what they have drawn
+            self.annotations = annotations
         self._follow()
+        self.catch_up()
         self.viewport().update()
 
-    def _on_move(self) -> None:
+    def on_move(self) -> None:
         """Where only the crosshair moves, and not by this view's mouse, it may lag a little to spare the CPU."""
-        if not self.cut or not self.shown.study:
-            return
-        if abs(self.depth - self._depth_shown) > 1e-6 or self.underMouse():
-            self._follow()
-        elif not self._lag.isActive():
-            self._lag.start()
+        if self.cut and self.shown.study:
+            if abs(self.depth - self._depth_shown) > 1e-6:
+                self._follow()
+            elif self.underMouse():
+                self._move_crosshair()
+
+    def catch_up(self) -> None:
+        if self.cut and self.shown.study:
+            self._move_crosshair()
+            self.sliced.emit(self.index, self.cut.count[2])
 
     def _follow(self) -> None:
-        if not self.cut or not self.shown.study:
-            return
         depth, frame = self.depth, self.study.frame
         self._depth_shown = depth
         subtracted = self.study.compared if self.shown.compare is Compare.DIFFERENCE else None
         redrawn = [drawn.refresh(depth, frame, layer is subtracted) for layer, drawn in self.drawn.items()]
-        before, self._crosshair = self._crosshair, self.to_pixel(self.study.position).toPoint()
-        if any(redrawn) or not self.drawn:
+        if any(redrawn):
             self.viewport().update()
-            self.sliced.emit(self.index, self.cut.count[2])
-        elif self.shown.crosshair:
+
+    def _move_crosshair(self) -> None:
+        before, self._crosshair = self._crosshair, self.to_pixel(self.study.position).toPoint()
+        if self.shown.crosshair and before != self._crosshair:
             self.viewport().update(self._crosshair_region(before, self._crosshair))
 
     def _crosshair_region(self, before: QPoint, after: QPoint) -> QRegion:
@@ -263,6 +277,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         volume, under = self.study.base.volume, self.study.compared and self.study.compared.baseline
         return Annotations(
             area=QRectF(self.rect()),
+            pixel_ratio=self.devicePixelRatio(),
             letters=self.cut.plane.letters() if volume.oriented else ("?", "?", "?", "?"),
             badge=self.badge(),
             pixels_per_unit=self.scale_factor,
@@ -281,7 +296,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
         painter.resetTransform()
         if self.shown.crosshair:
             draw_crosshair(painter, self._crosshair)
-        painter.drawPicture(0, 0, self.annotations.recording)
+        painter.drawPixmap(0, 0, self.annotations.overlay)
         draw_title(painter, self.title, self.hasFocus())
         if self.ruler and (length := self.measured) is not None:
             start, end = map(self.to_pixel, self.ruler)

@@ -10,6 +10,7 @@ from mrigui.gui.viewer.interaction import InteractiveView, Tool
 from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.widgets import column, holding, label, row
 from mrigui.scans.sections import VIEWS
+from mrigui.scans.volume import Array
 
 _STRETCHES = {1: ((1, 1), (0, 0)), 2: ((1, 3), (0, 2)), 4: ((1, 1), (1, 1))}
 """By the number of cells on show: for the grid's first and second line, the weights of its row and its column."""
@@ -39,10 +40,16 @@ class Viewer(QWidget):
         layout = column(self._grid, self._frame_row, spacing=0)
         layout.setStretch(0, 1)
         self.setLayout(layout)
+        scene.moved.connect(self._on_move)
+        scene.moved_lately.connect(self._catch_up)
         scene.rearranged.connect(self._arrange)
         for signal in (scene.rearranged, scene.changed):
             signal.connect(self._count_frames)
         self.maximise(None)
+
+    @property
+    def under_mouse(self) -> Array | None:
+        return next((world for view in self.views.values() if (world := view.under_mouse) is not None), None)
 
     def set_tool(self, tool: Tool) -> None:
         for view in self.views.values():
@@ -60,6 +67,14 @@ class Viewer(QWidget):
     def maximise(self, name: str | None) -> None:
         self.maximised = name if name in VIEWS else None
         self._arrange()
+
+    def _on_move(self) -> None:
+        for view in self.views.values():
+            view.on_move()
+
+    def _catch_up(self) -> None:
+        for view in self.views.values():
+            view.catch_up()
 
     def _arrange(self) -> None:
         """A single slice has only one view worth its space."""

@@ -22,8 +22,7 @@ class VoxelPage(QWidget):
         self.fitted = self._plot.plot(pen=theme.ACCENT, connect="finite", antialias=True)
         self.points = self._plot.plot(pen=None, symbol="o", symbolSize=6, symbolPen=None, symbolBrush=theme.WARNING)
         self.setLayout(column(self.values, self._plot, margin=8))
-        for signal in (scene.rearranged, scene.moved):
-            signal.connect(self.show_place)
+        scene.rearranged.connect(self.show_place)
 
     def show_place(self, world: Array | None = None) -> None:
         study = self._scene.study

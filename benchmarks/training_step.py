@@ -16,14 +16,14 @@ from common import DATA, SCRATCH
 from mrigui.engine import devices, events
 from mrigui.engine.config import Config
 from mrigui.engine.control import Control
-from mrigui.engine.feeding import Feeder
+from mrigui.engine.feeding import LANES, Feeder
 from mrigui.engine.learner import optimiser_for
 from mrigui.engine.runs import request_run
 from mrigui.engine.trainer import train
 from mrigui.scans.sample import write_sample_set
 from mrigui.tasks import TASKS, find_task
 
-SECONDS, WARM_UP_STEPS = 8, 3
+SECONDS, WARM_UP_STEPS = 12, LANES
 
 
 def bare_loop(request, data, device):
@@ -34,10 +34,11 @@ def bare_loop(request, data, device):
     groups, precision = recipe.parameter_groups(network), devices.mixed_precision(device, settings.precision)
     optimisers = {name: optimiser_for(group, settings, device) for name, group in groups.items()}
 
+    feeder = Feeder(recipe.batches, settings.seed, device, settings.reuse)
+
     def drawn(number):
         """The engine's own batch, since in some tasks a batch's size varies."""
-        batch, _ = Feeder(recipe.batch, settings.seed, device, 1, ahead=False).take(number)
-        return batch
+        return feeder.take(number)[0]
 
     def run(steps):
         batches = [[drawn(step * settings.accumulate + n) for n in range(settings.accumulate)] for step in steps]

@@ -50,7 +50,7 @@ class Learner:
         self.averaged = copy.deepcopy(self.network).requires_grad_(False).eval()
         self.precision = mixed_precision(device, settings.precision)
         self._recipe, self._settings, self._team, self._batches = recipe, settings, team, batches_each
-        self._feeder = Feeder(recipe.batch, settings.seed, device, team.size, ahead=device.type != "cpu")
+        self._feeder = Feeder(recipe.batches, settings.seed, device, settings.reuse, team.size, device.type != "cpu")
         self._groups = recipe.parameter_groups(self.network)
         self._optimisers = {name: optimiser_for(group, settings, device) for name, group in self._groups.items()}
         self._scaler = torch.GradScaler(device.type, enabled=self.precision is torch.float16)

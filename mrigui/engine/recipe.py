@@ -1,8 +1,9 @@
 """The part of training that belongs to a task. The engine owns everything else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -14,12 +15,20 @@ from mrigui.engine.tiled import Tiler
 from mrigui.scans.volume import Array
 
 MAIN = "main"
+_ORIENTATIONS = [(axes, transposed) for axes in ((), (-2, -1), (-2,), (-1,)) for transposed in (False, True)]
 Batch = Mapping[str, Tensor]
 Network = TypeVar("Network", bound=nn.Module)
 
 
 def stacked(samples: Sequence[Mapping[str, Array]]) -> Batch:
     return {name: torch.from_numpy(np.stack([each[name] for each in samples], dtype=np.float32)) for name in samples[0]}
+
+
+def turned(batch: Batch, *planes: str) -> Iterator[Batch]:
+    """The batch in each of a square's eight orientations, over and over. `planes` end in (row, column)."""
+    for axes, transposed in cycle(_ORIENTATIONS):
+        moved = {name: batch[name].mT.contiguous() if transposed else batch[name] for name in planes if name in batch}
+        yield {**batch, **{name: tensor.flip(axes) if axes else tensor for name, tensor in moved.items()}}
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,11 @@ class Recipe(ABC, Generic[Network]):
     @abstractmethod
     def batch(self, rng: np.random.Generator) -> Batch:
         """Tensors on the CPU, which depend on `rng` alone. Several threads may draw batches at once."""
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """Without end. A task whose data is costly draws once, and yields cheap variations of that."""
+        while True:
+            yield self.batch(rng)
 
     @abstractmethod
     def losses(self, network: Network, batch: Batch, step: int) -> Losses:

@@ -202,6 +202,9 @@ class TrainingSettings(_WithinMemory):
     seed: int = setting(0, "Seeds the split, the first weights and the batches.", "Data", ge=0, lt=2**32)
 
     batch_size: int | None = setting(None, "Samples in a batch. Unset: the task's choice.", "Optimiser", ge=1, le=4096)
+    reuse: int = setting(
+        1, "Batches that are made from one draw of data, each turned or cut anew.", "Optimiser", ge=1, le=16
+    )
     optimiser: Optimiser = setting("adamw", "The update rule.", "Optimiser")
     learning_rate: float = setting(1e-3, "The rate after warm-up.", "Optimiser", gt=0)
     weight_decay: float = setting(0.01, "Pull of the weights towards zero.", "Optimiser", ge=0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -33,6 +34,7 @@ _LIVE_UPDATES = 32
 _VOXELS_PER_UPDATE = 50_000
 _VOXELS_IN_CPU_CACHE = 150_000  # larger tiles run slower on a CPU
 _GPU_BATCH = 8
+_COPIES_OF_SUMS = 5  # with those that a caller makes of the whole average
 _GLIMPSE_SIDE, _LONGEST_WAIT = 16, 1 / 20
 
 
@@ -117,6 +119,7 @@ class Tiler:
         self,
         function: Function,
         inputs: Tensor | Source,
+        outputs: int,
         size: Sequence[int],
         overlap: float,
         gaussian: bool,
@@ -124,32 +127,49 @@ class Tiler:
     ) -> Tiles:
         """As `run`, for a network that is not local: windows of a fixed size, averaged where they overlap.
 
-        Each is yielded with the average so far. The whole volume comes last.
+        Each is yielded with the average so far, and the whole volume last. Where that would not fit the budget, the
+        windows go in layers along the first axis, and only one layer's sums are held.
         """
-        source, weights = _as_source(inputs), window_weights(size, gaussian)
-        shape, waiting = source.shape, plan_windows(source.shape, size, overlap)
+        source, weights, done = _as_source(inputs), window_weights(size, gaussian), 0
+        shape, windows = source.shape, plan_windows(source.shape, size, overlap)
+        fits = 4 * (_COPIES_OF_SUMS * outputs + 1) * math.prod(shape) <= self.budget_bytes
+        layers = [windows] if fits else [list(layer) for _, layer in groupby(windows, lambda window: window.core[0])]
+        depth, top = shape[0] if fits else size[0], 0
+        held = np.zeros((outputs + 1, depth, *shape[1:]), np.float32)
+        sums, counts = held[:-1], held[-1]
+        for layer in layers:
+            if shift := layer[0].core[0].start - top:
+                for index in range(depth):
+                    held[:, index] = held[:, index + shift] if index + shift < depth else 0
+                top += shift
+            for window, values in self._through_windows(function, source, layer, locate):
+                across, *plane = window.core
+                place, done = (slice(across.start - top, across.stop - top), *plane), done + 1
+                sums[:, *place] += weights * values
+                counts[place] += weights
+                if fits and done == len(windows):
+                    yield tuple(slice(0, side) for side in shape), sums / counts, 1.0
+                else:
+                    yield window.core, sums[:, *place] / counts[place], done / len(windows)
+
+    def _through_windows(
+        self, function: Function, source: Source, windows: list[Tile], locate: Locate
+    ) -> Iterator[tuple[Tile, Array]]:
+        waiting, batch = list(windows), self.batch if isinstance(function, Batched) else 1
         if locate and self.control.focus is not None:
             point = locate(self.control.focus).tolist()
             waiting.sort(key=lambda window: window.distance(point))
         waiting.reverse()
-        sums, counts = np.empty(0, np.float32), np.zeros(shape, np.float32)
-        done, total, batch = 0, len(waiting), self.batch if isinstance(function, Batched) else 1
         while waiting:
             self.control.check()
-            windows = _take_alike(waiting, batch if done else 1)
-            if (values := self._compute(function, source, windows)) is None:
-                if len(windows) == 1:
-                    sides = " × ".join(map(str, size))
-                    raise UserError(f"Memory ran out in this model's fixed window of {sides} voxels.")
-                waiting, batch = waiting + windows[::-1], len(windows) // 2
-                continue
-            for window, each in zip(windows, values, strict=True):
-                sums = sums if done else np.zeros((len(each), *shape), np.float32)
-                sums[:, *window.core] += weights * each
-                counts[window.core] += weights
-                done += 1
-                region = window.core if done < total else tuple(slice(0, side) for side in shape)
-                yield region, sums[:, *region] / counts[region], done / total
+            taken = _take_alike(waiting, batch if len(waiting) < len(windows) else 1)
+            if (values := self._compute(function, source, taken)) is not None:
+                yield from zip(taken, values, strict=True)
+            elif len(taken) > 1:
+                waiting, batch = waiting + taken[::-1], len(taken) // 2
+            else:
+                sides = " × ".join(str(part.stop - part.start) for part in taken[0].core)
+                raise UserError(f"Memory ran out in this model's fixed window of {sides} voxels.")
 
     def _compute(self, function: Function, source: Source, tiles: list[Tile]) -> list[Array] | None:
         """None if memory ran out."""
@@ -164,6 +184,14 @@ class Tiler:
             if devices.is_out_of_memory(error):
                 return None
             raise
+
+
+def assembled(tiles: Tiles, shape: tuple[int, ...]) -> Array:
+    """`shape` is that of the whole, with any channels."""
+    whole = np.empty(shape, np.float32)
+    for region, values, _ in tiles:
+        whole[(slice(None),) * (whole.ndim - len(region)) + region] = values
+    return whole
 
 
 def _as_source(inputs: Tensor | Source) -> Source:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -153,6 +154,7 @@ class MainWindow(QMainWindow):
         def work(*_: object) -> tuple[str, str]:
             from mrigui.engine import devices
 
+            importlib.import_module("scipy.ndimage")  # or the first oblique slice would wait for it
             return devices.describe(devices.choose_device()), devices.advice()
 
         def done(found: tuple[str, str]) -> None:

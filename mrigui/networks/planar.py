@@ -45,5 +45,17 @@ class PlanarUNet(nn.Module):
         features = self.encoders[-1](features)
         for decoder, up in zip(reversed(self.decoders), reversed(self.ups), strict=True):
             features = decoder(up(features).add_(skips.pop()))
-        change: Tensor = self.last(features)[..., :rows, :columns]
-        return change.float()
+        by_taps = self.last.out_channels == 1 and features.is_cpu and torch.is_inference_mode_enabled()
+        change: Tensor = _tap_by_tap(self.last, features) if by_taps else self.last(features)
+        return change[..., :rows, :columns].float()
+
+
+def _tap_by_tap(layer: nn.Conv2d, features: Tensor) -> Tensor:
+    """A 3 × 3 convolution to one channel. A CPU's own takes as long over it as over sixteen."""
+    assert layer.bias is not None
+    batch, _, rows, columns = features.shape
+    taps = (layer.weight[0].flatten(1).T @ features.movedim(1, -1).flatten(0, 2).T).view(3, 3, batch, 1, rows, columns)
+    total = layer.bias.expand(batch, 1, rows + 2, columns + 2).clone()
+    for row, column in itertools.product(range(3), repeat=2):
+        total[..., 2 - row : 2 - row + rows, 2 - column : 2 - column + columns] += taps[row, column]
+    return total[..., 1:-1, 1:-1]

@@ -1,16 +1,14 @@
 """Noise in magnitude images: adding it, and estimating it."""
 
 import math
+from collections.abc import Sequence
 from functools import reduce
-from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 _MAD_OF_NORMAL = 0.6745
 _ESTIMATE_FROM_VOXELS = 600_000
-Voxels = TypeVar("Voxels", Tensor, np.ndarray)
 
 
 def add_rician(signal: Tensor, sigma: Tensor | float, generator: torch.Generator | None = None) -> Tensor:
@@ -19,10 +17,10 @@ def add_rician(signal: Tensor, sigma: Tensor | float, generator: torch.Generator
     return torch.hypot(signal + real, imaginary)
 
 
-def middle_slices(volume: Voxels) -> Voxels:
+def middle_slices(shape: Sequence[int]) -> tuple[slice, ...]:
     """All that `estimate_sigma` looks at."""
-    keep = max(8, _ESTIMATE_FROM_VOXELS // math.prod(volume.shape[1:]))
-    return volume[max(0, (len(volume) - keep) // 2) :][:keep]
+    keep = min(shape[0], max(8, _ESTIMATE_FROM_VOXELS // math.prod(shape[1:])))
+    return slice((shape[0] - keep) // 2, (shape[0] + keep) // 2), *(slice(0, size) for size in shape[1:])
 
 
 def estimate_sigma(volume: Tensor) -> float:
@@ -31,7 +29,7 @@ def estimate_sigma(volume: Tensor) -> float:
     A second difference along every axis cancels smooth anatomy, and leaves noise of a known gain. Where the signal is
     bright, Rician noise is as good as normal.
     """
-    volume = middle_slices(volume)
+    volume = volume[middle_slices(volume.shape)]
     axes = [axis for axis, size in enumerate(volume.shape) if size >= 5]
     detail, level, unmasked = volume, volume, volume != 0
     for axis in axes:

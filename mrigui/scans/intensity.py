@@ -1,21 +1,26 @@
 """Robust intensity statistics, computed once a volume."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy  # its packages load at first use, which spares a start a third of a second
 
-from mrigui.scans.volume import Array, Region, within
+from mrigui.scans.volume import Array, Region, widened, within
 
 _SAMPLE_SIZE, _SLAB_VOXELS = 2_000_000, 500_000
 _TISSUE, _TISSUE_SAMPLES = 0.1, 20_000
 
 
+def even_grid(shape: Sequence[int], size: int = _SAMPLE_SIZE) -> Region:
+    """Of about `size` voxels."""
+    long_axes = max(1, sum(length > 16 for length in shape))
+    stride = max(1, round((math.prod(shape) / size) ** (1 / long_axes)))
+    return tuple(slice(None, None, stride if length > 16 else 1) for length in shape)
+
+
 def finite_sample(voxels: Array, size: int = _SAMPLE_SIZE) -> Array:
-    """Finite values from an even grid of about `size` voxels."""
-    long_axes = max(1, sum(length > 16 for length in voxels.shape))
-    stride = max(1, round((voxels.size / size) ** (1 / long_axes)))
-    sample = voxels[tuple(slice(None, None, stride if length > 16 else 1) for length in voxels.shape)].ravel()
+    sample = voxels[even_grid(voxels.shape, size)].ravel()
     return np.asarray(sample[np.isfinite(sample)], np.float32)
 
 
@@ -43,8 +48,10 @@ def filled(voxels: Array) -> Array:
     unknown = ~np.isfinite(copy)
     if unknown.any():
         copy[unknown] = 0
-        share = ndimage.uniform_filter((~unknown).astype(np.float32), 3)[unknown]
-        copy[unknown] = np.where(share > 0.01, ndimage.uniform_filter(copy, 3)[unknown] / np.maximum(share, 0.01), 0)
+        share = scipy.ndimage.uniform_filter((~unknown).astype(np.float32), 3)[unknown]
+        copy[unknown] = np.where(
+            share > 0.01, scipy.ndimage.uniform_filter(copy, 3)[unknown] / np.maximum(share, 0.01), 0
+        )
     return copy
 
 
@@ -53,16 +60,22 @@ def filled_part(voxels: Array, region: Region) -> Array:
     part = np.array(voxels[region], np.float32, order="C")
     if voxels.dtype.kind != "f" or np.isfinite(part).all():
         return part
-    around = tuple(slice(max(0, each.start - 1), each.stop + 1) for each in region)
+    around = widened(region, voxels.shape)
     return np.ascontiguousarray(filled(voxels[around])[within(region, around)])
 
 
+def slab_regions(shape: Sequence[int], axis: int) -> Iterator[Region]:
+    """Pieces along `axis` that are small enough to copy."""
+    thickness = max(1, _SLAB_VOXELS * shape[axis] // max(1, math.prod(shape)))
+    for start in range(0, shape[axis], thickness):
+        along = slice(start, min(start + thickness, shape[axis]))
+        yield tuple(along if each == axis else slice(0, size) for each, size in enumerate(shape))
+
+
 def slabs(voxels: Array) -> Iterator[tuple[Region, Array]]:
-    """Pieces that are small enough to copy, and compact in memory. NaN and infinite voxels are zero in them."""
+    """Pieces that are compact in memory. NaN and infinite voxels are zero in them."""
     axis = int(np.argmax(np.abs(voxels.strides) * (np.array(voxels.shape) > 1)))
-    thickness = max(1, _SLAB_VOXELS * voxels.shape[axis] // max(1, voxels.size))
-    for start in range(0, voxels.shape[axis], thickness):
-        region = tuple(slice(start, start + thickness) if each == axis else slice(None) for each in range(voxels.ndim))
+    for region in slab_regions(voxels.shape, axis):
         slab = voxels[region]
         yield region, slab if slab.dtype.kind != "f" or (known := np.isfinite(slab)).all() else np.where(known, slab, 0)
 
@@ -73,10 +86,14 @@ def lowest_of(voxels: Array) -> float:
 
 
 def nonzero_statistics(voxels: Array) -> tuple[float, float]:
-    """The mean and deviation of the finite voxels that are not zero, or 0 and 1."""
-    parts = (slab.ravel("K") for _, slab in slabs(voxels))
+    """The mean and deviation of the finite voxels that are not zero."""
+    return mean_and_deviation(part[part != 0] for part in (slab.ravel("K") for _, slab in slabs(voxels)))
+
+
+def mean_and_deviation(parts: Iterable[Array]) -> tuple[float, float]:
+    """Of all of them together. Where there is none, the mean is 0 and the deviation 1."""
     counts, means, variances = np.transpose(
-        [(values.size, values.mean(), values.var()) for part in parts if (values := part[part != 0].astype(float)).size]
+        [(values.size, values.mean(), values.var()) for part in parts if (values := part.astype(float)).size]
         or [(1, 0, 1)]
     )
     mean = np.average(means, weights=counts)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.scans.intensity import nonzero_box, slabs
 from mrigui.scans.volume import Array, Kind, Volume
@@ -111,7 +111,7 @@ def point_in(volume: Volume, value: int) -> Array | None:
 
 def without_small_components(mask: Array, share: float) -> Array:
     """Drop the connected parts that are under `share` of the largest."""
-    parts, count = ndimage.label(mask, np.ones((3, 3, 3)))
+    parts, count = scipy.ndimage.label(mask, np.ones((3, 3, 3)))
     if count < 2:
         return mask
     sizes = np.bincount(parts[mask])
@@ -128,8 +128,10 @@ def hausdorff95(found: Array, truth: Array, spacing: Sequence[float] | Array) ->
     """The larger of the two 95th percentiles of surface-to-surface distance, in mm. NaN where either is empty."""
     if not found.any() or not truth.any():
         return np.nan
-    from scipy.spatial import KDTree  # slow to import, and this module is on the way to every scan
-
     box = nonzero_box(found | truth)
-    first, second = (np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) * spacing for mask in (found, truth))
-    return float(max(np.percentile(KDTree(a).query(b)[0], 95) for a, b in ((first, second), (second, first))))
+    first, second = (
+        np.argwhere(mask[box] & ~scipy.ndimage.binary_erosion(mask[box])) * spacing for mask in (found, truth)
+    )
+    return float(
+        max(np.percentile(scipy.spatial.KDTree(a).query(b)[0], 95) for a, b in ((first, second), (second, first)))
+    )

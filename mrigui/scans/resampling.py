@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.scans.volume import Array, Volume
 
@@ -29,14 +29,15 @@ def onto_grid(voxels: Array, affine: Array, grid: Volume) -> Array:
     if voxels.shape == grid.shape and np.allclose(mapping, np.eye(4), atol=1e-3):
         return voxels
     return np.asarray(
-        ndimage.affine_transform(voxels, mapping, 0, grid.shape, np.float32, order=1, mode="grid-constant")
+        scipy.ndimage.affine_transform(voxels, mapping, 0, grid.shape, np.float32, order=1, mode="grid-constant")
     )
 
 
 def block_at(voxels: Array, start: Array, size: Array) -> Array:
     """A float32 copy. Past an edge, the edge's value holds."""
-    low = np.clip(start, 0, np.subtract(voxels.shape, 1))
+    low = np.minimum(np.maximum(start, 0), np.subtract(voxels.shape, 1))
     block = voxels[tuple(map(slice, low, np.maximum(start + size, low + 1)))].astype(np.float32)
-    for axis, indices in enumerate(map(np.arange, start - low, start - low + size)):
-        block = block.take(indices, axis, mode="clip")
+    for axis, (first, length) in enumerate(zip((start - low).tolist(), size.tolist(), strict=True)):
+        if block.shape[axis] != length:
+            block = block.take(np.arange(first, first + length), axis, mode="clip")
     return block

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.scans.case import Case
 from mrigui.scans.nifti import write_nifti
@@ -46,7 +46,7 @@ def head_labels(seed: int = 0, spacing: float = 1.25) -> Volume:
 
     def ripples(wavelength_mm: float) -> Array:
         noise, width = rng.standard_normal(shape, np.float32), wavelength_mm / spacing / 5
-        band = ndimage.gaussian_filter(noise, width) - ndimage.gaussian_filter(noise, 1.4 * width)
+        band = scipy.ndimage.gaussian_filter(noise, width) - scipy.ndimage.gaussian_filter(noise, 1.4 * width)
         return np.asarray(band / band.std())
 
     # The head narrows towards the forehead.
@@ -74,7 +74,7 @@ def head_scan(labels: Volume, contrast: str = "T1w", noise: float = 0.0, seed: i
     repetition, echo = PROTOCOLS[contrast]
     density, t1, t2 = TISSUE_VALUES.T
     signal = (_GAIN * density * (1 - np.exp(-repetition / t1)) * np.exp(-echo / t2)).astype(np.float32)
-    voxels = ndimage.gaussian_filter(signal[labels.voxels], 0.6)
+    voxels = scipy.ndimage.gaussian_filter(signal[labels.voxels], 0.6)
     if noise:
         real, imaginary = noise * signal.max() * np.random.default_rng(seed).standard_normal((2, *voxels.shape), "f4")
         voxels = np.hypot(voxels + real, imaginary)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Array, Kind, Volume
@@ -127,7 +127,7 @@ class Cut:
         voxels, order = volume.frame(frame), 0 if volume.kind is Kind.LABELS else 1
 
         def sample(values: Array) -> Array:
-            return np.asarray(ndimage.map_coordinates(values, index, np.float32, order, mode="nearest"))
+            return np.asarray(scipy.ndimage.map_coordinates(values, index, np.float32, order, mode="nearest"))
 
         pixels = np.stack([sample(voxels[..., band]) for band in range(3)], -1) if voxels.ndim == 4 else sample(voxels)
         pixels[((index < -0.5) | (index > np.reshape(volume.shape, (3, 1, 1)) - 0.5)).any(axis=0)] = np.nan

@@ -153,6 +153,13 @@ def within(region: Region, outer: Region) -> Region:
     return tuple(slice(part.start - at.start, part.stop - at.start) for part, at in zip(region, outer, strict=True))
 
 
+def widened(region: Region, shape: tuple[int, ...]) -> Region:
+    """By a voxel on every side, as far as there is one."""
+    return tuple(
+        slice(max(0, part.start - 1), min(size, part.stop + 1)) for part, size in zip(region, shape, strict=True)
+    )
+
+
 def not_a_magnitude(volume: Volume, job: str) -> str:
     """Why a volume is no use to a job that needs a magnitude image, to follow its name; or nothing."""
     if volume.kind is not Kind.IMAGE:

@@ -1,7 +1,10 @@
 """What several tasks do alike."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
 
 from mrigui.engine.events import Panel
 from mrigui.engine.models import Blueprint, Model
@@ -11,6 +14,7 @@ from mrigui.errors import UserError
 from mrigui.scans.datasets import Member, split_by_subject
 from mrigui.scans.volume import Array
 
+Item = TypeVar("Item")
 IMAGE_METRICS = {"psnr": Metric("PSNR", "dB"), "gain": Metric("PSNR gain", "dB"), "ssim": Metric("SSIM")}
 LESION_METRIC = {"lesion_contrast": Metric("Lesion contrast kept")}
 
@@ -40,6 +44,22 @@ def blueprint_from(settings: Settings, network: type[Settings], contrasts: list[
         return start.metadata.blueprint
     described = settings.model_dump(mode="json", include=set(network.model_fields))
     return Blueprint(network=described, inputs={"contrasts": contrasts, "spacing": "any"})
+
+
+def log_uniform(limits: Array | Sequence[float], rng: np.random.Generator) -> Any:
+    """A number between two, or an array between two arrays."""
+    low, high = np.log(limits)
+    return np.exp(low + (high - low) * rng.random(low.shape))
+
+
+def bent(image: Array, rng: np.random.Generator) -> Array:
+    """Its magnitudes, with a random gamma. Zeros go round the power, which is many times slower on them."""
+    return np.asarray(np.maximum(np.abs(image), 1e-12) ** rng.uniform(0.8, 1.25) * (image != 0))
+
+
+def spread_over(items: Sequence[Item], most: int) -> Sequence[Item]:
+    """At most so many, from all along the list."""
+    return items[:: -(-len(items) // most)]
 
 
 def slice_panel(image: Array, high: float = 1.1) -> Panel:

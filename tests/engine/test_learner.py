@@ -1,11 +1,13 @@
+import itertools
 import threading
+from collections import Counter
 
 import pytest
 import torch
 
-from mrigui.engine.feeding import Feeder
+from mrigui.engine.feeding import LANES, Feeder
 from mrigui.engine.learner import Learner
-from mrigui.engine.recipe import Losses, Recipe
+from mrigui.engine.recipe import Losses, Recipe, turned
 from mrigui.engine.schedule import rate_factor
 from mrigui.engine.settings import TrainingSettings
 from mrigui.engine.team import Team
@@ -81,11 +83,47 @@ def test_a_float16_overflow_moves_nothing_and_lowers_the_scale(monkeypatch):
     assert scaled.network.weight.item() == -0.25
 
 
-def test_batches_drawn_ahead_are_the_same_batches():
-    def draw(rng):
-        return {"value": torch.tensor(rng.random())}
+def numbered_uses(rng):
+    drawn = rng.random()
+    return ({"value": torch.tensor([drawn, use], dtype=torch.float64)} for use in itertools.count())
 
-    plain, ahead = (Feeder(draw, 7, torch.device("cpu"), 2, ahead) for ahead in (False, True))
+
+@pytest.mark.parametrize("reuse", [1, 3, 8, 16])
+@pytest.mark.parametrize("processes", [1, 4])
+def test_each_use_of_a_draw_is_taken_once_and_a_draw_is_made_once(reuse, processes):
+    draws, taken = [], []
+
+    def counted(rng):
+        draws.append(None)
+        return numbered_uses(rng)
+
+    feeders = [Feeder(counted, 7, torch.device("cpu"), reuse, processes) for _ in range(processes)]
+    for number in range(count := 10 * LANES * reuse):
+        batch, seed = feeders[number % processes].take(number)
+        taken.append((*batch["value"].tolist(), seed))
+    assert len({each[:2] for each in taken}) == len({each[2] for each in taken}) == count
+    assert max(Counter(each[0] for each in taken).values()) == reuse
+    assert len(draws) == len({each[0] for each in taken}) <= count / reuse + LANES
+    assert all(before[0] != after[0] for before, after in itertools.pairwise(taken))
+    resumed = Feeder(numbered_uses, 7, torch.device("cpu"), reuse).take(count - 1)
+    assert (*resumed[0]["value"].tolist(), resumed[1]) == taken[-1]
+
+
+def test_a_batch_is_turned_eight_ways_with_its_planes_alike():
+    image = torch.arange(9.0).view(1, 3, 3)
+    batches = list(
+        itertools.islice(turned({"input": image, "target": 2 * image, "level": image}, "input", "target"), 8)
+    )
+    assert len({tuple(batch["input"].flatten().tolist()) for batch in batches}) == 8
+    assert all(batch["target"].equal(2 * batch["input"]) and batch["level"].equal(image) for batch in batches)
+
+
+@pytest.mark.parametrize("reuse", [1, 4])
+def test_batches_drawn_ahead_are_the_same_batches(reuse):
+    def draw(rng):
+        return ({"value": batch["value"].sum()} for batch in numbered_uses(rng))
+
+    plain, ahead = (Feeder(draw, 7, torch.device("cpu"), reuse, 2, ahead) for ahead in (False, True))
     numbers = [1, 3, 5, 41, 43]
     assert [ahead.take(number) for number in numbers] == [plain.take(number) for number in numbers]
     assert len({plain.take(number)[1] for number in numbers}) == len(numbers)

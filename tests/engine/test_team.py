@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from mrigui.engine.runs import Run
 from mrigui.engine.settings import TrainingSettings
 from mrigui.engine.team import Team, assembled
 from mrigui.errors import UserError
+from mrigui.tasks import find_task
 from tests.cases import CASES, set_up
 from tests.engine.toy import Toy, train_toy
 
@@ -59,8 +61,9 @@ def test_two_processes_end_with_equal_weights_which_are_those_of_one_process_on_
         assert curves == [pytest.approx(step, rel=0.01, abs=1e-3) for step in own_curves], case
 
     def join_both(recipe):
-        halves = [Feeder(recipe.batch, 0, CPU, 1, False).take(number)[0] for number in range(2)]
-        recipe.batch = lambda _: {name: torch.cat([half[name] for half in halves]) for name in halves[0]}
+        reuse = find_task("relaxometry").training_settings().reuse
+        halves = [Feeder(recipe.batches, 0, CPU, reuse).take(number)[0] for number in range(2)]
+        recipe.batches = lambda _: repeat({name: torch.cat([half[name] for half in halves]) for name in halves[0]})
 
     joined, _ = weights_after("relaxometry", heads, Team(team.device), 1, steps=1, change=join_both)
     torch.testing.assert_close(found["one step"][0][0], joined, **tolerance)

@@ -96,8 +96,19 @@ def test_tiles_and_windows_go_in_batches_that_shrink_when_memory_runs_out(most):
 
     np.testing.assert_allclose(pasted(tiler.run(Batched(cramped), inputs, FOOTPRINT), inputs.shape), blur(inputs))
     assert (sum(sizes), sizes[0], 1 < max(sizes) <= most) == (48, 1, True)
-    windows = [tiler.blend(f, inputs, (16, 16, 16), 0.5, True) for f in (Batched(cramped), blur)]
+    windows = [tiler.blend(f, inputs, 1, (16, 16, 16), 0.5, True) for f in (Batched(cramped), blur)]
     np.testing.assert_allclose(*(pasted(each, inputs.shape) for each in windows))
+
+
+@pytest.mark.parametrize("overlap", [0, 0.25, 0.7])
+def test_windows_give_the_same_average_when_only_one_layer_of_sums_fits(overlap):
+    inputs = torch.rand(2, 37, 20, 18)
+    roomy, cramped = (
+        list(Tiler(CPU, budget).blend(lambda tile: tile - tile.mean(), inputs, 2, (8, 8, 16), overlap, True))
+        for budget in (10**9, 1000)
+    )
+    np.testing.assert_allclose(pasted(cramped, inputs.shape), roomy[-1][1], atol=1e-6)
+    assert {values.shape for _, values, _ in cramped} == {(2, 8, 8, 16)}
 
 
 @given(triples(-20, 150))

@@ -221,6 +221,7 @@ def test_a_run_that_is_trained_elsewhere_is_followed_even_past_a_resume(window, 
     train(12)
     follows_up_to(12)
     assert training.monitor.preview.pictures is not first_preview
+    assert "step 12" in training.past.list.item(0).text()
     max(Run(tmp_path / "far").checkpoints.iterdir()).unlink()
     train(10)
     follows_up_to(10)

@@ -18,3 +18,12 @@ def test_the_radius_is_exactly_how_far_an_output_sees(widths, blocks):
 def test_no_noise_means_no_change_at_any_size():
     stack = torch.rand(2, 5, 7, 1)
     assert torch.equal(Denoiser(5, (4, 4), (1, 1))(stack, torch.zeros(2, 1, 1, 1)), stack[:, 2:3])
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 12), (33, 20)])
+def test_inference_gives_what_training_computes(shape):
+    torch.manual_seed(0)
+    network, stack, sigma = Denoiser(3, (5, 6), (1, 1)), torch.rand(2, 3, *shape), torch.ones(2, 1, 1, 1)
+    with torch.inference_mode():
+        quick = network(stack, sigma)
+    torch.testing.assert_close(quick, network(stack, sigma).detach(), atol=1e-6, rtol=0)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import mrigui
 from mrigui.scans.intensity import filled, filled_part, nonzero_statistics
 from mrigui.tasks.denoise.predictor import noise_level
+from mrigui.tasks.segment import preparation
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.preparation import prepare
 from tests.damage import peak_memory
@@ -97,6 +98,27 @@ def test_inference_holds_no_copy_of_the_scan(task, tiny_model, blob_model):
             model, case, memory=0.05, **({} if task == "denoise" else {"region": "whole", "border": 2})
         ).values()
         assert peak() - output.voxels.nbytes < 4 * voxels.size * 0.75
+
+
+def test_mapping_holds_no_copy_of_the_scans():
+    voxels = np.zeros((200, 200, 200), np.int16)
+    voxels[:4, :4] = 900
+    case = mrigui.Case("large", tuple(replace(scan, voxels=voxels) for scan in spin_echoes()))
+    with peak_memory() as peak:
+        outputs = mrigui.infer("relaxometry-fit", case)
+        assert peak() - sum(output.voxels.nbytes for output in outputs.values()) < 4 * voxels.size * 0.75
+
+
+def test_an_imported_models_input_is_scaled_by_all_of_a_scan_with_no_copy_of_it(monkeypatch):
+    monkeypatch.setattr(preparation, "_MOST_RANKED", 500_000)
+    voxels = np.random.default_rng(0).integers(0, 1000, (200, 200, 200), np.int16)
+    voxels[150, 150, 151] = 4000
+    steps = {"before_resampling": [{"method": "percentiles", "source": (0, 100)}], "window": {"size": (8, 8, 8)}}
+    inputs = Inputs.model_validate({"contrasts": ["T1"], "labels": {1: ""}, **steps})
+    with peak_memory() as peak:
+        corner = prepare([voxels], mrigui.Volume(voxels, np.eye(4)), inputs)[0].read((slice(0, 8),) * 3)
+        assert peak() < 4 * voxels.size * 0.5
+    np.testing.assert_allclose(corner[0], voxels[:8, :8, :8] / 4000, rtol=1e-5)
 
 
 @pytest.mark.parametrize("unit", [1e-28, 1e22])

@@ -1,4 +1,5 @@
 import json
+from itertools import islice
 
 import h5py
 import nibabel as nib
@@ -13,6 +14,8 @@ from mrigui.engine.runs import Run
 from mrigui.scans.kspace import KSpace, zero_filled_volume
 from mrigui.scans.volume import Origin
 from mrigui.tasks import find_model, task_of
+from mrigui.tasks.kspace.problem import Problem
+from tests.cases import set_up
 from tests.helpers import SHARED, needs_real_data, oblique_affine, save_nifti
 from tests.kspace import TINY_UNROLLED, gain, head_slices, lines, rss, save_fastmri, scanned
 
@@ -116,3 +119,14 @@ def test_the_bundled_model_on_a_real_16_coil_scan():
         full = file["kspace"][()]
     full /= np.percentile(rss(full), 99)
     assert gain(reconstructed("reconstruct", full * lines(128, 4)), full * lines(128, 4), rss(full)) > 3
+
+
+@pytest.mark.parametrize("mask", ["gaussian", "poisson"])
+def test_every_batch_of_one_draw_differs_and_holds_only_what_its_mask_measures(heads, mask):
+    _, recipe, _ = set_up("reconstruct", heads, masks=mask, multi_coil_share=1)
+    batches = list(islice(recipe.batches(np.random.default_rng(0)), 8))
+    assert len({batch["truth"].numpy().tobytes() for batch in batches}) >= 7
+    for batch in batches:
+        problem = Problem.from_tensors(batch)
+        np.testing.assert_allclose(problem.encoding.aliased(problem.aliased), problem.aliased, atol=1e-4)
+        assert np.corrcoef(problem.measured.abs().flatten(), batch["truth"].flatten())[0, 1] > 0.8

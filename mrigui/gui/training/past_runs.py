@@ -60,9 +60,17 @@ class PastRuns(QWidget):
             self.list.clear()
             self.runs = known_runs()
             for run in self.runs:
-                item = QListWidgetItem(f"{run.folder.name}\n{_summary(run)}", self.list)
+                item = QListWidgetItem(_text_of(run), self.list)
                 item.setToolTip(tooltip(str(run.folder)))
                 item.setSelected(run.folder in selected)
+
+    def update_selected(self) -> None:
+        for item, run in zip(self.list.selectedItems(), self.selection, strict=True):
+            item.setText(_text_of(run))
+
+
+def _text_of(run: Run) -> str:
+    return f"{run.folder.name}\n{_summary(run)}"
 
 
 def _summary(run: Run) -> str:

@@ -237,6 +237,7 @@ class TrainingWindow(QWidget):
             self._following.show(runs, live)
 
     def _followed(self, name: str, step: int) -> None:
+        self.past.update_selected()
         if not self.job:
             self.status.setText(f"Following {name}, which is being trained elsewhere: step {step:,}")
             self.progress.show_share(0)

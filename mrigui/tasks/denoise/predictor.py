@@ -25,7 +25,7 @@ _FAINT_NOISE, _HEAVY_NOISE = 0.005, 0.15
 
 def noise_level(voxels: Array) -> float:
     """A little under the estimate, which counts the finest texture as noise: too high a level erases detail."""
-    middle = filled(middle_slices(voxels))
+    middle = filled(voxels[middle_slices(voxels.shape)])
     peak = peak_of(middle)  # squares of a scan's own units could leave float32's range
     return 0.95 * peak * estimate_sigma(torch.from_numpy(middle).div_(peak))
 

@@ -13,6 +13,7 @@ TEST_NOISE = 0.05
 
 class DenoiseTraining(PlanarShape, TrainingSettings):
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 2e-3)
+    reuse: int = with_default(TrainingSettings, "reuse", 8)
     patch: int = setting(64, "Side of a training patch.", "Data", "voxels", ge=8, le=1024)
     noise_min: float = setting(0.5, "Least noise added, of the scan's 99th percentile.", "Data", "%", gt=0, le=100)
     noise_max: float = setting(10.0, "Most noise added, of the scan's 99th percentile.", "Data", "%", gt=0, le=100)

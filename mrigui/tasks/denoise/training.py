@@ -1,15 +1,18 @@
 """Training the denoiser: the squared error, divided by sigma squared, so that every noise level counts alike."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 
 from mrigui.engine.evaluation import mean_scores
-from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked
-from mrigui.engine.tiled import Tiler
+from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked, turned
+from mrigui.engine.tiled import Tiler, assembled
 from mrigui.networks.denoiser import Denoiser
 from mrigui.physics.noise import add_rician
 from mrigui.scans.lesions import add_lesions
 from mrigui.scans.volume import Array
+from mrigui.tasks.common import bent, spread_over
 from mrigui.tasks.denoise.data import DenoiseData, Scan
 from mrigui.tasks.denoise.patches import draw_patch, present_slices
 from mrigui.tasks.denoise.predictor import denoised_tiles, noise_level
@@ -30,12 +33,13 @@ class DenoiseRecipe(Recipe[Denoiser]):
         self.batch_size = settings.batch_size or _BATCH_SIZE
         self.samples_per_epoch = sum(scan.clean.size for scan in data.training) // settings.patch**2 + 1
         self._pair_sigmas = [_sigma_of(scan.noisy) for scan in data.training if scan.noisy is not None]
-        every = -(-len(data.validation) // _VALIDATION_SCANS)
-        self._blocks = [_validation_block(scan, settings) for scan in data.validation[::every]]
+        self._blocks = [_validation_block(scan, settings) for scan in spread_over(data.validation, _VALIDATION_SCANS)]
 
     def batch(self, rng: np.random.Generator) -> Batch:
-        samples = [self._sample(rng) for _ in range(self.batch_size)]
-        return stacked(samples)
+        return stacked([self._sample(rng) for _ in range(self.batch_size)])
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        return turned(self.batch(rng), "clean", "noisy", "kept")
 
     def _sample(self, rng: np.random.Generator) -> dict[str, Array]:
         settings, index = self._settings, rng.integers(len(self._scans))
@@ -44,7 +48,7 @@ class DenoiseRecipe(Recipe[Denoiser]):
         if self._pair_sigmas:
             sigma = np.full((1, 1, 1), gain * self._pair_sigmas[index])
             return {"clean": gain * patch[0], "noisy": gain * patch[1] * present, "sigma": sigma}
-        clean = gain * patch[0] ** rng.uniform(0.8, 1.25)
+        clean = gain * bent(patch[0], rng)
         if rng.random() < settings.lesion_share:
             add_lesions(clean, rng)
         sigma = rng.uniform(settings.noise_min, settings.noise_max, (1, 1, 1)) / 100
@@ -62,9 +66,7 @@ class DenoiseRecipe(Recipe[Denoiser]):
     def validate(self, network: Denoiser, tiler: Tiler) -> Validation:
         scores, preview = [], []
         for clean, noisy, sigma in self._blocks:
-            output = np.empty_like(noisy)
-            for region, values, _ in denoised_tiles(network, noisy, 1.0, sigma, tiler):
-                output[region] = values
+            output = assembled(denoised_tiles(network, noisy, 1.0, sigma, tiler), noisy.shape)
             loss = float(np.mean((output - clean) ** 2)) / sigma**2
             scores.append({"loss": loss, **image_scores(output, noisy, clean, 1.0)})
             preview.append(comparison(noisy, output, clean, 1.0))

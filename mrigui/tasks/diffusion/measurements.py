@@ -15,7 +15,7 @@ from mrigui.physics.masks import Mask, compact, lines_run_across
 from mrigui.scans.kspace import coil_images, mask_of
 from mrigui.scans.opening import Progress
 from mrigui.scans.volume import Array
-from mrigui.tasks.common import slice_panel
+from mrigui.tasks.common import slice_panel, spread_over
 from mrigui.tasks.diffusion.settings import ADDED_NOISE, DiffusionTraining
 from mrigui.tasks.kspace.data import Scan, load_data
 from mrigui.tasks.kspace.drawing import augmented, fitted
@@ -83,7 +83,7 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
         notes=(*data.report.notes, *(_never_measured(training) if settings.loss != "oracle" else ())),
         preview={"Measured": slice_panel(image, float(image.max()))},
     )
-    return Measurements(report, training, validation[:: -(-len(validation) // _VALIDATION_SLICES)])
+    return Measurements(report, training, list(spread_over(validation, _VALIDATION_SLICES)))
 
 
 def _of_slice(

@@ -1,6 +1,7 @@
 """Training the denoiser on measurements, and validating it on measured lines that it is not shown."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -14,13 +15,13 @@ from mrigui.networks.diffuser import Diffuser
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import power, to_image, to_kspace
 from mrigui.physics.masks import outer_part
-from mrigui.tasks.common import slice_panel
+from mrigui.tasks.common import log_uniform, slice_panel
 from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, denoised
 from mrigui.tasks.diffusion.gsure import gsure_terms, topped_up
 from mrigui.tasks.diffusion.measurements import Measurement, Measurements, by_mask_shape
 from mrigui.tasks.diffusion.sampling import sample
 from mrigui.tasks.diffusion.settings import DiffusionInference, DiffusionTraining
-from mrigui.tasks.kspace.drawing import log_uniform, strip_of
+from mrigui.tasks.kspace.drawing import strip_of
 from mrigui.tasks.kspace.problem import Problem
 
 _BATCH_SIZE, _SAMPLES_PER_PROBE = 4, 4
@@ -31,6 +32,16 @@ _NOISIER_SHARE, _MOST_NOISIER = 0.2, 5.0
 _PREVIEW_SIGMA, _PREVIEW_ROWS = 0.15, 2
 
 
+def _noise_levels(sigma_0: float, rng: np.random.Generator) -> dict[str, float]:
+    blind, noisier = rng.random() < _BLIND_SHARE, rng.random() < _NOISIER_SHARE
+    return {
+        "sigma_0": sigma_0,
+        "sigma": log_uniform((max(sigma_0, SIGMA_MIN), SIGMA_MAX), rng),
+        "guided_sigma": SIGMA_MAX if blind else max(sigma_0, log_uniform(_GUIDED_SIGMAS, rng)),
+        "guide_noise": sigma_0 * (log_uniform((1, _MOST_NOISIER), rng) if noisier else 1),
+    }
+
+
 class DiffusionRecipe(Recipe[Diffuser]):
     def __init__(self, data: Measurements, settings: DiffusionTraining) -> None:
         self._data, self._settings, self._groups = data, settings, by_mask_shape(data.training)
@@ -38,35 +49,31 @@ class DiffusionRecipe(Recipe[Diffuser]):
         self.samples_per_epoch = len(data.training)
 
     def batch(self, rng: np.random.Generator) -> Batch:
+        return next(self.batches(rng))
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """Other strips of the same slices, at other noise levels and with other lines withheld."""
         group, expected = self._groups[self._data.training[rng.integers(len(self._data.training))].mask.shape]
         # Under a mask of points a sample is a whole slice, which is as much work as a batch of strips.
         count = self.batch_size if len(expected) == 1 else max(1, self.batch_size // _BATCH_SIZE)
         chosen = [group[index] for index in rng.integers(len(group), size=count)]
         length = min(self._settings.strip, *(each.shape[0] for each in chosen))
-        samples = [self._sample(each, length, rng) for each in chosen]
-        batch = {name: torch.stack([sample[name] for sample in samples]) for name in samples[0]}
-        return batch | {"weights": batch["mask"] / torch.from_numpy(expected).clamp(min=1 / len(group))}
+        for samples in zip(*(self._samples(each, length, rng) for each in chosen), strict=True):
+            batch = {name: torch.stack([sample[name] for sample in samples]) for name in samples[0]}
+            yield batch | {"weights": batch["mask"] / torch.from_numpy(expected).clamp(min=1 / len(group))}
 
-    def _sample(self, measurement: Measurement, length: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        mask = measurement.mask
+    def _samples(self, measurement: Measurement, length: int, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
+        mask, outer = measurement.mask, outer_part(measurement.mask)
         problem = Problem.of(torch.from_numpy(measurement.kspace)[None], mask, 1)
-        rows = strip_of(problem.zero_filled[0], length, rng) if len(mask) == 1 else slice(None)
-        sigma_0 = max(measurement.noise / float(problem.scale), 1e-4)
-        withheld = outer_part(mask) & (rng.random(mask.shape) < self._settings.hidden_share)
-        levels = {
-            "sigma_0": sigma_0,
-            "sigma": log_uniform((max(sigma_0, SIGMA_MIN), SIGMA_MAX), rng),
-            "guided_sigma": SIGMA_MAX
-            if rng.random() < _BLIND_SHARE
-            else max(sigma_0, log_uniform(_GUIDED_SIGMAS, rng)),
-            "guide_noise": sigma_0 * (log_uniform((1, _MOST_NOISIER), rng) if rng.random() < _NOISIER_SHARE else 1),
-        }
-        tensors = {name: torch.full((1, 1), level) for name, level in levels.items()}
-        tensors |= {"mask": torch.from_numpy(mask).float(), "withheld": torch.from_numpy(withheld).float()}
-        tensors |= {"measured": to_kspace(problem.aliased[0, 0, rows]), "phase": problem.encoding.maps[0, 0, rows]}
-        if measurement.clean is not None:
-            tensors["clean"] = to_kspace(to_image(torch.tensor(measurement.clean))[rows] / problem.scale[0])
-        return tensors
+        zero_filled, sigma_0 = problem.zero_filled[0], max(measurement.noise / float(problem.scale), 1e-4)
+        clean = None if measurement.clean is None else to_image(torch.tensor(measurement.clean)) / problem.scale[0]
+        while True:
+            rows = strip_of(zero_filled, length, rng) if len(mask) == 1 else slice(None)
+            withheld = outer & (rng.random(mask.shape) < self._settings.hidden_share)
+            tensors = {name: torch.full((1, 1), level) for name, level in _noise_levels(sigma_0, rng).items()}
+            tensors |= {"mask": torch.from_numpy(mask).float(), "withheld": torch.from_numpy(withheld).float()}
+            tensors |= {"measured": to_kspace(problem.aliased[0, 0, rows]), "phase": problem.encoding.maps[0, 0, rows]}
+            yield tensors if clean is None else tensors | {"clean": to_kspace(clean[rows])}
 
     def losses(self, network: Diffuser, batch: Batch, step: int) -> Losses:
         """A guided step gives the denoiser what it has when it reconstructs: clean lines beside a noisy state."""

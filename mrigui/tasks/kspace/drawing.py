@@ -12,6 +12,7 @@ from mrigui.physics.coils import compression, mixed, rss, simulated_maps
 from mrigui.physics.fourier import to_image, to_kspace
 from mrigui.physics.masks import POINT_MASKS, Mask
 from mrigui.scans.volume import Array
+from mrigui.tasks.common import log_uniform, spread_over
 from mrigui.tasks.kspace.data import Scan
 from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.kspace.settings import SupervisedTraining
@@ -53,9 +54,9 @@ def augmented(image: Array, rng: np.random.Generator) -> Tensor:
 
 def strip_of(truth: Tensor, length: int, rng: np.random.Generator, axis: int = 0) -> slice:
     """A range of rows, or columns, that is likely to hold tissue."""
-    weights = truth.sum(1 - axis).double().numpy() + 1e-6
-    middle = rng.choice(len(weights), p=weights / weights.sum())
-    start = int(np.clip(middle - length // 2, 0, max(0, len(weights) - length)))
+    totals = np.cumsum(truth.numpy().sum(1 - axis) + 1e-6, dtype=float)
+    middle = int(totals.searchsorted(rng.random() * totals[-1], "right"))
+    start = max(0, min(middle - length // 2, len(totals) - length))
     return slice(start, start + length)
 
 
@@ -104,10 +105,6 @@ class Sampler:
         return mask
 
 
-def log_uniform(limits: tuple[float, ...], rng: np.random.Generator) -> float:
-    return math.exp(rng.uniform(*np.log(limits)))
-
-
 def _compressed(kspace: Array, coils: int) -> Tensor:
     samples = torch.from_numpy(kspace)
     return mixed(compression(samples, coils), samples) if len(samples) > coils else samples
@@ -118,7 +115,7 @@ def validation_slices(scans: list[Scan], settings: SupervisedTraining) -> list[D
     drawn, rng = [], np.random.default_rng(0)
     acceleration, noise = math.sqrt(math.prod(settings.accelerations)), math.sqrt(math.prod(settings.noise_range)) / 100
     counts = [1] * (settings.multi_coil_share < 1) + [max(_COILS)] * (settings.multi_coil_share > 0)
-    for scan in scans[:: -(-len(scans) // _VALIDATION_SCANS)]:
+    for scan in spread_over(scans, _VALIDATION_SCANS):
         values = scan.slice(scan.middle)
         shape = values.shape[-2], values.shape[-1]
         for coils in [min(len(values), settings.virtual_coils)] if scan.is_raw else counts:

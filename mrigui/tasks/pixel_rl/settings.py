@@ -29,6 +29,7 @@ class PixelTraining(Network, SupervisedTraining):
     accumulate: int = with_default(TrainingSettings, "accumulate", 2)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
     multi_coil_share: float = with_default(SupervisedTraining, "multi_coil_share", 0.0)
+    reuse: int = with_default(TrainingSettings, "reuse", 8)
     patch: int = setting(56, "Side of a training patch.", "Data", "voxels", ge=16, le=112)
 
     policy_gradient: Literal["all-actions", "sampled"] = setting(

@@ -1,6 +1,6 @@
 """The two phases of Li et al. (2020): actor-critic for the actions, then the strengths up the critic's value."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 import numpy as np
@@ -42,13 +42,19 @@ class PixelRecipe(Recipe[Agent]):
         return {MAIN: ParameterGroup(others), STRENGTHS: strengths}
 
     def batch(self, rng: np.random.Generator) -> Batch:
+        return next(self.batches(rng))
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """Other patches of the same slices."""
         side, pairs = self._settings.patch, []
         for drawn in islice(self._sampler.draw(rng, side), self.batch_size):
-            image, rows = rss(to_image(drawn.kspace)), strip_of(drawn.truth, side, rng)
-            pair = torch.stack([image, drawn.truth]) / full_scale(image[None])
-            pairs.append(fitted(pair[:, rows, strip_of(drawn.truth[rows], side, rng, 1)], (side, side), rng))
-        images, truths = torch.stack(pairs, 1).clamp(0, 1)
-        return {"images": images, "truth": truths}
+            image = rss(to_image(drawn.kspace))
+            pairs.append(torch.stack([image, drawn.truth]) / full_scale(image[None]))
+        while True:
+            strips = [pair[:, strip_of(pair[1], side, rng)] for pair in pairs]
+            patches = [fitted(strip[..., strip_of(strip[1], side, rng, 1)], (side, side), rng) for strip in strips]
+            images, truths = torch.stack(patches, 1).clamp(0, 1)
+            yield {"images": images, "truth": truths}
 
     def phase_at(self, step: int) -> str:
         settings = self._settings

@@ -1,10 +1,14 @@
 """Training the unrolled network. The loss is the logarithm of each sample's error, so that all count alike."""
 
+from collections.abc import Iterator
+from itertools import islice, repeat
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
+from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, turned
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.unrolled import Unrolled
 from mrigui.physics.fourier import power
@@ -16,7 +20,7 @@ from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.reconstruct.methods import unrolled
 from mrigui.tasks.reconstruct.settings import ReconstructTraining
 
-_BATCH_SIZE = 2
+_BATCH_SIZE, _STRIPS_IN_A_SQUARE = 2, 2
 _AIR_WEIGHT = 0.3
 _LEAST_ERROR = 1e-5
 
@@ -29,15 +33,18 @@ class ReconstructRecipe(Recipe[Unrolled]):
         self.samples_per_epoch = sum(len(scan.slices) for scan in data.training)
 
     def batch(self, rng: np.random.Generator) -> Batch:
-        samples = []
-        for drawn in self._sampler.draw(rng, self._strip):
-            problem, is_lines = drawn.problem(), len(drawn.mask) == 1
-            rows = strip_of(drawn.truth, self._strip, rng) if is_lines else slice(None)
-            samples.append(problem.tensors(rows) | {"truth": drawn.truth[rows] / problem.scale})
-            # Under a mask of points, a sample is a whole square, and as much work as two strips.
-            if len(samples) * (1 if is_lines else 2) >= self.batch_size:
-                break
-        return {name: torch.cat([sample[name] for sample in samples]) for name in samples[0]}
+        return next(self.batches(rng))
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """Under a mask of lines, other strips of the same slices. Under points, whole squares, turned."""
+        slices = self._sampler.draw(rng, self._strip)
+        first = next(slices)
+        is_lines = len(first.mask) == 1
+        count = self.batch_size if is_lines else -(-self.batch_size // _STRIPS_IN_A_SQUARE)
+        problems = [(drawn.problem(), drawn.truth) for drawn in (first, *islice(slices, count - 1))]
+        if is_lines:
+            return (_joined(problems, [strip_of(truth, self._strip, rng) for _, truth in problems]) for _ in repeat(0))
+        return _turned_squares(_joined(problems, [slice(None)] * count))
 
     def losses(self, network: Unrolled, batch: Batch, step: int) -> Losses:
         problem, truth = Problem.from_tensors(batch), batch["truth"]
@@ -51,6 +58,21 @@ class ReconstructRecipe(Recipe[Unrolled]):
             return problem.magnitude(images), {"loss": float(_log_error(images, truth))}
 
         return scoring.validate(self._validation, solve, tiler)
+
+
+def _joined(problems: list[tuple[Problem, Tensor]], strips: list[slice]) -> Batch:
+    samples = [
+        problem.tensors(rows) | {"truth": truth[rows] / problem.scale}
+        for (problem, truth), rows in zip(problems, strips, strict=True)
+    ]
+    return {name: torch.cat([sample[name] for sample in samples]) for name in samples[0]}
+
+
+def _turned_squares(batch: Batch) -> Iterator[Batch]:
+    """A mask turns about zero frequency, which is the middle only once its first row and column are repeated."""
+    wrapped = functional.pad(batch["mask"], (0, 1, 0, 1), "circular")
+    for each in turned({**batch, "mask": wrapped}, "aliased", "maps", "truth", "mask"):
+        yield {**each, "mask": each["mask"][..., :-1, :-1]}
 
 
 def _log_error(images: Tensor, truth: Tensor) -> Tensor:

@@ -73,13 +73,8 @@ def find_examples(
 ) -> tuple[list[Example], list[str]]:
     """And a sentence on each case that is left out."""
     cache, corrections = ArrayCache(), settings.corrections(folder)
-    measured, anatomy, unread, unfit, meant = (
-        list[Example](),
-        list[Example](),
-        list[str](),
-        list[str](),
-        source == "scans",
-    )
+    measured, anatomy, unread, unfit = list[Example](), list[Example](), list[str](), list[str]()
+    meant = source == "scans"
     for found in _cases(folder, pattern, progress):
         if isinstance(found, str):
             unread.append(found)
@@ -101,7 +96,8 @@ def find_examples(
 
 def _measured(case: Case, subject: str, corrections: list[Correction], align: bool, cache: ArrayCache) -> Example:
     series = Series.of(case, protocol_of(rows_of(case, corrections), all_maps=True)[0], align)
-    scans, triple, _ = three_scans(series, AxisOrder.slices_first(series.grid))
+    source, triple, _ = three_scans(series, AxisOrder.slices_first(series.grid))
+    scans = source.whole()
     times = ", ".join(
         f"{1000 * recovery:.0f}/{1000 * echo:.0f}" for recovery, echo in zip(triple.recovery, triple.echo, strict=True)
     )

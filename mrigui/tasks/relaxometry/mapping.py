@@ -46,11 +46,12 @@ def voxelwise(scans: Array, triple: Triple) -> Array:
     One combination of the three log signals depends on T1 alone, and the rest is then linear.
     """
     logs, design = np.log(np.maximum(scans, _FAINTEST)).reshape(3, -1), np.stack([np.ones(3), -triple.echo], 1)
-    free = np.cross(*design.T)
+    free = triple.echo[[1, 2, 0]] - triple.echo[[2, 0, 1]]
     table = free @ np.log1p(-np.exp(-triple.recovery[:, None] / _T1_GRID))
     sign = np.sign(table[-1] - table[0])
-    t1 = np.interp(sign * free @ logs, np.maximum.accumulate(sign * table), _T1_GRID)
-    density, rate = np.linalg.pinv(design) @ (logs - np.log1p(-np.exp(-triple.recovery[:, None] / t1)))
+    t1 = np.interp(sign * free @ logs, np.maximum.accumulate(sign * table), _T1_GRID).astype(np.float32)
+    recovered = np.log(1 - np.exp(-triple.recovery[:, None].astype(np.float32) / t1))
+    density, rate = np.linalg.solve(design.T @ design, design.T).astype(np.float32) @ (logs - recovered)
     maps = np.log(t1 / _USUAL[0]), -np.log(np.clip(rate, 1.5, 70) * _USUAL[1]), np.clip(density, -4, 2)
     return np.stack(maps, dtype=np.float32).reshape(scans.shape)
 

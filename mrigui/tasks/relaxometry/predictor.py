@@ -12,13 +12,15 @@ from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
 from mrigui.engine.tiled import Locate, Tiler, Tiles
+from mrigui.engine.tiling import Source
 from mrigui.errors import UserError
 from mrigui.networks.mappers import LocalMapper
+from mrigui.physics.noise import middle_slices
 from mrigui.scans.case import Case
-from mrigui.scans.intensity import filled, peak_of
+from mrigui.scans.intensity import even_grid, filled_part, peak_of
 from mrigui.scans.opening import open_case
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Kind
+from mrigui.scans.volume import Array, Kind, Region, widened, within
 from mrigui.tasks.planar import planar_footprint
 from mrigui.tasks.relaxometry.fitting import fit
 from mrigui.tasks.relaxometry.mapping import LARGEST, NAMES, Mapper, Triple, inputs_of, maps_of, noise_of, voxelwise
@@ -32,10 +34,10 @@ _VOXELS_AT_ONCE = 20_000
 
 
 def mapped_tiles(
-    network: Mapper, scans: Array, triple: Triple, tiler: Tiler, locate: Locate = None, style: Tensor | None = None
+    network: Mapper, scans: Source, triple: Triple, tiler: Tiler, locate: Locate = None, style: Tensor | None = None
 ) -> Tiles:
     """`scans` is (3, slice, row, column), and so is each tile of maps."""
-    noise = noise_of(scans)
+    noise = noise_of(scans.read(middle_slices(scans.shape)))
 
     def compute(tile: Tensor) -> Tensor:
         inputs = {
@@ -47,18 +49,26 @@ def mapped_tiles(
         return maps.minimum(maps.new_tensor(LARGEST)[:, None, None]).transpose(0, 1)
 
     if isinstance(network, LocalMapper):
-        return tiler.run(compute, torch.from_numpy(scans), planar_footprint(network), locate)
-    return tiler.blend(compute, torch.from_numpy(scans), (1, *scans.shape[2:]), 0, False, locate)
+        return tiler.run(compute, scans, planar_footprint(network), locate)
+    return tiler.blend(compute, scans, len(NAMES), (1, *scans.shape[1:]), 0, False, locate)
 
 
-def three_scans(series: Series, order: AxisOrder) -> tuple[Array, Triple, float]:
+def three_scans(series: Series, order: AxisOrder) -> tuple[Source, Triple, float]:
     """Slices first and scaled, with the scale."""
     triple = Triple.of(series.protocol.times)
-    scans = np.empty((len(triple.places), *order.view(series.scans).shape[:3]), np.float32)
-    for scan, place in zip(scans, triple.places, strict=True):
-        scan[...] = filled(order.view(series.scans[..., place]))
-    scans /= np.float32(peak := peak_of(scans[1]))
-    return scans, triple, peak
+    peak = peak_of(series.scans[triple.places[1]].read(even_grid(series.grid.shape)))
+    return _source_of(series, triple.places, order, peak), triple, peak
+
+
+def _source_of(series: Series, places: list[int], order: AxisOrder, peak: float) -> Source:
+    shape = order.view(series.grid.voxels).shape
+
+    def read(region: Region) -> Array:
+        around = widened(region, shape)
+        parts = (order.view(series.scans[place].read(order.stored_region(around))) for place in places)
+        return np.stack([filled_part(part, within(region, around)) / np.float32(peak) for part in parts])
+
+    return Source(shape, read)
 
 
 class RelaxometryPredictor:
@@ -75,11 +85,10 @@ class RelaxometryPredictor:
         tiler, (series, notes) = Tiler.of(self._settings, control), self._series(case)
         yield from map(Notice, notes)
         protocol, grid, order = series.protocol, series.grid, AxisOrder.slices_first(series.grid)
-        names, noise = (*protocol.unknowns, "PD"), float(noise_of(filled(order.view(series.scans[..., 0]))[None])[0])
-        values, tissue = (
-            {name: np.full(grid.shape, np.nan, np.float32) for name in names},
-            series.tissue(self._settings.threshold / 100, noise),
-        )
+        first, names = _source_of(series, [0], order, 1), (*protocol.unknowns, "PD")
+        [noise] = noise_of(first.read(middle_slices(first.shape))).tolist()
+        tissue = series.tissue(self._settings.threshold / 100, noise)
+        values = {name: np.full(grid.shape, np.nan, np.float32, "F") for name in names}
         outputs = {
             f"{name}map": replace(
                 grid.derive(values[name], f"{name}map", Kind.MAP), acquisition={}, unit="a.u." if name == "PD" else "s"
@@ -113,9 +122,8 @@ class RelaxometryPredictor:
                 raise UserError("Setting style is for a Hierarchy Flow model, and this one is local.")
             other = self._series(open_case(Path(self._settings.style)))[0]
             reference, its_triple, _ = three_scans(other, AxisOrder.slices_first(other.grid))
-            style = torch.from_numpy(voxelwise(reference[:, reference.shape[1] // 2], its_triple))[None].to(
-                tiler.device
-            )
+            middle = reference.read(middle_slices(reference.shape))
+            style = torch.from_numpy(voxelwise(middle[:, middle.shape[1] // 2], its_triple))[None].to(tiler.device)
         tiles = mapped_tiles(
             network.to(tiler.device),
             scans,
@@ -131,11 +139,11 @@ class RelaxometryPredictor:
 
 
 def _fitted(series: Series, order: AxisOrder, tissue: Array, tiler: Tiler) -> Tiles:
-    scans, tissue, peak = order.view(series.scans), order.view(tissue), peak_of(series.scans)
+    tissue, peak = order.view(tissue), series.peak
     device = torch.device("cpu") if tiler.device.type == "mps" else tiler.device  # MPS has no float64
     step = max(1, _VOXELS_AT_ONCE // tissue.shape[2])
     regions = [
-        (slice(index, index + 1), slice(row, row + step), slice(None))
+        (slice(index, index + 1), slice(row, min(row + step, tissue.shape[1])), slice(0, tissue.shape[2]))
         for index in range(len(tissue))
         for row in range(0, tissue.shape[1], step)
     ]
@@ -148,25 +156,23 @@ def _fitted(series: Series, order: AxisOrder, tissue: Array, tiler: Tiler) -> Ti
         b1 = None if series.b1 is None else torch.from_numpy(order.view(series.b1)[region][inside]).to(device)
         maps = np.zeros((len(series.protocol.unknowns) + 1, *inside.shape), np.float32)
         if inside.any():
-            found = fit(series.protocol, torch.from_numpy(scans[region][inside] / peak).to(device), b1)
+            samples = order.view(series.read(order.stored_region(region)))[inside]
+            found = fit(series.protocol, torch.from_numpy(samples / peak).to(device), b1)
             maps[:, inside] = torch.stack(list(found.values())).cpu().numpy()
         maps[-1] *= peak
-        yield (
-            tuple(slice(*part.indices(size)[:2]) for part, size in zip(region, tissue.shape, strict=True)),
-            maps,
-            done / len(regions),
-        )
+        yield region, maps, done / len(regions)
 
 
 def _residual(series: Series, values: dict[str, Array], tissue: Array) -> Array:
     """The root mean square over the scans, in their units."""
     values = values | ({} if series.b1 is None else {"B1": series.b1})
     times = {name: each.astype(np.float32) for name, each in series.protocol.times.items()}
-    residual = np.zeros(tissue.shape, np.float32)
-    for index, inside in enumerate(tissue):
-        maps = {name: each[index][inside][:, None] for name, each in values.items()}
-        errors = maps["PD"] * series.protocol.signal(maps, times) - series.scans[index][inside]
-        residual[index][inside] = np.sqrt(np.nanmean(errors**2, 1))
+    residual = np.zeros(tissue.shape, np.float32, "F")
+    for index in range(tissue.shape[2]):
+        inside = tissue[region := (slice(None), slice(None), slice(index, index + 1))]
+        maps = {name: each[region][inside][:, None] for name, each in values.items()}
+        errors = maps["PD"] * series.protocol.signal(maps, times) - series.read(region)[inside]
+        residual[region][inside] = np.sqrt(np.nanmean(errors**2, 1))
     return residual
 
 

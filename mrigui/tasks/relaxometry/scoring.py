@@ -10,7 +10,8 @@ from scipy import ndimage
 
 from mrigui.engine.events import Row
 from mrigui.engine.task import Scored
-from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiled import Tiler, assembled
+from mrigui.engine.tiling import Source
 from mrigui.scans.volume import Array
 from mrigui.tasks.common import slice_panel
 from mrigui.tasks.relaxometry.data import Example, find_examples
@@ -38,10 +39,7 @@ def recorrupted(scans: Array, noise: Array, rng: np.random.Generator) -> tuple[A
 
 def by_network(network: Mapper, tiler: Tiler) -> Solver:
     def solve(scans: Array, triple: Triple) -> Array:
-        maps = np.empty_like(scans)
-        for region, values, _ in mapped_tiles(network, scans, triple, tiler):
-            maps[:, *region] = values
-        return maps
+        return assembled(mapped_tiles(network, Source.of(scans), triple, tiler), scans.shape)
 
     return solve
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.errors import UserError
 from mrigui.physics import signals
 from mrigui.scans.case import Case
-from mrigui.scans.intensity import peak_of
+from mrigui.scans.intensity import even_grid, peak_of, slab_regions, slabs
 from mrigui.scans.labels import structures
 from mrigui.scans.resampling import onto_grid
-from mrigui.scans.volume import Array, Volume
-from mrigui.tasks.relaxometry.parameters import b1_map
+from mrigui.scans.volume import Array, Region, Volume, widened, within
+from mrigui.tasks.relaxometry.parameters import Row, b1_map
 from mrigui.tasks.relaxometry.protocol import Family, Protocol
 
 _CLIPPED = 4095
@@ -24,11 +25,31 @@ _B1_IN_PERCENT_ABOVE = 10
 
 
 @dataclass(frozen=True)
+class _Scan:
+    voxels: Array
+    gain: float
+    is_clipped: bool = False
+
+    @classmethod
+    def of(cls, row: Row, affine: Array, grid: Volume) -> "_Scan":
+        """Only a scan on another grid is copied."""
+        voxels, gain = row.volume.frame(row.frame), row.values.get("gain", 1)
+        scan = cls(voxels, gain, max(slab.max() for _, slab in slabs(voxels)) == _CLIPPED)
+        moved = replace(row.volume, affine=affine)
+        return scan if moved.same_grid(grid) else cls(_on(grid, replace(moved, voxels=scan.read(()))), 1)
+
+    def read(self, region: Region) -> Array:
+        values = self.voxels[region].astype(np.float32)
+        values[~np.isfinite(values) | ((values == _CLIPPED) & self.is_clipped)] = np.nan
+        return values / np.float32(self.gain)
+
+
+@dataclass(frozen=True)
 class Series:
     protocol: Protocol
     grid: Volume
-    scans: Array
-    """(x, y, z, scan), each divided by its gain. NaN where a sample is unknown or clipped, or a scan does not reach."""
+    scans: tuple[_Scan, ...]
+    """They read as divided by their gain, and NaN where a sample is unknown or clipped, or a scan does not reach."""
     b1: Array | None = None
 
     @classmethod
@@ -40,25 +61,39 @@ class Series:
             from mrigui.scans.registration import aligned_affine
 
             affines |= {volume: aligned_affine(volume, grid) for volume in used[1:]}
-        scans = np.empty((*grid.shape, len(protocol.rows)), np.float32)
-        for index, row in enumerate(protocol.rows):
-            voxels = row.volume.frame(row.frame).astype(np.float32)
-            voxels[~np.isfinite(voxels) | ((voxels == _CLIPPED) & (np.fmax.reduce(voxels, None) == _CLIPPED))] = np.nan
-            scans[..., index] = _on(
-                grid, replace(row.volume, voxels=voxels, affine=affines[row.volume])
-            ) / row.values.get("gain", 1)
+        scans = tuple(_Scan.of(row, affines[row.volume], grid) for row in protocol.rows)
         field = b1_map(case) if protocol.family is Family.FLIP else None
         b1 = _on(grid, field) / (100 if peak_of(field.voxels) > _B1_IN_PERCENT_ABOVE else 1) if field else None
         return cls(protocol, replace(grid, voxels=grid.frame(0)), scans, b1)
 
+    def read(self, region: Region) -> Array:
+        """As (x, y, z, scan)."""
+        return np.stack([scan.read(region) for scan in self.scans], -1)
+
+    @cached_property
+    def peak(self) -> float:
+        return peak_of(self._brightest(even_grid(self.grid.shape))[0])
+
     def tissue(self, threshold: float, noise: float) -> Array:
         """Voxels above this share of the peak, whose surroundings also stand out of the noise."""
-        brightest = np.nan_to_num(np.fmax.reduce(np.abs(self.scans), axis=-1))
-        least = threshold * (peak := peak_of(brightest))
-        around = threshold and max(least, min(_NOISES_IN_AIR * noise, _BRIGHTEST_AIR * peak))
-        known = np.isfinite(self.scans).sum(-1) > len(self.protocol.unknowns)
-        lit = True if self.b1 is None else self.b1 > 0
-        return np.asarray(known & lit & (brightest > least) & (ndimage.uniform_filter(brightest, 3) >= around))
+        shape, least = self.grid.shape, threshold * self.peak
+        faintest = threshold and max(least, min(_NOISES_IN_AIR * noise, _BRIGHTEST_AIR * self.peak))
+        tissue = np.empty(shape, bool, "F")
+        for region in slab_regions(shape, 2):
+            brightest, known = self._brightest(around := widened(region, shape))
+            found = (known > len(self.protocol.unknowns)) & (brightest > least)
+            found &= scipy.ndimage.uniform_filter(brightest, 3) >= faintest
+            tissue[region] = found[within(region, around)] & (self.b1 is None or self.b1[region] > 0)
+        return tissue
+
+    def _brightest(self, region: Region) -> tuple[Array, Array]:
+        """Each voxel's largest magnitude, and in how many scans it is known."""
+        brightest = np.zeros_like(self.grid.voxels[region], np.float32)
+        known = np.zeros_like(brightest)
+        for values in (scan.read(region) for scan in self.scans):
+            np.fmax(brightest, np.abs(values), out=brightest)
+            known += np.isfinite(values)
+        return brightest, known
 
 
 def _on(grid: Volume, volume: Volume) -> Array:
@@ -112,7 +147,8 @@ class Maps:
         for setting in set(zip(*others.values(), strict=True)) if tissue["PD"] > 0 else ():
             times = dict(zip(others, setting, strict=True)) | {protocol.varied: dense}
             fitted.append((unit * dense, tissue["PD"] * protocol.signal(tissue, times)))
-        return Curves(protocol.varied, (unit * varied, self.series.scans[index]), fitted)
+        measured = self.series.read(tuple(slice(at, at + 1) for at in index)).ravel()
+        return Curves(protocol.varied, (unit * varied, measured), fitted)
 
     @property
     def titles(self) -> list[str]:

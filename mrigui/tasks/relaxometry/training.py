@@ -1,12 +1,15 @@
 """The maps go through the signal equation, and are compared with the scans. A simulation compares the maps too."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mrigui.engine.evaluation import mean_scores
-from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked
+from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked, turned
 from mrigui.engine.tiled import Tiler
 from mrigui.scans.resampling import block_at
 from mrigui.scans.volume import Array
+from mrigui.tasks.common import spread_over
 from mrigui.tasks.relaxometry.data import Examples
 from mrigui.tasks.relaxometry.mapping import Mapper, inputs_of, logs_of, maps_of, resynthesised
 from mrigui.tasks.relaxometry.scoring import Trial, by_network, recorrupted
@@ -22,13 +25,17 @@ _VALIDATION_CASES, _PREVIEW_ROWS = 4, 3
 class RelaxometryRecipe(Recipe[Mapper]):
     def __init__(self, data: Examples, settings: RelaxometryTraining, architecture: str) -> None:
         self._examples, self._side = data.training, settings.patch or _PATCHES[architecture]
-        self._trials = [Trial.of(each) for each in data.validation[:: -(-len(data.validation) // _VALIDATION_CASES)]]
+        self._trials = [Trial.of(each) for each in spread_over(data.validation, _VALIDATION_CASES)]
         self.batch_size = settings.batch_size or max(1, round(_PIXELS_PER_BATCH / self._side**2))
         self.samples_per_epoch = sum(each.scans[0].size for each in data.training) // self._side**2 + 1
 
     def batch(self, rng: np.random.Generator) -> Batch:
-        samples = [self._sample(rng) for _ in range(self.batch_size)]
-        return stacked(samples)
+        return stacked([self._sample(rng) for _ in range(self.batch_size)])
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        if self._examples[0].triple:  # measured scans teach less when their added noise repeats
+            return super().batches(rng)
+        return turned(self.batch(rng), "start", "guides", "target", "logs", "weights")
 
     def _sample(self, rng: np.random.Generator) -> dict[str, Array]:
         example, size = self._examples[rng.integers(len(self._examples))], np.array([1, self._side, self._side])

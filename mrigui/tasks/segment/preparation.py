@@ -1,15 +1,15 @@
 """From scans to a network's input, and from its output back to their grid. Training and inference share this."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.engine.tiling import Source
 from mrigui.errors import UserError
-from mrigui.scans.intensity import filled, filled_part, nonzero_box, nonzero_statistics
+from mrigui.scans.intensity import filled_part, mean_and_deviation, nonzero_box, nonzero_statistics, slab_regions
 from mrigui.scans.limits import MAX_VOXELS
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.resampling import along_axes
@@ -17,6 +17,8 @@ from mrigui.scans.volume import Array, Region, Volume
 from mrigui.tasks.segment.blueprint import Inputs, Scaling
 
 _BLUR_REACH = 4.0
+_MOST_RANKED = 2**24
+_OWN_SCALING = Scaling(method="standardise", nonzero=True)
 
 
 @dataclass(frozen=True)
@@ -78,21 +80,20 @@ def prepare(
     if np.prod(grid.shape, dtype=float) * len(channels) > MAX_VOXELS:
         raise UserError(f"{reference.name} would be past the limit of {MAX_VOXELS:,} voxels at the model's spacing.")
     cropped = [view[box] for view in views]
+    images = Source(cropped[0].shape, lambda region: np.stack([filled_part(each, region) for each in cropped]))
     if not inputs.window:
-        return _standardised(cropped, grid), grid
-    images = np.stack([filled(view) for view in cropped])
+        standardised = _mapped(images, [nonzero_statistics(each) for each in cropped], _OWN_SCALING)
+        return _resampled(standardised, grid, smooth=True), grid
     for scaling in inputs.before_resampling:
-        _scale(images, scaling)
-    images = grid.sample(images)
+        images = _scaled(images, len(cropped), scaling)
+    images = _resampled(images, grid, smooth=False)
     for scaling in inputs.after_resampling:
-        _scale(images, scaling)
-    return Source.of(images), grid
+        images = _scaled(images, len(cropped), scaling)
+    return images, grid
 
 
-def _standardised(channels: list[Array], grid: WorkingGrid) -> Source:
-    """The input of this program's own models, which needs only each channel's statistics of the whole scan."""
-    statistics = [nonzero_statistics(channel) for channel in channels]
-    blur = np.maximum(grid.step - 1, 0) / 2 * (grid.step.max() > 1.2)  # against aliasing
+def _resampled(images: Source, grid: WorkingGrid, smooth: bool) -> Source:
+    blur = np.maximum(grid.step - 1, 0) / 2 * (smooth and grid.step.max() > 1.2)  # against aliasing
     margins = np.ceil(_BLUR_REACH * blur).astype(int)
 
     def read(region: Region) -> Array:
@@ -101,25 +102,49 @@ def _standardised(channels: list[Array], grid: WorkingGrid) -> Source:
             slice(max(0, min(int(along[0]), size - 1) - margin), min(size, math.ceil(along[-1]) + 1 + margin))
             for along, size, margin in zip(positions, grid.box_shape, margins, strict=True)
         )
-        images = np.stack([filled_part(channel, needed) for channel in channels])
-        for image, (mean, deviation) in zip(images, statistics, strict=True):
-            image[...] = (image - mean) * (1 / deviation) * (image != 0)
+        values = images.read(needed)
         if blur.any():
-            images = ndimage.gaussian_filter(images, (0, *blur), truncate=_BLUR_REACH)
-        return along_axes(images, [along - part.start for along, part in zip(positions, needed, strict=True)])
+            values = scipy.ndimage.gaussian_filter(values, (0, *blur), truncate=_BLUR_REACH)
+        return along_axes(values, [along - part.start for along, part in zip(positions, needed, strict=True)])
 
     return Source(grid.shape, read)
 
 
-def _scale(images: Array, scaling: Scaling) -> None:
-    for part in images if scaling.channel_wise else (images,):
+def _scaled(images: Source, channels: int, scaling: Scaling) -> Source:
+    """It goes through all of `images` first, where the scaling depends on them."""
+
+    def origin_and_width(chosen: int | slice) -> tuple[float, float]:
+        parts = (images.read(region)[chosen] for region in slab_regions(images.shape, 0))
         if scaling.method == "standardise":
-            counted = part != 0 if scaling.nonzero else np.ones(part.shape, bool)
-            if (values := part[counted]).size:
-                part[counted] = (values - values.mean(dtype=float)) / (values.std(dtype=float) or 1)
-            continue
-        low, high = scaling.source if scaling.method == "range" else np.percentile(part, scaling.source)
-        bottom, top = scaling.target
-        part[...] = (part - low) / ((high - low) or 1) * (top - bottom) + bottom
-        if scaling.clip:
-            np.clip(part, bottom, top, out=part)
+            return mean_and_deviation(part[part != 0] if scaling.nonzero else part for part in parts)
+        low, high = scaling.source
+        if scaling.method == "percentiles":
+            low, high = _percentiles(parts, math.prod(images.shape), scaling.source)
+        return low, (high - low) or 1
+
+    if scaling.channel_wise:
+        return _mapped(images, [origin_and_width(channel) for channel in range(channels)], scaling)
+    return _mapped(images, [origin_and_width(slice(None))] * channels, scaling)
+
+
+def _percentiles(parts: Iterable[Array], voxels: int, wanted: tuple[float, float]) -> Array:
+    """Of a large scan, they come from an even sample. The extremes are always exact."""
+    step = -(-voxels // _MOST_RANKED) | 1  # odd, so as not to keep to a few columns
+    sample = [part.flatten() if step == 1 else np.append(part.flat[::step], (part.min(), part.max())) for part in parts]
+    return np.asarray(np.percentile(np.concatenate(sample), wanted, overwrite_input=True))
+
+
+def _mapped(images: Source, origins_and_widths: Sequence[tuple[float, float]], scaling: Scaling) -> Source:
+    bottom, top = scaling.target
+
+    def read(region: Region) -> Array:
+        values = images.read(region)
+        for image, (origin, width) in zip(values, origins_and_widths, strict=True):
+            scaled = (image - float(origin)) * float((top - bottom) / width) + bottom
+            if scaling.method == "standardise":
+                image[...] = scaled * (image != 0) if scaling.nonzero else scaled
+            else:
+                image[...] = scaled.clip(bottom, top) if scaling.clip else scaled
+        return values
+
+    return Source(images.shape, read)

@@ -84,9 +84,9 @@ def probability_tiles(
         assert locate is not None
         return np.asarray(locate(world) + before)
 
-    if inputs.window:
+    if window := inputs.window:
         tiles = tiler.blend(
-            logits, padded, inputs.window.size, inputs.window.overlap, inputs.window.gaussian, locate and located
+            logits, padded, inputs.outputs, window.size, window.overlap, window.gaussian, locate and located
         )
     else:
         assert isinstance(network, Segmenter)

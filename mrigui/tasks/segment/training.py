@@ -10,7 +10,7 @@ from mrigui.engine.evaluation import mean_scores
 from mrigui.engine.events import Row
 from mrigui.engine.models import Blueprint
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
-from mrigui.engine.tiled import Tiler
+from mrigui.engine.tiled import Tiler, assembled
 from mrigui.engine.tiling import Source
 from mrigui.scans.volume import Array
 from mrigui.tasks.segment.augmentation import recoloured, warped
@@ -93,9 +93,8 @@ class SegmentRecipe(Recipe[nn.Module]):
     def validate(self, network: nn.Module, tiler: Tiler) -> Validation:
         network, inputs, scores, preview = for_inference(network), self._inputs, [], list[Row]()
         for case in self._validation:
-            probabilities = np.empty((inputs.outputs, *case.labels.shape), np.float32)
-            for region, values, _ in probability_tiles(network, Source.of(case.images), inputs, tiler):
-                probabilities[:, *region] = values
+            tiles = probability_tiles(network, Source.of(case.images), inputs, tiler)
+            probabilities = assembled(tiles, (inputs.outputs, *case.labels.shape))
             found = inputs.to_labels(probabilities)
             scores.append(
                 {"loss": self._loss(probabilities, case), **label_scores(found, case.labels, inputs, case.spacing)}

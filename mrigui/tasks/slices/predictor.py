@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
@@ -40,6 +40,7 @@ def _trained_aspect(thinning: Thinning) -> float:
     return min(max(thinning.aspect, FACTORS[0]), FACTORS[-1])
 
 
+@lru_cache(maxsize=64)
 def mixing_of(thinning: Thinning, plan: Plan) -> Array:
     """The matrix from a stack and its waves to the middle slice's thin slices.
 

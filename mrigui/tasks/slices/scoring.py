@@ -8,7 +8,7 @@ import numpy as np
 
 from mrigui.engine.events import Panel, Row
 from mrigui.engine.task import Scored
-from mrigui.engine.tiled import Tiler, Tiles
+from mrigui.engine.tiled import Tiler, assembled
 from mrigui.networks.reslicers import Fuser, Interpolator
 from mrigui.physics.profiles import Weights, box_profile, cubic, gaussian_profile, thickened
 from mrigui.scans import quality
@@ -29,13 +29,6 @@ def pair_profile(plan: Plan) -> Weights:
         return gaussian_profile(2, plan.profile_width)
     count = 2 * int(np.ceil(plan.profile_width / 2))
     return box_profile(count, plan.profile_width / count)
-
-
-def assembled(tiles: Tiles, shape: tuple[int, ...]) -> Array:
-    whole = np.empty(shape, np.float32)
-    for region, values, _ in tiles:
-        whole[region] = values
-    return whole
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class SlicesTraining(Network, Profile, TrainingSettings):
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
+    reuse: int = with_default(TrainingSettings, "reuse", 8)
     loss: Literal["mse", "l1", "ssim", "l1+ssim", "mse+ssim", "l1+mse"] = setting(
         "mse", "The terms of the loss.", "Loss"
     )

@@ -1,7 +1,7 @@
 """Training either mode on patches of thin scans."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -9,13 +9,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from mrigui.engine.evaluation import mean_scores
-from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked
+from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked, turned
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.reslicers import Fuser, Interpolator
 from mrigui.physics.profiles import box_profile, thickened
 from mrigui.scans.lesions import add_lesions
 from mrigui.scans.resampling import block_at
 from mrigui.scans.volume import Array
+from mrigui.tasks.common import bent, spread_over
 from mrigui.tasks.slices.data import Scan, SlicesData
 from mrigui.tasks.slices.geometry import Thinning
 from mrigui.tasks.slices.predictor import conditions_of, mixing_of, thin_slices
@@ -39,6 +40,11 @@ def ssim(estimate: Tensor, truth: Tensor) -> Tensor:
     return (structure * (2 * x * y + 0.01**2) / (x * x + y * y + 0.01**2)).mean((1, 2, 3))
 
 
+def _padded(slices: Array) -> Array:
+    """Samples of every factor share a batch, so each is padded to the most slices."""
+    return np.concatenate([slices, np.zeros((FACTORS[-1] - len(slices), *slices.shape[1:]), np.float32)])
+
+
 class SlicesRecipe(Recipe[Fuser | Interpolator]):
     def __init__(self, data: SlicesData, settings: SlicesTraining, plan: Plan, forward: Fuser | None) -> None:
         self._data, self._settings, self._plan, self._forward = data, settings, plan, forward
@@ -50,14 +56,18 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
         samples = [self._pair(scan, rng) if self._plan.mode == "fuse" else self._stack(scan, rng) for scan in scans]
         return stacked(samples)
 
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        # Real thick slices, and a model of them, may be shifted in one direction, which turning would unteach.
+        directed = self._forward or any(scan.thick is not None for scan in self._data.training)
+        return super().batches(rng) if directed else turned(self.batch(rng), "input", "target")
+
     def _thin_patch(self, scan: Scan, count: int, rng: np.random.Generator) -> Array:
-        axes = np.roll((0, 1, 2), -int(rng.integers(3)) * scan.any_axis)
+        axes = (np.arange(3) + rng.integers(3) * scan.any_axis) % 3
         thin, size = scan.thin.transpose(axes), np.array([count, *[self._settings.patch] * 2])
         patch = block_at(thin, scan.tissue[rng.integers(len(scan.tissue))][axes] - size // 2, size)
+        patch = rng.uniform(0.7, 1.3) * bent(patch, rng)
         patch = np.flip(patch, tuple(np.flatnonzero(rng.random(3) < 0.5)))
-        patch = rng.uniform(0.7, 1.3) * np.abs(patch.swapaxes(1, 2) if rng.random() < 0.5 else patch) ** rng.uniform(
-            0.8, 1.25
-        )
+        patch = patch.swapaxes(1, 2) if rng.random() < 0.5 else patch
         if rng.random() < _LESION_SHARE:
             add_lesions(patch[max(0, count // 2 - 5) : count // 2 + 5], rng)
         return np.asarray(patch)
@@ -88,13 +98,11 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
         else:
             thick = thickened(thin, factor, box_profile(factor, filled))
         thinning = Thinning(factor, factor * (1 if scan.any_axis else scan.aspect), filled)
-        # Samples of every factor share a batch, so each is padded to the most slices.
-        padding = ((0, FACTORS[-1] - factor), (0, 0))
         return {
             "input": thick[present],
-            "target": np.pad(thin[slices // 2 * factor :][:factor], (*padding, (0, 0))),
+            "target": _padded(thin[slices // 2 * factor :][:factor]),
             "conditions": conditions_of(thinning),
-            "mixing": np.pad(mixing_of(thinning, self._plan), padding),
+            "mixing": _padded(mixing_of(thinning, self._plan)),
         }
 
     def losses(self, network: Fuser | Interpolator, batch: Batch, step: int) -> Losses:
@@ -121,13 +129,8 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
 
     def validate(self, network: Fuser | Interpolator, tiler: Tiler) -> Validation:
         forward = copy.deepcopy(self._forward)  # it goes to the device, while batches are still drawn on the CPU
-        tester, scores, preview, scans = (
-            Tester(network, self._plan, tiler, forward),
-            [],
-            [],
-            self._data.validation,
-        )
-        for scan in scans[:: -(-len(scans) // _VALIDATION_SCANS)]:
+        tester, scores, preview = Tester(network, self._plan, tiler, forward), [], []
+        for scan in spread_over(self._data.validation, _VALIDATION_SCANS):
             centre = np.median(scan.tissue, axis=0).astype(int)
             start = (
                 np.clip(centre - _VALIDATION_BLOCK // 2, 0, np.maximum(scan.thin.shape - _VALIDATION_BLOCK, 0)) // 2 * 2

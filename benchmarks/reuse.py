@@ -1,0 +1,39 @@
+"""What a model loses by making several batches of one draw: its validation score after the same number of steps.
+
+.venv/bin/python benchmarks/reuse.py TASK STEPS [REUSE]...
+
+With no REUSE, fresh batches are compared with the task's default. Each is the mean of two seeds, on one split.
+"""
+
+import sys
+
+import numpy as np
+from common import DATA, SCRATCH
+
+from mrigui.engine.config import Config
+from mrigui.engine.control import Control
+from mrigui.engine.models import read_model
+from mrigui.engine.runs import request_run
+from mrigui.engine.trainer import train
+from mrigui.tasks import find_task
+
+SEEDS = (0, 1)
+
+
+def compare(name, steps, *reuses):
+    task, data = find_task(name), None
+    metric = "gain" if "gain" in task.metrics and name != "diffusion" else next(iter(task.metrics))
+    for reuse in reuses or (1, task.training_settings().reuse):
+        scores = []
+        for seed in SEEDS:
+            settings = {"steps": steps, "validate_every": steps, "reuse": reuse, "seed": seed}
+            wanted = Config(settings, name, DATA / "anatomy/train")
+            request = request_run(SCRATCH / f"{reuse}-{seed}", wanted, find_task)
+            data = data or task.load_data(request.source, request.settings, lambda _: None)
+            train(request, lambda _: None, Control(), data)
+            scores.append(read_model(request.run.last).metadata.card.scores[metric])
+        print(f"{name}, {steps} steps, reuse {reuse}: {metric} {np.mean(scores):.3f}, from {np.round(scores, 3)}")
+
+
+if __name__ == "__main__":
+    compare(*sys.argv[1:])

@@ -1,8 +1,8 @@
 """What a model loses by making several batches of one draw: its validation score after the same number of steps.
 
-.venv/bin/python benchmarks/reuse.py TASK STEPS [REUSE]...
+.venv/bin/python benchmarks/reuse.py TASK STEPS REUSE...
 
-With no REUSE, fresh batches are compared with the task's default. Each is the mean of two seeds, on one split.
+Each is the mean of two seeds, on one split of anatomy/train.
 """
 
 import sys
@@ -22,8 +22,7 @@ SEEDS = (0, 1)
 
 def compare(name, steps, *reuses):
     task, data = find_task(name), None
-    metric = "gain" if "gain" in task.metrics and name != "diffusion" else next(iter(task.metrics))
-    for reuse in reuses or (1, task.training_settings().reuse):
+    for reuse in reuses:
         scores = []
         for seed in SEEDS:
             settings = {"steps": steps, "validate_every": steps, "reuse": reuse, "seed": seed}
@@ -31,7 +30,8 @@ def compare(name, steps, *reuses):
             request = request_run(SCRATCH / f"{reuse}-{seed}", wanted, find_task)
             data = data or task.load_data(request.source, request.settings, lambda _: None)
             train(request, lambda _: None, Control(), data)
-            scores.append(read_model(request.run.last).metadata.card.scores[metric])
+            found = read_model(request.run.last).metadata.card.scores
+            scores.append(found[metric := "gain" if "gain" in found else next(iter(task.metrics))])
         print(f"{name}, {steps} steps, reuse {reuse}: {metric} {np.mean(scores):.3f}, from {np.round(scores, 3)}")
 
 

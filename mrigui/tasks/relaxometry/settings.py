@@ -41,7 +41,7 @@ class RelaxometryTraining(Network, CaseSettings, TrainingSettings):
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
-    reuse: int = with_default(TrainingSettings, "reuse", 8)
+    reuse: int = with_default(TrainingSettings, "reuse", 16)
     learn_from: Literal["auto", "scans", "simulation"] = setting(
         "auto",
         "Weighted scans, with no maps; or maps drawn on any anatomy. Auto takes scans if a case has them.",

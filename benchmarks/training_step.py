@@ -3,7 +3,8 @@
 .venv/bin/python benchmarks/training_step.py [DEVICE] [TASK]...
 
 Both have the task's default network, loss, precision and optimiser. They take turns inside one run, so that a busy
-machine slows both.
+machine slows both. What a task does to a batch on the device (denoise adds noise there, and segment augments) is in
+both loops.
 """
 
 import sys
@@ -23,7 +24,7 @@ from mrigui.engine.trainer import train
 from mrigui.scans.sample import write_sample_set
 from mrigui.tasks import TASKS, find_task
 
-SECONDS, WARM_UP_STEPS = 12, LANES
+SECONDS, WARM_UP_STEPS = 20, LANES
 
 
 def bare_loop(request, data, device):

@@ -67,7 +67,7 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
         patch = block_at(thin, scan.tissue[rng.integers(len(scan.tissue))][axes] - size // 2, size)
         patch = rng.uniform(0.7, 1.3) * bent(patch, rng)
         patch = np.flip(patch, tuple(np.flatnonzero(rng.random(3) < 0.5)))
-        patch = patch.swapaxes(1, 2) if rng.random() < 0.5 else patch
+        patch = np.ascontiguousarray(patch.swapaxes(1, 2) if rng.random() < 0.5 else patch)
         if rng.random() < _LESION_SHARE:
             add_lesions(patch[max(0, count // 2 - 5) : count // 2 + 5], rng)
         return np.asarray(patch)

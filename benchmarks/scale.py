@@ -16,6 +16,7 @@ import mrigui
 from mrigui.engine.devices import GIGABYTE
 from mrigui.engine.events import Stepped
 from mrigui.engine.history import HistoryWriter, read_history
+from mrigui.scans.sample import PROTOCOLS
 from tests.helpers import TINY_SEGMENTER, write_blobs, write_series
 
 SHAPES = (256, 256, 176), (512, 512, 448)
@@ -38,11 +39,12 @@ def with_peak_memory(work):
     return seconds, max(sizes) - sizes[0], outcome
 
 
-def inference(model, spacing=(1, 1, 1), **settings):
+def inference(model, protocols=((0.5, 0.01),), **settings):
     def measure(shape):
         voxels = np.asfortranarray(np.random.default_rng(0).integers(400, 500, shape, np.int16))
-        scan = mrigui.Volume(voxels, np.diag([*spacing, 1.0]))
-        seconds, grown, outputs = with_peak_memory(lambda: mrigui.infer(model, scan, memory=BUDGET, **settings))
+        times = ({"RepetitionTime": repetition, "EchoTime": echo} for repetition, echo in protocols)
+        case = mrigui.Case("noise", tuple(mrigui.Volume(voxels, np.eye(4), acquisition=each) for each in times))
+        seconds, grown, outputs = with_peak_memory(lambda: mrigui.infer(model, case, memory=BUDGET, **settings))
         beyond = (grown - sum(output.voxels.nbytes for output in outputs.values())) / GIGABYTE
         return seconds, voxels.size, f"{beyond:.2f} GB beyond input and output, of a budget of {BUDGET}"
 
@@ -81,6 +83,8 @@ def logged_steps():
 WORK = {
     "denoise": lambda: inference("denoise"),
     "segment": lambda: inference("hippocampus", region="whole"),
+    "fuse": lambda: inference("slices-fuse"),
+    "map": lambda: inference("relaxometry", PROTOCOLS.values()),
     "cases": training_cases,
     "files": study_files,
     "steps": logged_steps,

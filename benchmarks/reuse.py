@@ -2,13 +2,14 @@
 
 .venv/bin/python benchmarks/reuse.py TASK STEPS REUSE...
 
-Each is the mean of two seeds, on one split of anatomy/train.
+Each is the mean of six seeds and its standard error, on one split of anatomy/train.
 """
 
 import sys
 
 import numpy as np
 from common import DATA, SCRATCH
+from scipy.stats import sem
 
 from mrigui.engine.config import Config
 from mrigui.engine.control import Control
@@ -17,7 +18,7 @@ from mrigui.engine.runs import request_run
 from mrigui.engine.trainer import train
 from mrigui.tasks import find_task
 
-SEEDS = (0, 1)
+SEEDS = range(6)
 
 
 def compare(name, steps, *reuses):
@@ -32,7 +33,7 @@ def compare(name, steps, *reuses):
             train(request, lambda _: None, Control(), data)
             found = read_model(request.run.last).metadata.card.scores
             scores.append(found[metric := "gain" if "gain" in found else next(iter(task.metrics))])
-        print(f"{name}, {steps} steps, reuse {reuse}: {metric} {np.mean(scores):.3f}, from {np.round(scores, 3)}")
+        print(f"{name}, {steps} steps, reuse {reuse}: {metric} {np.mean(scores):.3f} ± {sem(scores):.3f}")
 
 
 if __name__ == "__main__":

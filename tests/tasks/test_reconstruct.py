@@ -11,6 +11,7 @@ from mrigui.engine.control import Control
 from mrigui.engine.events import TileDone
 from mrigui.engine.history import read_history
 from mrigui.engine.runs import Run
+from mrigui.physics.fourier import to_kspace
 from mrigui.scans.kspace import KSpace, zero_filled_volume
 from mrigui.scans.volume import Origin
 from mrigui.tasks import find_model, task_of
@@ -130,3 +131,16 @@ def test_every_batch_of_one_draw_differs_and_holds_only_what_its_mask_measures(h
         problem = Problem.from_tensors(batch)
         np.testing.assert_allclose(problem.encoding.aliased(problem.aliased), problem.aliased, atol=1e-4)
         assert np.corrcoef(problem.measured.abs().flatten(), batch["truth"].flatten())[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("coil_share", [0, 1])
+def test_reused_slices_get_new_lines_and_the_coil_maps_that_those_would_give(heads, coil_share):
+    whole_slices = {"batch_size": 1, "strip": 256, "masks": "random", "accelerations": (2, 3)}
+    _, recipe, _ = set_up("reconstruct", heads, multi_coil_share=coil_share, **whole_slices)
+    first, *later = map(Problem.from_tensors, islice(recipe.batches(np.random.default_rng(1)), 8))
+    assert len({problem.encoding.mask.numpy().tobytes() for problem in (first, *later)}) == 8
+    for problem in (first, *later):
+        mask = problem.encoding.mask[0, 0].numpy() > 0
+        afresh = Problem.of(to_kspace(problem.aliased[0]), mask, problem.coils)
+        agreement = (afresh.encoding.maps.conj() * problem.encoding.maps).sum(1).real
+        assert np.average(agreement, weights=problem.zero_filled**2) > 0.97

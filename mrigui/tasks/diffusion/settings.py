@@ -26,7 +26,7 @@ class DiffusionTraining(Network, RawTraining):
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
-    reuse: int = with_default(TrainingSettings, "reuse", 4)
+    reuse: int = with_default(TrainingSettings, "reuse", 16)
     strip: int = setting(32, "Length of a training sample along the readout.", "Data", "voxels", ge=8, le=1024)
 
     sigma_0: float | None = setting(

@@ -1,7 +1,7 @@
 """Drawing undersampled slices, each with its true image, for supervised training and its validation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,9 +30,15 @@ _VALIDATION_SCANS = 6
 
 @dataclass(frozen=True)
 class Drawn:
-    kspace: Tensor
+    fully_sampled: Tensor
     mask: Mask
     truth: Tensor
+    other_masks: Iterable[Mask] = ()
+    """With the same centre, so that this one's coil maps hold for them."""
+
+    @property
+    def kspace(self) -> Tensor:
+        return self.fully_sampled * torch.from_numpy(self.mask)
 
     def problem(self, device: torch.device | None = None) -> Problem:
         return Problem.of(self.kspace.to(device), self.mask, len(self.kspace))
@@ -92,17 +98,21 @@ class Sampler:
                 # With one coil, nothing could tell fat's phase from aliasing.
                 phase = varied_phase(truth, rng, fat=coils > 1 and rng.random() < _FAT_SHARE)
                 kspace = measured(truth, phase, simulated_maps(shape, coils, rng), noise, rng)
-            mask = self._mask(kind, (truth.shape[0], truth.shape[1]), rng)
-            yield Drawn(kspace * torch.from_numpy(mask), mask, truth)
+            masks = self._masks(kind, (truth.shape[0], truth.shape[1]), rng)
+            yield Drawn(kspace, next(masks), truth, masks)
 
-    def _mask(self, kind: str, shape: tuple[int, int], rng: np.random.Generator) -> Mask:
-        acceleration = log_uniform(self._settings.accelerations, rng) * (_POINTS_GAIN if kind in POINT_MASKS else 1)
-        mask = mask_for(kind, shape, acceleration, rng.uniform(0.05, min(0.14, max(0.05, 0.4 / acceleration))), rng)
-        if rng.random() < _PARTIAL_FOURIER_SHARE:
-            mask[:, :: rng.choice([-1, 1])][
-                :, : max(0, min(round(rng.uniform(0.1, 0.3) * shape[1]), shape[1] // 2 - 8))
-            ] = False
-        return mask
+    def _masks(self, kind: str, shape: tuple[int, int], rng: np.random.Generator) -> Iterator[Mask]:
+        gain = _POINTS_GAIN if kind in POINT_MASKS else 1
+        acceleration = gain * log_uniform(self._settings.accelerations, rng)
+        centre = rng.uniform(0.05, min(0.14, max(0.05, 0.4 / acceleration)))
+        while True:
+            mask = mask_for(kind, shape, acceleration, centre, rng)
+            if rng.random() < _PARTIAL_FOURIER_SHARE:
+                from_an_end = mask[:, :: rng.choice([-1, 1])]
+                from_an_end[:, : max(0, min(round(rng.uniform(0.1, 0.3) * shape[1]), shape[1] // 2 - 8))] = False
+            yield mask
+            # A wide centre leaves no room for a high acceleration.
+            acceleration = min(gain * log_uniform(self._settings.accelerations, rng), max(acceleration, 0.5 / centre))
 
 
 def _compressed(kspace: Array, coils: int) -> Tensor:
@@ -126,5 +136,5 @@ def validation_slices(scans: list[Scan], settings: SupervisedTraining) -> list[D
                 kspace = measured(truth, smooth_phase(shape, rng), simulated_maps(shape, coils, rng), noise, rng)
             kind = max(settings.masks, key=(_MANY_COIL_WEIGHTS if coils > 1 else _ONE_COIL_WEIGHTS).__getitem__)
             mask = mask_for(kind, shape, acceleration, 0.08, rng)
-            drawn.append(Drawn(kspace * torch.from_numpy(mask), mask, truth))
+            drawn.append(Drawn(kspace, mask, truth))
     return drawn

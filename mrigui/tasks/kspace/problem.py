@@ -74,8 +74,8 @@ class Problem:
     def from_tensors(cls, batch: Mapping[str, Tensor]) -> Problem:
         return cls(batch["aliased"], Encoding(batch["maps"], batch["mask"]), batch["noise"], batch["scale"])
 
-    def tensors(self, rows: slice = slice(None)) -> dict[str, Tensor]:
-        images = {"aliased": self.aliased[:, :, rows], "maps": self.encoding.maps[:, :, rows]}
+    def tensors(self) -> dict[str, Tensor]:
+        images = {"aliased": self.aliased, "maps": self.encoding.maps}
         return images | {"mask": self.encoding.mask, "noise": self.noise, "scale": self.scale}
 
     @cached_property

@@ -1,7 +1,7 @@
 """Training the unrolled network. The loss is the logarithm of each sample's error, so that all count alike."""
 
-from collections.abc import Iterator
-from itertools import islice, repeat
+from collections.abc import Iterator, Sequence
+from itertools import chain, cycle, islice
 
 import numpy as np
 import torch
@@ -11,16 +11,18 @@ from torch.nn import functional
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, turned
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.unrolled import Unrolled
-from mrigui.physics.fourier import power
+from mrigui.physics.encoding import Encoding
+from mrigui.physics.fourier import power, to_image
 from mrigui.scans.quality import ANATOMY
 from mrigui.tasks.kspace import scoring
 from mrigui.tasks.kspace.data import RawData
-from mrigui.tasks.kspace.drawing import Sampler, strip_of, validation_slices
+from mrigui.tasks.kspace.drawing import Drawn, Sampler, strip_of, validation_slices
 from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.reconstruct.methods import unrolled
 from mrigui.tasks.reconstruct.settings import ReconstructTraining
 
 _BATCH_SIZE, _STRIPS_IN_A_SQUARE = 2, 2
+_MIRRORS = (), (-2,), (-1,), (-2, -1)
 _AIR_WEIGHT = 0.3
 _LEAST_ERROR = 1e-5
 
@@ -36,15 +38,15 @@ class ReconstructRecipe(Recipe[Unrolled]):
         return next(self.batches(rng))
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
-        """Under a mask of lines, other strips of the same slices. Under points, whole squares, turned."""
+        """Under lines, other strips of the same slices, each with a new mask. Under points, whole squares, turned."""
         slices = self._sampler.draw(rng, self._strip)
         first = next(slices)
         is_lines = len(first.mask) == 1
         count = self.batch_size if is_lines else -(-self.batch_size // _STRIPS_IN_A_SQUARE)
-        problems = [(drawn.problem(), drawn.truth) for drawn in (first, *islice(slices, count - 1))]
+        chosen = (first, *islice(slices, count - 1))
         if is_lines:
-            return (_joined(problems, [strip_of(truth, self._strip, rng) for _, truth in problems]) for _ in repeat(0))
-        return _turned_squares(_joined(problems, [slice(None)] * count))
+            return map(_joined, zip(*(_strips(drawn, self._strip, rng) for drawn in chosen), strict=True))
+        return _turned_squares(_joined([_sample(drawn) for drawn in chosen]))
 
     def losses(self, network: Unrolled, batch: Batch, step: int) -> Losses:
         problem, truth = Problem.from_tensors(batch), batch["truth"]
@@ -60,11 +62,24 @@ class ReconstructRecipe(Recipe[Unrolled]):
         return scoring.validate(self._validation, solve, tiler)
 
 
-def _joined(problems: list[tuple[Problem, Tensor]], strips: list[slice]) -> Batch:
-    samples = [
-        problem.tensors(rows) | {"truth": truth[rows] / problem.scale}
-        for (problem, truth), rows in zip(problems, strips, strict=True)
-    ]
+def _sample(drawn: Drawn) -> Batch:
+    problem = drawn.problem()
+    return problem.tensors() | {"truth": drawn.truth / problem.scale}
+
+
+def _strips(drawn: Drawn, length: int, rng: np.random.Generator) -> Iterator[Batch]:
+    whole = _sample(drawn)
+    planes = to_image(drawn.fully_sampled)[None] / whole["scale"], whole["maps"], whole["truth"]
+    for lines, axes in zip(chain([drawn.mask], drawn.other_masks), cycle(_MIRRORS)):
+        rows, mask = strip_of(drawn.truth, length, rng), torch.from_numpy(lines)[None, None].float()
+        images, maps, truth = (plane[..., rows, :].flip(axes) for plane in planes)
+        if -1 in axes:
+            # This mirrors k-space back, so that the lines behind the coil maps are still the measured centre.
+            images, maps = images.conj_physical(), maps.conj_physical()
+        yield {**whole, "aliased": Encoding(maps, mask).aliased(images), "maps": maps, "mask": mask, "truth": truth}
+
+
+def _joined(samples: Sequence[Batch]) -> Batch:
     return {name: torch.cat([sample[name] for sample in samples]) for name in samples[0]}
 
 

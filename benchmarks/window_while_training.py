@@ -95,10 +95,11 @@ def main():
     alone, watched = np.subtract(list(map(steps_of, runs)), before) / (TURNS * TURN_SECONDS)
     share = (sum(children[1].threads()[0][1:]) - sum(busy[1:])) / (TURNS * TURN_SECONDS)
     done.value = True
+    children[0].kill()
     children[1].resume()
+    pipe.close()  # so that the wait ends if the window's process has died
     times = np.array(frames.recv())
-    for child in children:
-        child.kill()
+    children[1].kill()
     # Time in which the window's process stood still is taken out of the gaps.
     times -= sum(np.clip(times - start, 0, end - start) for start, end in zip(stops[:-1:2], stops[1::2], strict=True))
     median, worst = 1000 * np.percentile(np.diff(times), (50, 99))

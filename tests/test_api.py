@@ -2,6 +2,7 @@ import re
 import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -84,3 +85,30 @@ def test_the_commands_and_their_flags():
         "import": "task folder --name",
         "export": "model file",
     }
+
+
+def test_checking_the_data_leaves_little_to_import_after_start(tmp_path):
+    script = """
+import sys
+from pathlib import Path
+from mrigui.gui.app import MainWindow, create_application
+from mrigui.scans.sample import write_sample_set
+from tests.helpers import TINY_DENOISER
+application, window = create_application(), MainWindow()
+training = window.show_training()
+training.setup.form.show_settings(training.setup.form.model.parse({**TINY_DENOISER, "steps": 1}))
+training.setup.use_folder(write_sample_set(Path(sys.argv[1])))
+while not training.setup.data:
+    application.thread().msleep(20), application.processEvents()
+before = len(sys.modules)
+training.start()
+while training.job:
+    application.thread().msleep(20), application.processEvents()
+print(len(training.monitor.graphs.runs[0].history["learning_rate"]), len(sys.modules) - before)
+window.close()
+"""
+    root = Path(__file__).parents[1]
+    done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, check=True, cwd=root)
+    steps, imported = map(int, done.stdout.split())
+    assert steps == 1
+    assert imported < 200  # of about a thousand

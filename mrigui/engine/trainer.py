@@ -38,6 +38,11 @@ _VALIDATIONS_PER_RUN = 20
 _MOST_VALIDATING = 0.15  # of a budget in minutes, or a short one on a slow machine would go to nothing else
 
 
+def warm_up() -> None:
+    """torch imports about 800 modules for its first optimiser, which would hold up the first step for seconds."""
+    torch.optim.SGD([torch.zeros(1)])
+
+
 def train(
     request: RunRequest, listener: Listener, control: Control, data: TrainingData | None = None
 ) -> Finished | None:

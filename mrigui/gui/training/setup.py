@@ -157,6 +157,9 @@ class Setup(QWidget):
         self._checked_for = self._data_key(settings)
 
         def work(control: Control, emit: Emit) -> TrainingData:
+            from mrigui.engine.trainer import warm_up
+
+            warm_up()  # now, while the user waits anyway: imports make the viewer stutter
             data: TrainingData = task.load_data(source, settings, reporter(control, emit))
             return data
 

@@ -7,9 +7,12 @@ from typing import Any
 import psutil
 import torch
 
+from mrigui.engine.vector_maths import settle_kernels
 from mrigui.errors import UserError
 
 GIGABYTE = 2**30
+
+settle_kernels()
 
 
 def available_devices() -> list[str]:

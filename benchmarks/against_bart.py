@@ -17,10 +17,11 @@ from mrigui.engine.control import Control
 from mrigui.engine.inference import result_of
 from mrigui.physics.coils import simulated_maps
 from mrigui.physics.masks import make_mask
-from mrigui.scans import quality
 from mrigui.scans.intensity import peak_of
-from mrigui.scans.kspace import KSpace, zero_filled_volume
+from mrigui.scans.kspace import KSpace
+from mrigui.scans.measures import quality
 from mrigui.scans.orientation import AxisOrder
+from mrigui.scans.zero_filled import zero_filled_volume
 from mrigui.tasks import find_model, task_of
 from mrigui.tasks.kspace.simulation import measured, smooth_phase
 

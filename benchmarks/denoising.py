@@ -16,7 +16,7 @@ from common import DATA, SCRATCH, first_tile_and_whole, product_seconds, timed
 import mrigui
 from mrigui.physics.noise import add_rician
 from mrigui.scans.intensity import peak_of
-from mrigui.scans.quality import psnr
+from mrigui.scans.measures.quality import psnr
 
 NOISE, BLOCK, ROUNDS = 0.05, np.array([128, 128, 32]), 3
 

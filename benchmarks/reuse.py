@@ -11,11 +11,11 @@ import numpy as np
 from common import DATA, SCRATCH
 from scipy.stats import sem
 
-from mrigui.engine.config import Config
 from mrigui.engine.control import Control
 from mrigui.engine.models import read_model
-from mrigui.engine.runs import request_run
-from mrigui.engine.trainer import train
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import request_run
+from mrigui.engine.training.trainer import train
 from mrigui.tasks import find_task
 
 SEEDS = range(6)

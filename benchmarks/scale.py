@@ -13,9 +13,9 @@ import psutil
 from common import SCRATCH, timed
 
 import mrigui
-from mrigui.engine.devices import GIGABYTE
 from mrigui.engine.events import Stepped
-from mrigui.engine.history import HistoryWriter, read_history
+from mrigui.engine.hardware.devices import GIGABYTE
+from mrigui.engine.training.history import HistoryWriter, read_history
 from mrigui.scans.sample import PROTOCOLS
 from tests.helpers import TINY_SEGMENTER, write_blobs, write_series
 

@@ -22,7 +22,7 @@ import mrigui
 from mrigui.engine.control import Control
 from mrigui.engine.tiled import Tiler
 from mrigui.engine.weights import load_network
-from mrigui.scans.labels import dice
+from mrigui.scans.measures.overlap import dice
 from mrigui.tasks import find_model, task_of
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.preparation import prepare

@@ -9,7 +9,7 @@ import sys
 
 from common import SCRATCH
 
-from mrigui.scans.raw import isolation
+from mrigui.scans.formats.raw import isolation
 from tests.damage import WRITERS, check_format
 
 COUNT, HANG_SECONDS = int(sys.argv[1]) if len(sys.argv) > 1 else 500, 300

@@ -18,8 +18,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 import mrigui
-from mrigui.engine.history import read_history
-from mrigui.engine.runs import Run
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.runs import Run
 from mrigui.files import PARTIAL
 from mrigui.scans.sample import write_sample_set
 from tests.cases import CASES
@@ -89,7 +89,7 @@ def main():
 
     random.seed(0)
     context, counts = multiprocessing.get_context("forkserver"), Counter()
-    context.set_forkserver_preload(["mrigui.engine.trainer", "mrigui.api", "tests.cases", "torch._dynamo"])
+    context.set_forkserver_preload(["mrigui.engine.training.trainer", "mrigui.api", "tests.cases", "torch._dynamo"])
     data = write_sample_set(SCRATCH / "data", heads=4, spacing=4.0)
     for case in CASES:
         soak(case, data, SCRATCH, context, counts)

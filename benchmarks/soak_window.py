@@ -16,7 +16,7 @@ from PySide6.QtWidgets import QApplication
 
 import mrigui
 from mrigui.gui.app import MainWindow, create_application
-from mrigui.gui.workers import Job
+from mrigui.gui.widgets.workers import Worker
 from mrigui.scans.sample import head_labels, head_scan, write_sample_set
 from tests.helpers import TINY_DENOISER
 from tests.kspace import head_slices, lines, save_fastmri, scanned
@@ -50,15 +50,15 @@ def one_round(window, model, path):
     study = window.scene.study
     window.models.reload(model)
     window.models.run_button.click()
-    assert window.models.job, window.models.why_not.text()
+    assert window.models.worker, window.models.why_not.text()
     late = after(random.expovariate(3))
-    wait(lambda: late() or not window.models.job)
+    wait(lambda: late() or not window.models.worker)
     if random.random() < 0.7:  # else the case is closed under the running model
         window.models.cancel()
-        wait(lambda: not window.models.job)
+        wait(lambda: not window.models.worker)
     finished = any(layer.source and layer.complete for layer in study.layers)
     window.close_case()
-    wait(lambda: not window.models.job)
+    wait(lambda: not window.models.worker)
     return finished
 
 
@@ -83,7 +83,7 @@ def main():
         finished += one_round(window, *jobs[number % len(jobs)])
         assert not errors, errors
         if (number + 1) % TRAINING_EVERY == 0:
-            wait(lambda: not window.findChildren(Job) and not training.findChildren(Job))
+            wait(lambda: not window.findChildren(Worker) and not training.findChildren(Worker))
             gc.collect()
             readings.append((process.memory_info().rss / 2**20, process.num_threads(), len(QApplication.allWidgets())))
             print(f"round {number + 1}: {readings[-1][0]:.0f} MB, {readings[-1][1]} threads, {readings[-1][2]} widgets")

@@ -13,7 +13,7 @@ import common  # noqa: F401 (gives the app a scratch home)
 WINDOW = """
 import os, sys
 from mrigui.cli import main
-from mrigui.gui.main_window import MainWindow
+from mrigui.gui.shell.main_window import MainWindow
 
 def first_paint(*_):
     print("torch" in sys.modules, flush=True)

@@ -17,12 +17,12 @@ from monai.losses import DiceCELoss
 from monai.networks.nets import UNet
 
 from mrigui.engine import events
-from mrigui.engine.config import Config
 from mrigui.engine.control import Control
-from mrigui.engine.runs import request_run
-from mrigui.engine.trainer import train
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import request_run
+from mrigui.engine.training.trainer import train
 from mrigui.files import RESOURCES
-from mrigui.scans.labels import dice
+from mrigui.scans.measures.overlap import dice
 from mrigui.tasks import find_task
 
 GOAL, CASES, PEER_PATCH, PEER_BATCH, STEPS_BETWEEN_SCORES, PEER_ALLOWANCE = 0.87, 24, (32, 48, 32), 2, 100, 8

@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from common import DATA, SCRATCH
 
-from mrigui.engine import devices, events
-from mrigui.engine.config import Config
+from mrigui.engine import events
 from mrigui.engine.control import Control
-from mrigui.engine.feeding import LANES, Feeder
-from mrigui.engine.learner import optimiser_for
-from mrigui.engine.runs import request_run
-from mrigui.engine.trainer import train
+from mrigui.engine.hardware import devices
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.feeding import LANES, Feeder
+from mrigui.engine.training.learner import optimiser_for
+from mrigui.engine.training.runs import request_run
+from mrigui.engine.training.trainer import train
 from mrigui.scans.sample import write_sample_set
 from mrigui.tasks import TASKS, find_task
 

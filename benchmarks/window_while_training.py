@@ -16,7 +16,7 @@ import psutil
 from common import SCRATCH
 
 import mrigui
-from mrigui.engine.history import RATE, read_history
+from mrigui.engine.training.history import RATE, read_history
 from mrigui.scans.sample import write_sample_set
 
 TURNS, TURN_SECONDS = 60, 1.0
@@ -33,10 +33,10 @@ def with_window(data, run, pipe, done):
     from PySide6.QtCore import QPoint, QPointF, Qt
     from PySide6.QtGui import QWheelEvent
 
-    from mrigui.gui import preferences
     from mrigui.gui.app import MainWindow, create_application
     from mrigui.gui.viewer.scene import Study
     from mrigui.gui.viewer.slice_view import SliceView
+    from mrigui.gui.widgets import preferences
 
     times, draw = [], SliceView.drawForeground
 

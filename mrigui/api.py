@@ -4,14 +4,14 @@ import os
 import warnings
 from pathlib import Path
 
-from mrigui.engine.config import Config
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice
 from mrigui.engine.inference import result_of
-from mrigui.engine.runs import request_run
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import request_run
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
-from mrigui.scans.nifti import write_nifti
+from mrigui.scans.formats.nifti import write_nifti
 from mrigui.scans.opening import open_case
 from mrigui.scans.volume import Volume
 from mrigui.tasks import find_model, find_task, task_of
@@ -40,7 +40,7 @@ def save(volume: Volume, path: _Path) -> None:
 
 def train(task: str, data: _Path, run: _Path, validation: _Path | None = None, **settings: object) -> Path:
     """Train, or resume the run in the folder `run`, and return the best model's file."""
-    from mrigui.engine import trainer
+    from mrigui.engine.training import trainer
 
     wanted = Config(settings, task, Path(data), Path(validation) if validation else None)
     request = request_run(Path(run), wanted, find_task)

@@ -106,8 +106,8 @@ def train(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start over, deleting the run that is there.")] = False,
 ) -> None:
     """Train a model, or resume a run."""
-    from mrigui.engine.config import Config
     from mrigui.engine.settings import assignments
+    from mrigui.engine.training.config import Config
     from mrigui.terminal import training
 
     training.train(Config(assignments(settings or ()), task, data, validation), run, config, overwrite)

@@ -1,6 +1,7 @@
 """Where the app keeps things, and writing a file so that it is either whole or absent."""
 
 import csv
+import hashlib
 import io
 import json
 import os
@@ -93,3 +94,14 @@ def unused(name: str, taken: Collection[str]) -> str:
         number += 1
         candidate = f"{name}-{number}"
     return candidate
+
+
+def check_version(found: object, known: int, path: Path) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise UserError(f"{path} has a format version that is not valid: {found!r:.40}.")
+    if found > known:
+        raise UserError(f"{path} is in format {found}, and this mrigui reads up to format {known}: update mrigui.")
+
+
+def digest(parts: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()

@@ -6,11 +6,11 @@ python packaging/bundle_model.py NAME RUN TEST_FOLDER "what the test folder hold
 import sys
 from pathlib import Path
 
-from mrigui.engine.config import Config
 from mrigui.engine.control import Control
 from mrigui.engine.evaluation import evaluate
 from mrigui.engine.models import SUFFIX, Card, read_model
-from mrigui.engine.runs import Run
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import Run
 from mrigui.engine.weights import read_weights, save_model
 from mrigui.files import RESOURCES
 from mrigui.tasks import task_of

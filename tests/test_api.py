@@ -102,7 +102,7 @@ while not training.setup.data:
     application.thread().msleep(20), application.processEvents()
 before = len(sys.modules)
 training.start()
-while training.job:
+while training.worker:
     application.thread().msleep(20), application.processEvents()
 print(len(training.monitor.graphs.runs[0].history["learning_rate"]), len(sys.modules) - before)
 window.close()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mrigui
-from mrigui.engine.config import Config
+from mrigui.engine.training.config import Config
 from tests.helpers import ROOT, ramp
 
 STORED = ROOT / "tests" / "stored"

@@ -15,9 +15,10 @@ from pydicom.valuerep import format_number_as_ds
 
 from mrigui import __version__
 from mrigui.errors import UserError
-from mrigui.scans.dicom_index import MANUFACTURER, DicomSource
+from mrigui.scans.dicom_source import MANUFACTURER, DicomSource
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Volume
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
 
 _TO_LPS = np.array([-1.0, -1.0, 1.0])
 _DATE, _TIME = r"\d{8}", r"\d\d(\d\d(\d\d(\.\d{1,6})?)?)?"

@@ -5,10 +5,9 @@ from typing import Self
 
 from pydantic import field_validator
 
-from mrigui.engine.config import check_version
 from mrigui.engine.settings import Settings, setting
 from mrigui.errors import UserError, cause_of
-from mrigui.files import home, write_json
+from mrigui.files import check_version, home, write_json
 
 FORMAT_VERSION = 1
 _FILE = "pacs.json"

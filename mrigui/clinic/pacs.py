@@ -16,7 +16,7 @@ from mrigui.clinic.derived import item
 from mrigui.clinic.node import Node
 from mrigui.errors import UserError, cause_of
 from mrigui.files import file_safe, write_bytes
-from mrigui.scans.nifti import person_name
+from mrigui.scans.formats.nifti import person_name
 from mrigui.scans.opening import Opened, Progress, open_scans
 
 # Its messages quote patients' names.

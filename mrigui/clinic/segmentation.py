@@ -8,8 +8,10 @@ from pydicom.uid import SegmentationStorage, generate_uid
 from skimage.color import rgb2lab
 
 from mrigui.clinic.derived import Planes, coded, decimals, item, line_of, nearest_source, new_instance, new_series
-from mrigui.scans.labels import Structure, label_colour, structures
-from mrigui.scans.volume import Array, Volume
+from mrigui.scans.labels import label_colour
+from mrigui.scans.measures.structures import Structure, structures
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
 
 _TISSUE = Code("85756007", "SCT", "Tissue")
 _SEGMENTATION = Code("113076", "DCM", "Segmentation")

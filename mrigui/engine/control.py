@@ -2,7 +2,7 @@
 
 import threading
 
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 
 
 class Cancelled(Exception):

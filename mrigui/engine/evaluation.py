@@ -14,7 +14,7 @@ from mrigui.engine.settings import InferenceSettings
 from mrigui.engine.task import AnyTask, Scored
 from mrigui.errors import UserError
 from mrigui.files import file_safe, unused, write_bytes, write_csv
-from mrigui.scans.nifti import write_nifti
+from mrigui.scans.formats.nifti import write_nifti
 
 
 def mean_scores(scores: Iterable[Mapping[str, float]]) -> dict[str, float]:

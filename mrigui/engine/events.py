@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from mrigui.scans.volume import Array, Region, Volume
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array, Region
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Validated:
 
 
 @dataclass(frozen=True)
-class Panel:
+class Picture:
     """One 2D picture, top row first, or an RGB one."""
 
     pixels: Array
@@ -57,14 +58,14 @@ class Panel:
     high: float = 1.0
 
 
-Row = Mapping[str, Panel]
+PictureRow = Mapping[str, Picture]
 """One case's pictures by title: input, output, target, error."""
 
 
 @dataclass(frozen=True)
 class Previewed:
     step: int
-    rows: tuple[Row, ...]
+    rows: tuple[PictureRow, ...]
 
 
 @dataclass(frozen=True)

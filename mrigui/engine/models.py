@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 from safetensors import SafetensorError, safe_open
 
-from mrigui.engine.config import check_version
 from mrigui.errors import UserError, cause_of
+from mrigui.files import check_version
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mrigui.engine.events import Panel, Row
-from mrigui.scans.volume import Array
+from mrigui.engine.events import Picture, PictureRow
+from mrigui.scans.voxels import Array
 
 _CELL, _GAP, _TITLE = 256, 4, 22
 
 
-def as_bytes(panel: Panel) -> Array:
+def as_bytes(panel: Picture) -> Array:
     """Grey levels or RGB, from 0 to 255."""
     scaled = (np.nan_to_num(panel.pixels.astype(np.float32)) - panel.low) / max(panel.high - panel.low, 1e-30)
     return np.ascontiguousarray(np.clip(255 * scaled + 0.5, 0, 255), np.uint8)
 
 
-def grid_png(rows: Sequence[Row]) -> bytes:
+def grid_png(rows: Sequence[PictureRow]) -> bytes:
     columns = max(len(row) for row in rows)
     sheet = Image.new("RGB", (columns * (_CELL + _GAP) - _GAP, _TITLE + len(rows) * (_CELL + _GAP) - _GAP))
     for column, title in enumerate(rows[0]):

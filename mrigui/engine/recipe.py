@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mrigui.engine.events import Row
+from mrigui.engine.events import PictureRow
 from mrigui.engine.tiled import Tiler
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 
 MAIN = "main"
 _ORIENTATIONS = [(axes, transposed) for axes in ((), (-2, -1), (-2,), (-1,)) for transposed in (False, True)]
@@ -53,7 +53,7 @@ class Losses:
 class Validation:
     metrics: Mapping[str, float]
     """`loss`, and the task's metrics."""
-    preview: tuple[Row, ...] = ()
+    preview: tuple[PictureRow, ...] = ()
 
 
 class Recipe(ABC, Generic[Network]):

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import PredictionEvent, Row
+from mrigui.engine.events import PictureRow, PredictionEvent
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import InferenceSettings, TrainingSettings
+from mrigui.files import digest
 from mrigui.scans.case import Case
-from mrigui.scans.datasets import digest
 from mrigui.scans.opening import Progress
 from mrigui.scans.volume import Volume
 
@@ -75,7 +75,7 @@ class DataReport:
     problems: tuple[str, ...] = ()
     """Files that are left out, and why."""
     notes: tuple[str, ...] = ()
-    preview: Row = field(default_factory=dict)
+    preview: PictureRow = field(default_factory=dict)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -100,7 +100,7 @@ class Scored:
     metrics: Mapping[str, float]
     baseline: Mapping[str, float]
     outputs: Mapping[str, Volume]
-    picture: Row
+    picture: PictureRow
 
 
 class Predictor(Protocol):

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrigui.engine import devices
 from mrigui.engine.control import Control
+from mrigui.engine.hardware import devices
 from mrigui.engine.settings import TiledInference
-from mrigui.engine.tiling import (
+from mrigui.engine.tile_planning import (
     Footprint,
-    Source,
     Tile,
+    TileSource,
     plan_tiles,
     plan_windows,
     tile_around,
@@ -23,7 +23,7 @@ from mrigui.engine.tiling import (
     window_weights,
 )
 from mrigui.errors import UserError
-from mrigui.scans.volume import Array, Region
+from mrigui.scans.voxels import Array, Region
 
 Tiles = Iterator[tuple[Region, Array, float]]
 """A region, its values, and the share of the work that is done."""
@@ -68,7 +68,7 @@ class Tiler:
     def run(
         self,
         function: Function,
-        inputs: Tensor | Source,
+        inputs: Tensor | TileSource,
         footprint: Footprint,
         locate: Locate = None,
     ) -> Tiles:
@@ -118,7 +118,7 @@ class Tiler:
     def blend(
         self,
         function: Function,
-        inputs: Tensor | Source,
+        inputs: Tensor | TileSource,
         outputs: int,
         size: Sequence[int],
         overlap: float,
@@ -153,7 +153,7 @@ class Tiler:
                     yield window.core, sums[:, *place] / counts[place], done / len(windows)
 
     def _through_windows(
-        self, function: Function, source: Source, windows: list[Tile], locate: Locate
+        self, function: Function, source: TileSource, windows: list[Tile], locate: Locate
     ) -> Iterator[tuple[Tile, Array]]:
         waiting, batch = list(windows), self.batch if isinstance(function, Batched) else 1
         if locate and self.control.focus is not None:
@@ -171,7 +171,7 @@ class Tiler:
                 sides = " × ".join(str(part.stop - part.start) for part in taken[0].core)
                 raise UserError(f"Memory ran out in this model's fixed window of {sides} voxels.")
 
-    def _compute(self, function: Function, source: Source, tiles: list[Tile]) -> list[Array] | None:
+    def _compute(self, function: Function, source: TileSource, tiles: list[Tile]) -> list[Array] | None:
         """None if memory ran out."""
         try:
             with torch.inference_mode():
@@ -194,8 +194,8 @@ def assembled(tiles: Tiles, shape: tuple[int, ...]) -> Array:
     return whole
 
 
-def _as_source(inputs: Tensor | Source) -> Source:
-    return inputs if isinstance(inputs, Source) else Source.of(inputs.numpy(force=True))
+def _as_source(inputs: Tensor | TileSource) -> TileSource:
+    return inputs if isinstance(inputs, TileSource) else TileSource.of(inputs.numpy(force=True))
 
 
 def _take_alike(waiting: list[Tile], count: int) -> list[Tile]:

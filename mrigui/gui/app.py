@@ -13,9 +13,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from mrigui.files import home, write_errors
-from mrigui.gui import theme
-from mrigui.gui.main_window import MainWindow
-from mrigui.gui.workers import report_bug
+from mrigui.gui.shell.main_window import MainWindow
+from mrigui.gui.widgets import theme
+from mrigui.gui.widgets.workers import report_bug
 
 
 def create_application() -> QApplication:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import scipy  # its packages load at first use, which spares a start a third of a second
 
-from mrigui.scans.volume import Array, Region, widened, within
+from mrigui.scans.voxels import Array, Region, widened, within
 
 _SAMPLE_SIZE, _SLAB_VOXELS = 2_000_000, 500_000
 _TISSUE, _TISSUE_SAMPLES = 0.1, 20_000

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from mrigui.errors import UserError
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import NO_GEOMETRY, Array, Region, Volume, unplaced_affine
+from mrigui.scans.voxels import Array, Region
 
 AXES = ("frame", "slice", "coil", "readout", "phase")
 Axes = tuple[str, ...]
@@ -109,33 +108,3 @@ def finite_samples(stored: Array) -> tuple[Array, list[str]]:
     return np.where(finite, stored, 0), [
         f"{count:,} of {stored.size:,} samples are NaN or infinite: they count as zero."
     ]
-
-
-def zero_filled_volume(raw: KSpace, spacing: Array | None = None) -> Volume:
-    voxels, calibrated = raw.zero_filled(), spacing is not None
-    affine = unplaced_affine(voxels.shape, 1.0 if spacing is None else spacing)
-    note = "The file gives no orientation: left and right are unknown." if calibrated else NO_GEOMETRY
-    return Volume(voxels, affine, notes=(note,), oriented=False, calibrated=calibrated, raw=raw)
-
-
-def read_as(volume: Volume, axes: Axes) -> Volume:
-    """Raw data from a bare array, with its axes named by the user."""
-    raw = volume.raw
-    assert raw is not None
-    if axes != raw.axes and not raw.readings:
-        raise UserError(f"Setting axes does not apply to {volume.name}, whose file names its own axes.")
-    if len(axes) != raw.stored.ndim:
-        size = " × ".join(map(str, raw.stored.shape))
-        raise UserError(f"Setting axes has {len(axes)} names, and {volume.name} has {raw.stored.ndim} axes: {size}.")
-    notes = tuple(note for note in volume.notes if note != axes_note(raw))
-    raw = replace(raw, axes=axes, settled=True)
-    voxels = raw.zero_filled()
-    return replace(volume, voxels=voxels, affine=unplaced_affine(voxels.shape), raw=raw, notes=notes)
-
-
-def axes_note(raw: KSpace) -> str:
-    size = " × ".join(map(str, raw.stored.shape))
-    if raw.settled:
-        return f"Its axes ({size}) are read as {', '.join(raw.axes)}, since its images are lit from different sides."
-    choices = " or ".join(f"axes={','.join(reading)}" for reading in raw.readings)
-    return f"The array ({size}) does not say which axis holds coils: choose in the k-space panel, or set {choices}."

@@ -2,14 +2,13 @@
 
 import colorsys
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
-from mrigui.scans.intensity import nonzero_box, slabs
-from mrigui.scans.volume import Array, Kind, Volume
+from mrigui.scans.volume import Kind, Volume
+from mrigui.scans.voxels import Array
 
 MAX_LABEL = 65_534
 PENDING = MAX_LABEL + 1
@@ -82,33 +81,6 @@ def recognise_labels(volume: Volume, folder: str) -> Volume:
     return labels if np.count_nonzero((here == beside) & (here > 0)) >= np.count_nonzero(here) / 2 else volume
 
 
-@dataclass(frozen=True)
-class Structure:
-    value: int
-    name: str
-    voxels: int
-    millilitres: float
-    """NaN where the file gives no voxel size."""
-
-
-def structures(volume: Volume) -> list[Structure]:
-    """Every label that is named or present."""
-    counts = np.zeros(PENDING + 1, int)
-    for _, slab in slabs(volume.voxels):
-        counts += np.bincount(slab[slab != 0], minlength=len(counts))
-    size = abs(np.linalg.det(volume.affine[:3, :3])) / 1000 if volume.calibrated else np.nan
-    values = sorted({*volume.labels, *np.flatnonzero(counts).tolist()} - {0, PENDING})
-    return [Structure(v, volume.labels.get(v, f"label {v}"), int(counts[v]), float(counts[v] * size)) for v in values]
-
-
-def point_in(volume: Volume, value: int) -> Array | None:
-    """A world position inside a structure: near its centre, which need not be part of it."""
-    indices = np.argwhere(volume.voxels == value)
-    if not len(indices):
-        return None
-    return volume.to_world(indices[np.linalg.norm((indices - indices.mean(0)) * volume.spacing, axis=1).argmin()])
-
-
 def without_small_components(mask: Array, share: float) -> Array:
     """Drop the connected parts that are under `share` of the largest."""
     parts, count = scipy.ndimage.label(mask, np.ones((3, 3, 3)))
@@ -116,22 +88,3 @@ def without_small_components(mask: Array, share: float) -> Array:
         return mask
     sizes = np.bincount(parts[mask])
     return np.asarray(mask & (sizes >= share * sizes.max())[parts])
-
-
-def dice(found: Array, truth: Array) -> float:
-    """NaN where both are empty."""
-    total = np.count_nonzero(found) + np.count_nonzero(truth)
-    return 2 * int(np.count_nonzero(found & truth)) / int(total) if total else np.nan
-
-
-def hausdorff95(found: Array, truth: Array, spacing: Sequence[float] | Array) -> float:
-    """The larger of the two 95th percentiles of surface-to-surface distance, in mm. NaN where either is empty."""
-    if not found.any() or not truth.any():
-        return np.nan
-    box = nonzero_box(found | truth)
-    first, second = (
-        np.argwhere(mask[box] & ~scipy.ndimage.binary_erosion(mask[box])) * spacing for mask in (found, truth)
-    )
-    return float(
-        max(np.percentile(scipy.spatial.KDTree(a).query(b)[0], 95) for a, b in ((first, second), (second, first)))
-    )

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from mrigui.errors import NotAScan, UserError, cause_of
 from mrigui.files import unused
-from mrigui.scans.archive import unpack
-from mrigui.scans.arrays import read_arrays
 from mrigui.scans.case import Case, by_patient
-from mrigui.scans.dicom import read_series
-from mrigui.scans.dicom_index import Instance, read_instance
-from mrigui.scans.labels import recognise_labels
-from mrigui.scans.limits import MAX_FILES
-from mrigui.scans.names import (
+from mrigui.scans.formats.archive import unpack
+from mrigui.scans.formats.arrays import read_arrays
+from mrigui.scans.formats.dicom import read_series
+from mrigui.scans.formats.dicom_index import Instance, read_instance
+from mrigui.scans.formats.limits import MAX_FILES
+from mrigui.scans.formats.names import (
     NIBABEL_SUFFIXES,
     VOLUME_SUFFIXES,
     is_clutter,
@@ -26,7 +25,8 @@ from mrigui.scans.names import (
     stem_of,
     suffix_of,
 )
-from mrigui.scans.nifti import read_image
+from mrigui.scans.formats.nifti import read_image
+from mrigui.scans.labels import recognise_labels
 from mrigui.scans.volume import Patient, Volume
 
 Progress = Callable[[str], None]
@@ -170,7 +170,7 @@ class _Reader:
 
 def _volumes_in(path: Path, shown: object) -> list[Volume]:
     if may_be_raw(path):
-        from mrigui.scans.raw.reading import read_raw  # h5py and scipy.io would slow every start
+        from mrigui.scans.formats.raw.reading import read_raw
 
         return read_raw(path, shown)
     return [read_image(path, shown)] if suffix_of(path) in NIBABEL_SUFFIXES else read_arrays(path, shown)

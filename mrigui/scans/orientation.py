@@ -1,13 +1,27 @@
 """Working in one axis order, whatever order a scan is stored in."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import nibabel as nib
 import numpy as np
 
-from mrigui.scans.volume import Array, Region, Volume
+from mrigui.scans.voxels import Array, Region
 
 THICK_SLICE_RATIO = 1.3
+
+
+class OnGrid(Protocol):
+    """Anything with a voxel grid in the world, such as a volume."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]: ...
+
+    @property
+    def affine(self) -> Array: ...
+
+    @property
+    def spacing(self) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -19,14 +33,14 @@ class AxisOrder:
     stored_shape: tuple[int, ...]
 
     @classmethod
-    def ras(cls, volume: Volume) -> "AxisOrder":
+    def ras(cls, volume: OnGrid) -> "AxisOrder":
         """The order nearest to right, anterior, superior."""
         world_axis, sign = nib.io_orientation(volume.affine).T
         axes = tuple(int(axis) for axis in np.argsort(world_axis))
         return cls(axes, tuple(bool(sign[axis] < 0) for axis in axes), volume.shape)
 
     @classmethod
-    def towards(cls, volume: Volume, letters: str) -> "AxisOrder":
+    def towards(cls, volume: OnGrid, letters: str) -> "AxisOrder":
         """The order nearest to three of R, L, A, P, S and I."""
         ras = cls.ras(volume)
         wanted = [divmod("RLAPSI".index(letter), 2) for letter in letters]
@@ -34,7 +48,7 @@ class AxisOrder:
         return cls(tuple(ras.axes[axis] for axis, _ in wanted), flips, volume.shape)
 
     @classmethod
-    def slices_first(cls, volume: Volume) -> "AxisOrder":
+    def slices_first(cls, volume: OnGrid) -> "AxisOrder":
         """The axis across the slices first: that of a thin slab or of thick slices, else the axial one."""
         ras = cls.ras(volume)
         spacing, shape = volume.spacing[list(ras.axes)], np.take(volume.shape, ras.axes)
@@ -63,5 +77,5 @@ class AxisOrder:
         return tuple(stored)
 
 
-def has_thick_slices(volume: Volume) -> bool:
+def has_thick_slices(volume: OnGrid) -> bool:
     return bool(volume.spacing.max() > THICK_SLICE_RATIO * np.median(volume.spacing))

@@ -7,8 +7,9 @@ import numpy as np
 import scipy
 
 from mrigui.scans.case import Case
-from mrigui.scans.nifti import write_nifti
-from mrigui.scans.volume import Array, Kind, Origin, Volume
+from mrigui.scans.formats.nifti import write_nifti
+from mrigui.scans.volume import Kind, Origin, Volume
+from mrigui.scans.voxels import Array
 
 TISSUES = {1: "scalp", 2: "skull", 3: "fluid", 4: "grey matter", 5: "white matter", 6: "lesion"}
 # Proton density, T1 and T2 (seconds) at 3 T, for air and then each tissue.

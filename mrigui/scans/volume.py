@@ -7,18 +7,15 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import nibabel as nib
 import numpy as np
-from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from mrigui.scans.dicom_index import DicomSource
-    from mrigui.scans.kspace import KSpace
+from mrigui.scans.dicom_source import DicomSource
+from mrigui.scans.kspace import KSpace
+from mrigui.scans.voxels import Array
 
-Array = NDArray[Any]
-Region = tuple[slice, ...]
 NO_GEOMETRY = "The file gives no spacing or orientation: 1 mm is assumed, and left and right are unknown."
 
 
@@ -146,18 +143,6 @@ class Volume:
         size = " × ".join(map(str, self.shape)) + (f", {self.frames} frames" if self.frames > 1 else "")
         spacing = " × ".join(f"{step:.3g}" for step in self.spacing) + " mm" if self.calibrated else "spacing unknown"
         return f"{size}, {spacing}"
-
-
-def within(region: Region, outer: Region) -> Region:
-    """`region`, counted from the corner of `outer`."""
-    return tuple(slice(part.start - at.start, part.stop - at.start) for part, at in zip(region, outer, strict=True))
-
-
-def widened(region: Region, shape: tuple[int, ...]) -> Region:
-    """By a voxel on every side, as far as there is one."""
-    return tuple(
-        slice(max(0, part.start - 1), min(size, part.stop + 1)) for part, size in zip(region, shape, strict=True)
-    )
 
 
 def not_a_magnitude(volume: Volume, job: str) -> str:

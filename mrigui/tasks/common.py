@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mrigui.engine.events import Panel
+from mrigui.engine.events import Picture
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import Settings, TrainingSettings
 from mrigui.engine.task import DataSource, Metric
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Member, split_by_subject
-from mrigui.scans.volume import Array
+from mrigui.scans.datasets.splitting import Member, split_by_subject
+from mrigui.scans.voxels import Array
 
 Item = TypeVar("Item")
 IMAGE_METRICS = {"psnr": Metric("PSNR", "dB"), "gain": Metric("PSNR gain", "dB"), "ssim": Metric("SSIM")}
@@ -62,6 +62,6 @@ def spread_over(items: Sequence[Item], most: int) -> Sequence[Item]:
     return items[:: -(-len(items) // most)]
 
 
-def slice_panel(image: Array, high: float = 1.1) -> Panel:
+def slice_picture(image: Array, high: float = 1.1) -> Picture:
     """One slice of a slices-first scan, the way up that a radiologist expects."""
-    return Panel(image[::-1, ::-1].astype("float32"), 0.0, high)
+    return Picture(image[::-1, ::-1].astype("float32"), 0.0, high)

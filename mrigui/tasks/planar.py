@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, model_validator
 
 from mrigui.engine.settings import Settings, setting
-from mrigui.engine.tiling import Footprint, Source
+from mrigui.engine.tile_planning import Footprint, TileSource
 from mrigui.scans.intensity import filled_part
-from mrigui.scans.volume import Array, Region
+from mrigui.scans.voxels import Array, Region
 
 if TYPE_CHECKING:
     from mrigui.networks.planar import PlanarUNet
@@ -52,7 +52,7 @@ def planar_footprint(network: PlanarUNet) -> Footprint:
     )
 
 
-def stacks_of(voxels: Array, peak: float, count: int, ends: Literal["constant", "edge"], step: int = 1) -> Source:
+def stacks_of(voxels: Array, peak: float, count: int, ends: Literal["constant", "edge"], step: int = 1) -> TileSource:
     """Every `step`th of (slice, row, column) over `peak`, in the middle of `count` neighbours as channels.
 
     Slices past the ends are zero (`constant`), or repeat the last one (`edge`).
@@ -67,4 +67,4 @@ def stacks_of(voxels: Array, peak: float, count: int, ends: Literal["constant", 
         slab = np.pad(slab, ((known.start - first, last - known.stop), (0, 0), (0, 0)), ends)
         return np.moveaxis(sliding_window_view(slab, count, 0, writeable=True)[::step], -1, 0)
 
-    return Source((-(-len(voxels) // step), *voxels.shape[1:]), read)
+    return TileSource((-(-len(voxels) // step), *voxels.shape[1:]), read)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from mrigui.engine.config import Config
 from mrigui.engine.control import Control
 from mrigui.engine.evaluation import evaluate
-from mrigui.engine.runs import request_run
-from mrigui.scans.nifti import write_nifti
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import request_run
+from mrigui.scans.formats.nifti import write_nifti
 from mrigui.scans.sample import head_labels, head_scan
 from mrigui.tasks import find_model, find_task
 from mrigui.terminal.output import say

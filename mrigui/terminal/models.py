@@ -5,7 +5,6 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from mrigui.clinic.queue import Format, Queue
 from mrigui.engine import evaluation
 from mrigui.engine.control import Control
 from mrigui.engine.events import FrameDone, Notice, OutputBegan, PredictionEvent, Result, TileDone
@@ -16,6 +15,7 @@ from mrigui.files import file_safe
 from mrigui.scans.case import Case
 from mrigui.tasks import find_model, find_task, import_model, list_models, task_of
 from mrigui.terminal.output import fail_on, print_json, print_table, progress_bar, say, warn
+from mrigui.workflow.queue import Format, Queue
 
 
 def models(as_json: bool) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 import nibabel as nib
 
 from mrigui.files import refuse_overwrite, unused
+from mrigui.scans.formats.nifti import sidecar_of, write_nifti
 from mrigui.scans.kspace import AXES
-from mrigui.scans.nifti import sidecar_of, write_nifti
 from mrigui.scans.opening import open_scans
 from mrigui.scans.volume import Volume
 from mrigui.terminal.output import fail_on, print_json, say, warn

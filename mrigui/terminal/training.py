@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mrigui.engine import events
-from mrigui.engine.config import Config
 from mrigui.engine.control import Cancelled, Control
+from mrigui.engine.durations import duration_text
 from mrigui.engine.events import Ending, TrainingEvent
-from mrigui.engine.runs import RunRequest, request_run
-from mrigui.engine.schedule import duration_text
 from mrigui.engine.settings import changed
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import RunRequest, request_run
 from mrigui.errors import UserError
 from mrigui.tasks import find_task
 from mrigui.terminal.output import progress_bar, say, warn
@@ -32,7 +32,7 @@ def train(given: Config, run: Path, config: Path | None, overwrite: bool) -> Non
 
 
 def run_in_terminal(request: RunRequest) -> None:
-    from mrigui.engine import trainer
+    from mrigui.engine.training import trainer
 
     control = Control()
     with progress_bar() as bar, _signals_steer(control):

@@ -9,7 +9,7 @@ from mrigui.cli import main
 if sys.stdout is None:  # a Windows program with no console
     sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
 if sys.argv[1:] == ["--read-for-parent"]:
-    from mrigui.scans.raw.isolation import serve
+    from mrigui.scans.formats.raw.isolation import serve
 
     serve()
 else:

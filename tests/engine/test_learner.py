@@ -5,12 +5,12 @@ from collections import Counter
 import pytest
 import torch
 
-from mrigui.engine.feeding import LANES, Feeder
-from mrigui.engine.learner import Learner
 from mrigui.engine.recipe import Losses, Recipe, turned
-from mrigui.engine.schedule import rate_factor
 from mrigui.engine.settings import TrainingSettings
-from mrigui.engine.team import Team
+from mrigui.engine.training.feeding import LANES, Feeder
+from mrigui.engine.training.learner import Learner
+from mrigui.engine.training.schedule import rate_factor
+from mrigui.engine.training.team import Team
 
 
 class Slopes(Recipe):
@@ -75,7 +75,7 @@ def test_mixed_precision_computes_in_half_and_keeps_float32_weights():
 
 
 def test_a_float16_overflow_moves_nothing_and_lowers_the_scale(monkeypatch):
-    monkeypatch.setattr("mrigui.engine.learner.mixed_precision", lambda *_: torch.float16)
+    monkeypatch.setattr("mrigui.engine.training.learner.mixed_precision", lambda *_: torch.float16)
     scaled = learner([1, 0.25, 0.25])
     scaled.step(0, 1)
     assert (scaled.network.weight.item(), scaled.state()["scaler"]["scale"]) == (0, 2**15)

@@ -3,9 +3,9 @@ import pytest
 import safetensors.numpy
 
 import mrigui
-from mrigui.engine.config import Config
 from mrigui.engine.library import add_to_library, delete_model, rename_model, stored_models
 from mrigui.engine.models import Blueprint, read_model
+from mrigui.engine.training.config import Config
 from mrigui.engine.weights import read_weights, save_model
 from mrigui.errors import UserError
 from mrigui.files import RESOURCES

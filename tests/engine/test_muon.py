@@ -1,6 +1,6 @@
 import torch
 
-from mrigui.engine.muon import Muon, orthogonalised
+from mrigui.engine.training.muon import Muon, orthogonalised
 
 
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_out_the_values():

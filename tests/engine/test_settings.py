@@ -1,8 +1,8 @@
 import pytest
 
-from mrigui.engine.config import Config
-from mrigui.engine.devices import available_devices, choose_device
+from mrigui.engine.hardware.devices import available_devices, choose_device
 from mrigui.engine.settings import assignments
+from mrigui.engine.training.config import Config
 from mrigui.errors import UserError
 from mrigui.tasks.denoise.settings import DenoiseTraining
 

@@ -14,12 +14,12 @@ import torch
 from safetensors.torch import load_file
 
 from mrigui.engine import events
-from mrigui.engine.feeding import Feeder
-from mrigui.engine.history import read_history
-from mrigui.engine.learner import Learner
-from mrigui.engine.runs import Run
 from mrigui.engine.settings import TrainingSettings
-from mrigui.engine.team import Team, assembled
+from mrigui.engine.training.feeding import Feeder
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.learner import Learner
+from mrigui.engine.training.runs import Run
+from mrigui.engine.training.team import Team, assembled
 from mrigui.errors import UserError
 from mrigui.tasks import find_task
 from tests.cases import CASES, set_up

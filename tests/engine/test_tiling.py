@@ -4,10 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrigui.engine.cache import ArrayCache
 from mrigui.engine.control import Cancelled, Control
+from mrigui.engine.tile_planning import Footprint, plan_tiles, voxels_in
 from mrigui.engine.tiled import Batched, Tiler
-from mrigui.engine.tiling import Footprint, plan_tiles, voxels_in
+from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
 
 CPU = torch.device("cpu")

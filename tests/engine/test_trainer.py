@@ -11,12 +11,13 @@ import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mrigui.engine import events, trainer
-from mrigui.engine.history import read_history
+from mrigui.engine import events
 from mrigui.engine.library import stored_models
 from mrigui.engine.models import read_model
 from mrigui.engine.recipe import Losses, Validation
-from mrigui.engine.runs import Run, known_runs
+from mrigui.engine.training import trainer
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.runs import Run, known_runs
 from mrigui.errors import UserError
 from tests.engine.toy import GAIN, ToyRecipe, train_toy
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import torch
 
-from mrigui.engine.config import Config
 from mrigui.engine.control import Control
 from mrigui.engine.models import Blueprint
 from mrigui.engine.recipe import Losses, ParameterGroup, Recipe, Validation
-from mrigui.engine.runs import request_run
 from mrigui.engine.settings import InferenceSettings, TrainingSettings
 from mrigui.engine.task import CaseSummary, DataReport, Metric, Task
-from mrigui.engine.trainer import train
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import request_run
+from mrigui.engine.training.trainer import train
 
 GAIN = 2 - 1j
 

@@ -6,8 +6,8 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 from mrigui.gui.app import create_application
-from mrigui.gui.main_window import MainWindow
-from mrigui.gui.workers import Job
+from mrigui.gui.shell.main_window import MainWindow
+from mrigui.gui.widgets.workers import Worker
 
 PATIENCE = 60_000
 
@@ -27,8 +27,8 @@ class User:
     def wait(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE)
 
-    def wait_for_jobs(self, window):
-        self.wait(lambda: not window.findChildren(Job))
+    def wait_for_workers(self, window):
+        self.wait(lambda: not window.findChildren(Worker))
 
     def click(self, button):
         assert button.isEnabled()
@@ -49,14 +49,14 @@ class User:
         for event in (QDragEnterEvent(at, *how), QDropEvent(at, *how)):
             QApplication.sendEvent(window.windowHandle(), event)
             assert (event.isAccepted(), event.dropAction()) == (True, Qt.DropAction.CopyAction)
-        self.wait_for_jobs(window)
+        self.wait_for_workers(window)
 
     def choose_file(self, window, path):
         dialog = next(dialog for dialog in window.findChildren(QFileDialog) if dialog.isVisible())
         dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)
         dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
         dialog.accept()
-        self.wait_for_jobs(window)
+        self.wait_for_workers(window)
 
     def will_answer(self, text):
         """Press this button of the next question that is asked."""
@@ -88,7 +88,7 @@ def new_window(qtbot):
         window.scene.studies.clear()
         window.quit_now()
         assert not window.isVisible()
-        assert not any(job.isRunning() for job in window.findChildren(Job)), "a thread outlived its window"
+        assert not any(job.isRunning() for job in window.findChildren(Worker)), "a thread outlived its window"
         window.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     gc.collect()

@@ -15,7 +15,7 @@ from tests.helpers import ramp, save_nifti, write_series
 def denoise(window, user):
     window.models.reload("denoise")
     user.click(window.models.run_button)
-    user.wait(lambda: not window.models.job)
+    user.wait(lambda: not window.models.worker)
 
 
 def test_a_series_is_searched_for_opened_denoised_and_sent_back(window, user, orthanc, tmp_path):
@@ -27,17 +27,17 @@ def test_a_series_is_searched_for_opened_denoised_and_sent_back(window, user, or
         user.type(dialog.form.editors[name], str(getattr(orthanc, name)))
     user.click(dialog.test_button)
     user.wait(lambda: dialog.status.text().endswith("answers."))
-    user.wait_for_jobs(window)
+    user.wait_for_workers(window)
     user.type(dialog.patient, "Window")
-    user.wait_for_jobs(window)
+    user.wait_for_workers(window)
     dialog.results.setCurrentItem(dialog.results.topLevelItem(0))
     user.click(dialog.open_button)
-    user.wait_for_jobs(window)
+    user.wait_for_workers(window)
     assert window.banner.text().startswith("Window, Test")
     denoise(window, user)
     user.will_answer("Send")
     window.results.send_action.trigger()
-    user.wait_for_jobs(window)
+    user.wait_for_workers(window)
     assert sorted(each.description for each in pacs.search(orthanc, "W1")) == [
         "T1 axial",
         "denoised by denoise - research use only",
@@ -96,7 +96,7 @@ def test_dropped_patients_queue_up_run_past_a_bad_one_and_are_remembered(new_win
     for done in ("done", "done before"):
         (queue := window.queue).show()
         user.click(queue.start_button)
-        user.wait_for_jobs(window)
+        user.wait_for_workers(window)
         statuses = [queue.table.topLevelItem(index).text(1).split(".")[0].split(":")[0] for index in range(4)]
         assert statuses == [done, done, "failed", done]
         window = new_window()
@@ -115,10 +115,10 @@ def test_a_model_is_exported_imported_renamed_and_deleted(window, user, tmp_path
     assert window.models.model.name == "denoise-2"
     for name in ("Hippocampus", "../up", "mine"):
         user.type(library.name, name)
-        user.wait_for_jobs(library)
+        user.wait_for_workers(library)
         assert bool(library.messages.lines) == (name != "mine")
     assert find_model("mine").sha256() == find_model("denoise").sha256()
     user.will_answer("Delete")
     user.click(library.delete_button)
-    user.wait_for_jobs(library)
+    user.wait_for_workers(library)
     assert "mine" not in [model.name for model in window.models.models]

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import mrigui
-from mrigui.engine.history import Curve, read_history
 from mrigui.engine.models import read_model
-from mrigui.engine.runs import Run
 from mrigui.engine.settings import as_text
+from mrigui.engine.training.history import Curve, read_history
+from mrigui.engine.training.runs import Run
 from mrigui.gui.training.plots import ShownRun
 from mrigui.gui.training.thinning import POINTS, smoothed, thin
 from mrigui.gui.viewer.scene import Compare
-from mrigui.gui.workers import Job
+from mrigui.gui.widgets.workers import Worker
 from mrigui.tasks import find_task
 from tests.helpers import TINY_DENOISER, picture_width, save_nifti
 
@@ -46,7 +46,7 @@ def test_drop_run_tiles_save_then_train_pause_stop_resume_and_run_the_new_model(
         lambda value: progress.append((value, len(study.layers), study.layers[-1].complete))
     )
     user.click(models.run_button)
-    user.wait(lambda: not models.job)
+    user.wait(lambda: not models.worker)
     assert (
         len([value for value, layers, complete in progress if 0 < value < 1000 and layers == 2 and not complete]) >= 3
     )
@@ -73,19 +73,19 @@ def test_drop_run_tiles_save_then_train_pause_stop_resume_and_run_the_new_model(
     user.click(training.pause_button)
     user.wait(lambda: logged_steps(training) > paused_at)
     user.click(training.stop_button)
-    user.wait(lambda: not training.job)
+    user.wait(lambda: not training.worker)
     stopped_at = logged_steps(training)
     assert training.status.text() == f"Stopped at step {stopped_at:,}. The model is in the list as my-denoise"
 
     training.sides.setCurrentWidget(training.past)
     user.type(training.past.steps, str(stopped_at + 10))
     user.click(training.past.resume_button)
-    user.wait(lambda: not training.job)
+    user.wait(lambda: not training.worker)
     assert training.monitor.graphs.runs[0].history["loss/error"].steps.tolist() == list(range(1, stopped_at + 11))
 
     assert models.model.name == "my-denoise"
     user.click(models.run_button)
-    user.wait(lambda: not models.job)
+    user.wait(lambda: not models.worker)
     assert [layer.volume.name for layer in study.drawn] == ["head", "denoised-2"]
     np.testing.assert_allclose(
         study.drawn[1].volume.voxels, mrigui.infer("my-denoise", scan)["denoised"].voxels, atol=1e-2
@@ -126,7 +126,7 @@ def test_cancel_removes_the_half_made_result(window, user, scan):
     user.wait(lambda: window.models.progress.value() > 0)
     assert not window.results.nifti_button.isEnabled()
     user.click(window.models.cancel_button)
-    user.wait(lambda: not window.models.job)
+    user.wait(lambda: not window.models.worker)
     assert len(window.scene.study.layers) == 1
     assert window.models.run_button.isEnabled()
 
@@ -154,8 +154,8 @@ def test_a_bug_is_logged_without_its_message(window, user, caplog):
     def work(*_):
         raise KeyError("".join(["Jane", "Doe"]))
 
-    Job(window, work, print, window.messages.show_error)
-    user.wait_for_jobs(window)
+    Worker(window, work, print, window.messages.show_error)
+    user.wait_for_workers(window)
     assert "hit a bug" in window.messages.lines[0]
     assert "in work" in caplog.text
     assert "JaneDoe" not in caplog.text
@@ -166,7 +166,7 @@ def test_closing_during_a_run_asks_and_saves_a_checkpoint(window, user, training
     user.wait(lambda: logged_steps(training) > 5)
     user.will_answer("Cancel")
     assert not window.close()
-    assert training.job.isRunning()
+    assert training.worker.isRunning()
     seen = logged_steps(training)
     user.will_answer("Save and quit")
     assert window.close()
@@ -235,7 +235,7 @@ def test_the_window_trains_in_two_processes_and_pauses_and_stops_them(window, us
     user.click(training.pause_button)
     user.wait(lambda: training.status.text().startswith("Paused"))
     user.click(training.stop_button)
-    user.wait(lambda: not training.job)
+    user.wait(lambda: not training.worker)
     assert training.status.text().endswith("The model is in the list as my-denoise")
     assert not multiprocessing.active_children()
 
@@ -255,7 +255,7 @@ def test_interpolation_is_gone_through_by_its_thin_slices_and_compared_with_cubi
     user.drop(window, save_nifti(tmp_path / "thick.nii", head[0].voxels[:, :, 10:40:3], np.diag([1, 1, 3, 1])))
     window.models.reload("slices-interpolate")
     user.click(window.models.run_button)
-    user.wait(lambda: not window.models.job)
+    user.wait(lambda: not window.models.worker)
     study, view = window.scene.study, window.viewer.views["axial"]
     assert [layer.volume.name for layer in study.drawn] == ["thick", "cubic", "interpolated"]
     assert (view.title.endswith("/30"), view.annotations.wiped) == (True, "cubic")

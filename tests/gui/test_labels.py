@@ -7,8 +7,9 @@ from PySide6.QtGui import QAction
 
 import mrigui
 from mrigui.gui.viewer.editing import voxels_under_brush
-from mrigui.scans.labels import dice, label_colour
-from mrigui.scans.sections import Plane, value_at
+from mrigui.scans.geometry.sections import Plane, value_at
+from mrigui.scans.labels import label_colour
+from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Volume
 from tests.gui.test_viewer import LEFT, colour_at, drag
 from tests.helpers import BLOB_AFFINE, blobs, oblique_affine, save_nifti, write_blob_case
@@ -20,7 +21,7 @@ def trigger(window, text):
 
 def run(window, user):
     user.click(window.models.run_button)
-    user.wait(lambda: not window.models.job)
+    user.wait(lambda: not window.models.worker)
     assert window.messages.lines == []
     return window.scene.study.selected
 
@@ -127,7 +128,7 @@ def test_a_box_follows_the_crosshair_and_only_it_joins_a_training_set(window, us
     layer = run(window, user)
     assert np.count_nonzero(layer.volume.voxels) == np.count_nonzero(layer.volume.voxels[:24, :26, :20]) > 0
     window.saver.add_to_training_set(layer, window.scene.study.base, tmp_path / "set")
-    user.wait_for_jobs(window)
+    user.wait_for_workers(window)
     assert {volume.shape for volume in mrigui.open_case(tmp_path / "set").volumes} == {(24, 26, 20)}
 
 

@@ -28,7 +28,7 @@ def mapped(window, user, tmp_path):
     models.parameters.table.item(1, 2).setText("10")
     models.parameters.accept()
     user.click(models.run_button)
-    user.wait(lambda: not models.job)
+    user.wait(lambda: not models.worker)
     window.scene.move_to(window.scene.study.base.volume.to_world(WHITE))
     return window.panels.currentWidget()
 

@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtCore import Qt
 
 from mrigui.engine.settings import as_text
-from mrigui.gui.raw_data import UndersamplingDialog
+from mrigui.gui.shell.raw_data import UndersamplingDialog
 from mrigui.gui.viewer.readout import readout
 from mrigui.tasks import find_task
 from mrigui.tasks.pixel_rl.settings import ACTIONS
@@ -19,7 +19,7 @@ MASK = lines(IMAGES.shape[2])
 def run(window, user, model):
     window.models.reload(model)
     user.click(window.models.run_button)
-    user.wait(lambda: not window.models.job)
+    user.wait(lambda: not window.models.worker)
 
 
 def test_a_raw_slice_shows_one_view_beside_its_kspace_and_mask(window, user, tmp_path):
@@ -40,7 +40,7 @@ def test_ambiguous_axes_are_asked_for_before_a_model_runs(window, user, tmp_path
     assert (axes.isVisible(), axes.currentIndex(), window.models.run_button.isEnabled()) == (True, -1, False)
     for _ in range(2):
         user.qtbot.keyClick(axes, Qt.Key.Key_Down)
-        user.wait_for_jobs(window)
+        user.wait_for_workers(window)
     assert axes.currentText().startswith("3 slices")
     run(window, user, "zero-filled")
     assert window.scene.study.selected.volume.shape == (*IMAGES.shape[1:], 3)
@@ -55,7 +55,7 @@ def test_a_scan_is_undersampled_marked_reconstructed_and_scored(window, user, tm
     assert dialog.messages.lines[0].startswith("Setting acceleration cannot be '0.5'")
     dialog.form.editors["acceleration"].setText("3")
     user.click(dialog.start_button)
-    user.wait_for_jobs(window)
+    user.wait_for_workers(window)
     assert window.viewer.views["axial"].badge() == "SIMULATED"
     run(window, user, "reconstruct")
     study, scores = window.scene.study, window.panels.kspace.scores
@@ -94,6 +94,6 @@ def test_each_reconstruction_trains_from_the_training_window(window, user, heads
             user.type(training.setup.form.editors[name], as_text(value))
     user.drop(training, tmp_path if raw else heads)
     user.click(training.start_button)
-    user.wait(lambda: not training.job)
+    user.wait(lambda: not training.worker)
     assert window.models.model.name == f"my-{task}"
     assert len(training.monitor.preview.pictures) == 4

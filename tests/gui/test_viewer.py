@@ -188,7 +188,7 @@ def test_layout_options_and_recent_files_are_remembered(new_window, user, tmp_pa
 
 def test_the_sample_is_marked_and_everything_fits_a_small_screen(window, user):
     window.open_sample()
-    user.wait_for_jobs(window)
+    user.wait_for_workers(window)
     assert window.viewer.views["axial"].badge() == "SYNTHETIC"
     assert "not a real person" in window.banner.text()
     for each in (window, window.show_training()):
@@ -200,7 +200,7 @@ def test_the_sample_is_marked_and_everything_fits_a_small_screen(window, user):
 
 def test_the_tab_key_reaches_the_views_the_lists_and_run(window, user):
     window.open_sample()
-    user.wait_for_jobs(window)
+    user.wait_for_workers(window)
     window.activateWindow()
     user.wait(window.isActiveWindow)
     window.scans.tree.setFocus()

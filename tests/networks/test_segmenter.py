@@ -4,8 +4,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mrigui.engine.tile_planning import Footprint
 from mrigui.engine.tiled import Batched, Tiler
-from mrigui.engine.tiling import Footprint
 from mrigui.networks.segmenter import Segmenter
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import mrigui
-from mrigui.scans.raw import isolation
+from mrigui.scans.formats.raw import isolation
 from tests.damage import WRITERS, check_format, opened_or_refused
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Entry, find_entries, held_out, subject_of
+from mrigui.scans.datasets.entries import Entry, find_entries
+from mrigui.scans.datasets.splitting import held_out, subject_of
 from mrigui.scans.volume import Patient, Volume
 from tests.helpers import ramp, save_nifti, write_series
 

@@ -5,9 +5,11 @@ import torch
 from monai.metrics import compute_hausdorff_distance
 
 from mrigui.scans.contrasts import contrast_of
-from mrigui.scans.labels import dice, hausdorff95, outlines, point_in, structures, without_small_components
+from mrigui.scans.geometry.registration import aligned_affine
+from mrigui.scans.labels import outlines, without_small_components
+from mrigui.scans.measures.overlap import dice, hausdorff95
+from mrigui.scans.measures.structures import point_in, structures
 from mrigui.scans.opening import open_case
-from mrigui.scans.registration import aligned_affine
 from mrigui.scans.sample import head_labels, head_scan
 from mrigui.scans.volume import Kind, Volume
 from tests.helpers import blobs, oblique_affine, ramp, save_nifti

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mrigui.errors import UserError
-from mrigui.scans.nifti import write_nifti
+from mrigui.scans.formats.nifti import write_nifti
 from mrigui.scans.opening import open_case
 from mrigui.scans.volume import Kind, Origin
 from tests.helpers import oblique_affine, ramp, save_nifti

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from mrigui.errors import UserError
-from mrigui.scans import archive, opening
+from mrigui.scans import opening
+from mrigui.scans.formats import archive
 from mrigui.scans.opening import open_case, open_scans
 from tests.helpers import SHARED, needs_real_data, ramp, save_nifti, write_series
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from mrigui.scans import quality
 from mrigui.scans.intensity import filled
+from mrigui.scans.measures import quality
 from mrigui.scans.sample import TISSUES, sample_case
 from mrigui.scans.volume import Origin
 

@@ -6,7 +6,7 @@ import pytest
 import scipy.io
 
 import mrigui
-from mrigui.scans.kspace import read_as
+from mrigui.scans.zero_filled import read_as
 from tests.helpers import SHARED, needs_real_data, ramp, save_nifti
 from tests.kspace import head_slices, lines, rss, save_bart, save_fastmri, save_matlab_73, save_npy, scanned, xml_header
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mrigui.scans.geometry.sections import VIEWS, Cut, Plane, basis_of, value_at
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.sections import VIEWS, Cut, Plane, basis_of, value_at
 from mrigui.scans.volume import Volume
 from tests.helpers import oblique_affine, ramp, stored_as
 

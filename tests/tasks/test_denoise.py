@@ -14,9 +14,9 @@ from mrigui.engine.models import read_model
 from mrigui.engine.task import DataSource
 from mrigui.errors import UserError
 from mrigui.physics.noise import add_rician
-from mrigui.scans import quality
 from mrigui.scans.case import Case
 from mrigui.scans.intensity import peak_of
+from mrigui.scans.measures import quality
 from mrigui.scans.volume import Volume
 from mrigui.tasks import find_model, find_task
 from tests.helpers import SHARED, TINY_DENOISER, needs_real_data, ramp, save_nifti, stored_as

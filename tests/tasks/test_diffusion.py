@@ -6,13 +6,14 @@ from torch import nn
 import mrigui
 from mrigui.engine.control import Cancelled, Control
 from mrigui.engine.events import TileDone
-from mrigui.engine.history import read_history
-from mrigui.engine.runs import Run
 from mrigui.engine.task import DataSource
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.runs import Run
 from mrigui.physics.fourier import power, to_image, to_kspace
-from mrigui.scans.kspace import KSpace, zero_filled_volume
-from mrigui.scans.quality import rank_agreement
+from mrigui.scans.kspace import KSpace
+from mrigui.scans.measures.quality import rank_agreement
 from mrigui.scans.volume import Origin
+from mrigui.scans.zero_filled import zero_filled_volume
 from mrigui.tasks import find_model, find_task
 from mrigui.tasks.diffusion import measurements, sampling
 from mrigui.tasks.diffusion.gsure import gsure_terms, normal_like, topped_up

@@ -10,13 +10,13 @@ from safetensors.torch import load_file
 
 import mrigui
 from mrigui.engine import events
-from mrigui.engine.config import Config
 from mrigui.engine.control import Control
-from mrigui.engine.history import read_history
-from mrigui.engine.learner import Learner
-from mrigui.engine.runs import Run, request_run
-from mrigui.engine.team import Team
-from mrigui.engine.trainer import train
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.learner import Learner
+from mrigui.engine.training.runs import Run, request_run
+from mrigui.engine.training.team import Team
+from mrigui.engine.training.trainer import train
 from mrigui.tasks import TASKS, find_task
 from tests.cases import CASES, set_up
 
@@ -49,7 +49,7 @@ def test_a_step_leaves_no_tensor_on_the_cpu_and_reads_none_back(heads, case):
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("case", CASES)
 def test_a_step_never_waits_for_the_gpu(heads, monkeypatch, case, half):
-    monkeypatch.setattr("mrigui.engine.learner.mixed_precision", lambda *_: half)
+    monkeypatch.setattr("mrigui.engine.training.learner.mixed_precision", lambda *_: half)
     settings, recipe, network = set_up(case, heads)
     with closing(Learner(network, recipe, settings, Team(torch.device("cuda:0")), 1)) as learner:
         for step in range(12):

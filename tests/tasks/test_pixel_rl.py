@@ -4,12 +4,13 @@ import torch
 from scipy import ndimage
 
 import mrigui
-from mrigui.engine.history import read_history
-from mrigui.engine.learner import Learner
-from mrigui.engine.runs import Run
 from mrigui.engine.task import DataSource
-from mrigui.engine.team import Team
-from mrigui.scans.kspace import KSpace, zero_filled_volume
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.learner import Learner
+from mrigui.engine.training.runs import Run
+from mrigui.engine.training.team import Team
+from mrigui.scans.kspace import KSpace
+from mrigui.scans.zero_filled import zero_filled_volume
 from mrigui.tasks import find_task
 from mrigui.tasks.pixel_rl.episode import outcomes, reward
 from mrigui.tasks.pixel_rl.settings import ACTIONS

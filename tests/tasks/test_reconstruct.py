@@ -9,11 +9,12 @@ import pytest
 import mrigui
 from mrigui.engine.control import Control
 from mrigui.engine.events import TileDone
-from mrigui.engine.history import read_history
-from mrigui.engine.runs import Run
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.runs import Run
 from mrigui.physics.fourier import to_kspace
-from mrigui.scans.kspace import KSpace, zero_filled_volume
+from mrigui.scans.kspace import KSpace
 from mrigui.scans.volume import Origin
+from mrigui.scans.zero_filled import zero_filled_volume
 from mrigui.tasks import find_model, task_of
 from mrigui.tasks.kspace.problem import Problem
 from tests.cases import set_up

@@ -9,12 +9,12 @@ import torch
 from scipy import ndimage
 
 import mrigui
-from mrigui.engine.history import read_history
-from mrigui.engine.runs import Run
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.runs import Run
 from mrigui.networks.mappers import Coupling, adain
 from mrigui.scans.case import Case
+from mrigui.scans.parameters import read_corrections
 from mrigui.scans.volume import Volume
-from mrigui.tasks.relaxometry.parameters import read_corrections
 from tests.helpers import SHARED, needs_real_data
 from tests.relaxometry import AFFINE, LABELS, PD, T1, T2, save_case, scan, spin_echoes
 
@@ -165,7 +165,7 @@ def test_a_parameter_file_reads_the_same_however_it_was_saved(tmp_path, text):
 )
 def test_a_doubtful_cell_is_refused_with_its_row(tmp_path, text, cause):
     (tmp_path / "p.csv").write_text(text)
-    with pytest.raises(mrigui.UserError, match=rf"Row 2 of p\.csv .*{cause}"):
+    with pytest.raises(mrigui.UserError, match=rf"FrameParameters 2 of p\.csv .*{cause}"):
         read_corrections(tmp_path / "p.csv")
 
 

@@ -8,13 +8,14 @@ import torch
 from scipy import ndimage
 
 import mrigui
-from mrigui.engine.history import read_history
 from mrigui.engine.models import read_model
-from mrigui.engine.samples import newest_samples
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.samples import newest_samples
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
-from mrigui.scans.collecting import add_to_training_set
-from mrigui.scans.labels import PALETTE, dice
+from mrigui.scans.datasets.collecting import add_to_training_set
+from mrigui.scans.labels import PALETTE
+from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks.segment.augmentation import warped
 from mrigui.tasks.segment.settings import SegmentTraining

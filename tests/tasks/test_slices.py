@@ -9,9 +9,9 @@ from scipy import ndimage
 from skimage.metrics import structural_similarity
 
 import mrigui
-from mrigui.engine.history import read_history
-from mrigui.engine.runs import Run
 from mrigui.engine.task import DataSource
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.runs import Run
 from mrigui.physics import profiles
 from mrigui.scans.sample import head_labels, head_scan
 from mrigui.scans.volume import Volume

@@ -13,9 +13,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from mrigui.engine.config import Config
-from mrigui.engine.history import read_history
-from mrigui.engine.samples import newest_samples
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.history import read_history
+from mrigui.engine.training.samples import newest_samples
 from mrigui.gui import system
 from tests.helpers import TINY_DENOISER, oblique_affine, picture_width, ramp, save_nifti, write_series
 

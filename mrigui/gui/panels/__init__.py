@@ -7,7 +7,7 @@ from mrigui.gui.panels.kspace import KSpacePanel, raw_layer
 from mrigui.gui.panels.labels import LabelsPanel
 from mrigui.gui.panels.maps import MapsPanel
 from mrigui.gui.panels.steps import StepsPanel
-from mrigui.gui.saving import Saver
+from mrigui.gui.shell.saving import Saver
 from mrigui.gui.viewer.scene import Scene
 from mrigui.scans.volume import Kind
 

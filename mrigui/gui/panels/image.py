@@ -5,11 +5,12 @@ import pyqtgraph as pg
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from mrigui.gui import theme
 from mrigui.gui.viewer.layers import Layer, Look
 from mrigui.gui.viewer.readout import number
 from mrigui.gui.viewer.scene import Scene
-from mrigui.gui.widgets import STRETCH, button, column, heading, label, row
+from mrigui.gui.widgets import theme
+from mrigui.gui.widgets.basics import button, heading, label
+from mrigui.gui.widgets.layouts import STRETCH, column, row
 from mrigui.scans.intensity import finite_sample
 
 _BINS = 128

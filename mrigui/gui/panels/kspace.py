@@ -6,12 +6,13 @@ import numpy as np
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
-from mrigui.engine.events import Panel
-from mrigui.gui.forms import Choice
-from mrigui.gui.preview import Preview
+from mrigui.engine.events import Picture
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Scene
-from mrigui.gui.widgets import STRETCH, button, column, fit_columns, heading, holding, label, row, table
+from mrigui.gui.widgets.basics import button, fit_columns, heading, label, table
+from mrigui.gui.widgets.forms import Choice
+from mrigui.gui.widgets.layouts import STRETCH, column, holding, row
+from mrigui.gui.widgets.preview import Preview
 from mrigui.scans.kspace import KSpace, mask_of
 from mrigui.tasks.kspace.inputs import why_not_a_reference
 from mrigui.tasks.kspace.task import METRICS
@@ -91,8 +92,8 @@ class KSpacePanel(QWidget):
             self._drawn, coils = (raw, place), raw.samples[place]
             # The readout runs across, as it does in the image.
             levels = np.log10(np.abs(coils).max(axis=0).T + np.float32(1e-37))
-            magnitude = Panel(levels[::-1], levels.max() - _DECADES, levels.max())
-            self.preview.show_row({"Log magnitude": magnitude, "Mask": Panel(mask_of(coils).T[::-1], 0, 1.2)})
+            magnitude = Picture(levels[::-1], levels.max() - _DECADES, levels.max())
+            self.preview.show_row({"Log magnitude": magnitude, "Mask": Picture(mask_of(coils).T[::-1], 0, 1.2)})
 
 
 def _spelt_out(raw: KSpace, axes: tuple[str, ...]) -> str:

@@ -8,12 +8,14 @@ from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QTreeWidgetItem, QWidget
 
 from mrigui.files import unused
-from mrigui.gui import preferences
-from mrigui.gui.saving import Saver
+from mrigui.gui.shell.saving import Saver
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Scene
-from mrigui.gui.widgets import STRETCH, button, column, fit_columns, heading, label, row, swatch, table
-from mrigui.scans.labels import MAX_LABEL, Structure, label_colour, point_in, structures
+from mrigui.gui.widgets import preferences
+from mrigui.gui.widgets.basics import button, fit_columns, heading, label, swatch, table
+from mrigui.gui.widgets.layouts import STRETCH, column, row
+from mrigui.scans.labels import MAX_LABEL, label_colour
+from mrigui.scans.measures.structures import Structure, point_in, structures
 
 _NAME = 0
 

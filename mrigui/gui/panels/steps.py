@@ -6,7 +6,8 @@ from PySide6.QtWidgets import QSpinBox, QTreeWidgetItem, QWidget
 
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Scene
-from mrigui.gui.widgets import STRETCH, column, fit_columns, heading, label, row, swatch, table
+from mrigui.gui.widgets.basics import fit_columns, heading, label, swatch, table
+from mrigui.gui.widgets.layouts import STRETCH, column, row
 from mrigui.scans.labels import label_colour
 from mrigui.scans.volume import Kind
 

@@ -4,9 +4,10 @@ from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QTreeWidgetItem, QWidget
 
 from mrigui.engine.task import DataReport
-from mrigui.gui import theme
-from mrigui.gui.preview import Preview
-from mrigui.gui.widgets import column, fit_columns, label, row, table
+from mrigui.gui.widgets import theme
+from mrigui.gui.widgets.basics import fit_columns, label, table
+from mrigui.gui.widgets.layouts import column, row
+from mrigui.gui.widgets.preview import Preview
 
 
 class DataCheck(QWidget):

@@ -11,11 +11,13 @@ from mrigui.engine.evaluation import Evaluation, evaluate
 from mrigui.engine.models import Model
 from mrigui.engine.task import Scored
 from mrigui.files import file_safe, home, unused
-from mrigui.gui import preferences
-from mrigui.gui.forms import Choice
-from mrigui.gui.preview import Preview
-from mrigui.gui.widgets import STRETCH, MessageBar, button, column, fit_columns, label, row, table
-from mrigui.gui.workers import Emit, Job
+from mrigui.gui.widgets import preferences
+from mrigui.gui.widgets.basics import button, fit_columns, label, table
+from mrigui.gui.widgets.forms import Choice
+from mrigui.gui.widgets.layouts import STRETCH, column, row
+from mrigui.gui.widgets.messages import MessageBar
+from mrigui.gui.widgets.preview import Preview
+from mrigui.gui.widgets.workers import Emit, Worker
 from mrigui.tasks import list_models, task_of
 
 
@@ -25,12 +27,12 @@ class EvaluationPanel(QWidget):
         self._messages = messages
         self._models: list[Model] = []
         self._cases: list[Scored] = []
-        self.job: Job | None = None
+        self.worker: Worker | None = None
         self.out: Path | None = None
         self.model = Choice()
         self.model.setMinimumWidth(200)
         self._start = button("Choose a test folder…", self._ask_for_folder, "folder-open-outline")
-        self._cancel = button("Cancel", lambda: self.job.control.cancel() if self.job else None)
+        self._cancel = button("Cancel", lambda: self.worker.control.cancel() if self.worker else None)
         self._open = button("Show the files", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.out))))
         self.status = label(
             "Choose a model, then drop a test folder that is laid out like training data.", "muted", True
@@ -60,15 +62,15 @@ class EvaluationPanel(QWidget):
         self._show_buttons()
 
     def _show_buttons(self) -> None:
-        self._start.setEnabled(not self.job and bool(self._models))
-        self._cancel.setEnabled(self.job is not None)
+        self._start.setEnabled(not self.worker and bool(self._models))
+        self._cancel.setEnabled(self.worker is not None)
         self._open.setEnabled(self.out is not None and self.out.exists())
 
     def _ask_for_folder(self) -> None:
         preferences.ask_folder(self, "Choose the test data", "data", self.evaluate)
 
     def evaluate(self, folder: Path) -> None:
-        if self.job or not self._models:
+        if self.worker or not self._models:
             return
         model, parent = self._models[self.model.currentIndex()], home() / "evaluations"
         self.out = out = parent / unused(file_safe(model.name), [path.name for path in parent.glob("*")])
@@ -87,7 +89,7 @@ class EvaluationPanel(QWidget):
             )
 
         def ended() -> None:
-            self.job = None
+            self.worker = None
             self.status.setText(self.status.text().replace("Scoring…", "Stopped before the end."))
             self._show_buttons()
 
@@ -95,7 +97,7 @@ class EvaluationPanel(QWidget):
         self._cases = []
         self.table.clear()
         self.status.setText("Scoring…")
-        self.job = Job(self, work, done, self._messages.show_error, scored, ended)
+        self.worker = Worker(self, work, done, self._messages.show_error, scored, ended)
         self._show_buttons()
 
     def _show_cases(self, cases: list[Scored]) -> None:

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from mrigui.engine.config import Config
 from mrigui.engine.events import Previewed
-from mrigui.engine.history import Curve, History, HistoryReader
-from mrigui.engine.runs import Run
-from mrigui.engine.samples import newest_samples, sample_files
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.history import Curve, History, HistoryReader
+from mrigui.engine.training.runs import Run
+from mrigui.engine.training.samples import newest_samples, sample_files
 from mrigui.gui.training.monitor import Monitor
 from mrigui.gui.training.plots import ShownRun
-from mrigui.gui.widgets import MessageBar
-from mrigui.gui.workers import Job
+from mrigui.gui.widgets.messages import MessageBar
+from mrigui.gui.widgets.workers import Worker
 from mrigui.tasks import find_task
 
 # By polling, since a network file system tells of no changes.
@@ -37,7 +37,7 @@ class Following(QObject):
         self._monitor, self._messages = monitor, messages
         self._followed: list[_Followed] = []
         self._samples: list[Path] = []
-        self._job: Job | None = None
+        self._job: Worker | None = None
         self._timer = QTimer(self, singleShot=True, interval=_POLL_MILLISECONDS)
         self._timer.timeout.connect(self._poll)
 
@@ -62,7 +62,7 @@ class Following(QObject):
             self._timer.start()
 
         self.stop()
-        self._job = Job(self, work, done, self._messages.show_error)
+        self._job = Worker(self, work, done, self._messages.show_error)
 
     def _poll(self) -> None:
         followed, known = self._followed, self._samples
@@ -73,7 +73,7 @@ class Following(QObject):
             return news, samples, newest_samples(folder) if samples != known else None
 
         if self._monitor.isVisible():
-            self._job = Job(self, work, self._take, self._messages.show_error)
+            self._job = Worker(self, work, self._take, self._messages.show_error)
         else:
             self._timer.start()
 

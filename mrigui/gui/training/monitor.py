@@ -4,11 +4,12 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QCheckBox, QSlider, QSplitter, QWidget
 
 from mrigui.engine.events import Previewed, TrainingEvent
-from mrigui.engine.history import Curve, points_of
-from mrigui.gui.forms import Choice
-from mrigui.gui.preview import Preview
+from mrigui.engine.training.history import Curve, points_of
 from mrigui.gui.training.plots import Graphs, ShownRun
-from mrigui.gui.widgets import STRETCH, column, heading, holding, label, row
+from mrigui.gui.widgets.basics import heading, label
+from mrigui.gui.widgets.forms import Choice
+from mrigui.gui.widgets.layouts import STRETCH, column, holding, row
+from mrigui.gui.widgets.preview import Preview
 
 # Drawing takes the CPU from training, and curves change slowly.
 _REDRAW_MILLISECONDS = 1000

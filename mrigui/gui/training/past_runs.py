@@ -5,12 +5,14 @@ from pathlib import Path
 from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QAbstractItemView, QLineEdit, QListWidget, QListWidgetItem, QWidget
 
-from mrigui.engine.config import Config
 from mrigui.engine.models import read_model
-from mrigui.engine.runs import Run, known_runs, remember
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import Run, known_runs, remember
 from mrigui.errors import UserError
-from mrigui.gui import preferences
-from mrigui.gui.widgets import MessageBar, button, column, label, row, tooltip
+from mrigui.gui.widgets import preferences
+from mrigui.gui.widgets.basics import button, label, tooltip
+from mrigui.gui.widgets.layouts import column, row
+from mrigui.gui.widgets.messages import MessageBar
 from mrigui.tasks import find_task
 
 

@@ -10,10 +10,10 @@ import pyqtgraph as pg
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from mrigui.engine.history import BEST, RATE, Curve, History
 from mrigui.engine.task import AnyTask
-from mrigui.gui import theme
+from mrigui.engine.training.history import BEST, RATE, Curve, History
 from mrigui.gui.training.thinning import smoothed, thin
+from mrigui.gui.widgets import theme
 
 _PAUSE_MILLISECONDS = 20
 _QUIET_SECONDS, _LONGEST_YIELD_SECONDS = 0.4, 10.0

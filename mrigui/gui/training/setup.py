@@ -6,18 +6,20 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFormLayout, QFrame, QLineEdit, QWidget
 
-from mrigui.engine.config import Config
 from mrigui.engine.control import Control
-from mrigui.engine.runs import RunRequest, request_run, starting_model
 from mrigui.engine.settings import DEFAULT_MINUTES, TrainingSettings
 from mrigui.engine.task import AnyTask, DataSource, TrainingData
+from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import RunRequest, request_run, starting_model
 from mrigui.errors import UserError
 from mrigui.files import file_safe, home, unused
-from mrigui.gui import preferences
-from mrigui.gui.forms import Choice, SettingsForm
 from mrigui.gui.training.data_check import DataCheck
-from mrigui.gui.widgets import STRETCH, MessageBar, button, column, heading, label, row, scrolling, tooltip
-from mrigui.gui.workers import Emit, Job, Outcome, reporter
+from mrigui.gui.widgets import preferences
+from mrigui.gui.widgets.basics import button, heading, label, tooltip
+from mrigui.gui.widgets.forms import Choice, SettingsForm
+from mrigui.gui.widgets.layouts import STRETCH, column, row, scrolling
+from mrigui.gui.widgets.messages import MessageBar
+from mrigui.gui.widgets.workers import Emit, Outcome, Worker, reporter
 from mrigui.tasks import TASKS, find_task, list_models
 
 
@@ -32,7 +34,7 @@ class Setup(QWidget):
         self.validation: Path | None = None
         self.data: TrainingData | None = None
         self._checked_for: object = None
-        self._job: Job | None = None
+        self._job: Worker | None = None
         self._runs_folder = Path(preferences.text("runs_folder", str(home() / "runs")))
         self.tasks = Choice([task.title for task in TASKS.values()])
         self.tasks.currentIndexChanged.connect(self._show_task)
@@ -157,7 +159,7 @@ class Setup(QWidget):
         self._checked_for = self._data_key(settings)
 
         def work(control: Control, emit: Emit) -> TrainingData:
-            from mrigui.engine.trainer import warm_up
+            from mrigui.engine.training.trainer import warm_up
 
             warm_up()  # now, while the user waits anyway: imports make the viewer stutter
             data: TrainingData = task.load_data(source, settings, reporter(control, emit))
@@ -179,7 +181,7 @@ class Setup(QWidget):
             self._job.abandon()
         self.data = None
         self._check.show_text(text)
-        self._job = Job(self, work, done, failed, self._check.summary.setText)
+        self._job = Worker(self, work, done, failed, self._check.summary.setText)
         self.checking.emit()
         self.readiness_changed.emit()
 

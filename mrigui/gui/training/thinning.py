@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrigui.engine.history import Curve
-from mrigui.scans.volume import Array
+from mrigui.engine.training.history import Curve
+from mrigui.scans.voxels import Array
 
 POINTS = 300
 

@@ -9,15 +9,14 @@ from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
 from mrigui.engine import events
 from mrigui.engine.control import Control
+from mrigui.engine.durations import duration_text
 from mrigui.engine.events import Finished, Previewed, TrainingEvent
-from mrigui.engine.history import History, read_history
 from mrigui.engine.models import Model
-from mrigui.engine.runs import Run, RunRequest, request_run
-from mrigui.engine.samples import newest_samples
-from mrigui.engine.schedule import duration_text
 from mrigui.engine.task import TrainingData
+from mrigui.engine.training.history import History, read_history
+from mrigui.engine.training.runs import Run, RunRequest, request_run
+from mrigui.engine.training.samples import newest_samples
 from mrigui.errors import UserError
-from mrigui.gui import preferences, theme
 from mrigui.gui.training.data_check import DataCheck
 from mrigui.gui.training.evaluation import EvaluationPanel
 from mrigui.gui.training.following import Following
@@ -25,8 +24,12 @@ from mrigui.gui.training.monitor import Monitor
 from mrigui.gui.training.past_runs import PastRuns
 from mrigui.gui.training.plots import ShownRun
 from mrigui.gui.training.setup import Setup
-from mrigui.gui.widgets import MessageBar, ProgressBar, button, clipped, column, dropped_paths, holding, label, row
-from mrigui.gui.workers import Emit, Job, end_jobs
+from mrigui.gui.widgets import preferences, theme
+from mrigui.gui.widgets.basics import ProgressBar, button, label
+from mrigui.gui.widgets.drops import dropped_paths
+from mrigui.gui.widgets.layouts import clipped, column, holding, row
+from mrigui.gui.widgets.messages import MessageBar
+from mrigui.gui.widgets.workers import Emit, Worker, end_workers
 from mrigui.tasks import find_task
 
 _PACE_SECONDS = 1.0
@@ -47,7 +50,7 @@ class TrainingWindow(QWidget):
         super().__init__()
         self.setWindowTitle("mrigui: training")
         self.setAcceptDrops(True)
-        self.job: Job | None = None
+        self.worker: Worker | None = None
         self._next_pace = 0.0
         self._live: tuple[Run, ShownRun] | None = None
         self.messages, self.check, self.monitor = MessageBar(), DataCheck(), Monitor()
@@ -62,7 +65,7 @@ class TrainingWindow(QWidget):
         )
         self.status, self.device, self.progress = label(), label(role="muted"), ProgressBar()
         self._lay_out()
-        self.setup.checking.connect(lambda: None if self.job else self.pages.setCurrentWidget(self.check))
+        self.setup.checking.connect(lambda: None if self.worker else self.pages.setCurrentWidget(self.check))
         self.setup.readiness_changed.connect(self._show_buttons)
         self.past.chosen.connect(self._show_past_runs)
         self.past.resume_asked.connect(self.resume)
@@ -127,13 +130,13 @@ class TrainingWindow(QWidget):
             self.messages.show_error(str(error))
 
     def pause(self) -> None:
-        if self.job:
-            self.job.control.resume() if self.job.control.paused else self.job.control.pause()
+        if self.worker:
+            self.worker.control.resume() if self.worker.control.paused else self.worker.control.pause()
             self._show_buttons()
 
     def stop(self) -> None:
-        if self.job:
-            self.job.control.stop()
+        if self.worker:
+            self.worker.control.stop()
             self.status.setText("Stopping: validating once more…")
             self._show_buttons()
 
@@ -141,7 +144,7 @@ class TrainingWindow(QWidget):
         run = request.run
 
         def work(control: Control, emit: Emit) -> Finished | None:
-            from mrigui.engine.trainer import train
+            from mrigui.engine.training.trainer import train
 
             def listener(event: TrainingEvent) -> None:
                 if isinstance(event, events.Started):
@@ -161,12 +164,12 @@ class TrainingWindow(QWidget):
         self.pages.setCurrentWidget(self.monitor)
         self.status.setText("Starting…")
         self.progress.show_share(None)
-        self.job = Job(self, work, self._finished, failed, self._take, self._ended)
+        self.worker = Worker(self, work, self._finished, failed, self._take, self._ended)
         self._show_buttons()
 
     def _take(self, event: TrainingEvent | _Reopened) -> None:
         assert self._live is not None
-        assert self.job is not None
+        assert self.worker is not None
         run, shown = self._live
         match event:
             case _Reopened():
@@ -187,7 +190,7 @@ class TrainingWindow(QWidget):
             case events.Stepped() if time.monotonic() >= self._next_pace:
                 self._next_pace = time.monotonic() + _PACE_SECONDS
                 self.progress.show_share(event.progress)
-                if not self.job.control.stopping:
+                if not self.worker.control.stopping:
                     self.status.setText(_pace(event))
             case events.Paused(paused=True):
                 self._next_pace = 0.0
@@ -210,7 +213,7 @@ class TrainingWindow(QWidget):
     def _ended(self) -> None:
         assert self._live is not None
         self.past.refresh(self._live[0])
-        self.job = self._live = None
+        self.worker = self._live = None
         if self.progress.maximum() == 0:
             self.progress.show_share(0)
             self.status.setText("Not started")
@@ -220,10 +223,10 @@ class TrainingWindow(QWidget):
         self._show_buttons()
 
     def _show_buttons(self) -> None:
-        steerable = self.job is not None and not self.job.control.stopping
-        paused = self.job is not None and self.job.control.paused
-        self.start_button.setEnabled(not self.job and self.setup.data is not None)
-        self.past.resume_button.setEnabled(not self.job and len(self.past.selection) == 1)
+        steerable = self.worker is not None and not self.worker.control.stopping
+        paused = self.worker is not None and self.worker.control.paused
+        self.start_button.setEnabled(not self.worker and self.setup.data is not None)
+        self.past.resume_button.setEnabled(not self.worker and len(self.past.selection) == 1)
         self.pause_button.setText("Resume" if paused else "Pause")
         self.pause_button.setIcon(theme.icon("play" if paused else "pause"))
         self.pause_button.setEnabled(steerable)
@@ -238,16 +241,16 @@ class TrainingWindow(QWidget):
 
     def _followed(self, name: str, step: int) -> None:
         self.past.update_selected()
-        if not self.job:
+        if not self.worker:
             self.status.setText(f"Following {name}, which is being trained elsewhere: step {step:,}")
             self.progress.show_share(0)
             self.device.clear()
 
-    def end_jobs(self) -> None:
+    def end_workers(self) -> None:
         """A run saves a checkpoint before this returns."""
         self._following.stop()
-        end_jobs(self)
-        self.job = None
+        end_workers(self)
+        self.worker = None
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """Closing this window only hides it: a run goes on."""

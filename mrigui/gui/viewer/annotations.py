@@ -7,9 +7,9 @@ from functools import cached_property
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPixmap
 
-from mrigui.gui import theme
 from mrigui.gui.viewer.colours import colour_table
-from mrigui.gui.widgets import pixmap_of
+from mrigui.gui.widgets import theme
+from mrigui.gui.widgets.basics import pixmap_of
 
 _MARGIN, _CROSSHAIR_GAP = 6, 10
 _TITLE_AREA = QRectF(_MARGIN, _MARGIN - 2, 200, 20)

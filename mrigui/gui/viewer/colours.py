@@ -6,7 +6,7 @@ import numpy as np
 import pyqtgraph as pg
 
 from mrigui.scans.labels import PALETTE, PENDING, outlines, palette_indices
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 
 _NAMED = {"viridis": "viridis", "inferno": "inferno", "turbo": "turbo", "blue-red": "CET-D1"}
 COLOUR_MAPS = ("grey", "inverted", *_NAMED)

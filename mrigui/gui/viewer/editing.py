@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from mrigui.scans.sections import Plane
-from mrigui.scans.volume import Array, Volume
+from mrigui.scans.geometry.sections import Plane
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
 
 _Change = tuple[tuple[Array, ...], Array]
 """Voxel indices, and the values that they had."""

@@ -10,7 +10,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 from mrigui.gui.viewer.editing import voxels_under_brush
 from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.viewer.slice_view import SliceView
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 
 _WHEEL_NOTCH = 120
 _ZOOM_STEP = 1.2

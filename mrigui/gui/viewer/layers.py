@@ -11,10 +11,11 @@ import numpy as np
 from mrigui.files import file_safe
 from mrigui.gui.viewer import colours
 from mrigui.gui.viewer.editing import Edits
+from mrigui.scans.geometry.sections import Cut, Plane, basis_of
 from mrigui.scans.intensity import display_range, finite_sample
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.sections import Cut, Plane, basis_of
-from mrigui.scans.volume import Array, Kind, Origin, Region, Volume
+from mrigui.scans.volume import Kind, Origin, Volume
+from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.relaxometry.series import Maps
 
 _DIFFERENCE_SHARE = 0.15

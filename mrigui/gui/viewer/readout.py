@@ -4,9 +4,10 @@ import numpy as np
 
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Study
+from mrigui.scans.geometry.sections import value_at
 from mrigui.scans.labels import PENDING
-from mrigui.scans.sections import value_at
-from mrigui.scans.volume import Array, Kind
+from mrigui.scans.volume import Kind
+from mrigui.scans.voxels import Array
 
 
 def readout(study: Study, world: Array) -> str:

@@ -7,12 +7,13 @@ from enum import StrEnum
 import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from mrigui.gui.pacing import Paced
 from mrigui.gui.viewer.editing import Edits
 from mrigui.gui.viewer.layers import Layer
+from mrigui.gui.widgets.pacing import Paced
 from mrigui.scans.case import Case
-from mrigui.scans.sections import Plane, basis_of, value_at
-from mrigui.scans.volume import Array, Kind
+from mrigui.scans.geometry.sections import Plane, basis_of, value_at
+from mrigui.scans.volume import Kind
+from mrigui.scans.voxels import Array
 
 _FLICKER_MILLISECONDS = 600
 

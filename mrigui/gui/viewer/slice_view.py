@@ -9,9 +9,10 @@ from PySide6.QtWidgets import QGraphicsItem, QGraphicsPixmapItem, QGraphicsRectI
 from mrigui.gui.viewer.annotations import Annotations, ColourBar, draw_brush, draw_crosshair, draw_ruler, draw_title
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.scene import Compare, Scene, Study
-from mrigui.gui.widgets import pixmap_of
-from mrigui.scans.sections import Cut
-from mrigui.scans.volume import Array, Kind, Origin
+from mrigui.gui.widgets.basics import pixmap_of
+from mrigui.scans.geometry.sections import Cut
+from mrigui.scans.volume import Kind, Origin
+from mrigui.scans.voxels import Array
 
 _FIT_MARGIN = 1.06
 _ZOOM_RANGE = (0.2, 100.0)

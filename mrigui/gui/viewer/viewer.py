@@ -8,9 +8,10 @@ from PySide6.QtWidgets import QGridLayout, QSlider, QWidget
 
 from mrigui.gui.viewer.interaction import InteractiveView, Tool
 from mrigui.gui.viewer.scene import Scene
-from mrigui.gui.widgets import column, holding, label, row
-from mrigui.scans.sections import VIEWS
-from mrigui.scans.volume import Array
+from mrigui.gui.widgets.basics import label
+from mrigui.gui.widgets.layouts import column, holding, row
+from mrigui.scans.geometry.sections import VIEWS
+from mrigui.scans.voxels import Array
 
 _STRETCHES = {1: ((1, 1), (0, 0)), 2: ((1, 3), (0, 2)), 4: ((1, 1), (1, 1))}
 """By the number of cells on show: for the grid's first and second line, the weights of its row and its column."""

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mrigui.engine.cache import ArrayCache
-from mrigui.engine.events import Panel
+from mrigui.engine.events import Picture
 from mrigui.engine.task import DataReport, DataSource, summaries
+from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Entry, child_named, find_entries, subject_of
+from mrigui.scans.datasets.entries import Entry, child_named, find_entries
+from mrigui.scans.datasets.splitting import subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
-from mrigui.scans.volume import Array, Volume, not_a_magnitude
-from mrigui.tasks.common import read_and_split, slice_panel
+from mrigui.scans.volume import Volume, not_a_magnitude
+from mrigui.scans.voxels import Array
+from mrigui.tasks.common import read_and_split, slice_picture
 from mrigui.tasks.denoise.settings import DenoiseTraining
 
 _TISSUE = 0.15
@@ -138,5 +140,5 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
     return DenoiseData(report, training, validation or training)
 
 
-def middle_panel(slices: Array, high: float = 1.1) -> Panel:
-    return slice_panel(slices[len(slices) // 2], high)
+def middle_panel(slices: Array, high: float = 1.1) -> Picture:
+    return slice_picture(slices[len(slices) // 2], high)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 from mrigui.tasks.denoise.data import Scan
 
 _SCAN_END_SHARE = 0.1

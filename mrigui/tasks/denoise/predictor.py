@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
+from mrigui.engine.hardware import devices
 from mrigui.engine.tiled import Locate, Tiler, Tiles
 from mrigui.networks.denoiser import Denoiser
 from mrigui.physics.noise import estimate_sigma, middle_slices
 from mrigui.scans.case import Case
 from mrigui.scans.intensity import filled, lowest_of, nonzero_box, peak_of
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 from mrigui.tasks.denoise.settings import DenoiseInference
 from mrigui.tasks.planar import planar_footprint, stacks_of
 

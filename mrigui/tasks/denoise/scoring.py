@@ -8,15 +8,16 @@ import numpy as np
 import torch
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Row
+from mrigui.engine.events import PictureRow
 from mrigui.engine.inference import result_of
 from mrigui.engine.task import Predictor, Scored
 from mrigui.physics.noise import add_rician
-from mrigui.scans import quality
 from mrigui.scans.case import Case
 from mrigui.scans.intensity import filled, peak_of
+from mrigui.scans.measures import quality
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Volume
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
 from mrigui.tasks.denoise.data import Example, middle_panel, read_examples
 from mrigui.tasks.denoise.predictor import OUTPUT
 from mrigui.tasks.denoise.settings import TEST_NOISE
@@ -29,7 +30,7 @@ def image_scores(output: Array, noisy: Array, clean: Array, peak: float) -> dict
     return {"psnr": psnr, "gain": psnr - quality.psnr(noisy, clean, peak), "ssim": quality.ssim(output, clean, peak)}
 
 
-def comparison(noisy: Array, output: Array, clean: Array, peak: float) -> Row:
+def comparison(noisy: Array, output: Array, clean: Array, peak: float) -> PictureRow:
     row = {"Input": noisy, "Output": output, "Target": clean}
     error = middle_panel(np.abs(output - clean), _ERROR_SCALE * peak)
     return {title: middle_panel(voxels, 1.1 * peak) for title, voxels in row.items()} | {"Error": error}

@@ -10,8 +10,8 @@ from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked, tur
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.networks.denoiser import Denoiser
 from mrigui.physics.noise import add_rician
-from mrigui.scans.lesions import add_lesions
-from mrigui.scans.volume import Array
+from mrigui.scans.datasets.lesions import add_lesions
+from mrigui.scans.voxels import Array
 from mrigui.tasks.common import bent, spread_over
 from mrigui.tasks.denoise.data import DenoiseData, Scan
 from mrigui.tasks.denoise.patches import draw_patch, present_slices

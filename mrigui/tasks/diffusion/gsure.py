@@ -10,7 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from mrigui.engine.devices import in_float32
+from mrigui.engine.hardware.devices import in_float32
 from mrigui.physics.fourier import power
 
 _PROBE_STEP = 0.2

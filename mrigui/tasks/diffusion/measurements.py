@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from mrigui.engine.cache import ArrayCache
 from mrigui.engine.task import DataReport, DataSource
+from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
 from mrigui.physics.coils import outer_noise
 from mrigui.physics.fourier import to_kspace
 from mrigui.physics.masks import Mask, compact, lines_run_across
 from mrigui.scans.kspace import coil_images, mask_of
 from mrigui.scans.opening import Progress
-from mrigui.scans.volume import Array
-from mrigui.tasks.common import slice_panel, spread_over
+from mrigui.scans.voxels import Array
+from mrigui.tasks.common import slice_picture, spread_over
 from mrigui.tasks.diffusion.settings import ADDED_NOISE, DiffusionTraining
 from mrigui.tasks.kspace.data import Scan, load_data
 from mrigui.tasks.kspace.drawing import augmented, fitted
@@ -81,7 +81,7 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
     report = replace(
         data.report,
         notes=(*data.report.notes, *(_never_measured(training) if settings.loss != "oracle" else ())),
-        preview={"Measured": slice_panel(image, float(image.max()))},
+        preview={"Measured": slice_picture(image, float(image.max()))},
     )
     return Measurements(report, training, list(spread_over(validation, _VALIDATION_SLICES)))
 

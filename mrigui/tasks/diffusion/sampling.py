@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import FrameDone, OutputBegan, PredictionEvent, Result
+from mrigui.engine.hardware import devices
 from mrigui.networks.diffuser import Diffuser
 from mrigui.physics.fourier import to_kspace
 from mrigui.scans.case import Case

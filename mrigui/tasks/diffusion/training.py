@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from mrigui.engine.evaluation import mean_scores
-from mrigui.engine.events import Row
+from mrigui.engine.events import PictureRow
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.diffuser import Diffuser
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import power, to_image, to_kspace
 from mrigui.physics.masks import outer_part
-from mrigui.tasks.common import log_uniform, slice_panel
+from mrigui.tasks.common import log_uniform, slice_picture
 from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, denoised
 from mrigui.tasks.diffusion.gsure import gsure_terms, topped_up
 from mrigui.tasks.diffusion.measurements import Measurement, Measurements, by_mask_shape
@@ -105,7 +105,7 @@ class DiffusionRecipe(Recipe[Diffuser]):
         return Losses({"error": error, "divergence": settings.divergence_weight * divergence})
 
     def validate(self, network: Diffuser, tiler: Tiler) -> Validation:
-        scores, preview, rng = [], list[Row](), np.random.default_rng(0)
+        scores, preview, rng = [], list[PictureRow](), np.random.default_rng(0)
         sampling = DiffusionInference(samples=1, steps=1 if self._settings.is_guided else 8)
         for measurement in self._data.validation:
             tiler.control.check()
@@ -130,5 +130,5 @@ class DiffusionRecipe(Recipe[Diffuser]):
                     "Denoised": cleaned,
                     "Reconstructed": image,
                 }
-                preview.append({title: slice_panel(each[0].abs().cpu().numpy()) for title, each in images.items()})
+                preview.append({title: slice_picture(each[0].abs().cpu().numpy()) for title, each in images.items()})
         return Validation(mean_scores(scores), tuple(preview))

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mrigui.engine.cache import ArrayCache
 from mrigui.engine.task import DataReport, DataSource, summaries
+from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Entry, read_volumes, subject_of
+from mrigui.scans.datasets.entries import Entry, read_volumes
+from mrigui.scans.datasets.splitting import subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.kspace import Axes, coil_images
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
-from mrigui.scans.volume import Array, Volume
-from mrigui.tasks.common import read_and_split, slice_panel
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
+from mrigui.tasks.common import read_and_split, slice_picture
 from mrigui.tasks.kspace.inputs import why_not_a_reference, with_axes
 from mrigui.tasks.kspace.settings import RawTraining
 
@@ -110,6 +112,6 @@ def load_data(source: DataSource, settings: RawTraining, progress: Progress, und
         cases=summaries(training, validation),
         problems=problems,
         notes=(*notes, *remarks),
-        preview={"Image": slice_panel(np.linalg.norm(coil_images(first), axis=0) if first.ndim == 3 else first)},
+        preview={"Image": slice_picture(np.linalg.norm(coil_images(first), axis=0) if first.ndim == 3 else first)},
     )
     return RawData(report, training, validation or training)

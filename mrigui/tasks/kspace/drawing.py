@@ -11,7 +11,7 @@ from torch import Tensor
 from mrigui.physics.coils import compression, mixed, rss, simulated_maps
 from mrigui.physics.fourier import to_image, to_kspace
 from mrigui.physics.masks import POINT_MASKS, Mask
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 from mrigui.tasks.common import log_uniform, spread_over
 from mrigui.tasks.kspace.data import Scan
 from mrigui.tasks.kspace.problem import Problem

@@ -2,8 +2,9 @@
 
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
-from mrigui.scans.kspace import Axes, axes_note, read_as
+from mrigui.scans.kspace import Axes
 from mrigui.scans.volume import Volume, not_a_magnitude
+from mrigui.scans.zero_filled import axes_note, read_as
 from mrigui.tasks.kspace.settings import RawInference, Undersampling
 
 LEAST_SIDE = 16

@@ -9,16 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
+from mrigui.engine.hardware import devices
 from mrigui.errors import UserError
 from mrigui.physics.masks import lines_run_across
-from mrigui.scans import quality
 from mrigui.scans.case import Case
 from mrigui.scans.intensity import peak_of
 from mrigui.scans.kspace import KSpace, mask_of
-from mrigui.scans.volume import Array, Kind, Origin, Volume
+from mrigui.scans.measures import quality
+from mrigui.scans.volume import Kind, Origin, Volume
+from mrigui.scans.voxels import Array
 from mrigui.tasks.kspace.inputs import with_axes
 from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.kspace.settings import RawInference

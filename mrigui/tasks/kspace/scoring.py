@@ -9,18 +9,19 @@ from torch import Tensor
 
 from mrigui.engine.control import Control
 from mrigui.engine.evaluation import mean_scores
-from mrigui.engine.events import Row
+from mrigui.engine.events import PictureRow
 from mrigui.engine.inference import result_of
 from mrigui.engine.recipe import Validation
 from mrigui.engine.task import Predictor, Scored
 from mrigui.engine.tiled import Tiler
 from mrigui.errors import UserError
-from mrigui.scans import quality
 from mrigui.scans.case import Case
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
+from mrigui.scans.measures import quality
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Volume
-from mrigui.tasks.common import slice_panel
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
+from mrigui.tasks.common import slice_picture
 from mrigui.tasks.kspace.data import usable_volumes
 from mrigui.tasks.kspace.drawing import Drawn
 from mrigui.tasks.kspace.predictor import OUTPUT, image_scores
@@ -34,10 +35,10 @@ _ERROR_SCALE = 0.2
 _PREVIEW_ROWS = 3
 
 
-def comparison(zero_filled: Array, output: Array, truth: Array, peak: float) -> Row:
+def comparison(zero_filled: Array, output: Array, truth: Array, peak: float) -> PictureRow:
     row = {"Zero-filled": zero_filled, "Output": output, "Target": truth}
-    error = slice_panel(np.abs(output - truth), _ERROR_SCALE * peak)
-    return {title: slice_panel(image, 1.1 * peak) for title, image in row.items()} | {"Error": error}
+    error = slice_picture(np.abs(output - truth), _ERROR_SCALE * peak)
+    return {title: slice_picture(image, 1.1 * peak) for title, image in row.items()} | {"Error": error}
 
 
 def with_gain(output: Array, zero_filled: Array, truth: Array, peak: float) -> dict[str, float]:

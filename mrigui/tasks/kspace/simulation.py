@@ -13,9 +13,9 @@ from mrigui.engine.control import Control
 from mrigui.physics.coils import LEAST_CALIBRATION, simulated_maps, smooth_field
 from mrigui.physics.fourier import to_kspace
 from mrigui.physics.masks import Mask, make_mask
+from mrigui.scans.formats.limits import check_shape
 from mrigui.scans.intensity import filled, peak_of
 from mrigui.scans.kspace import KSpace
-from mrigui.scans.limits import check_shape
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Origin, Volume
 from mrigui.tasks.kspace.inputs import check_can_be_undersampled

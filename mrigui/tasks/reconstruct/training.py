@@ -13,7 +13,7 @@ from mrigui.engine.tiled import Tiler
 from mrigui.networks.unrolled import Unrolled
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import power, to_image
-from mrigui.scans.quality import ANATOMY
+from mrigui.scans.measures.quality import ANATOMY
 from mrigui.tasks.kspace import scoring
 from mrigui.tasks.kspace.data import RawData
 from mrigui.tasks.kspace.drawing import Drawn, Sampler, strip_of, validation_slices

@@ -11,10 +11,10 @@ from mrigui.engine.models import Blueprint, Card, Metadata, Model
 from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
+from mrigui.scans.parameters import frame_parameters
 from mrigui.scans.sample import write_sample_set
 from mrigui.tasks.common import blueprint_from
-from mrigui.tasks.relaxometry.parameters import rows_of
-from mrigui.tasks.relaxometry.protocol import protocol_of
+from mrigui.tasks.relaxometry.scheme import scheme_of
 from mrigui.tasks.relaxometry.settings import Network, RelaxometryInference, RelaxometryTraining
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
     methods = (Model("relaxometry-fit", Metadata(task="relaxometry", card=_FIT_CARD)),)
 
     def jobs(self, model: Model, case: Case, settings: RelaxometryInference) -> list[Case]:
-        protocol_of(rows_of(case, settings.corrections()), all_maps=model.path is not None)
+        scheme_of(frame_parameters(case, settings.corrections()), all_maps=model.path is not None)
         return [case]
 
     def _network_of(self, model: Model) -> Mapper | None:

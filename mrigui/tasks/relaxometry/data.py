@@ -6,20 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from mrigui.engine.cache import ArrayCache
 from mrigui.engine.task import DataReport, DataSource, summaries
+from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
-from mrigui.scans.datasets import read_volumes, split_by_subject, subject_of
+from mrigui.scans.datasets.entries import read_volumes
+from mrigui.scans.datasets.splitting import split_by_subject, subject_of
 from mrigui.scans.intensity import filled, peak_of, tissue_sample
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Volume, not_a_magnitude
-from mrigui.tasks.common import slice_panel
+from mrigui.scans.parameters import Correction, frame_parameters
+from mrigui.scans.volume import Volume, not_a_magnitude
+from mrigui.scans.voxels import Array
+from mrigui.tasks.common import slice_picture
 from mrigui.tasks.relaxometry.mapping import Triple, noise_of
-from mrigui.tasks.relaxometry.parameters import Correction, rows_of
 from mrigui.tasks.relaxometry.predictor import three_scans
-from mrigui.tasks.relaxometry.protocol import protocol_of
+from mrigui.tasks.relaxometry.scheme import scheme_of
 from mrigui.tasks.relaxometry.series import Series
 from mrigui.tasks.relaxometry.settings import CaseSettings, RelaxometryTraining
 
@@ -80,7 +82,7 @@ def find_examples(
             unread.append(found)
             continue
         subject, case = found
-        meant |= source == "auto" and sum("TE" in row.values for row in rows_of(case)) >= 3
+        meant |= source == "auto" and sum("TE" in row.values for row in frame_parameters(case)) >= 3
         try:
             measured += [_measured(case, subject, corrections, settings.align, cache)] if source != "simulation" else []
         except UserError as error:
@@ -95,7 +97,7 @@ def find_examples(
 
 
 def _measured(case: Case, subject: str, corrections: list[Correction], align: bool, cache: ArrayCache) -> Example:
-    series = Series.of(case, protocol_of(rows_of(case, corrections), all_maps=True)[0], align)
+    series = Series.of(case, scheme_of(frame_parameters(case, corrections), all_maps=True)[0], align)
     source, triple, _ = three_scans(series, AxisOrder.slices_first(series.grid))
     scans = source.whole()
     times = ", ".join(
@@ -138,6 +140,6 @@ def load_examples(source: DataSource, settings: RelaxometryTraining, progress: P
         cases=summaries(training, validation),
         problems=tuple(problems),
         notes=tuple(notes),
-        preview={title: slice_panel(scan[middle]) for title, scan in zip(titles, first.scans, strict=True)},
+        preview={title: slice_picture(scan[middle]) for title, scan in zip(titles, first.scans, strict=True)},
     )
     return Examples(report, training, validation or training)

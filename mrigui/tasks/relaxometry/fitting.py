@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mrigui.tasks.relaxometry.protocol import Family, Protocol
+from mrigui.tasks.relaxometry.scheme import Family, Scheme
 
 _LIMITS = {"T1": (0.01, 10.0), "T2": (0.002, 5.0), "efficiency": (0.3, 1.5)}
 # A magnitude inversion curve has a false minimum beside each null, so it needs a fine grid.
@@ -12,16 +12,16 @@ _COARSE_POINTS = 12
 _ITERATIONS, _STEP = 14, 1e-5
 
 
-def fit(protocol: Protocol, samples: Tensor, b1: Tensor | None = None) -> dict[str, Tensor]:
+def fit(scheme: Scheme, samples: Tensor, b1: Tensor | None = None) -> dict[str, Tensor]:
     """`samples` is (voxel, scan), with NaN for those to leave out. The proton density is solved for at each step."""
-    samples, names = samples.double(), protocol.unknowns
+    samples, names = samples.double(), scheme.unknowns
     weights, samples = samples.isfinite().double(), samples.nan_to_num()
-    times = {name: samples.new_tensor(values) for name, values in protocol.times.items()}
+    times = {name: samples.new_tensor(values) for name, values in scheme.times.items()}
     low, high = samples.new_tensor([_LIMITS[name] for name in names]).log().T
 
     def shapes(logs: Tensor, field: Tensor | None) -> Tensor:
         maps = dict(zip(names, logs.exp()[..., None].unbind(1), strict=True))
-        signal: Tensor = protocol.signal(maps | ({} if field is None else {"B1": field[:, None]}), times)
+        signal: Tensor = scheme.signal(maps | ({} if field is None else {"B1": field[:, None]}), times)
         return signal
 
     def residuals(logs: Tensor) -> tuple[Tensor, Tensor]:
@@ -29,7 +29,7 @@ def fit(protocol: Protocol, samples: Tensor, b1: Tensor | None = None) -> dict[s
         density = (shape * samples).sum(1) / (shape.square().sum(1) + 1e-30)
         return density[:, None] * shape - samples, density
 
-    counts = [_GRID_POINTS.get(protocol.family, {}).get(name, _COARSE_POINTS) for name in names]
+    counts = [_GRID_POINTS.get(scheme.family, {}).get(name, _COARSE_POINTS) for name in names]
     axes = [
         torch.linspace(first, last, count + 2)[1:-1]
         for first, last, count in zip(low.tolist(), high.tolist(), counts, strict=True)

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrigui.engine.devices import constant
+from mrigui.engine.hardware.devices import constant
 from mrigui.networks.mappers import HierarchyFlow, LocalMapper
 from mrigui.physics import signals
 from mrigui.physics.noise import estimate_sigma
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 
 Mapper = LocalMapper | HierarchyFlow
 NAMES = ("T1", "T2", "PD")

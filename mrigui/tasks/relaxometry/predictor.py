@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
+from mrigui.engine.hardware import devices
+from mrigui.engine.tile_planning import TileSource
 from mrigui.engine.tiled import Locate, Tiler, Tiles
-from mrigui.engine.tiling import Source
 from mrigui.errors import UserError
 from mrigui.networks.mappers import LocalMapper
 from mrigui.physics.noise import middle_slices
@@ -20,12 +20,13 @@ from mrigui.scans.case import Case
 from mrigui.scans.intensity import even_grid, filled_part, peak_of
 from mrigui.scans.opening import open_case
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Kind, Region, widened, within
+from mrigui.scans.parameters import frame_parameters
+from mrigui.scans.volume import Kind
+from mrigui.scans.voxels import Array, Region, widened, within
 from mrigui.tasks.planar import planar_footprint
 from mrigui.tasks.relaxometry.fitting import fit
 from mrigui.tasks.relaxometry.mapping import LARGEST, NAMES, Mapper, Triple, inputs_of, maps_of, noise_of, voxelwise
-from mrigui.tasks.relaxometry.parameters import rows_of
-from mrigui.tasks.relaxometry.protocol import Family, protocol_of
+from mrigui.tasks.relaxometry.scheme import Family, scheme_of
 from mrigui.tasks.relaxometry.series import Maps, Series
 from mrigui.tasks.relaxometry.settings import RelaxometryInference
 from mrigui.tasks.relaxometry.simulation import ECHOES, RECOVERIES
@@ -34,7 +35,7 @@ _VOXELS_AT_ONCE = 20_000
 
 
 def mapped_tiles(
-    network: Mapper, scans: Source, triple: Triple, tiler: Tiler, locate: Locate = None, style: Tensor | None = None
+    network: Mapper, scans: TileSource, triple: Triple, tiler: Tiler, locate: Locate = None, style: Tensor | None = None
 ) -> Tiles:
     """`scans` is (3, slice, row, column), and so is each tile of maps."""
     noise = noise_of(scans.read(middle_slices(scans.shape)))
@@ -53,14 +54,14 @@ def mapped_tiles(
     return tiler.blend(compute, scans, len(NAMES), (1, *scans.shape[1:]), 0, False, locate)
 
 
-def three_scans(series: Series, order: AxisOrder) -> tuple[Source, Triple, float]:
+def three_scans(series: Series, order: AxisOrder) -> tuple[TileSource, Triple, float]:
     """Slices first and scaled, with the scale."""
-    triple = Triple.of(series.protocol.times)
+    triple = Triple.of(series.scheme.times)
     peak = peak_of(series.scans[triple.places[1]].read(even_grid(series.grid.shape)))
     return _source_of(series, triple.places, order, peak), triple, peak
 
 
-def _source_of(series: Series, places: list[int], order: AxisOrder, peak: float) -> Source:
+def _source_of(series: Series, places: list[int], order: AxisOrder, peak: float) -> TileSource:
     shape = order.view(series.grid.voxels).shape
 
     def read(region: Region) -> Array:
@@ -68,7 +69,7 @@ def _source_of(series: Series, places: list[int], order: AxisOrder, peak: float)
         parts = (order.view(series.scans[place].read(order.stored_region(around))) for place in places)
         return np.stack([filled_part(part, within(region, around)) / np.float32(peak) for part in parts])
 
-    return Source(shape, read)
+    return TileSource(shape, read)
 
 
 class RelaxometryPredictor:
@@ -77,15 +78,15 @@ class RelaxometryPredictor:
         self._network, self._settings = network, settings
 
     def _series(self, case: Case) -> tuple[Series, list[str]]:
-        protocol, notes = protocol_of(rows_of(case, self._settings.corrections()), self._network is not None)
-        return Series.of(case, protocol, self._settings.align), notes
+        scheme, notes = scheme_of(frame_parameters(case, self._settings.corrections()), self._network is not None)
+        return Series.of(case, scheme, self._settings.align), notes
 
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
         yield Status("Aligning the scans…" if self._settings.align else "Gathering the scans…")
         tiler, (series, notes) = Tiler.of(self._settings, control), self._series(case)
         yield from map(Notice, notes)
-        protocol, grid, order = series.protocol, series.grid, AxisOrder.slices_first(series.grid)
-        first, names = _source_of(series, [0], order, 1), (*protocol.unknowns, "PD")
+        scheme, grid, order = series.scheme, series.grid, AxisOrder.slices_first(series.grid)
+        first, names = _source_of(series, [0], order, 1), (*scheme.unknowns, "PD")
         [noise] = noise_of(first.read(middle_slices(first.shape))).tolist()
         tissue = series.tissue(self._settings.threshold / 100, noise)
         values = {name: np.full(grid.shape, np.nan, np.float32, "F") for name in names}
@@ -110,8 +111,8 @@ class RelaxometryPredictor:
                 order.view(values[name])[region] = np.where(order.view(tissue)[region], tile, 0)
             yield TileDone(main, order.stored_region(region), 0, done)
         outputs["residual"] = replace(outputs[main], voxels=_residual(series, values, tissue), name="residual", unit="")
-        scans = {row.name: {"gain": 1.0, **row.values} for row in protocol.rows}
-        found = {"signal_model": str(protocol.family), "scans": scans, "assumed": _assumed(series)}
+        scans = {row.name: {"gain": 1.0, **row.values} for row in scheme.rows}
+        found = {"signal_model": str(scheme.family), "scans": scans, "assumed": _assumed(series)}
         outputs = {name: volume.noting(*found["assumed"]) for name, volume in outputs.items()}
         yield Result(outputs, found, explanation=Maps(series, values))
 
@@ -154,10 +155,10 @@ def _fitted(series: Series, order: AxisOrder, tissue: Array, tiler: Tiler) -> Ti
         tiler.control.check()
         inside = tissue[region]
         b1 = None if series.b1 is None else torch.from_numpy(order.view(series.b1)[region][inside]).to(device)
-        maps = np.zeros((len(series.protocol.unknowns) + 1, *inside.shape), np.float32)
+        maps = np.zeros((len(series.scheme.unknowns) + 1, *inside.shape), np.float32)
         if inside.any():
             samples = order.view(series.read(order.stored_region(region)))[inside]
-            found = fit(series.protocol, torch.from_numpy(samples / peak).to(device), b1)
+            found = fit(series.scheme, torch.from_numpy(samples / peak).to(device), b1)
             maps[:, inside] = torch.stack(list(found.values())).cpu().numpy()
         maps[-1] *= peak
         yield region, maps, done / len(regions)
@@ -166,32 +167,32 @@ def _fitted(series: Series, order: AxisOrder, tissue: Array, tiler: Tiler) -> Ti
 def _residual(series: Series, values: dict[str, Array], tissue: Array) -> Array:
     """The root mean square over the scans, in their units."""
     values = values | ({} if series.b1 is None else {"B1": series.b1})
-    times = {name: each.astype(np.float32) for name, each in series.protocol.times.items()}
+    times = {name: each.astype(np.float32) for name, each in series.scheme.times.items()}
     residual = np.zeros(tissue.shape, np.float32, "F")
     for index in range(tissue.shape[2]):
         inside = tissue[region := (slice(None), slice(None), slice(index, index + 1))]
         maps = {name: each[region][inside][:, None] for name, each in values.items()}
-        errors = maps["PD"] * series.protocol.signal(maps, times) - series.read(region)[inside]
+        errors = maps["PD"] * series.scheme.signal(maps, times) - series.read(region)[inside]
         residual[region][inside] = np.sqrt(np.nanmean(errors**2, 1))
     return residual
 
 
 def _assumed(series: Series) -> list[str]:
-    protocol, sentences = series.protocol, []
-    if len({row.volume for row in protocol.rows}) > 1:
-        given = any("gain" in row.values for row in protocol.rows)
+    scheme, sentences = series.scheme, []
+    if len({row.volume for row in scheme.rows}) > 1:
+        given = any("gain" in row.values for row in scheme.rows)
         sentences.append(
             "The scans are taken to have the receiver gains that were given."
             if given
             else "The scans are taken to share one receiver gain."
         )
-    if protocol.family is Family.FLIP:
+    if scheme.family is Family.FLIP:
         sentences.append(
             "The flip angles are taken as nominal: there is no B1 map."
             if series.b1 is None
             else "The flip angles follow the B1 map."
         )
-    unmapped = [name for name in ("T1", "T2") if name not in protocol.unknowns]
+    unmapped = [name for name in ("T1", "T2") if name not in scheme.unknowns]
     return [
         *sentences,
         f"PD is in the scans' units{''.join(f', and keeps their {name} weighting' for name in unmapped)}.",
@@ -199,7 +200,7 @@ def _assumed(series: Series) -> list[str]:
 
 
 def _beyond_training(series: Series) -> Iterator[str]:
-    triple, rows = Triple.of(series.protocol.times), series.protocol.rows
+    triple, rows = Triple.of(series.scheme.times), series.scheme.rows
     if len(rows) > len(triple.places):
         yield f"Unlike the fit, the network takes three scans: {', '.join(rows[at].name for at in triple.places)}."
     for place, recovery, echo, recoveries, echoes in zip(

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from mrigui.engine.events import Row
+from mrigui.engine.events import PictureRow
 from mrigui.engine.task import Scored
+from mrigui.engine.tile_planning import TileSource
 from mrigui.engine.tiled import Tiler, assembled
-from mrigui.engine.tiling import Source
-from mrigui.scans.volume import Array
-from mrigui.tasks.common import slice_panel
+from mrigui.scans.voxels import Array
+from mrigui.tasks.common import slice_picture
 from mrigui.tasks.relaxometry.data import Example, find_examples
 from mrigui.tasks.relaxometry.fitting import fit
 from mrigui.tasks.relaxometry.mapping import NAMES, Mapper, Triple, resynthesised
 from mrigui.tasks.relaxometry.predictor import mapped_tiles
-from mrigui.tasks.relaxometry.protocol import Family, Protocol
+from mrigui.tasks.relaxometry.scheme import Family, Scheme
 from mrigui.tasks.relaxometry.settings import RelaxometryInference
 from mrigui.tasks.relaxometry.simulation import Simulated, standard_case
 
@@ -39,15 +39,15 @@ def recorrupted(scans: Array, noise: Array, rng: np.random.Generator) -> tuple[A
 
 def by_network(network: Mapper, tiler: Tiler) -> Solver:
     def solve(scans: Array, triple: Triple) -> Array:
-        return assembled(mapped_tiles(network, Source.of(scans), triple, tiler), scans.shape)
+        return assembled(mapped_tiles(network, TileSource.of(scans), triple, tiler), scans.shape)
 
     return solve
 
 
 def by_fit(scans: Array, triple: Triple) -> Array:
-    protocol = Protocol(Family.SPIN_ECHO, NAMES[:2], {"TR": triple.recovery, "TE": triple.echo})
+    scheme = Scheme(Family.SPIN_ECHO, NAMES[:2], {"TR": triple.recovery, "TE": triple.echo})
     maps, lit = np.ones_like(scans) * np.float32(1e-3), scans[1] > _TISSUE / 4
-    maps[:, lit] = torch.stack(list(fit(protocol, torch.from_numpy(scans[:, lit].T)).values())).numpy()
+    maps[:, lit] = torch.stack(list(fit(scheme, torch.from_numpy(scans[:, lit].T)).values())).numpy()
     return maps
 
 
@@ -68,7 +68,7 @@ class Trial:
         truth = standard_case(scans[0])
         return cls(truth.scans, truth.clean, truth.triple, truth)
 
-    def run(self, solve: Solver) -> tuple[dict[str, float], Row]:
+    def run(self, solve: Solver) -> tuple[dict[str, float], PictureRow]:
         maps = solve(self.scans, self.triple)
         times = (torch.tensor(each, dtype=torch.float32)[None] for each in (self.triple.recovery, self.triple.echo))
         scans, inside = (
@@ -83,7 +83,7 @@ class Trial:
             "PD": (maps[2], 1.3),
             "T2w from the maps": (scans[2], 0.8),
         }
-        picture = {title: slice_panel(image[len(image) // 2], high) for title, (image, high) in images.items()}
+        picture = {title: slice_picture(image[len(image) // 2], high) for title, (image, high) in images.items()}
         return scores | (_map_errors(maps, self.truth, inside) if self.truth else {}), picture
 
 

@@ -10,12 +10,13 @@ import scipy
 from mrigui.errors import UserError
 from mrigui.physics import signals
 from mrigui.scans.case import Case
+from mrigui.scans.geometry.resampling import onto_grid
 from mrigui.scans.intensity import even_grid, peak_of, slab_regions, slabs
-from mrigui.scans.labels import structures
-from mrigui.scans.resampling import onto_grid
-from mrigui.scans.volume import Array, Region, Volume, widened, within
-from mrigui.tasks.relaxometry.parameters import Row, b1_map
-from mrigui.tasks.relaxometry.protocol import Family, Protocol
+from mrigui.scans.measures.structures import structures
+from mrigui.scans.parameters import FrameParameters, b1_map
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array, Region, widened, within
+from mrigui.tasks.relaxometry.scheme import Family, Scheme
 
 _CLIPPED = 4095
 _CURVE_POINTS = 200
@@ -31,7 +32,7 @@ class _Scan:
     is_clipped: bool = False
 
     @classmethod
-    def of(cls, row: Row, affine: Array, grid: Volume) -> "_Scan":
+    def of(cls, row: FrameParameters, affine: Array, grid: Volume) -> "_Scan":
         """Only a scan on another grid is copied."""
         voxels, gain = row.volume.frame(row.frame), row.values.get("gain", 1)
         scan = cls(voxels, gain, max(slab.max() for _, slab in slabs(voxels)) == _CLIPPED)
@@ -46,25 +47,25 @@ class _Scan:
 
 @dataclass(frozen=True)
 class Series:
-    protocol: Protocol
+    scheme: Scheme
     grid: Volume
     scans: tuple[_Scan, ...]
     """They read as divided by their gain, and NaN where a sample is unknown or clipped, or a scan does not reach."""
     b1: Array | None = None
 
     @classmethod
-    def of(cls, case: Case, protocol: Protocol, align: bool) -> "Series":
+    def of(cls, case: Case, scheme: Scheme, align: bool) -> "Series":
         """On the grid of the first of the case's scans that is used."""
-        used = [volume for volume in case.volumes if any(row.volume is volume for row in protocol.rows)]
+        used = [volume for volume in case.volumes if any(row.volume is volume for row in scheme.rows)]
         grid, affines = used[0], {volume: volume.affine for volume in used}
         if align:
-            from mrigui.scans.registration import aligned_affine
+            from mrigui.scans.geometry.registration import aligned_affine
 
             affines |= {volume: aligned_affine(volume, grid) for volume in used[1:]}
-        scans = tuple(_Scan.of(row, affines[row.volume], grid) for row in protocol.rows)
-        field = b1_map(case) if protocol.family is Family.FLIP else None
+        scans = tuple(_Scan.of(row, affines[row.volume], grid) for row in scheme.rows)
+        field = b1_map(case) if scheme.family is Family.FLIP else None
         b1 = _on(grid, field) / (100 if peak_of(field.voxels) > _B1_IN_PERCENT_ABOVE else 1) if field else None
-        return cls(protocol, replace(grid, voxels=grid.frame(0)), scans, b1)
+        return cls(scheme, replace(grid, voxels=grid.frame(0)), scans, b1)
 
     def read(self, region: Region) -> Array:
         """As (x, y, z, scan)."""
@@ -81,7 +82,7 @@ class Series:
         tissue = np.empty(shape, bool, "F")
         for region in slab_regions(shape, 2):
             brightest, known = self._brightest(around := widened(region, shape))
-            found = (known > len(self.protocol.unknowns)) & (brightest > least)
+            found = (known > len(self.scheme.unknowns)) & (brightest > least)
             found &= scipy.ndimage.uniform_filter(brightest, 3) >= faintest
             tissue[region] = found[within(region, around)] & (self.b1 is None or self.b1[region] > 0)
         return tissue
@@ -132,23 +133,23 @@ class RegionValues:
 class Maps:
     series: Series
     values: Mapping[str, Array]
-    """`PD` and the protocol's unknowns. They are 0 in air."""
+    """`PD` and the scheme's unknowns. They are 0 in air."""
 
     def curves(self, index: tuple[int, ...]) -> Curves:
         """One fitted curve for each setting of the other parameters."""
-        protocol, tissue = self.series.protocol, {name: float(values[index]) for name, values in self.values.items()}
+        scheme, tissue = self.series.scheme, {name: float(values[index]) for name, values in self.values.items()}
         tissue |= {} if self.series.b1 is None else {"B1": float(self.series.b1[index])}
-        varied, fitted = protocol.times[protocol.varied], []
+        varied, fitted = scheme.times[scheme.varied], []
         unit, dense = (
-            np.degrees(1) if protocol.varied == "flip" else 1000,
+            np.degrees(1) if scheme.varied == "flip" else 1000,
             np.linspace(0, 1.1 * varied.max(), _CURVE_POINTS),
         )
-        others = {name: values for name, values in protocol.times.items() if name != protocol.varied}
+        others = {name: values for name, values in scheme.times.items() if name != scheme.varied}
         for setting in set(zip(*others.values(), strict=True)) if tissue["PD"] > 0 else ():
-            times = dict(zip(others, setting, strict=True)) | {protocol.varied: dense}
-            fitted.append((unit * dense, tissue["PD"] * protocol.signal(tissue, times)))
+            times = dict(zip(others, setting, strict=True)) | {scheme.varied: dense}
+            fitted.append((unit * dense, tissue["PD"] * scheme.signal(tissue, times)))
         measured = self.series.read(tuple(slice(at, at + 1) for at in index)).ravel()
-        return Curves(protocol.varied, (unit * varied, measured), fitted)
+        return Curves(scheme.varied, (unit * varied, measured), fitted)
 
     @property
     def titles(self) -> list[str]:

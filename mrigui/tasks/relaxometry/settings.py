@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
+from mrigui.scans.parameters import Correction, read_corrections, typed_corrections
 from mrigui.tasks.planar import PlanarWidths
-from mrigui.tasks.relaxometry.parameters import Correction, read_corrections, typed_corrections
 
 
 class Network(PlanarWidths):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from mrigui.physics.signals import spin_echo
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 from mrigui.tasks.common import log_uniform
 from mrigui.tasks.relaxometry.mapping import LARGEST, Triple
 
@@ -104,7 +104,7 @@ def random_case(patch: Array, rng: np.random.Generator) -> Simulated:
 
 
 def standard_case(slices: Array) -> Simulated:
-    """Brain tissue by brightness, lesions of 3 by 3 pixels, a usual protocol, and noise of 1% of water's density."""
+    """Brain tissue by brightness, lesions of 3 by 3 pixels, a usual scheme, and noise of 1% of water's density."""
     rng, image = np.random.default_rng(0), ndimage.gaussian_filter(slices, (0, 0.6, 0.6))
     inside = image >= min(2 * _AIR, image.max())
     maps, centres = _drawn_on(image, np.quantile(image[inside], (0.08, 0.35, 0.8)), _BRAIN), np.zeros(image.shape, bool)

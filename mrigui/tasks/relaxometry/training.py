@@ -7,8 +7,8 @@ import numpy as np
 from mrigui.engine.evaluation import mean_scores
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked, turned
 from mrigui.engine.tiled import Tiler
-from mrigui.scans.resampling import block_at
-from mrigui.scans.volume import Array
+from mrigui.scans.geometry.resampling import block_at
+from mrigui.scans.voxels import Array
 from mrigui.tasks.common import spread_over
 from mrigui.tasks.relaxometry.data import Examples
 from mrigui.tasks.relaxometry.mapping import Mapper, inputs_of, logs_of, maps_of, resynthesised

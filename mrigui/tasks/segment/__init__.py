@@ -55,7 +55,7 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
         return load_data(source, settings, progress)
 
     def blueprint(self, data: SegmentData, settings: SegmentTraining, start: Model | None) -> Blueprint:
-        from mrigui.engine import devices
+        from mrigui.engine.hardware import devices
 
         device = devices.choose_device(settings.device)
         return plan(data, settings, start, Hardware.of(device.type, devices.total_memory(device)))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrigui.engine.devices import constant
+from mrigui.engine.hardware.devices import constant
 from mrigui.tasks.segment.settings import SegmentTraining
 
 _WARPED_SHARE = 0.6

@@ -7,9 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from mrigui.engine.models import Blueprint, Model
 from mrigui.errors import UserError
-from mrigui.scans.labelled_sets import LabelRegion
+from mrigui.scans.datasets.labelled_sets import LabelRegion
 from mrigui.scans.labels import MAX_LABEL
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 
 Count = Annotated[int, Field(ge=1, le=1024)]
 Size = Annotated[float, Field(ge=0.01, le=10_000)]

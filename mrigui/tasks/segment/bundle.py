@@ -12,7 +12,7 @@ import yaml
 from mrigui.engine.models import Card
 from mrigui.errors import UserError, cause_of
 from mrigui.scans.contrasts import contrast_named
-from mrigui.scans.labelled_sets import SINGLE_CONTRAST, LabelRegion, brats_labels
+from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST, LabelRegion, brats_labels
 from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork
 
 _MAX_CONFIG_BYTES = 1_000_000

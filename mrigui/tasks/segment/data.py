@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mrigui.engine.cache import ArrayCache
 from mrigui.engine.task import DataReport, DataSource, summaries
+from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Entry, split_by_subject, subject_of
-from mrigui.scans.labelled_sets import SINGLE_CONTRAST, LabelledCase, LabelledSet, find_labelled_set, nested
+from mrigui.scans.datasets.entries import Entry
+from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST, LabelledCase, LabelledSet, find_labelled_set, nested
+from mrigui.scans.datasets.splitting import split_by_subject, subject_of
+from mrigui.scans.formats.names import NIBABEL_SUFFIXES, suffix_of
+from mrigui.scans.formats.nifti import read_affine
 from mrigui.scans.labels import MAX_LABEL, as_label_map
-from mrigui.scans.names import NIBABEL_SUFFIXES, suffix_of
-from mrigui.scans.nifti import read_affine
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Kind, Volume
+from mrigui.scans.volume import Kind, Volume
+from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.channels import split_frames
 from mrigui.tasks.segment.pictures import outlined, telling_slice

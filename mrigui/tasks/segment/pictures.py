@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mrigui.engine.events import Panel, Row
+from mrigui.engine.events import Picture, PictureRow
 from mrigui.scans.intensity import display_range
 from mrigui.scans.labels import PALETTE, outlines, palette_indices
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 
 _SIDE = 256
 _MISSED, _EXTRA, _CONFUSED = 2, 1, 3  # blue, red and yellow in the palette
@@ -19,16 +19,16 @@ def telling_slice(labels: Array, spacing: Array) -> tuple[slice | int, ...]:
     return tuple(index if axis == across else slice(None, None, -1) for axis in range(3))
 
 
-def outlined(image: Array, labels: Array, filled: bool = False) -> Panel:
+def outlined(image: Array, labels: Array, filled: bool = False) -> Picture:
     image, scale = np.nan_to_num(image.T.astype(np.float32)), max(1, _SIDE // max(image.shape))
     low, high = display_range(image)
     grey = np.clip(255 * (image - low) / (high - low), 0, 255).repeat(scale, 0).repeat(scale, 1)
     marks = palette_indices(labels.T)
     marks = marks.repeat(scale, 0).repeat(scale, 1) if filled else outlines(marks, scale)
-    return Panel(np.where(marks[..., None], PALETTE[marks], grey[..., None]).astype(np.uint8), 0, 255)
+    return Picture(np.where(marks[..., None], PALETTE[marks], grey[..., None]).astype(np.uint8), 0, 255)
 
 
-def comparison(image: Array, found: Array, truth: Array, spacing: Array) -> Row:
+def comparison(image: Array, found: Array, truth: Array, spacing: Array) -> PictureRow:
     where = telling_slice(truth, spacing)
     image, found, truth = image[where], found[where], truth[where]
     errors = np.select([found == truth, found == 0, truth == 0], [0, _MISSED, _EXTRA], _CONFUSED)

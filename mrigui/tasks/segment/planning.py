@@ -8,7 +8,7 @@ import numpy as np
 
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import DEFAULT_MINUTES
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import UNet, blueprint_of
 from mrigui.tasks.segment.data import SegmentData
 from mrigui.tasks.segment.settings import SegmentTraining

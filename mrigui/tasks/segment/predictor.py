@@ -7,16 +7,18 @@ import numpy as np
 from scipy.special import entr
 from torch import nn
 
-from mrigui.engine import devices
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
+from mrigui.engine.hardware import devices
 from mrigui.engine.tiled import Tiler
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
+from mrigui.scans.geometry.resampling import onto_grid
 from mrigui.scans.intensity import filled
-from mrigui.scans.labels import PENDING, structures, without_small_components
-from mrigui.scans.resampling import onto_grid
-from mrigui.scans.volume import Array, Kind, Region, Volume
+from mrigui.scans.labels import PENDING, without_small_components
+from mrigui.scans.measures.structures import structures
+from mrigui.scans.volume import Kind, Volume
+from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.channels import split_frames
 from mrigui.tasks.segment.preparation import order_for, prepare
@@ -39,7 +41,7 @@ class SegmentPredictor:
         for scan in others:
             control.check()
             if settings.align:
-                from mrigui.scans.registration import aligned_affine
+                from mrigui.scans.geometry.registration import aligned_affine
 
                 yield Status(f"Aligning {scan.name}")
                 scan = replace(scan, affine=aligned_affine(scan, reference))

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from mrigui.engine.tiling import Source
+from mrigui.engine.tile_planning import TileSource
 from mrigui.errors import UserError
+from mrigui.scans.formats.limits import MAX_VOXELS
+from mrigui.scans.geometry.resampling import along_axes
 from mrigui.scans.intensity import filled_part, mean_and_deviation, nonzero_box, nonzero_statistics, slab_regions
-from mrigui.scans.limits import MAX_VOXELS
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.resampling import along_axes
-from mrigui.scans.volume import Array, Region, Volume
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.segment.blueprint import Inputs, Scaling
 
 _BLUR_REACH = 4.0
@@ -66,7 +67,7 @@ def order_for(reference: Volume, inputs: Inputs) -> AxisOrder:
 
 def prepare(
     channels: Sequence[Array], reference: Volume, inputs: Inputs, box: Region | None = None
-) -> tuple[Source, WorkingGrid]:
+) -> tuple[TileSource, WorkingGrid]:
     """`channels` lie on the grid of `reference`. `box` is in working axis order."""
     order = order_for(reference, inputs)
     views = [order.view(channel) for channel in channels]
@@ -80,7 +81,7 @@ def prepare(
     if np.prod(grid.shape, dtype=float) * len(channels) > MAX_VOXELS:
         raise UserError(f"{reference.name} would be past the limit of {MAX_VOXELS:,} voxels at the model's spacing.")
     cropped = [view[box] for view in views]
-    images = Source(cropped[0].shape, lambda region: np.stack([filled_part(each, region) for each in cropped]))
+    images = TileSource(cropped[0].shape, lambda region: np.stack([filled_part(each, region) for each in cropped]))
     if not inputs.window:
         standardised = _mapped(images, [nonzero_statistics(each) for each in cropped], _OWN_SCALING)
         return _resampled(standardised, grid, smooth=True), grid
@@ -92,7 +93,7 @@ def prepare(
     return images, grid
 
 
-def _resampled(images: Source, grid: WorkingGrid, smooth: bool) -> Source:
+def _resampled(images: TileSource, grid: WorkingGrid, smooth: bool) -> TileSource:
     blur = np.maximum(grid.step - 1, 0) / 2 * (smooth and grid.step.max() > 1.2)  # against aliasing
     margins = np.ceil(_BLUR_REACH * blur).astype(int)
 
@@ -107,10 +108,10 @@ def _resampled(images: Source, grid: WorkingGrid, smooth: bool) -> Source:
             values = scipy.ndimage.gaussian_filter(values, (0, *blur), truncate=_BLUR_REACH)
         return along_axes(values, [along - part.start for along, part in zip(positions, needed, strict=True)])
 
-    return Source(grid.shape, read)
+    return TileSource(grid.shape, read)
 
 
-def _scaled(images: Source, channels: int, scaling: Scaling) -> Source:
+def _scaled(images: TileSource, channels: int, scaling: Scaling) -> TileSource:
     """It goes through all of `images` first, where the scaling depends on them."""
 
     def origin_and_width(chosen: int | slice) -> tuple[float, float]:
@@ -134,7 +135,7 @@ def _percentiles(parts: Iterable[Array], voxels: int, wanted: tuple[float, float
     return np.asarray(np.percentile(np.concatenate(sample), wanted, overwrite_input=True))
 
 
-def _mapped(images: Source, origins_and_widths: Sequence[tuple[float, float]], scaling: Scaling) -> Source:
+def _mapped(images: TileSource, origins_and_widths: Sequence[tuple[float, float]], scaling: Scaling) -> TileSource:
     bottom, top = scaling.target
 
     def read(region: Region) -> Array:
@@ -147,4 +148,4 @@ def _mapped(images: Source, origins_and_widths: Sequence[tuple[float, float]], s
                 image[...] = scaled.clip(bottom, top) if scaling.clip else scaled
         return values
 
-    return Source(images.shape, read)
+    return TileSource(images.shape, read)

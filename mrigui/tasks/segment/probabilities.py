@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from mrigui.engine.models import Blueprint
+from mrigui.engine.tile_planning import Footprint, TileSource
 from mrigui.engine.tiled import Batched, Locate, Tiler, Tiles
-from mrigui.engine.tiling import Footprint, Source
 from mrigui.networks.segmenter import Segmenter
-from mrigui.scans.volume import Array, Region
+from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, UNet
 
 # The full receptive field of a deep U-Net is wider than any tile, and its outskirts count for very little.
@@ -33,7 +33,7 @@ def for_inference(network: nn.Module) -> nn.Module:
     return network.folded() if isinstance(network, Segmenter) else network
 
 
-def _padded(images: Source, channels: int, before: Array, shape: Array) -> Source:
+def _padded(images: TileSource, channels: int, before: Array, shape: Array) -> TileSource:
     def read(region: Region) -> Array:
         start, stop = np.array([(part.start, part.stop) for part in region]).T - before
         first, last = np.maximum(start, 0), np.minimum(stop, images.shape)
@@ -42,12 +42,12 @@ def _padded(images: Source, channels: int, before: Array, shape: Array) -> Sourc
             values[:, *map(slice, first - start, last - start)] = images.read(tuple(map(slice, first, last)))
         return values
 
-    return Source(tuple(shape.tolist()), read)
+    return TileSource(tuple(shape.tolist()), read)
 
 
 def probability_tiles(
     network: nn.Module,
-    images: Source,
+    images: TileSource,
     inputs: Inputs,
     tiler: Tiler,
     mirror: bool = False,

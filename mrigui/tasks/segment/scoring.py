@@ -10,11 +10,11 @@ from mrigui.engine.inference import result_of
 from mrigui.engine.task import Predictor, Scored
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
-from mrigui.scans.labelled_sets import find_labelled_set
-from mrigui.scans.labels import dice, hausdorff95
+from mrigui.scans.datasets.labelled_sets import find_labelled_set
+from mrigui.scans.geometry.resampling import along_axes
+from mrigui.scans.measures.overlap import dice, hausdorff95
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.resampling import along_axes
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.data import in_channel_order, read_example
 from mrigui.tasks.segment.pictures import comparison

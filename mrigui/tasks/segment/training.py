@@ -5,14 +5,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mrigui.engine.devices import in_float32
 from mrigui.engine.evaluation import mean_scores
-from mrigui.engine.events import Row
+from mrigui.engine.events import PictureRow
+from mrigui.engine.hardware.devices import in_float32
 from mrigui.engine.models import Blueprint
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
+from mrigui.engine.tile_planning import TileSource
 from mrigui.engine.tiled import Tiler, assembled
-from mrigui.engine.tiling import Source
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.augmentation import recoloured, warped
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.data import Prepared, SegmentData
@@ -91,9 +91,9 @@ class SegmentRecipe(Recipe[nn.Module]):
         return Losses({"dice": dice / 2, "cross-entropy": cross_entropy / 2}, {"dice": 1 - dice.detach()})
 
     def validate(self, network: nn.Module, tiler: Tiler) -> Validation:
-        network, inputs, scores, preview = for_inference(network), self._inputs, [], list[Row]()
+        network, inputs, scores, preview = for_inference(network), self._inputs, [], list[PictureRow]()
         for case in self._validation:
-            tiles = probability_tiles(network, Source.of(case.images), inputs, tiler)
+            tiles = probability_tiles(network, TileSource.of(case.images), inputs, tiler)
             probabilities = assembled(tiles, (inputs.outputs, *case.labels.shape))
             found = inputs.to_labels(probabilities)
             scores.append(

@@ -7,16 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mrigui.engine.cache import ArrayCache
 from mrigui.engine.task import DataReport, DataSource, summaries
+from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
-from mrigui.scans.datasets import Entry, child_named, find_entries, read_volumes, subject_of
+from mrigui.scans.datasets.entries import Entry, child_named, find_entries, read_volumes
+from mrigui.scans.datasets.splitting import subject_of
+from mrigui.scans.geometry.resampling import onto_grid
 from mrigui.scans.intensity import filled, nonzero_box, peak_of, tissue_sample
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import has_thick_slices
-from mrigui.scans.resampling import onto_grid
-from mrigui.scans.volume import Array, Volume, not_a_magnitude, unplaced_affine
-from mrigui.tasks.common import read_and_split, slice_panel
+from mrigui.scans.volume import Volume, not_a_magnitude, unplaced_affine
+from mrigui.scans.voxels import Array
+from mrigui.tasks.common import read_and_split, slice_picture
 from mrigui.tasks.slices.geometry import blank_result, slice_order
 from mrigui.tasks.slices.settings import FACTORS, SlicesTraining
 
@@ -206,6 +208,6 @@ def load_data(source: DataSource, settings: SlicesTraining, progress: Progress) 
         cases=summaries(training, validation),
         problems=problems,
         notes=tuple(notes),
-        preview={title: slice_panel(image, 1.1 * peak_of(image)) for title, image in images.items()},
+        preview={title: slice_picture(image, 1.1 * peak_of(image)) for title, image in images.items()},
     )
     return SlicesData(report, training, validation or training)

@@ -8,8 +8,8 @@ import numpy as np
 
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
-from mrigui.scans.limits import check_shape
-from mrigui.scans.names import natural_order
+from mrigui.scans.formats.limits import check_shape
+from mrigui.scans.formats.names import natural_order
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
 from mrigui.scans.volume import Volume, not_a_magnitude, unplaced_affine
 from mrigui.tasks.slices.settings import FACTORS, Plan, SlicesInference

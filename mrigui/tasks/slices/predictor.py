@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrigui.engine import devices
 from mrigui.engine.control import Control
-from mrigui.engine.devices import in_float32
 from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
+from mrigui.engine.hardware import devices
+from mrigui.engine.hardware.devices import in_float32
 from mrigui.engine.tiled import Locate, Tiler, Tiles
 from mrigui.networks.reslicers import WAVES, Fuser, Interpolator
 from mrigui.physics.profiles import box_profile, cosines, cubic, cubic_weights
 from mrigui.scans.case import Case
 from mrigui.scans.intensity import filled_part, lowest_of, peak_of
-from mrigui.scans.volume import Array
+from mrigui.scans.voxels import Array
 from mrigui.tasks.planar import planar_footprint, stacks_of
 from mrigui.tasks.slices.geometry import Thinning, blank_result, slice_order, stacked
 from mrigui.tasks.slices.settings import FACTORS, Plan, SlicesInference

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mrigui.engine.events import Panel, Row
+from mrigui.engine.events import Picture, PictureRow
 from mrigui.engine.task import Scored
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.networks.reslicers import Fuser, Interpolator
 from mrigui.physics.profiles import Weights, box_profile, cubic, gaussian_profile, thickened
-from mrigui.scans import quality
 from mrigui.scans.intensity import nonzero_box, peak_of
+from mrigui.scans.measures import quality
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Array, Volume
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
 from mrigui.tasks.slices.data import Found, find_scans, thin_slices_of
 from mrigui.tasks.slices.geometry import Thinning, blank_result, slice_order
 from mrigui.tasks.slices.predictor import OUTPUTS, fused_tiles, interpolated_tiles
@@ -47,13 +48,13 @@ class Trial:
         scores = self.scores(self.output)
         return scores | {"gain": scores["psnr"] - quality.psnr(self.plain, self.truth, 1)}
 
-    def picture(self, mode: str) -> Row:
+    def picture(self, mode: str) -> PictureRow:
         """Interpolation shows across the slices, and fusion within one."""
         axis, plain = (0, "Mean") if mode == "fuse" else (1, "Cubic")
         images = {plain: self.plain, "Output": self.output, "Target": self.truth}
         cuts = {title: image.take(image.shape[axis] // 2, axis)[::-1, ::-1] for title, image in images.items()}
-        return {title: Panel(cut, 0, 1.1) for title, cut in cuts.items()} | {
-            "Error": Panel(np.abs(cuts["Output"] - cuts["Target"]), 0, 0.2)
+        return {title: Picture(cut, 0, 1.1) for title, cut in cuts.items()} | {
+            "Error": Picture(np.abs(cuts["Output"] - cuts["Target"]), 0, 0.2)
         }
 
 

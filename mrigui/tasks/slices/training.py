@@ -13,9 +13,9 @@ from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked, tur
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.reslicers import Fuser, Interpolator
 from mrigui.physics.profiles import box_profile, thickened
-from mrigui.scans.lesions import add_lesions
-from mrigui.scans.resampling import block_at
-from mrigui.scans.volume import Array
+from mrigui.scans.datasets.lesions import add_lesions
+from mrigui.scans.geometry.resampling import block_at
+from mrigui.scans.voxels import Array
 from mrigui.tasks.common import bent, spread_over
 from mrigui.tasks.slices.data import Scan, SlicesData
 from mrigui.tasks.slices.geometry import Thinning

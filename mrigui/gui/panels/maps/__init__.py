@@ -6,7 +6,7 @@ from mrigui.gui.panels.image import ImagePanel
 from mrigui.gui.panels.maps.contrast import ContrastPage
 from mrigui.gui.panels.maps.region import RegionPage
 from mrigui.gui.panels.maps.voxel import VoxelPage
-from mrigui.gui.saving import Saver
+from mrigui.gui.shell.saving import Saver
 from mrigui.gui.viewer.scene import Scene
 
 

@@ -7,15 +7,16 @@ import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QGridLayout, QSlider, QWidget
 
-from mrigui.gui import preferences
-from mrigui.gui.saving import Saver
+from mrigui.gui.shell.saving import Saver
 from mrigui.gui.viewer.layers import Layer, Look
 from mrigui.gui.viewer.scene import Scene
-from mrigui.gui.widgets import STRETCH, button, column, label, row
-from mrigui.gui.workers import Job
+from mrigui.gui.widgets import preferences
+from mrigui.gui.widgets.basics import button, label
+from mrigui.gui.widgets.layouts import STRETCH, column, row
+from mrigui.gui.widgets.workers import Worker
 from mrigui.scans.intensity import display_range
-from mrigui.scans.volume import Array
-from mrigui.tasks.relaxometry.parameters import PARAMETERS
+from mrigui.scans.parameters import PARAMETERS
+from mrigui.scans.voxels import Array
 
 PRESETS = {
     "T1w": (500, 10, 0),
@@ -109,7 +110,7 @@ class ContrastPage(QWidget):
                 layer.volume, layer.complete, layer.revision = replace(layer.volume, voxels=voxels), True, revision + 1
                 self._scene.rearranged.emit()
 
-        Job(self, lambda *_: maps.synthesised(*times), done, self._saver.report)
+        Worker(self, lambda *_: maps.synthesised(*times), done, self._saver.report)
 
     def _show_button(self) -> None:
         study = self._scene.study

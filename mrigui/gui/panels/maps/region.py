@@ -6,12 +6,13 @@ import numpy as np
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
-from mrigui.gui import preferences
-from mrigui.gui.saving import Saver
+from mrigui.gui.shell.saving import Saver
 from mrigui.gui.viewer.layers import Layer
 from mrigui.gui.viewer.readout import number
 from mrigui.gui.viewer.scene import Scene
-from mrigui.gui.widgets import button, column, fit_columns, row, swatch, table
+from mrigui.gui.widgets import preferences
+from mrigui.gui.widgets.basics import button, fit_columns, swatch, table
+from mrigui.gui.widgets.layouts import column, row
 from mrigui.scans.labels import label_colour
 
 

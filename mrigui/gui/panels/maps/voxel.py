@@ -4,11 +4,12 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtWidgets import QWidget
 
-from mrigui.gui import theme
 from mrigui.gui.viewer.readout import number
 from mrigui.gui.viewer.scene import Scene
-from mrigui.gui.widgets import column, label
-from mrigui.scans.volume import Array
+from mrigui.gui.widgets import theme
+from mrigui.gui.widgets.basics import label
+from mrigui.gui.widgets.layouts import column
+from mrigui.scans.voxels import Array
 
 
 class VoxelPage(QWidget):

@@ -1,0 +1,1 @@
+"""Training: the loop, runs, checkpoints, teams of processes, and logs."""

@@ -1,0 +1,51 @@
+"""The TOML file of training settings: a recipe, or a run's `config.toml`."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from mrigui.errors import UserError, cause_of
+from mrigui.files import check_version, write_bytes
+
+FORMAT_VERSION = 1
+_MAX_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: dict[str, Any] = field(default_factory=dict)
+    task: str | None = None
+    data: Path | None = None
+    validation: Path | None = None
+    run_id: str | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Config":
+        try:
+            if path.stat().st_size > _MAX_BYTES:
+                raise UserError(f"{path} is too large to be a settings file.")
+            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
+        except UnicodeDecodeError as error:
+            raise UserError(f"{path} is not UTF-8 text, as TOML must be: save it again as UTF-8.") from error
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise UserError(f"{path} is not valid TOML: {cause_of(error)}.") from error
+        check_version(values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
+        heading = {key: values.pop(key, None) for key in ("task", "data", "validation", "run_id")}
+        for key, value in heading.items():
+            if not isinstance(value, str | None):
+                raise UserError(f"{path} has a {key} that is not text in quotes.")
+        data, validation = (
+            path.parent / Path(heading[key]).expanduser() if heading[key] else None for key in ("data", "validation")
+        )
+        return cls(values, heading["task"], data, validation, heading["run_id"])
+
+    def write(self, path: Path) -> None:
+        heading = {"task": self.task, "data": self.data, "validation": self.validation, "run_id": self.run_id}
+        given = {key: str(value) for key, value in heading.items() if value is not None}
+        text = tomli_w.dumps({"format_version": FORMAT_VERSION, **given, **self.settings})
+        write_bytes(path, text.encode(errors="replace"))

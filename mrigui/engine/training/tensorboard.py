@@ -1,0 +1,44 @@
+"""Writing a run's curves and previews for TensorBoard.
+
+torch's SummaryWriter writes from a thread of its own, where a full disk would go unnoticed.
+"""
+
+import io
+import time
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from mrigui.engine.events import Previewed, TrainingEvent
+from mrigui.engine.pictures import grid_png
+from mrigui.engine.training.history import BEST, points_of
+from mrigui.files import write_errors
+
+
+class TensorBoardWriter:
+    def __init__(self, folder: Path, resumed_at: int | None) -> None:
+        self._path = folder / f"events.out.tfevents.{time.time_ns()}.mrigui"
+        self._write(0, file_version="brain.Event:2")
+        if resumed_at is not None:
+            # TensorBoard then hides what an interrupted run logged past its checkpoint.
+            self._write(resumed_at + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def __call__(self, event: TrainingEvent) -> None:
+        if isinstance(event, Previewed):
+            png = grid_png(event.rows[:1])
+            width, height = Image.open(io.BytesIO(png)).size
+            image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=png)
+            self._write(event.step, summary=Summary(value=[Summary.Value(tag="preview", image=image)]))
+        elif points := {name: point for name, point in points_of(event).items() if name != BEST}:
+            means = [Summary.Value(tag=name, simple_value=values.mean()) for name, (_, values) in points.items()]
+            self._write(int(max(steps[-1] for steps, _ in points.values())), summary=Summary(value=means))
+
+    def _write(self, step: int, **content: Any) -> None:
+        with write_errors(self._path):
+            self._path.parent.mkdir(exist_ok=True)
+            with self._path.open("ab") as file:
+                RecordWriter(file).write(Event(wall_time=time.time(), step=step, **content).SerializeToString())

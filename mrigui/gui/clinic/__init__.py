@@ -1,0 +1,1 @@
+"""The PACS window and the report."""

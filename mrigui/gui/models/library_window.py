@@ -1,0 +1,141 @@
+"""The model library: each model's card, and importing, exporting, renaming and deleting."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QPlainTextEdit, QWidget
+
+from mrigui.engine import library
+from mrigui.engine.models import SUFFIX, Model
+from mrigui.gui.widgets import preferences
+from mrigui.gui.widgets.basics import button, label
+from mrigui.gui.widgets.layouts import STRETCH, column, row
+from mrigui.gui.widgets.messages import MessageBar, confirm
+from mrigui.gui.widgets.workers import Worker
+from mrigui.tasks import TASKS, install_model, list_models, method_names, task_of
+
+
+def score_lines(model: Model) -> list[str]:
+    card, task = model.metadata.card, TASKS.get(model.metadata.task)
+    metrics = task.metrics if task else {}
+    lines = [
+        f"{metric.title}: {metric.format(card.scores[name])}" for name, metric in metrics.items() if name in card.scores
+    ]
+    return [f"On {card.scored_on}:", *lines] if lines else []
+
+
+def card_text(model: Model) -> str:
+    card, inputs = model.metadata.card, model.metadata.blueprint.inputs
+    parts = {
+        f"{model.name} ({model.metadata.task}, {model.source})": card.about,
+        "Takes": ", ".join(map(str, inputs.get("contrasts", ()))),
+        "Scores": "\n".join(score_lines(model)),
+        "Limits": card.limits,
+        "Training data": card.credit,
+        "Licence": card.licence,
+        "SHA-256": model.sha256(),
+    }
+    return "\n\n".join(f"{title}\n{text}" for title, text in parts.items() if text)
+
+
+class LibraryWindow(QDialog):
+    changed = Signal(str)
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Model library")
+        self.resize(860, 520)
+        self._models: list[Model] = []
+        self.messages, self.list, self.card = (
+            MessageBar(),
+            QListWidget(),
+            QPlainTextEdit(readOnly=True, tabChangesFocus=True),
+        )
+        self.list.setFixedWidth(210)
+        self.list.currentRowChanged.connect(self._show_model)
+        self.name, self.status = QLineEdit(), label(role="muted")
+        self.name.setAccessibleName("Name")
+        self.name.returnPressed.connect(self._rename)
+        self.rename_button, self.delete_button = button("Rename", self._rename), button("Delete", self._delete)
+        self.import_button = button(
+            "Import…",
+            partial(preferences.ask_files, self, "Import models", "models", f"Models (*{SUFFIX})", self._import),
+        )
+        self.export_button = button("Export…", partial(self._ask_to_export, SUFFIX))
+        self.onnx_button = button("Export as ONNX…", partial(self._ask_to_export, ".onnx"))
+        actions = row(
+            self.import_button,
+            self.export_button,
+            self.onnx_button,
+            self.status,
+            STRETCH,
+            self.name,
+            self.rename_button,
+            self.delete_button,
+        )
+        self.setLayout(column(self.messages, row(self.list, self.card), actions, margin=10))
+
+    @property
+    def model(self) -> Model:
+        return self._models[self.list.currentRow()]
+
+    def refresh(self, choose: str = "") -> None:
+        self.list.clear()
+        self._models = list_models()[0]
+        self.list.addItems(names := [model.name for model in self._models])
+        self.list.setCurrentRow(names.index(choose) if choose in names else 0)
+
+    def _show_model(self, index: int) -> None:
+        if index >= 0:
+            model, task = self.model, TASKS.get(self.model.metadata.task)
+            self.card.setPlainText(card_text(model))
+            self.name.setText(model.name)
+            self.status.clear()
+            for each in (self.name, self.rename_button, self.delete_button):
+                each.setEnabled(model.source == "trained")
+            self.export_button.setEnabled(model.path is not None)
+            self.onnx_button.setEnabled(bool(model.path and task and task.network_inputs(model)))
+
+    def _change(self, work: Callable[[], str | None]) -> None:
+        def done(name: str | None) -> None:
+            self.refresh(name or "")
+            self.changed.emit(name or "")
+
+        self.messages.clear()
+        Worker(self, lambda *_: work(), done, self.messages.show_error)
+
+    def _import(self, paths: list[Path]) -> None:
+        self._change(lambda: list(map(install_model, paths))[-1])
+
+    def _rename(self) -> None:
+        self._change(partial(library.rename_model, self.model, self.name.text(), method_names()))
+
+    def _delete(self) -> None:
+        if confirm(
+            self,
+            f"Delete {self.model.name}?",
+            "The run that trained it keeps its own copy, if you still have that.",
+            "Delete",
+        ):
+            self._change(partial(library.delete_model, self.model))
+
+    def _ask_to_export(self, suffix: str) -> None:
+        model = self.model
+
+        def export(target: Path) -> None:
+            def work(*_: object) -> None:
+                from mrigui.engine.exporting import export_model
+
+                export_model(task_of(model), model, target)
+
+            def failed(text: str) -> None:
+                self.status.clear()
+                self.messages.show_error(text)
+
+            self.messages.clear()
+            self.status.setText("Exporting…")
+            Worker(self, work, lambda _: self.status.setText("Exported."), failed)
+
+        preferences.ask_to_save(self, "Export the model", "models", model.name, suffix, export)

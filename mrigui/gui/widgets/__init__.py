@@ -1,0 +1,1 @@
+"""The pieces that every part of the window is built from."""

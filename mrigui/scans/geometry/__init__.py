@@ -1,0 +1,1 @@
+"""Volumes in world space: planes through them, resampling and registration."""

@@ -1,0 +1,1 @@
+"""Numbers taken from volumes: sizes of structures, overlap, and image quality."""

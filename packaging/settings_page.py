@@ -21,7 +21,7 @@ the file's, whichever unit that was in.
 
 def _row(field: Description) -> str:
     allowed = ", ".join(field.choices) or " ".join(filter(None, (field.limits, field.unit)))
-    return f"| `{field.name}` | {as_text(field.default)} | {allowed} | {field.help} |"
+    return f"| `{field.name}` | {as_text(field.default)} | {allowed} | {field.full_help} |"
 
 
 def _section(title: str, model: type[Settings], base: type[Settings] | None = None) -> str:

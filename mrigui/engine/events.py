@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from mrigui.engine.parameter_maps import ParameterMaps
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array, Region
 
@@ -21,6 +22,11 @@ class Notice:
     """Something that the user should know, and that does not stop the job."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class Doubt(Notice):
+    """A reason why a result may be wrong. It stays with the result, as one of its warnings."""
 
 
 @dataclass(frozen=True)
@@ -131,8 +137,10 @@ class Result:
     """The part of that grid that was looked at, if not all."""
     baseline: Volume | None = None
     """What the first output should be compared with, where that is not its source."""
-    explanation: object = None
-    """For a panel that shows how the outputs follow from the inputs."""
+    maps: ParameterMaps | None = None
+    """Where the outputs are parameter maps: how they follow from the inputs."""
+    scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """For a simulated input: the result's metrics against the truth, and then those of the task's baseline."""
 
 
 TrainingEvent = Status | Notice | Started | Stepped | Validated | Previewed | Checkpointed | Paused | Finished

@@ -30,7 +30,7 @@ def provenance(model: Model, settings: InferenceSettings, result: Result) -> dic
         "ModelLimits": model.metadata.card.limits,
         "Task": model.metadata.task,
         "Settings": settings.stored(),
-        "Found": dict(result.found),
+        "Found": dict(result.found) | ({"scores": result.scores} if result.scores else {}),
     }
 
 

@@ -2,10 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import safetensors
 from pydantic import BaseModel, ConfigDict, ValidationError
 from safetensors import SafetensorError, safe_open
 
@@ -15,6 +18,8 @@ from mrigui.files import check_version
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
 METADATA_KEY = "mrigui"
+_SIZE_BYTES = 8
+"""A safetensors file starts with the size of its JSON header, in this many bytes."""
 
 
 class _Stored(BaseModel):
@@ -58,20 +63,61 @@ class Model:
     path: Path | None = None
     source: str = "method"
     """bundled, trained, file or method."""
+    content: bytes | None = field(default=None, repr=False, compare=False)
+    """The file's bytes, once `loaded` has read them."""
+
+    def file_content(self) -> bytes:
+        """The bytes of its file: those that were loaded, else those that are there now."""
+        assert self.path is not None
+        if self.content is not None:
+            return self.content
+        with _model_errors(self.path):
+            return self.path.read_bytes()
 
     def sha256(self) -> str | None:
-        return hashlib.sha256(self.path.read_bytes()).hexdigest() if self.path else None
+        """The hash of its file, or None for a method."""
+        return hashlib.sha256(self.file_content()).hexdigest() if self.path else None
 
 
 def read_model(path: Path, source: str = "file") -> Model:
-    try:
+    """Read what a model file says about itself, and leave its weights on disk."""
+    with _model_errors(path):
         with safe_open(path, "numpy") as file:
-            text = (file.metadata() or {}).get(METADATA_KEY)
-        if text is None:
-            raise UserError(f"{path} holds weights, but is not an mrigui model: it does not name its task or network.")
-        fields = json.loads(text)
-        check_version(fields["format_version"], FORMAT_VERSION, path)
-        return Model(path.stem, Metadata.model_validate(fields), path, source)
+            header_metadata = file.metadata()
+        return Model(path.stem, _described_by(header_metadata, path), path, source)
+
+
+def loaded(model: Model) -> Model:
+    """The model as its file is now, held in memory.
+
+    Training replaces a model's file while it stays listed. Description, weights and hash must be of one version.
+    """
+    if not model.path or model.content is not None:
+        return model
+    content = model.file_content()
+    with _model_errors(model.path):
+        safetensors.deserialize(content)  # checks the layout that the next lines rely on
+        header_size = int.from_bytes(content[:_SIZE_BYTES], "little")
+        header = json.loads(content[_SIZE_BYTES : _SIZE_BYTES + header_size])
+        metadata = _described_by(header.get("__metadata__"), model.path)
+    if metadata.task != model.metadata.task:
+        raise UserError(f"{model.path} now holds a model for another task, {metadata.task}: choose it again.")
+    return replace(model, metadata=metadata, content=content)
+
+
+def _described_by(header_metadata: Mapping[str, str] | None, path: Path) -> Metadata:
+    text = (header_metadata or {}).get(METADATA_KEY)
+    if text is None:
+        raise UserError(f"{path} holds weights, but is not an mrigui model: it does not name its task or network.")
+    fields = json.loads(text)
+    check_version(fields["format_version"], FORMAT_VERSION, path)
+    return Metadata.model_validate(fields)
+
+
+@contextmanager
+def _model_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
     except SafetensorError as error:

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
+from mrigui.engine.setting_types import Device, Gigabytes, Meaning, ModelName
 from mrigui.errors import UserError
 
 BASIC = "Basic"
@@ -21,9 +22,15 @@ Schedule = Literal["cosine", "step", "polynomial", "constant"]
 _UNSET_WORDS = ("", "none", "auto")
 
 
-def setting(default: object, help_text: str, group: str = BASIC, unit: str = "", **limits: Any) -> Any:
-    """A field. Groups other than `BASIC` are folded away in the window."""
-    return Field(default, description=help_text, json_schema_extra={"group": group, "unit": unit}, **limits)
+def setting(
+    default: object, help_text: str, group: str = BASIC, unit: str = "", *, unset: str = "", **limits: Any
+) -> Any:
+    """A field of a settings model. Groups other than `BASIC` are folded away in the window.
+
+    `unset` says what happens while an optional setting is left empty, where the app then chooses for itself.
+    """
+    extra: dict[str, Any] = {"group": group, "unit": unit, "unset": unset}
+    return Field(default, description=help_text, json_schema_extra=extra, **limits)
 
 
 def with_default(base: type[BaseModel], name: str, default: object) -> Any:
@@ -46,6 +53,24 @@ class Description:
     group: str
     unit: str
     limits: str
+    unset: str
+    """What the app chooses while it is left empty, if anything."""
+    meaning: Meaning | None
+
+    @property
+    def full_help(self) -> str:
+        """The help, and what happens while the setting is unset."""
+        return f"{self.help} Unset: {self.unset}." if self.unset else self.help
+
+    @property
+    def is_of_machine(self) -> bool:
+        """Whether it describes this computer, and so holds for every patient."""
+        return self.meaning in (Meaning.DEVICE, Meaning.MEMORY)
+
+    @property
+    def may_identify(self) -> bool:
+        """Whether it is free text. That may name scans and files, which are often named after the patient."""
+        return self.type is str and not self.is_of_machine
 
 
 class Settings(BaseModel):
@@ -82,6 +107,8 @@ class Settings(BaseModel):
             group=extra["group"],
             unit=extra["unit"],
             limits=", ".join(limits),
+            unset=extra["unset"],
+            meaning=next((mark for mark in field.metadata if isinstance(mark, Meaning)), None),
         )
 
     @classmethod
@@ -90,6 +117,11 @@ class Settings(BaseModel):
         fields = [cls.describe(name) for name in cls.model_fields]
         groups = list(dict.fromkeys([BASIC, *(field.group for field in fields)]))
         return sorted(fields, key=lambda field: groups.index(field.group))
+
+    @classmethod
+    def name_of(cls, meaning: Meaning) -> str | None:
+        """The name of the setting that has this meaning, if there is one."""
+        return next((name for name, field in cls.model_fields.items() if meaning in field.metadata), None)
 
     def stored(self) -> dict[str, Any]:
         """Values for TOML or JSON. Every optional setting defaults to unset, so those can be left out."""
@@ -151,7 +183,7 @@ _DEVICE_HELP = "Where to compute: auto, cpu, mps, cuda or cuda:N. Auto takes a G
 class InferenceSettings(Settings):
     """What every task takes when a model runs."""
 
-    device: str = setting("auto", _DEVICE_HELP, "Hardware")
+    device: Device = setting("auto", _DEVICE_HELP, "Hardware")
 
     @field_validator("device")
     @classmethod
@@ -162,11 +194,12 @@ class InferenceSettings(Settings):
 
 
 class _WithinMemory(InferenceSettings):
-    memory: float | None = setting(
+    memory: Gigabytes = setting(
         None,
-        "Memory that one tile may take. Unset: 1 GB on a CPU, half of what is free on a GPU.",
+        "Memory that one tile may take.",
         "Hardware",
         "GB",
+        unset="1 GB on a CPU, half of what is free on a GPU",
         gt=0,
     )
 
@@ -174,9 +207,9 @@ class _WithinMemory(InferenceSettings):
 class TiledInference(_WithinMemory):
     """For a task that cuts a scan into tiles."""
 
-    tile: int | None = setting(None, "Longest side of a tile's core. Unset: planned.", "Tiling", "voxels", ge=8)
+    tile: int | None = setting(None, "Longest side of a tile's core.", "Tiling", "voxels", unset="planned", ge=8)
     border: int | None = setting(
-        None, "Context computed around each tile. Unset: as the network needs.", "Tiling", "voxels", ge=0, le=256
+        None, "Context computed around each tile.", "Tiling", "voxels", unset="as the network needs", ge=0, le=256
     )
 
 
@@ -191,7 +224,7 @@ class TrainingSettings(_WithinMemory):
     )
     steps: int | None = setting(None, "Budget in optimiser steps. The first budget to run out ends the run.", ge=1)
     epochs: int | None = setting(None, "Budget in passes over the training data.", ge=1)
-    start_from: str | None = setting(
+    start_from: ModelName = setting(
         None, "A model's name or file, to fine-tune. Its network replaces the one set here."
     )
 
@@ -201,7 +234,7 @@ class TrainingSettings(_WithinMemory):
     )
     seed: int = setting(0, "Seeds the split, the first weights and the batches.", "Data", ge=0, lt=2**32)
 
-    batch_size: int | None = setting(None, "Samples in a batch. Unset: the task's choice.", "Optimiser", ge=1, le=4096)
+    batch_size: int | None = setting(None, "Samples in a batch.", "Optimiser", unset="the task's choice", ge=1, le=4096)
     reuse: int = setting(
         1, "Batches that are made from one draw of data, each turned or cut anew.", "Optimiser", ge=1, le=16
     )
@@ -226,12 +259,13 @@ class TrainingSettings(_WithinMemory):
 
     validate_every: int | None = setting(
         None,
-        "Steps between validations. Unset: up to 20 in a run, in about 15% of its minutes at most.",
+        "Steps between validations.",
         "Validation",
         "steps",
+        unset="up to 20 in a run, in about 15% of its minutes at most",
         ge=1,
     )
-    best_metric: str | None = setting(None, "The metric that picks the best model. Unset: the task's.", "Validation")
+    best_metric: str | None = setting(None, "The metric that picks the best model.", "Validation", unset="the task's")
     patience: int | None = setting(None, "Stop after this many validations with no new best.", "Validation", ge=1)
     validate_on_cpu: bool = setting(False, "Validate on the CPU, to spare GPU memory.", "Validation")
     checkpoint_every: int = setting(
@@ -243,7 +277,7 @@ class TrainingSettings(_WithinMemory):
         "auto", "Auto is mixed on CUDA, and on a CPU with bfloat16 instructions.", "Hardware"
     )
     processes: int | None = setting(
-        None, "Processes that train together on this machine, one for each GPU. Unset: one.", "Hardware", ge=1, le=64
+        None, "Processes that train together on this machine, one for each GPU.", "Hardware", unset="one", ge=1, le=64
     )
     compile: bool = setting(False, "Use torch.compile, which starts slowly and needs a C++ compiler.", "Hardware")
 

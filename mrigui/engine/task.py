@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 from mrigui.engine.control import Control
 from mrigui.engine.events import PictureRow, PredictionEvent
 from mrigui.engine.models import Blueprint, Model
+from mrigui.engine.parameter_maps import ParameterMaps
 from mrigui.engine.settings import InferenceSettings, TrainingSettings
+from mrigui.engine.simulator import AnySimulator
 from mrigui.files import digest
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
@@ -130,6 +132,8 @@ class Task(ABC, Generic[Training, Inference, Data]):
     methods: tuple[Model, ...] = ()
     imports: str = ""
     """What kind of folder `import_model` reads, if any."""
+    simulator: AnySimulator | None = None
+    """How its input is simulated from a good scan, if it can be."""
 
     @abstractmethod
     def jobs(self, model: Model, case: Case, settings: Inference) -> list[Case]:
@@ -160,8 +164,12 @@ class Task(ABC, Generic[Training, Inference, Data]):
         """Generate a small training set, and return the folder to train on."""
 
     def channels(self, model: Model, case: Case) -> Mapping[str, Volume | None]:
-        """For a task with a `channels` setting: each of the model's channels, and the scan that it plainly is."""
+        """For a task with a `ChannelAssignment`: each of the model's channels, and the scan that it plainly is."""
         return {}
+
+    def parameter_maps(self, job: Case, settings: Inference, outputs: Mapping[str, Volume]) -> ParameterMaps | None:
+        """For a task whose `Result` has `maps`: the same again from stored outputs, without running the model."""
+        return None
 
     def network_inputs(self, model: Model) -> Mapping[str, tuple[int, ...]]:
         """For a plain feed-forward network: each input's shape after the batch, with 0 for a free side."""

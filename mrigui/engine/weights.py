@@ -27,7 +27,7 @@ def save_model(path: Path, weights: Mapping[str, Tensor], metadata: Metadata) ->
 def read_weights(model: Model) -> dict[str, Tensor]:
     assert model.path is not None
     try:
-        tensors = safetensors.torch.load(model.path.read_bytes())
+        tensors = safetensors.torch.load(model.file_content())
     except (OSError, SafetensorError) as error:
         raise UserError(f"{model.path} could not be read: {cause_of(error)}.") from error
     if _digest(tensors) != model.metadata.weights_sha256:

@@ -14,6 +14,7 @@ import numpy as np
 
 from mrigui.scans.dicom_source import DicomSource
 from mrigui.scans.kspace import KSpace
+from mrigui.scans.visits import Visit
 from mrigui.scans.voxels import Array
 
 NO_GEOMETRY = "The file gives no spacing or orientation: 1 mm is assumed, and left and right are unknown."
@@ -84,6 +85,8 @@ class Volume:
     """False where the file does not give the voxel size."""
     raw: KSpace | None = field(default=None, repr=False)
     """The raw data, of which the voxels are the zero-filled image."""
+    session: str = field(default="", repr=False)
+    """The BIDS session in its name, such as `ses-02`."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -97,6 +100,12 @@ class Volume:
     @property
     def spacing(self) -> Array:
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    @property
+    def visit(self) -> Visit:
+        """The examination that it is of."""
+        study_uid = self.dicom.header.get("StudyInstanceUID") if self.dicom else ""
+        return Visit(self.study_date, self.session, str(study_uid or ""))
 
     @property
     def centre(self) -> Array:

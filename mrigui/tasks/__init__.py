@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mrigui.engine import library
 from mrigui.engine.models import SUFFIX, Model, read_model
+from mrigui.engine.simulator import AnySimulator
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
 from mrigui.tasks.denoise import Denoise
@@ -30,6 +31,11 @@ def task_of(model: Model) -> AnyTask:
     if model.metadata.task not in TASKS:
         raise UserError(f"{model.path} is for the task {model.metadata.task!r}, which this version of mrigui lacks.")
     return TASKS[model.metadata.task]
+
+
+def simulators() -> list[AnySimulator]:
+    """The tasks' simulators. Several tasks may share one."""
+    return list(dict.fromkeys(task.simulator for task in TASKS.values() if task.simulator))
 
 
 def _methods() -> list[Model]:

@@ -47,7 +47,7 @@ class LiveResult:
             layer = self._layer(output, volume)
             name = unused(volume.name, [o.volume.name for o in self._study.results_of(self._source) if o is not layer])
             layer.volume, layer.provenance, layer.complete = replace(volume, name=name), record, True
-            layer.inputs, layer.region, layer.explanation = result.inputs, result.region, result.explanation
+            layer.inputs, layer.region, layer.explanation = result.inputs, result.region, result.maps
             if volume.kind is Kind.MAP:
                 layer.look = Look.of(volume)
             layer.revision += 1

@@ -69,7 +69,7 @@ class SettingsForm(QWidget):
             editor = self.editors[field.name] = self._editor(field, {**_SUGGESTIONS, **(suggestions or {})})
             caption = label(_caption(field))
             for widget in (caption, editor):
-                widget.setToolTip(tooltip(f"{field.name}: {field.help}"))
+                widget.setToolTip(tooltip(f"{field.name}: {field.full_help}"))
             (basic if group == BASIC else advanced).addRow(caption, editor)
         self.advanced = folded("Advanced", holding(advanced))
         self.setLayout(column(basic, self.advanced))
@@ -90,7 +90,7 @@ class SettingsForm(QWidget):
             choice.currentTextChanged.connect(self.typing)
             return choice
         line = QLineEdit()
-        line.setPlaceholderText(as_text(field.default) or ("automatic" if "Unset:" in field.help else ""))
+        line.setPlaceholderText(as_text(field.default) or ("automatic" if field.unset else ""))
         line.editingFinished.connect(self.edited)
         line.textChanged.connect(self.typing)
         return line

@@ -53,6 +53,12 @@ def bids_subject(path: Path) -> str:
     return match[0] if match else ""
 
 
+def bids_session(path: Path) -> str:
+    """The session in a BIDS file name, such as `ses-02`, or nothing."""
+    match = re.search(r"(?<![A-Za-z0-9])ses-[A-Za-z0-9]+", path.name)
+    return match[0] if match else ""
+
+
 def is_clutter(name: str) -> bool:
     """Hidden files, and the resource forks that macOS adds to archives and memory sticks."""
     return name.startswith(".") or name == "__MACOSX"

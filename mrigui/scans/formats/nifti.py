@@ -19,7 +19,7 @@ from nibabel.wrapstruct import WrapStructError
 from mrigui.errors import UserError, cause_of
 from mrigui.files import refuse_overwrite, write_json, writing
 from mrigui.scans.formats.limits import check_shape
-from mrigui.scans.formats.names import bids_subject, pair_of, stem_of, suffix_of
+from mrigui.scans.formats.names import bids_session, bids_subject, pair_of, stem_of, suffix_of
 from mrigui.scans.labels import as_label_map
 from mrigui.scans.volume import Kind, Origin, Patient, Volume, as_voxels
 from mrigui.scans.voxels import Array
@@ -165,7 +165,7 @@ def sidecar_of(path: Path) -> Path:
 
 def _with_sidecar(volume: Volume, path: Path) -> Volume:
     sidecar, subject = sidecar_of(path), bids_subject(path)
-    volume = replace(volume, patient=Patient(subject))
+    volume = replace(volume, patient=Patient(subject), session=bids_session(path))
     if not sidecar.is_file():
         return volume
     volume = replace(volume, sources=(*volume.sources, sidecar))

@@ -33,5 +33,5 @@ class DenoiseTraining(PlanarShape, TrainingSettings):
 
 
 class DenoiseInference(TiledInference):
-    sigma: float | None = setting(None, "Noise deviation, in the scan's units. Unset: estimated from the scan.", gt=0)
+    sigma: float | None = setting(None, "Noise deviation, in the scan's units.", unset="estimated from the scan", gt=0)
     strength: float = setting(1.0, "Multiplies sigma: lower keeps more texture, higher smooths more.", gt=0, le=10)

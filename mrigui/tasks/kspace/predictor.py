@@ -83,14 +83,15 @@ class RawPredictor:
                     raw.slices_of(outputs[name].voxels)[frame * len(values) : (frame + 1) * len(values), index] = values
                 region = (slice(index, index + 1), *(slice(0, scan.shape[axis]) for axis in order.axes[1:]))
                 yield TileDone(OUTPUT, order.stored_region(region), frame, (total - len(waiting) - 1 + share) / total)
+        scores: dict[str, dict[str, float]] = {}
         found = {"acceleration": round(raw.acceleration, 3), **(method.found() if method else {})}
         if raw.reference is not None:
             outputs[ERROR] = scan.derive(np.abs(outputs[OUTPUT].voxels - raw.reference), ERROR, Kind.MAP)
             images = {OUTPUT: outputs[OUTPUT].voxels, ZERO_FILLED: scan.voxels}
-            found["scores"] = {name: scores_against(raw, voxels, raw.reference) for name, voxels in images.items()}
+            scores = {name: scores_against(raw, voxels, raw.reference) for name, voxels in images.items()}
         if scan.origin is Origin.SIMULATED and given.origin is not Origin.SIMULATED:
             outputs["undersampled"] = replace(scan, name="undersampled", raw=None)
-        yield Result(outputs, found)
+        yield Result(outputs, found, scores=scores)
 
     def _solved(
         self, scan: Volume, raw: KSpace, frame: int, index: int, device: torch.device

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from mrigui.engine.setting_types import AxisNames
 from mrigui.engine.settings import InferenceSettings, Settings, TrainingSettings, setting
 from mrigui.scans.kspace import AXES
 
@@ -32,8 +33,8 @@ class Undersampling(Settings):
 
 
 class _NamedAxes(Settings):
-    axes: tuple[str, ...] | None = setting(
-        None, "The axes of a bare array, such as coil, readout, phase. Unset: worked out, or asked for.", "Data"
+    axes: AxisNames = setting(
+        None, "The axes of a bare array, such as coil, readout, phase.", "Data", unset="worked out, or asked for"
     )
     virtual_coils: int = setting(12, "More coils than this are compressed.", "Data", ge=2, le=64)
 

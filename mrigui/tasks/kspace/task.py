@@ -20,6 +20,7 @@ from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, blueprint_from
 from mrigui.tasks.kspace.data import RawData, load_data
 from mrigui.tasks.kspace.inputs import raw_jobs
 from mrigui.tasks.kspace.settings import RawInference, RawTraining
+from mrigui.tasks.kspace.undersampler import Undersampler
 
 if TYPE_CHECKING:
     from mrigui.tasks.kspace.predictor import Method
@@ -33,6 +34,7 @@ Data = TypeVar("Data", bound=TrainingData)
 class RawTask(Task[Training, Inference, Data]):
     metrics = METRICS
     baseline = "zero-filling"
+    simulator = Undersampler()
     network_settings: type[Settings]
     controls: Mapping[str, str] = MappingProxyType({})
     """Metrics that give the gain with one setting turned off, each with its setting."""

@@ -23,8 +23,9 @@ class ReconstructTraining(Network, SupervisedTraining):
 class ReconstructInference(RawInference):
     penalty: float | None = setting(
         None,
-        "compressed-sensing: the weight of the wavelet penalty. Unset: from the noise.",
+        "compressed-sensing: the weight of the wavelet penalty.",
         "Compressed sensing",
+        unset="from the noise",
         gt=0,
     )
     iterations: int = setting(30, "compressed-sensing: ADMM iterations.", "Compressed sensing", ge=1, le=10_000)

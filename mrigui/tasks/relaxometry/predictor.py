@@ -114,7 +114,7 @@ class RelaxometryPredictor:
         scans = {row.name: {"gain": 1.0, **row.values} for row in scheme.rows}
         found = {"signal_model": str(scheme.family), "scans": scans, "assumed": _assumed(series)}
         outputs = {name: volume.noting(*found["assumed"]) for name, volume in outputs.items()}
-        yield Result(outputs, found, explanation=Maps(series, values))
+        yield Result(outputs, found, maps=Maps(series, values))
 
     def _learnt(self, network: Mapper, series: Series, order: AxisOrder, tiler: Tiler) -> Tiles:
         (scans, triple, peak), style = three_scans(series, order), None

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from mrigui.engine.parameter_maps import Line, ParameterMaps, RegionValues, SignalCurves, Spread
 from mrigui.errors import UserError
 from mrigui.physics import signals
 from mrigui.scans.case import Case
@@ -111,31 +112,13 @@ def _on(grid: Volume, volume: Volume) -> Array:
     )
 
 
-@dataclass(frozen=True)
-class Curves:
-    """One voxel's signal against the parameter that was varied, in ms or degrees."""
-
-    parameter: str
-    points: tuple[Array, Array]
-    fitted: list[tuple[Array, Array]]
-
-
-@dataclass(frozen=True)
-class RegionValues:
-    value: int
-    name: str
-    voxels: int
-    statistics: list[tuple[float, float]]
-    """Each map's mean and deviation."""
-
-
 @dataclass(frozen=True, eq=False)
-class Maps:
+class Maps(ParameterMaps):
     series: Series
     values: Mapping[str, Array]
     """`PD` and the scheme's unknowns. They are 0 in air."""
 
-    def curves(self, index: tuple[int, ...]) -> Curves:
+    def curves(self, index: tuple[int, ...]) -> SignalCurves:
         """One fitted curve for each setting of the other parameters."""
         scheme, tissue = self.series.scheme, {name: float(values[index]) for name, values in self.values.items()}
         tissue |= {} if self.series.b1 is None else {"B1": float(self.series.b1[index])}
@@ -147,9 +130,24 @@ class Maps:
         others = {name: values for name, values in scheme.times.items() if name != scheme.varied}
         for setting in set(zip(*others.values(), strict=True)) if tissue["PD"] > 0 else ():
             times = dict(zip(others, setting, strict=True)) | {scheme.varied: dense}
-            fitted.append((unit * dense, tissue["PD"] * scheme.signal(tissue, times)))
+            fitted.append(Line(unit * dense, tissue["PD"] * scheme.signal(tissue, times)))
         measured = self.series.read(tuple(slice(at, at + 1) for at in index)).ravel()
-        return Curves(scheme.varied, (unit * varied, measured), fitted)
+        title = "Flip angle (°)" if scheme.varied == "flip" else f"{scheme.varied} (ms)"
+        return SignalCurves(title, Line(unit * varied, measured), fitted)
+
+    @property
+    def grid(self) -> Volume:
+        return self.series.grid
+
+    def values_at(self, index: tuple[int, ...]) -> dict[str, float]:
+        if not self.values["PD"][index]:
+            return {}
+        shown = [
+            _SHOWN_PER_STORED[name] * float(self.values[name][index])
+            for name in self.values
+            if name in _SHOWN_PER_STORED
+        ]
+        return dict(zip(self.titles, shown, strict=True))
 
     @property
     def titles(self) -> list[str]:
@@ -168,21 +166,9 @@ class Maps:
                     for name, each in self.values.items()
                     if name in _SHOWN_PER_STORED
                 )
-                statistics = [(float(each.mean()), float(each.std())) for each in shown]
+                statistics = [Spread(float(each.mean()), float(each.std())) for each in shown]
                 found.append(RegionValues(structure.value, structure.name, int(mapped.sum()), statistics))
         return found
-
-    def table(self, labels: Volume) -> list[list[object]]:
-        heading: list[object] = [
-            "region",
-            "voxels",
-            *(f"{title} {part}" for title in self.titles for part in ("mean", "SD")),
-        ]
-        rows = (
-            [each.name, each.voxels, *(float(f"{value:.4g}") for pair in each.statistics for value in pair)]
-            for each in self.regions(labels)
-        )
-        return [heading, *rows]
 
     @property
     def can_synthesise(self) -> bool:

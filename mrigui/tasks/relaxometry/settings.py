@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from mrigui.engine.setting_types import ScanParameters
 from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
 from mrigui.scans.parameters import Correction, read_corrections, typed_corrections
 from mrigui.tasks.planar import PlanarWidths
@@ -18,7 +19,7 @@ class Network(PlanarWidths):
 
 
 class CaseSettings(Settings):
-    parameters: str | None = setting(
+    parameters: ScanParameters = setting(
         None,
         "Adds to the headers or corrects them, in ms: `T1w: TR=550 TE=12; T2w: ESP=9 gain=1.1; scout: use=no`.",
         "Input",
@@ -48,7 +49,7 @@ class RelaxometryTraining(Network, CaseSettings, TrainingSettings):
         "Data",
     )
     patch: int | None = setting(
-        None, "Side of a training patch. Unset: 40, or 112 for Hierarchy Flow.", "Data", "voxels", ge=16, le=1024
+        None, "Side of a training patch.", "Data", "voxels", unset="40, or 112 for Hierarchy Flow", ge=16, le=1024
     )
 
 
@@ -62,5 +63,5 @@ class RelaxometryInference(CaseSettings, TiledInference):
         lt=100,
     )
     style: str | None = setting(
-        None, "Hierarchy Flow: a case whose statistics the maps take on. Unset: the scan's own.", "Input"
+        None, "Hierarchy Flow: a case whose statistics the maps take on.", "Input", unset="the scan's own"
     )

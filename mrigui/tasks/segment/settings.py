@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from mrigui.engine.setting_types import ChannelAssignment, Point
 from mrigui.engine.settings import Optimiser, TiledInference, TrainingSettings, setting, with_default
 from mrigui.scans.labels import MAX_LABEL
 
@@ -35,19 +36,19 @@ class SegmentTraining(TrainingSettings):
         1, "Consecutive case numbers that are one person: 2 keeps cases 1 and 2 on one side of the split.", "Data", ge=1
     )
     contrasts: tuple[str, ...] | None = setting(
-        None, "Names of the channels, such as T1, FLAIR. Unset: the data's.", "Data"
+        None, "Names of the channels, such as T1, FLAIR.", "Data", unset="the data's"
     )
     regions: str | None = setting(
-        None, "Nested regions, outermost first, as whole=1+2+4, core=1+4; or `exclusive`. Unset: the data's.", "Data"
+        None, "Nested regions, outermost first, as whole=1+2+4, core=1+4; or `exclusive`.", "Data", unset="the data's"
     )
     spacing: tuple[Millimetres, ...] | None = setting(
-        None, "Voxel size to work at, along R, A and S. Unset: the data's median.", "Plan", "mm", **_TRIPLE
+        None, "Voxel size to work at, along R, A and S.", "Plan", "mm", unset="the data's median", **_TRIPLE
     )
     patch: tuple[Annotated[int, Field(ge=1, le=512)], ...] | None = setting(
-        None, "Size of a training patch, along R, A and S. Unset: planned.", "Plan", "voxels", **_TRIPLE
+        None, "Size of a training patch, along R, A and S.", "Plan", "voxels", unset="planned", **_TRIPLE
     )
-    depth: int | None = setting(None, "Levels of the U-Net. Unset: planned from the patch.", "Plan", ge=1, le=6)
-    width: int | None = setting(None, "Channels at the first level. Unset: 16, or 32 on CUDA.", "Plan", ge=2, le=128)
+    depth: int | None = setting(None, "Levels of the U-Net.", "Plan", unset="planned from the patch", ge=1, le=6)
+    width: int | None = setting(None, "Channels at the first level.", "Plan", unset="16, or 32 on CUDA", ge=2, le=128)
     foreground_share: float = setting(
         0.5, "Share of patches that are centred on a structure.", "Augmentation", ge=0, le=1
     )
@@ -80,14 +81,12 @@ class SegmentInference(TiledInference):
         "none", "A second output: the probability of any structure, or the entropy from 0 to 1."
     )
     align: bool = setting(False, "Align the contrasts rigidly first, where the patient moved between scans.")
-    channels: str | None = setting(
-        None, "Which scan is which contrast, as T1=name, FLAIR=name. Unset: by name and header.", "Input"
+    channels: ChannelAssignment = setting(
+        None, "Which scan is which contrast, as T1=name, FLAIR=name.", "Input", unset="by name and header"
     )
-    centre: tuple[float, ...] | None = setting(
-        None, "The box's centre in RAS. Unset: the crosshair.", "Input", "mm", **_TRIPLE
-    )
+    centre: Point = setting(None, "The box's centre in RAS.", "Input", "mm", unset="the crosshair", **_TRIPLE)
     box: tuple[Millimetres, ...] | None = setting(
-        None, "The box's size along R, A and S. Unset: that of the training scans.", "Input", "mm", **_TRIPLE
+        None, "The box's size along R, A and S.", "Input", "mm", unset="that of the training scans", **_TRIPLE
     )
 
     @field_validator("channels")

@@ -48,8 +48,9 @@ class SlicesTraining(Network, Profile, TrainingSettings):
     patch: int = setting(40, "Side of a training patch.", "Data", "voxels", ge=16, le=1024)
     forward_model: str | None = setting(
         None,
-        "interpolate: a fuse model that makes the thick slices, for a factor of 2. Unset: boxes of 2 to 6.",
+        "interpolate: a fuse model that makes the thick slices, for a factor of 2.",
         "Data",
+        unset="boxes of 2 to 6",
     )
 
     @model_validator(mode="after")
@@ -61,9 +62,9 @@ class SlicesTraining(Network, Profile, TrainingSettings):
 
 class SlicesInference(TiledInference):
     factor: int | None = setting(
-        None, "Thin slices for each thick one. Unset: what comes nearest to cubes.", ge=FACTORS[0], le=FACTORS[-1]
+        None, "Thin slices for each thick one.", unset="what comes nearest to cubes", ge=FACTORS[0], le=FACTORS[-1]
     )
-    axis: int | None = setting(None, "The stored axis across the slices. Unset: from the header.", "Input", ge=0, le=2)
+    axis: int | None = setting(None, "The stored axis across the slices.", "Input", unset="from the header", ge=0, le=2)
     thickness: float | None = setting(
-        None, "Slice thickness, where there are gaps. Unset: the header's, else the spacing.", "Input", "mm", gt=0
+        None, "Slice thickness, where there are gaps.", "Input", "mm", unset="the header's, else the spacing", gt=0
     )

@@ -49,9 +49,9 @@ class RegionPage(QWidget):
         for region in regions:
             cells = (
                 f"{number(mean)} ± {np.format_float_positional(deviation, 2, fractional=False, trim='-')}"
-                for mean, deviation in region.statistics
+                for mean, deviation in region.spreads
             )
-            QTreeWidgetItem(self.table, [region.name, *cells]).setIcon(0, swatch(label_colour(region.value)))
+            QTreeWidgetItem(self.table, [region.name, *cells]).setIcon(0, swatch(label_colour(region.label)))
         fit_columns(self.table)
         self.csv_button.setEnabled(bool(regions))
 

@@ -38,7 +38,7 @@ class VoxelPage(QWidget):
             for name, value in found.items()
         )
         self.values.setText("    ".join(texts) if found["PD"] else "Air, which is not mapped")
-        self.points.setData(*(each[np.isfinite(curves.points[1])] for each in curves.points))
+        self.points.setData(*(each[np.isfinite(curves.measured[1])] for each in curves.measured))
         gapped = [np.pad(np.array(curve), ((0, 0), (0, 1)), constant_values=np.nan) for curve in curves.fitted]
         self.fitted.setData(*np.hstack([np.empty((2, 0)), *gapped]))
-        self._plot.setLabel("bottom", "Flip angle (°)" if curves.parameter == "flip" else f"{curves.parameter} (ms)")
+        self._plot.setLabel("bottom", curves.axis_title)

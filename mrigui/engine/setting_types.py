@@ -1,0 +1,33 @@
+"""The types of settings that mean more than their text says.
+
+A front end with a control of its own for such a setting finds it by its `Meaning`, never by its name.
+"""
+
+from enum import Enum, auto
+from typing import Annotated
+
+
+class Meaning(Enum):
+    """What a setting's value stands for."""
+
+    CHANNELS = auto()
+    """Which scan goes to which of a model's channels, as `T1=name, FLAIR=name`."""
+    SCAN_PARAMETERS = auto()
+    """Corrections of the scans' acquisition parameters, as `scans.parameters` reads them."""
+    AXES = auto()
+    """The names of a bare k-space array's axes."""
+    POINT = auto()
+    """A place in the patient, in RAS millimetres. While it is unset, the window's crosshair stands in for it."""
+    DEVICE = auto()
+    MEMORY = auto()
+    MODEL = auto()
+    """The name or file of another model of the same task."""
+
+
+ChannelAssignment = Annotated[str | None, Meaning.CHANNELS]
+ScanParameters = Annotated[str | None, Meaning.SCAN_PARAMETERS]
+AxisNames = Annotated[tuple[str, ...] | None, Meaning.AXES]
+Point = Annotated[tuple[float, ...] | None, Meaning.POINT]
+Device = Annotated[str, Meaning.DEVICE]
+Gigabytes = Annotated[float | None, Meaning.MEMORY]
+ModelName = Annotated[str | None, Meaning.MODEL]

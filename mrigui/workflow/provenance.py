@@ -1,0 +1,90 @@
+"""The record of how a result was made. Saving, DICOM export, the report and the queue read it, and add nothing."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from mrigui import __version__
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
+
+SIDECAR_VERSION = 1
+
+
+class InputRecord(BaseModel):
+    """One volume that a model was given."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    sha256: str
+    """Of its content: see `content_digest`."""
+    series_uid: str = ""
+    made_by: "Provenance | None" = None
+    """For the result of another model: how that was made."""
+
+    def sidecar(self) -> dict[str, Any]:
+        """Its entry in a result's sidecar."""
+        fields: dict[str, Any] = {"Name": self.name, "SHA256": self.sha256}
+        if self.series_uid:
+            fields["SeriesInstanceUID"] = self.series_uid
+        if self.made_by:
+            fields["MadeBy"] = self.made_by.sidecar()
+        return fields
+
+
+class Provenance(BaseModel):
+    """Which model made a result, from what, and with which settings."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    generated_by: str = f"mrigui {__version__}"
+    model: str
+    model_sha256: str | None
+    """Of the very bytes that ran. None for a method with no weights."""
+    model_limits: str
+    task: str
+    settings: dict[str, Any]
+    identifying_settings: tuple[str, ...] = ()
+    """The names of the settings whose values may name the patient."""
+    inputs: tuple[InputRecord, ...]
+    found: dict[str, Any] = {}
+    """What the method worked out for itself, such as a noise level."""
+    scores: dict[str, dict[str, float]] = {}
+    """For a simulated input: the result's scores against the truth, and then the baseline's."""
+    warnings: tuple[str, ...] = ()
+    """Why the result may be wrong, a sentence each."""
+
+    @property
+    def anonymous_settings(self) -> dict[str, Any]:
+        """The settings that can be shown without giving the patient away."""
+        return {name: value for name, value in self.settings.items() if name not in self.identifying_settings}
+
+    def sidecar(self) -> dict[str, Any]:
+        """The content of the `.json` beside a saved result."""
+        scores = {"scores": self.scores} if self.scores else {}
+        return {
+            "FormatVersion": SIDECAR_VERSION,
+            "GeneratedBy": self.generated_by,
+            "Model": self.model,
+            "ModelSHA256": self.model_sha256,
+            "ModelLimits": self.model_limits,
+            "Task": self.task,
+            "Settings": self.settings,
+            "Inputs": [each.sidecar() for each in self.inputs],
+            "Found": self.found | scores,
+            "warnings": list(self.warnings),
+        }
+
+
+def content_digest(volume: Volume) -> str:
+    """The SHA-256 of a volume's values and place, whatever file or memory layout they came in."""
+    digest = hashlib.sha256((np.round(volume.affine, 4) + 0.0).astype("<f8").tobytes())
+    values: Array = volume.raw.samples if volume.raw else volume.voxels
+    digest.update(f"{values.shape} {values.dtype}".encode())
+    # Piece by piece, so that no whole copy of a scan is made.
+    for piece in values if volume.raw else values.T:
+        digest.update(np.ascontiguousarray(piece).data)
+    return digest.hexdigest()

@@ -1,8 +1,13 @@
 """The one error type for what the user can mend."""
 
+_LONGEST_CAUSE = 200
+
 
 class UserError(Exception):
-    """One sentence that names the file or setting and the cause. Any other exception is a bug."""
+    """A fault that the user can mend. Any other exception is a bug.
+
+    Its message is one sentence that names the file or setting, and the cause.
+    """
 
 
 class NotAScan(UserError):
@@ -10,6 +15,7 @@ class NotAScan(UserError):
 
 
 def cause_of(error: BaseException) -> str:
-    """A library's own message on one short line, to end a sentence with."""
+    """Put a library's own message on one short line, to end a sentence with."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-    return " ".join(text.split())[:200].rstrip(".") or type(error).__name__
+    line = " ".join(text.split())
+    return line[:_LONGEST_CAUSE].rstrip(".") or type(error).__name__

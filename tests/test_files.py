@@ -1,9 +1,11 @@
 import csv
+import os
+import stat
 
 import pytest
 
 from mrigui.errors import UserError
-from mrigui.files import file_safe, unused, write_bytes, write_csv, writing
+from mrigui.files import file_safe, unused, write_bytes, write_csv, write_json, writing
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -31,3 +33,22 @@ def test_header_text_cannot_leave_its_folder():
 
 def test_names_that_differ_in_case_alone_count_as_taken():
     assert unused("Scan", ["scan", "SCAN-2"]) == "Scan-3"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permission bits")
+def test_a_private_file_is_its_owners_alone_from_the_first_moment(tmp_path):
+    def modes():
+        return {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()}
+
+    umask = os.umask(0o022)
+    try:
+        with writing(tmp_path / "a", private=True):
+            assert modes() == {0o600}
+        write_json(tmp_path / "b", {})
+        assert modes() == {0o600, 0o644}
+        write_json(tmp_path / "b", {}, private=True)
+        write_bytes(tmp_path / "c", b"\n", private=True)
+    finally:
+        os.umask(umask)
+    assert modes() == {0o600}
+    assert (tmp_path / "c").read_bytes() == b"\n"

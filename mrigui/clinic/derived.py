@@ -1,7 +1,7 @@
 """What every derived DICOM object shares: its source's patient and study, its own series, and its planes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import permutations
@@ -32,7 +32,10 @@ _REQUIRED = {
     "PatientSex": "[MFO]",
 }
 _OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "BodyPartExamined", "Laterality")
-_DESCRIPTION_LENGTH, _WARNING = 64, " - research use only"
+_DESCRIPTION_LENGTH = 64
+_COMMENTS_LENGTH = 10240
+_DISCLAIMER = " - research use only"
+_WARNING_MARK = "WARNING: "
 
 
 def source_of(volume: Volume) -> DicomSource:
@@ -51,7 +54,9 @@ def decimals(values: Array | list[float]) -> list[str]:
 
 def line_of(text: str, length: int = _DESCRIPTION_LENGTH) -> str:
     """Fit for a DICOM string, in which a backslash would start a second value."""
-    return re.sub(r"[\\\x00-\x1f]", " ", text).encode()[:length].decode(errors="ignore").strip()
+    return (
+        re.sub(r"[\\\x00-\x1f\x7f-\x9f]", " ", text).encode(errors="replace")[:length].decode(errors="ignore").strip()
+    )
 
 
 def item(**fields: object) -> Dataset:
@@ -101,7 +106,7 @@ class Planes:
         )
 
 
-def new_series(volume: Volume, model: str, storage: UID) -> Dataset:
+def new_series(volume: Volume, model: str, storage: UID, warnings: Sequence[str]) -> Dataset:
     """The fields that each of its instances starts from."""
     source, now = source_of(volume).header, datetime.now().astimezone()
     texts = {key: str(source.get(key) or "") for key in (*_REQUIRED, *_OPTIONAL)}
@@ -112,6 +117,10 @@ def new_series(volume: Volume, model: str, storage: UID) -> Dataset:
     if not texts["BodyPartExamined"] or "Laterality" in source:
         series.Laterality = texts["Laterality"]
     what = f"{volume.name} by {model}" if model else volume.name
+    if warnings:
+        # Every viewer lists the series' description, so it points the reader to the comments.
+        what = _WARNING_MARK + what
+        series.ImageComments = _comments_on(warnings)
     return extended(
         series,
         {
@@ -121,7 +130,7 @@ def new_series(volume: Volume, model: str, storage: UID) -> Dataset:
             "FrameOfReferenceUID": source.get("FrameOfReferenceUID") or generate_uid(None),
             "SeriesInstanceUID": generate_uid(None),
             "SeriesNumber": 1000 + source_of(volume).series_number % 100_000,
-            "SeriesDescription": line_of(what, _DESCRIPTION_LENGTH - len(_WARNING)) + _WARNING,
+            "SeriesDescription": line_of(what, _DESCRIPTION_LENGTH - len(_DISCLAIMER)) + _DISCLAIMER,
             "Manufacturer": MANUFACTURER,
             "ManufacturerModelName": line_of(model) or MANUFACTURER,
             "SoftwareVersions": __version__,
@@ -132,6 +141,17 @@ def new_series(volume: Volume, model: str, storage: UID) -> Dataset:
             **dict.fromkeys(("SeriesTime", "ContentTime"), f"{now:%H%M%S}"),
         },
     )
+
+
+def _comments_on(warnings: Sequence[str]) -> str:
+    """The warnings as Image Comments, a line each. If they do not all fit, each keeps its beginning."""
+    line_break = "\r\n"
+    lines = [_WARNING_MARK + warning for warning in warnings]
+    comments = line_break.join(line_of(line, _COMMENTS_LENGTH) for line in lines)
+    if len(comments.encode()) <= _COMMENTS_LENGTH:
+        return comments
+    share = max(_COMMENTS_LENGTH // len(lines) - len(line_break), 0)
+    return line_break.join(line_of(line, share) for line in lines)[:_COMMENTS_LENGTH]
 
 
 def new_instance(series: Dataset, number: int, **fields: object) -> Dataset:

@@ -1,7 +1,7 @@
 """A result as DICOM objects, and as files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydicom import Dataset
@@ -15,11 +15,16 @@ from mrigui.scans.volume import Kind, Volume
 _OWN_NAME = re.compile(r"mrigui\d{5,}\.dcm")
 
 
-def as_dicom(volume: Volume, model: str, edited: bool = False) -> list[Dataset]:
-    """A new series each time. `model` is empty for what the user drew."""
+def as_dicom(volume: Volume, model: str, edited: bool = False, warnings: Sequence[str] = ()) -> list[Dataset]:
+    """A result as the instances of a new DICOM series, which has new UIDs each time.
+
+    `model` is empty for what the user drew. `warnings` go into each instance's comments, and mark its description.
+    """
     if volume.kind is Kind.COLOUR:
         raise UserError(f"{volume.name} holds colours, which are not written as DICOM.")
-    return [segmentation(volume, model, edited)] if volume.kind is Kind.LABELS else list(image_series(volume, model))
+    if volume.kind is Kind.LABELS:
+        return [segmentation(volume, model, edited, warnings)]
+    return list(image_series(volume, model, warnings))
 
 
 def write_series(instances: list[Dataset], folder: Path, inputs: Iterable[Path]) -> list[Path]:

@@ -1,6 +1,6 @@
 """An image or a map as a derived series of classic MR images, which every workstation shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydicom import Dataset
@@ -26,9 +26,9 @@ _UNITS = {"s": Code("s", "UCUM", "second")}
 _NO_UNIT = Code("[arb'U]", "UCUM", "arbitrary unit")
 
 
-def image_series(volume: Volume, model: str) -> Iterator[Dataset]:
+def image_series(volume: Volume, model: str, warnings: Sequence[str]) -> Iterator[Dataset]:
     """One slope and intercept serve all of it. NaN becomes 0."""
-    planes, series = Planes.of(volume), new_series(volume, model, MRImageStorage)
+    planes, series = Planes.of(volume), new_series(volume, model, MRImageStorage, warnings)
     voxels = np.nan_to_num(volume.voxels, posinf=0, neginf=0)
     low, high = min(0.0, float(voxels.min())), float(voxels.max())
     intercept, slope = decimals([low, (high - low) / _LEVELS or 1])

@@ -1,5 +1,7 @@
 """Labels as a binary DICOM SEG."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.coding import Code
@@ -22,9 +24,9 @@ _DIMENSIONS = {
 }
 
 
-def segmentation(volume: Volume, model: str, edited: bool) -> Dataset:
+def segmentation(volume: Volume, model: str, edited: bool, warnings: Sequence[str]) -> Dataset:
     """SEG numbers its segments from 1 with no gap, so each one's description keeps its label value."""
-    planes, series = Planes.of(volume), new_series(volume, model, SegmentationStorage)
+    planes, series = Planes.of(volume), new_series(volume, model, SegmentationStorage, warnings)
     labels, found = planes.order.view(volume.voxels), structures(volume) or [Structure(1, "label 1", 0, 0)]
     frames, masks = [], []
     for number, structure in enumerate(found, 1):

@@ -147,3 +147,20 @@ def test_header_values_that_break_the_standard_do_not_stop_an_export(tmp_path):
     [path, *_] = write_series(as_dicom(scan.derive(scan.voxels, "copy"), "m"), tmp_path / "out", ())
     header = pydicom.dcmread(path)
     assert (header.AccessionNumber, header.StudyDate, header.PatientSex) == ("A" * 30, "", "")
+
+
+@pytest.mark.parametrize("first", ["The scan is\tnoisy \\ blurred: σ = 3.\udc80", "σ" * 9000])
+@pytest.mark.parametrize("as_labels", [False, True])
+def test_warnings_are_valid_text_in_every_instance_and_mark_the_series(tmp_path, source, first, as_labels):
+    [scan] = mrigui.open_case(tmp_path / "study").volumes
+    result = labels_on(scan) if as_labels else scan.derive(scan.voxels, "copy")
+    [plain, *_] = write_series(as_dicom(result, "m" * 60), tmp_path / "plain", ())
+    assert "ImageComments" not in pydicom.dcmread(plain)
+    paths = write_series(as_dicom(result, "m" * 60, warnings=[first, "Check it."]), tmp_path / "warned", ())
+    for header in map(pydicom.dcmread, paths):
+        one, other = header.ImageComments.splitlines()
+        assert (one.startswith("WARNING: "), "σ" in one, other) == (True, True, "WARNING: Check it.")
+        assert re.fullmatch("WARNING: .* - research use only", header.SeriesDescription)
+    if not shutil.which("dciodvfy"):
+        pytest.skip("dicom3tools is not installed")
+    assert errors_in(paths[0]) == errors_in(plain)

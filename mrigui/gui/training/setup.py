@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFormLayout, QFrame, QLineEdit, QWidget
 
 from mrigui.engine.control import Control
+from mrigui.engine.setting_types import Meaning
 from mrigui.engine.settings import DEFAULT_MINUTES, TrainingSettings
 from mrigui.engine.task import AnyTask, DataSource, TrainingData
 from mrigui.engine.training.config import Config
@@ -55,7 +56,7 @@ class Setup(QWidget):
             "Saved in": self._runs_button,
         }.items():
             places.addRow(label(caption), widget)
-        self.forms = {name: SettingsForm(task.training_settings, {"start_from": ()}) for name, task in TASKS.items()}
+        self.forms = {name: SettingsForm(task.training_settings) for name, task in TASKS.items()}
         for form in self.forms.values():
             form.show_settings(form.model.parse({"minutes": DEFAULT_MINUTES}))
             form.edited.connect(self.check_data)
@@ -90,7 +91,8 @@ class Setup(QWidget):
     def refresh(self) -> None:
         """After the runs or the models have changed."""
         models = list_models()[0]
-        self.form.suggest("start_from", ["", *(m.name for m in models if m.path and m.metadata.task == self.task.name)])
+        tunable = [model.name for model in models if model.path and model.metadata.task == self.task.name]
+        self.form.suggest(Meaning.MODEL, ["", *tunable])
         taken = [*(path.name for path in self._runs_folder.glob("*")), *(model.name for model in models)]
         self.name.setPlaceholderText(unused(f"my-{self.task.name}", taken))
         self._validation_button.setText(f"{_short(self.validation)}  ✕" if self.validation else "Split by subject")
@@ -142,7 +144,8 @@ class Setup(QWidget):
 
     def _data_key(self, settings: TrainingSettings) -> object:
         """What the checked data depends on: not the engine's own settings, apart from the split and the model."""
-        unrelated = {field.name for field in TrainingSettings.described() if field.group != "Data"} - {"start_from"}
+        unrelated = {field.name for field in TrainingSettings.described() if field.group != "Data"}
+        unrelated.discard(TrainingSettings.name_of(Meaning.MODEL) or "")
         return self.task.name, self.folder, self.validation, settings.model_dump(exclude=unrelated)
 
     def check_data(self) -> None:

@@ -2,18 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QWidget
 from superqt import QCollapsible
 
+from mrigui.engine.setting_types import Meaning
 from mrigui.engine.settings import BASIC, Description, Settings, as_text
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import heading, label, tooltip
 from mrigui.gui.widgets.layouts import column, holding
 
-_SUGGESTIONS = {"device": ("auto", "cpu", "cuda", "mps")}
+Editor = QCheckBox | QComboBox | QLineEdit
+
+# A setting with one of these meanings gets a list to choose from, and can still be typed. Models are added later.
+_SUGGESTIONS: dict[Meaning, tuple[str, ...]] = {Meaning.DEVICE: ("auto", "cpu", "cuda", "mps"), Meaning.MODEL: ()}
 _ACRONYMS = {"ema": "EMA", "cpu": "CPU"}
+# The characters that fit in a field of a side panel. The tooltip always has the whole text.
+_LONGEST_PLACEHOLDER = 26
 
 
 class Choice(QComboBox):
@@ -30,7 +36,10 @@ class Choice(QComboBox):
 
 
 def folded(title: str, content: QWidget) -> QCollapsible:
-    box = QCollapsible(title, None, theme.icon("chevron-down", theme.MUTED), theme.icon("chevron-right", theme.MUTED))
+    """Make a box that hides `content` until its title is clicked."""
+    open_icon = theme.icon("chevron-down", theme.MUTED)
+    closed_icon = theme.icon("chevron-right", theme.MUTED)
+    box = QCollapsible(title, None, open_icon, closed_icon)
     box.setDuration(0)
     box.toggleButton().setStyleSheet(
         f"text-align: left; border: none; background: none; padding: 2px 0; color: {theme.MUTED}"
@@ -43,88 +52,134 @@ def folded(title: str, content: QWidget) -> QCollapsible:
 
 
 class SettingsForm(QWidget):
-    """Values stay text until `Settings.parse`, so a mistake gets the same sentence as on the command line."""
+    """A form with one field for each setting of a settings model.
+
+    Values stay text until `Settings.parse`, so a mistake gets the same sentence as on the command line.
+    With `fold`, all but the basic settings are folded away under "Advanced".
+    """
 
     edited = Signal()
+    """The user has finished changing a field."""
     typing = Signal()
-    """At each key, where `edited` waits for the field to be left."""
+    """A field's text has changed. It comes at each key, whereas `edited` waits for the field to be left."""
 
-    def __init__(
-        self,
-        model: type[Settings],
-        suggestions: Mapping[str, Sequence[str]] | None = None,
-        leave_out: Sequence[str] = (),
-        fold: bool = True,
-    ) -> None:
+    def __init__(self, model: type[Settings], *, leave_out: Sequence[str] = (), fold: bool = True) -> None:
         super().__init__()
         self.model = model
-        self.editors: dict[str, QCheckBox | QComboBox | QLineEdit] = {}
-        basic, advanced, group = QFormLayout(), QFormLayout(), BASIC
-        for form in (basic, advanced):
-            form.setContentsMargins(0, 0, 0, 0)
-            form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-        for field in (field for field in model.described() if field.name not in leave_out):
+        self.editors: dict[str, Editor] = {}
+        self._fields = [field for field in model.described() if field.name not in leave_out]
+        basic = _form_layout()
+        advanced = _form_layout()
+        group = BASIC
+        for field in self._fields:
             if fold and field.group != group:
-                advanced.addRow(heading(group := field.group))
-            editor = self.editors[field.name] = self._editor(field, {**_SUGGESTIONS, **(suggestions or {})})
-            caption = label(_caption(field))
-            for widget in (caption, editor):
-                widget.setToolTip(tooltip(f"{field.name}: {field.full_help}"))
-            (basic if group == BASIC else advanced).addRow(caption, editor)
+                group = field.group
+                advanced.addRow(heading(group))
+            self._add_row(basic if group == BASIC else advanced, field)
         self.advanced = folded("Advanced", holding(advanced))
         self.setLayout(column(basic, self.advanced))
         self.advanced.setVisible(fold)
-        self.show_settings(model())
+        self.show_values({})
 
-    def _editor(
-        self, field: Description, suggestions: Mapping[str, Sequence[str]]
-    ) -> QCheckBox | QComboBox | QLineEdit:
+    def values(self) -> dict[str, object]:
+        """Return what is typed in each field. A field that was emptied is left out, and so takes its default."""
+        typed = {name: _value_in(editor) for name, editor in self.editors.items()}
+        return {name: value for name, value in typed.items() if value != ""}
+
+    def show_values(self, values: Mapping[str, object]) -> None:
+        """Show values as `values()` returns them, valid or not, and the default in every other field.
+
+        It emits no signal. A fixed list that lacks the value shows the default too.
+        """
+        with QSignalBlocker(self):
+            for field in self._fields:
+                editor = self.editors[field.name]
+                _show_value(editor, field.default)
+                if field.name in values:
+                    _show_value(editor, values[field.name])
+
+    def show_settings(self, settings: Settings) -> None:
+        """Show settings that have been parsed. It emits `typing` for each text that changes."""
+        for name, editor in self.editors.items():
+            _show_value(editor, getattr(settings, name))
+
+    def suggest(self, meaning: Meaning, items: Sequence[str]) -> None:
+        """Offer `items` in the list of each setting that has this meaning. What is typed there stays."""
+        for field in self._fields:
+            if field.meaning is meaning:
+                choice = self.editors[field.name]
+                assert isinstance(choice, QComboBox)
+                typed = choice.currentText()
+                choice.clear()
+                choice.addItems(items)
+                choice.setCurrentText(typed)
+
+    def _add_row(self, layout: QFormLayout, field: Description) -> None:
+        editor = self._make_editor(field)
+        caption = label(_caption(field))
+        for widget in (caption, editor):
+            widget.setToolTip(tooltip(f"{field.name}: {field.full_help}"))
+        layout.addRow(caption, editor)
+        self.editors[field.name] = editor
+
+    def _make_editor(self, field: Description) -> Editor:
         if field.type is bool:
             box = QCheckBox()
             box.clicked.connect(self.edited)
             return box
-        if field.choices or field.name in suggestions:
-            choice = Choice(field.choices or suggestions[field.name])
-            choice.setEditable(not field.choices)
-            choice.activated.connect(self.edited)
-            choice.currentTextChanged.connect(self.typing)
+        if field.choices:
+            return self._make_choice(field.choices)
+        if field.meaning in _SUGGESTIONS:
+            choice = self._make_choice(_SUGGESTIONS[field.meaning])
+            choice.setLineEdit(QLineEdit(placeholderText=_placeholder(field)))
             return choice
-        line = QLineEdit()
-        line.setPlaceholderText(as_text(field.default) or ("automatic" if field.unset else ""))
+        line = QLineEdit(placeholderText=_placeholder(field))
         line.editingFinished.connect(self.edited)
         line.textChanged.connect(self.typing)
         return line
 
-    def suggest(self, name: str, items: Sequence[str]) -> None:
-        choice = self.editors[name]
-        assert isinstance(choice, QComboBox)
-        typed = choice.currentText()
-        choice.clear()
-        choice.addItems(items)
-        choice.setCurrentText(typed)
+    def _make_choice(self, items: Sequence[str]) -> Choice:
+        choice = Choice(items)
+        choice.activated.connect(self.edited)
+        choice.currentTextChanged.connect(self.typing)
+        return choice
 
-    def values(self) -> dict[str, object]:
-        """A field that was emptied is left out, and so takes its default."""
-        typed: dict[str, object] = {}
-        for name, editor in self.editors.items():
-            if isinstance(editor, QCheckBox):
-                typed[name] = editor.isChecked()
-            elif text := (editor.currentText() if isinstance(editor, QComboBox) else editor.text()).strip():
-                typed[name] = text
-        return typed
 
-    def show_settings(self, settings: Settings) -> None:
-        for name, editor in self.editors.items():
-            value = getattr(settings, name)
-            if isinstance(editor, QCheckBox):
-                editor.setChecked(value)
-            elif isinstance(editor, QComboBox):
-                editor.setCurrentText(as_text(value))
-            else:
-                editor.setText(as_text(value))
-                editor.setCursorPosition(0)
+def _form_layout() -> QFormLayout:
+    layout = QFormLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    return layout
+
+
+def _value_in(editor: Editor) -> bool | str:
+    if isinstance(editor, QCheckBox):
+        return editor.isChecked()
+    if isinstance(editor, QComboBox):
+        return editor.currentText().strip()
+    return editor.text().strip()
+
+
+def _show_value(editor: Editor, value: object) -> None:
+    text = as_text(value)
+    if isinstance(editor, QCheckBox):
+        editor.setChecked(text.lower() == as_text(True))
+    elif isinstance(editor, QComboBox):
+        editor.setCurrentText(text)
+    else:
+        editor.setText(text)
+        editor.setCursorPosition(0)
+
+
+def _placeholder(field: Description) -> str:
+    """Say what an empty field stands for: the default, or what the app chooses while the setting is unset."""
+    if default := as_text(field.default):
+        return default
+    return field.unset if len(field.unset) <= _LONGEST_PLACEHOLDER else "automatic"
 
 
 def _caption(field: Description) -> str:
     words = " ".join(_ACRONYMS.get(word, word) for word in field.name.split("_"))
-    return words[0].upper() + words[1:] + (f" ({field.unit})" if field.unit not in ("", "min") else "")
+    caption = words[0].upper() + words[1:]
+    # A setting in minutes is named so already.
+    return caption if field.unit in ("", "min") else f"{caption} ({field.unit})"

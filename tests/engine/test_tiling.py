@@ -86,18 +86,41 @@ def pasted(tiles, shape):
 
 @pytest.mark.parametrize("most", [8, 3])
 def test_tiles_and_windows_go_in_batches_that_shrink_when_memory_runs_out(most):
-    sizes, inputs, tiler = [], torch.rand(1, 32, 32, 24), Tiler(CPU, 10**9, tile=8, batch=8)
+    # More than 8 tiles and windows are of one form, so that only the tiler's own limit keeps a batch at 8.
+    offered, inputs, tiler = [], torch.rand(1, 48, 48, 32), Tiler(CPU, 10**9, tile=8, batch=8)
 
     def cramped(stack, core):
+        offered.append(len(stack))
         if len(stack) > most:
             raise torch.OutOfMemoryError
-        sizes.append(len(stack))
         return blur(stack)[..., *core]
 
+    def check_batches(count):
+        computed = [size for size in offered if size <= most]
+        assert (sum(computed), offered[0]) == (count, 1)
+        assert max(computed) > most / 2
+        limit = 8
+        for size in offered:
+            assert size <= limit
+            limit = size // 2 if size > most else limit
+        offered.clear()
+
     np.testing.assert_allclose(pasted(tiler.run(Batched(cramped), inputs, FOOTPRINT), inputs.shape), blur(inputs))
-    assert (sum(sizes), sizes[0], 1 < max(sizes) <= most) == (48, 1, True)
+    check_batches(6 * 6 * 4)
     windows = [tiler.blend(f, inputs, 1, (16, 16, 16), 0.5, True) for f in (Batched(cramped), blur)]
     np.testing.assert_allclose(*(pasted(each, inputs.shape) for each in windows))
+    check_batches(5 * 5 * 3)
+
+
+def test_a_batch_of_tiles_stays_within_the_memory_budget():
+    voxels = []
+
+    def counting(stack, core):
+        voxels.append(stack.numel())
+        return stack[..., *core]
+
+    list(Tiler(CPU, 3500, tile=8, batch=8).run(Batched(counting), torch.rand(1, 48, 48, 32), FOOTPRINT))
+    assert 3500 / 2 < max(voxels) <= 3500
 
 
 @pytest.mark.parametrize("overlap", [0, 0.25, 0.7])

@@ -8,7 +8,7 @@ import numpy as np
 
 from mrigui.engine.control import Control
 from mrigui.engine.inference import output_path
-from mrigui.engine.models import Model
+from mrigui.engine.models import Model, loaded
 from mrigui.engine.pictures import grid_png
 from mrigui.engine.settings import InferenceSettings
 from mrigui.engine.task import AnyTask, Scored
@@ -16,34 +16,44 @@ from mrigui.errors import UserError
 from mrigui.files import file_safe, unused, write_bytes, write_csv
 from mrigui.scans.formats.nifti import write_nifti
 
+_DECIMALS = 5
+
 
 def mean_scores(scores: Iterable[Mapping[str, float]]) -> dict[str, float]:
     """Each metric's mean over the cases in which it is defined."""
-    values: dict[str, list[float]] = {}
+    finite_values: dict[str, list[float]] = {}
     for case in scores:
         for name, value in case.items():
-            values.setdefault(name, []).extend([value] if np.isfinite(value) else [])
-    return {name: float(np.mean(found)) if found else np.nan for name, found in values.items()}
+            values = finite_values.setdefault(name, [])
+            if np.isfinite(value):
+                values.append(value)
+    return {name: float(np.mean(values)) if values else np.nan for name, values in finite_values.items()}
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The scores of a test folder's cases, and a sentence on each case that was left out."""
+
     cases: list[Scored]
     problems: list[str]
 
     @property
     def mean(self) -> Scored:
-        metrics, baseline = mean_scores(c.metrics for c in self.cases), mean_scores(c.baseline for c in self.cases)
-        return Scored("mean", metrics, baseline, {}, {})
+        """The mean scores, in the form of one more case."""
+        metrics = mean_scores(case.metrics for case in self.cases)
+        baseline = mean_scores(case.baseline for case in self.cases)
+        return Scored("mean", metrics, baseline, outputs={}, picture={})
 
     def table(self) -> list[list[str | float]]:
-        """A heading, a row a case, and the mean."""
+        """The scores as a table: a heading, a row for each case, and a row of means."""
         mean = self.mean
-        rows: list[list[str | float]] = [["case", *mean.metrics, *(f"baseline {name}" for name in mean.baseline)]]
+        baseline_titles = [f"baseline {name}" for name in mean.baseline]
+        rows: list[list[str | float]] = [["case", *mean.metrics, *baseline_titles]]
         for case in (*self.cases, mean):
             numbers = [case.metrics.get(name, np.nan) for name in mean.metrics]
             numbers += [case.baseline.get(name, np.nan) for name in mean.baseline]
-            rows.append([case.name, *(round(value, 5) if np.isfinite(value) else "" for value in numbers)])
+            cells: list[str | float] = [round(number, _DECIMALS) if np.isfinite(number) else "" for number in numbers]
+            rows.append([case.name, *cells])
         return rows
 
 
@@ -56,23 +66,33 @@ def evaluate(
     control: Control,
     listener: Callable[[Scored], None] = lambda _: None,
 ) -> Evaluation:
-    """`out` gets `scores.csv`, and each case's predictions and picture."""
+    """Score a model on each case of a test folder, and pass each score to `listener` as it comes.
+
+    The folder `out`, if given, gets `scores.csv`, and each case's predictions and picture.
+    """
     if out and out.resolve().is_relative_to(folder.resolve()):
         raise UserError(f"{out} lies inside the test folder, where its files would be taken for data.")
-    evaluation, stems = Evaluation([], []), list[str]()
-    for scored in task.score(model, folder, settings, control):
+    evaluation = Evaluation(cases=[], problems=[])
+    stems: list[str] = []
+    for scored in task.score(loaded(model), folder, settings, control):
         if isinstance(scored, str):
             evaluation.problems.append(scored)
             continue
         if out:
-            stems.append(unused(file_safe(scored.name), stems))
-            for output, volume in scored.outputs.items():
-                write_nifti(volume, output_path(out, stems[-1], output))
-            write_bytes(out / f"{stems[-1]}.png", grid_png([scored.picture]))
-        evaluation.cases.append(replace(scored, outputs={}))
-        listener(evaluation.cases[-1])
+            stem = unused(file_safe(scored.name), stems)
+            stems.append(stem)
+            _write_case(scored, out, stem)
+        without_volumes = replace(scored, outputs={})
+        evaluation.cases.append(without_volumes)
+        listener(without_volumes)
     if not evaluation.cases:
         raise UserError(evaluation.problems[0])
     if out:
         write_csv(out / "scores.csv", evaluation.table())
     return evaluation
+
+
+def _write_case(scored: Scored, folder: Path, stem: str) -> None:
+    for output, volume in scored.outputs.items():
+        write_nifti(volume, output_path(folder, stem, output))
+    write_bytes(folder / f"{stem}.png", grid_png([scored.picture]))

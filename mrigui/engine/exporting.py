@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 
-from mrigui.engine.models import METADATA_KEY, SUFFIX, Model
+from mrigui.engine.models import METADATA_KEY, SUFFIX, Model, loaded
 from mrigui.engine.task import AnyTask
 from mrigui.engine.weights import load_network
 from mrigui.errors import UserError
@@ -18,48 +19,78 @@ from mrigui.files import refuse_overwrite, write_bytes
 
 ONNX = ".onnx"
 _TOLERANCE = 1e-3
-_TRACED, _CHECKED = (2, 32), (1, 64)
-"""The batch and side of the inputs. The check differs from the trace, so that a size that was baked in shows."""
+"""How far ONNX Runtime's output may be from the network's, as a share of that output's range."""
+_LOWEST_INPUT = 0.01
+
+_Shapes = Mapping[str, tuple[int, ...]]
+"""Each input's shape after the batch, with 0 for a free side."""
+
+
+class _InputSize(NamedTuple):
+    """The batch size of example inputs, and the length of their free sides."""
+
+    batch: int
+    side: int
+
+
+# The check differs from the trace, so that a size that was baked in shows.
+_TRACED = _InputSize(batch=2, side=32)
+_CHECKED = _InputSize(batch=1, side=64)
 
 
 def export_model(task: AnyTask, model: Model, target: Path) -> None:
+    """Write a model to `target`, whose ending chooses between a model file and ONNX."""
     if not model.path:
         raise UserError(f"{model.name} is a method with no weights, so there is nothing to export.")
     if target.suffix.lower() not in (SUFFIX, ONNX):
         raise UserError(f"{target.name} was not written: a model's name ends in {SUFFIX} or {ONNX}.")
     refuse_overwrite(target, [model.path])
-    write_bytes(target, _as_onnx(task, model) if target.suffix.lower() == ONNX else model.path.read_bytes())
+    model = loaded(model)
+    content = _as_onnx(task, model) if target.suffix.lower() == ONNX else model.file_content()
+    write_bytes(target, content)
 
 
 def _as_onnx(task: AnyTask, model: Model) -> bytes:
-    if not (shapes := task.network_inputs(model)):
+    """Convert a model's network to ONNX, and check that ONNX Runtime computes the same with it."""
+    shapes = task.network_inputs(model)
+    if not shapes:
         raise UserError(f"{model.name} is no plain feed-forward network, so it has no ONNX form.")
     if not all(map(find_spec, ("onnxscript", "onnxruntime"))):
         raise UserError("ONNX export needs further packages: pip install onnxscript onnxruntime")
-    import onnxruntime
-
-    network, generator = load_network(model, task.network), torch.Generator().manual_seed(0)
-
-    def inputs(batch: int, side: int) -> dict[str, torch.Tensor]:
-        sizes = {name: (batch, *(size or side for size in shape)) for name, shape in shapes.items()}
-        return {name: 0.01 + torch.rand(size, generator=generator) for name, size in sizes.items()}
-
-    content, given = _traced(network, inputs(*_TRACED), shapes, model), inputs(*_CHECKED)
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    [found] = session.run(None, {name: tensor.numpy() for name, tensor in given.items()})
-    with torch.no_grad():
-        expected = network(*given.values()).numpy()
-    if found.shape != expected.shape or not np.abs(found - expected).max() <= _TOLERANCE * np.ptp(expected):
+    network = load_network(model, task.network)
+    generator = torch.Generator().manual_seed(0)
+    content = _traced(network, _random_inputs(shapes, _TRACED, generator), shapes, model)
+    if not _computes_the_same(content, network, _random_inputs(shapes, _CHECKED, generator)):
         raise UserError(f"{model.name} was not exported: ONNX Runtime does not give what the network gives.")
     return content
 
 
-def _traced(
-    network: nn.Module, inputs: Mapping[str, torch.Tensor], shapes: Mapping[str, tuple[int, ...]], model: Model
-) -> bytes:
-    free = [
-        {axis: torch.export.Dim.AUTO for axis, size in enumerate((0, *shape)) if not size} for shape in shapes.values()
-    ]
+def _random_inputs(shapes: _Shapes, size: _InputSize, generator: torch.Generator) -> dict[str, torch.Tensor]:
+    inputs = {}
+    for name, shape in shapes.items():
+        sides = [side or size.side for side in shape]
+        inputs[name] = _LOWEST_INPUT + torch.rand((size.batch, *sides), generator=generator)
+    return inputs
+
+
+def _computes_the_same(content: bytes, network: nn.Module, inputs: Mapping[str, torch.Tensor]) -> bool:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    [output] = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
+    with torch.no_grad():
+        expected = network(*inputs.values()).numpy()
+    if output.shape != expected.shape:
+        return False
+    return bool(np.abs(output - expected).max() <= _TOLERANCE * np.ptp(expected))
+
+
+def _traced(network: nn.Module, inputs: Mapping[str, torch.Tensor], shapes: _Shapes, model: Model) -> bytes:
+    """The bytes of an ONNX file in which the batch and each free side can have any length."""
+    free_axes = []
+    for shape in shapes.values():
+        with_batch = (0, *shape)
+        free_axes.append({axis: torch.export.Dim.AUTO for axis, side in enumerate(with_batch) if not side})
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # of torch's own internals
         program = torch.onnx.export(
@@ -67,7 +98,7 @@ def _traced(
             tuple(inputs.values()),
             input_names=list(inputs),
             output_names=["output"],
-            dynamic_shapes=free,
+            dynamic_shapes=free_axes,
             verbose=False,
         )
     assert program is not None

@@ -36,6 +36,8 @@ class Blueprint(_Stored):
 
 
 class Card(_Stored):
+    """What a model is for, what it was trained on, how well it did and where it should not be trusted."""
+
     about: str = ""
     credit: str = ""
     licence: str = ""
@@ -45,6 +47,8 @@ class Card(_Stored):
 
 
 class Metadata(_Stored):
+    """All that a model file holds beside its weights."""
+
     format_version: int = FORMAT_VERSION
     task: str
     blueprint: Blueprint = Blueprint()
@@ -62,7 +66,7 @@ class Model:
     metadata: Metadata
     path: Path | None = None
     source: str = "method"
-    """bundled, trained, file or method."""
+    """Where it comes from: bundled, trained, file or method."""
     content: bytes | None = field(default=None, repr=False, compare=False)
     """The file's bytes, once `loaded` has read them."""
 
@@ -88,9 +92,10 @@ def read_model(path: Path, source: str = "file") -> Model:
 
 
 def loaded(model: Model) -> Model:
-    """The model as its file is now, held in memory.
+    """The model as its file is now, held in memory. A method, or a model that is held already, is returned as it is.
 
-    Training replaces a model's file while it stays listed. Description, weights and hash must be of one version.
+    Training replaces a model's file while it stays listed. Whatever uses a listed model calls this once, so that
+    description, weights and hash are of one version.
     """
     if not model.path or model.content is not None:
         return model
@@ -106,6 +111,7 @@ def loaded(model: Model) -> Model:
 
 
 def _described_by(header_metadata: Mapping[str, str] | None, path: Path) -> Metadata:
+    """Parse the description in a safetensors header."""
     text = (header_metadata or {}).get(METADATA_KEY)
     if text is None:
         raise UserError(f"{path} holds weights, but is not an mrigui model: it does not name its task or network.")
@@ -116,6 +122,7 @@ def _described_by(header_metadata: Mapping[str, str] | None, path: Path) -> Meta
 
 @contextmanager
 def _model_errors(path: Path) -> Iterator[None]:
+    """Report a model file that is unreadable or damaged as the user's to mend."""
     try:
         yield
     except OSError as error:

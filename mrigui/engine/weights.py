@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from mrigui.engine.models import METADATA_KEY, Blueprint, Metadata, Model
+from mrigui.engine.models import METADATA_KEY, Blueprint, Metadata, Model, loaded
 from mrigui.errors import UserError, cause_of
 from mrigui.files import write_bytes
 
@@ -19,13 +19,15 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def save_model(path: Path, weights: Mapping[str, Tensor], metadata: Metadata) -> None:
+    """Write a model file: the weights, and their description with the weights' checksum in it."""
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
     text = metadata.model_copy(update={"weights_sha256": _digest(tensors)}).model_dump_json()
     write_bytes(path, safetensors.torch.save(tensors, {METADATA_KEY: text}))
 
 
 def read_weights(model: Model) -> dict[str, Tensor]:
-    assert model.path is not None
+    """Read a model's weights onto the CPU, and check them against their checksum."""
+    model = loaded(model)
     try:
         tensors = safetensors.torch.load(model.file_content())
     except (OSError, SafetensorError) as error:
@@ -36,7 +38,11 @@ def read_weights(model: Model) -> dict[str, Tensor]:
 
 
 def load_network(model: Model, build: Callable[[Blueprint], Network]) -> Network:
-    """The network on the CPU, ready for inference."""
+    """Build a model's network with its weights, on the CPU and ready for inference.
+
+    A caller that also reads the model's description passes a `loaded` model, since the file may have been replaced.
+    """
+    model = loaded(model)
     weights = read_weights(model)
     try:
         # With no storage, a damaged description cannot exhaust memory, and no random number is drawn from under a

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from mrigui.engine import library
-from mrigui.engine.models import SUFFIX, Model, read_model
+from mrigui.engine.models import SUFFIX, Model, loaded, read_model
 from mrigui.engine.simulator import AnySimulator
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
@@ -22,12 +22,14 @@ TASKS: dict[str, AnyTask] = {
 
 
 def find_task(name: str) -> AnyTask:
+    """Find a task by its name, or raise `UserError`."""
     if name not in TASKS:
         raise UserError(f"There is no task {name!r}: the tasks are {', '.join(TASKS)}.")
     return TASKS[name]
 
 
 def task_of(model: Model) -> AnyTask:
+    """The task that a model or a method belongs to."""
     if model.metadata.task not in TASKS:
         raise UserError(f"{model.path} is for the task {model.metadata.task!r}, which this version of mrigui lacks.")
     return TASKS[model.metadata.task]
@@ -42,7 +44,16 @@ def _methods() -> list[Model]:
     return [method for task in TASKS.values() for method in task.methods]
 
 
+def method_names() -> list[str]:
+    """The names of every task's training-free methods."""
+    return [method.name for method in _methods()]
+
+
+library.reserve_names(method_names)
+
+
 def find_model(name: str) -> Model:
+    """Find a method or a model by its name, or a model by its file or its run's folder."""
     return library.find_model(name, _methods())
 
 
@@ -55,17 +66,15 @@ def list_models() -> tuple[list[Model], list[str]]:
 def import_model(task: AnyTask, source: Path, name: str | None = None) -> str:
     """Add another program's model to the library, and return its name there."""
     with tempfile.TemporaryDirectory(prefix="mrigui-") as scratch:
-        task.import_model(source, converted := Path(scratch, f"model{SUFFIX}"))
-        return library.add_to_library(converted, name or source.resolve().name, method_names())
+        converted = Path(scratch, f"model{SUFFIX}")
+        task.import_model(source, converted)
+        return library.add_to_library(converted, name or source.resolve().name)
 
 
 def install_model(path: Path) -> str:
-    """Copy a model file into the library, once its weights have been seen to load."""
+    """Copy a model file into the library once its weights have been seen to load, and return its name there."""
     from mrigui.engine.weights import load_network
 
-    load_network(model := read_model(path), task_of(model).network)
-    return library.add_to_library(path, path.stem, method_names(), update=False)
-
-
-def method_names() -> list[str]:
-    return [method.name for method in _methods()]
+    model = loaded(read_model(path))
+    load_network(model, task_of(model).network)
+    return library.add_to_library(model, path.stem, update=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 
 from mrigui.engine.library import find_model
-from mrigui.engine.models import Model, read_model
+from mrigui.engine.models import Model, loaded, read_model
 from mrigui.engine.settings import CHANGEABLE_ON_RESUME, TrainingSettings, as_text, changed
 from mrigui.engine.task import AnyTask, DataSource, TaskLookup
 from mrigui.engine.training.config import Config
@@ -108,16 +108,25 @@ def request_run(folder: Path, wanted: Config, find_task: TaskLookup, overwrite: 
         if start.resolve().is_relative_to(run.folder.resolve()):
             raise UserError(f"Setting start_from names a model in {folder}, which this run would overwrite.")
         settings = settings.model_copy(update={"start_from": str(start.absolute())})
-    source = replace(source, start=_own_model(run) if resuming else starting_model(task, settings))
+    source = replace(source, start=_own_model(run) if resuming else _held_starting_model(task, settings))
     request = RunRequest(run, task, source, settings, uuid.uuid4().hex, overwrite)
     return replace(request, run_id=str(resuming.run_id)) if resuming else request
 
 
 def starting_model(task: AnyTask, settings: TrainingSettings) -> Model | None:
-    model = find_model(settings.start_from) if settings.start_from else None
-    if model and model.metadata.task != task.name:
+    """The model that `start_from` names, if any."""
+    if not settings.start_from:
+        return None
+    model = find_model(settings.start_from)
+    if model.metadata.task != task.name:
         raise UserError(f"Setting start_from names a {model.metadata.task} model, not a {task.name} one.")
     return model
+
+
+def _held_starting_model(task: AnyTask, settings: TrainingSettings) -> Model | None:
+    """The starting model held in memory, so that the data, the plan and the weights go by one version of it."""
+    model = starting_model(task, settings)
+    return loaded(model) if model else None
 
 
 def _own_model(run: Run) -> Model | None:

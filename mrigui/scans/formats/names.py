@@ -1,5 +1,6 @@
-"""What file names say: the format, the stem and the BIDS subject."""
+"""What file names say: the format, the stem, and the BIDS subject and session."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,6 +9,9 @@ VOLUME_SUFFIXES = (*NIBABEL_SUFFIXES, ".npy", ".npz")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 RAW_SUFFIXES = (".h5", ".hdf5", ".mrd", ".ismrmrd", ".cfl", ".mat")
 SUFFIXES = (*VOLUME_SUFFIXES, *RAW_SUFFIXES, *DICOM_SUFFIXES, ".zip")
+
+_SUBJECT = re.compile(r"sub-[A-Za-z0-9]+")
+_SESSION = re.compile(r"(?<![A-Za-z0-9])ses-[A-Za-z0-9]+")
 
 
 def suffix_of(path: Path) -> str:
@@ -25,9 +29,11 @@ def stem_of(path: Path) -> str:
 
 def beside(path: Path, suffix: str) -> Path:
     """The file of the same stem with this extension, in either letter case and packed or not. It may be absent."""
-    spellings = [stem_of(path) + case(suffix + end) for end in ("", ".gz") for case in (str.lower, str.upper)]
-    found = (path.with_name(name) for name in spellings if path.with_name(name).exists())
-    return path if suffix_of(path).startswith(suffix) else next(found, path.with_name(spellings[0]))
+    if suffix_of(path).startswith(suffix):
+        return path
+    endings = (suffix.lower(), suffix.upper(), f"{suffix}.gz".lower(), f"{suffix}.gz".upper())
+    candidates = [path.with_name(stem_of(path) + ending) for ending in endings]
+    return next((candidate for candidate in candidates if candidate.exists()), candidates[0])
 
 
 def pair_of(path: Path) -> tuple[Path, Path]:
@@ -36,7 +42,7 @@ def pair_of(path: Path) -> tuple[Path, Path]:
 
 
 def is_second_of_pair(path: Path) -> bool:
-    """The `.img` of an `.hdr`, or the `.hdr` of a `.cfl`, which is read through the other."""
+    """Whether the file is read through another: the `.img` of an `.hdr`, or the `.hdr` of a `.cfl`."""
     return (suffix_of(path).startswith(".img") and beside(path, ".hdr").exists()) or _is_bart_header(path)
 
 
@@ -45,25 +51,35 @@ def _is_bart_header(path: Path) -> bool:
 
 
 def may_be_raw(path: Path) -> bool:
+    """Whether the file is of a format that can hold k-space, other than NumPy's."""
     return suffix_of(path) in RAW_SUFFIXES or _is_bart_header(path)
 
 
 def bids_subject(path: Path) -> str:
-    match = re.match(r"sub-[A-Za-z0-9]+", path.name)
+    """The subject that a BIDS file name starts with, such as `sub-01`, or nothing."""
+    match = _SUBJECT.match(path.name)
     return match[0] if match else ""
 
 
 def bids_session(path: Path) -> str:
-    """The session in a BIDS file name, such as `ses-02`, or nothing."""
-    match = re.search(r"(?<![A-Za-z0-9])ses-[A-Za-z0-9]+", path.name)
-    return match[0] if match else ""
+    """The BIDS session that a file is of, such as `ses-02`, or nothing.
+
+    The file's name counts first, then its folder and the one above, as in `sub-01/ses-02/anat/T1w.nii`.
+    A folder further up is no part of that layout, and says nothing about the file.
+    """
+    if match := _SESSION.search(path.name):
+        return match[0]
+    # Links are not followed: DataLad keeps the file behind each link in a store outside the tree.
+    folders = Path(os.path.normpath(path.absolute())).parents
+    return next((folder.name for folder in folders[:2] if _SESSION.fullmatch(folder.name)), "")
 
 
 def is_clutter(name: str) -> bool:
-    """Hidden files, and the resource forks that macOS adds to archives and memory sticks."""
+    """Whether a file or folder is hidden, or is one of the resource forks that macOS adds to archives and sticks."""
     return name.startswith(".") or name == "__MACOSX"
 
 
 def natural_order(text: object) -> list[tuple[int, str]]:
     """A sort key that puts `scan2` before `scan10`."""
-    return [(int(part), "") if part.isdecimal() else (-1, part.lower()) for part in re.split(r"(\d+)", str(text))]
+    parts = re.split(r"(\d+)", str(text))
+    return [(int(part), "") if part.isdecimal() else (-1, part.lower()) for part in parts]

@@ -6,7 +6,7 @@ import json
 import logging
 import math
 import zlib
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from nibabel.wrapstruct import WrapStructError
 
 from mrigui.errors import UserError, cause_of
 from mrigui.files import refuse_overwrite, write_json, writing
+from mrigui.scans.formats import nifti_geometry
 from mrigui.scans.formats.limits import check_shape
 from mrigui.scans.formats.names import bids_session, bids_subject, pair_of, stem_of, suffix_of
 from mrigui.scans.labels import as_label_map
@@ -30,50 +31,82 @@ logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
 _DAMAGE = (HeaderDataError, WrapStructError, MGHError, zlib.error, ValueError, KeyError, TypeError)
 _DEFLATE_BEST_RATIO = 1032
 _READ_BYTES = 2**22
-_MILLIMETRES_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}
-_IDENTIFYING = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber", "ReferringPhysicianName")
-_GEOMETRY_FIELDS = (
-    *("pixdim", "xyzt_units", "dim_info", "toffset", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
-    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
-)
-_MARKS: dict[Origin, bytes] = {
+_EXTENSION_FLAG_BYTES = 4
+_MGH_GOOD_RAS_FLAG = slice(28, 30)
+_LABEL_INTENT = 1002
+_CIFTI_INTENTS = range(3000, 3100)
+_IDENTIFYING_FIELDS = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber", "ReferringPhysicianName")
+_ORIGIN_MARKS: dict[Origin, bytes] = {
     origin: f"mrigui: {origin}".encode() for origin in Origin if origin is not Origin.MEASURED
 }
-_LABEL_INTENT = 1002
+"""What the header's description says of a volume that was not measured."""
+
+
+@dataclass(frozen=True)
+class _StoredHeader:
+    """A file's header, and what it really gives. `nibabel.load` would make up a spacing and an orientation."""
+
+    header: Any
+    gives_spacing: bool
+    gives_orientation: bool
 
 
 def read_image(path: Path, shown_as: object = None) -> Volume:
-    """`shown_as` names the file in messages, where `path` is only a temporary copy."""
-    source, files = shown_as or path, (path, path)
-    if suffix_of(path).startswith((".hdr", ".img")):
-        files = pair_of(path)
-        if absent := next((file for file in files if not file.exists()), None):
-            raise UserError(f"{source} is half of a pair, and {absent.name} is not beside it.")
+    """Read a NIfTI, Analyze or MGZ file, and the sidecar beside it.
+
+    `shown_as` names the file in messages, where `path` is only a temporary copy.
+    """
+    source = shown_as or path
+    header_file, voxel_file = _files_of(path, source)
     try:
         with np.errstate(all="ignore"):
-            header, says_spacing, says_orientation = _read_header(files[0], source)
-            check_shape(header.get_data_shape(), source)
-            voxels, kind, notes = as_voxels(_stored_voxels(header, files[1]))
+            stored = _read_header(header_file, source)
+            check_shape(stored.header.get_data_shape(), source)
+            voxels, kind, notes = as_voxels(_read_voxels(stored.header, voxel_file))
             volume = Volume(
-                voxels, np.eye(4), stem_of(path), kind, sources=tuple(dict.fromkeys(files)), notes=tuple(notes)
+                voxels,
+                np.eye(4),
+                stem_of(path),
+                kind,
+                patient=Patient(bids_subject(path)),
+                session=bids_session(path),
+                sources=(header_file,) if header_file == voxel_file else (header_file, voxel_file),
+                notes=tuple(notes),
+                calibrated=stored.gives_spacing,
+                oriented=stored.gives_orientation,
             )
-            volume = _placed(replace(volume, calibrated=says_spacing, oriented=says_orientation), header, source)
+            if isinstance(stored.header, nib.Nifti1Header):
+                volume = _with_nifti_header(volume, stored.header)
+            volume = nifti_geometry.placed(volume, stored.header, source)
     except PermissionError as error:
         raise UserError(f"{source} could not be read: {cause_of(error)}.") from error
     except EOFError as error:
         raise UserError(f"{source} is cut off: it ends before its last voxel.") from error
     except (OSError, OverflowError, *_DAMAGE) as error:
         raise UserError(f"{source} is damaged, or is not a {suffix_of(path)} image: {cause_of(error)}.") from error
-    return _with_sidecar(volume, path)
+    return _with_sidecar(volume, sidecar_of(path))
 
 
 def read_affine(path: Path) -> Array:
-    """From the header alone."""
+    """Read a file's voxel-to-world matrix, from its header alone."""
     header_file = pair_of(path)[0] if suffix_of(path).startswith(".img") else path
+    one_voxel = Volume(np.empty((1, 1, 1)), np.eye(4))
     try:
-        return _placed(Volume(np.empty((1, 1, 1)), np.eye(4)), _read_header(header_file, path)[0], path).affine
+        header = _read_header(header_file, path).header
+        return nifti_geometry.placed(one_voxel, header, path).affine
     except (OSError, EOFError, *_DAMAGE) as error:
         raise UserError(f"{path} has a damaged header: {cause_of(error)}.") from error
+
+
+def _files_of(path: Path, source: object) -> tuple[Path, Path]:
+    """The file with the header and the file with the voxels, which are one file in all but a `.hdr` pair."""
+    if not suffix_of(path).startswith((".hdr", ".img")):
+        return path, path
+    pair = pair_of(path)
+    for file in pair:
+        if not file.exists():
+            raise UserError(f"{source} is half of a pair, and {file.name} is not beside it.")
+    return pair
 
 
 def _opened(path: Path) -> io.BufferedIOBase:
@@ -84,88 +117,85 @@ def _is_compressed(path: Path) -> bool:
     return path.suffix.lower() in (".gz", ".mgz")
 
 
-def _read_header(path: Path, source: object) -> tuple[Any, bool, bool]:
-    """The header, and whether it gives a spacing and an orientation. `nibabel.load` would make both up in silence."""
+def _read_header(path: Path, source: object) -> _StoredHeader:
     with _opened(path) as stream:
         start = stream.read(nib.Nifti2Header.sizeof_hdr)
     if suffix_of(path) in (".mgh", ".mgz"):
-        placed = start[28:30] != bytes(2)  # goodRASFlag
-        return MGHHeader(start[: MGHHeader.template_dtype.itemsize]), placed, placed
-    kinds: tuple[Any, ...] = nib.Nifti2Header, nib.Nifti1Header, nib.Spm2AnalyzeHeader
-    for kind in kinds:
-        if kind.may_contain_header(start):
-            header = kind(start[: kind.sizeof_hdr], check=False)
-            break
-    else:
-        raise ValueError("it has no NIfTI header")
-    says_spacing = bool(np.all(header.get_zooms()[:3]))
+        is_placed = start[_MGH_GOOD_RAS_FLAG] != bytes(2)
+        mgh_header = MGHHeader(start[: MGHHeader.template_dtype.itemsize])
+        return _StoredHeader(mgh_header, gives_spacing=is_placed, gives_orientation=is_placed)
+    header = _unrepaired_header(start)
+    has_voxel_size = bool(np.all(header.get_zooms()[:3]))
     header.check_fix()
     if not isinstance(header, nib.Nifti1Header):
-        return header, says_spacing, False
-    if header["intent_code"] // 100 == 30:
+        return _StoredHeader(header, gives_spacing=has_voxel_size, gives_orientation=False)
+    if int(header["intent_code"]) in _CIFTI_INTENTS:
         raise UserError(f"{source} holds CIFTI surface or connectivity data, not a volume.")
-    return header, says_spacing or bool(header["sform_code"]), bool(header["qform_code"] or header["sform_code"])
+    has_spacing = has_voxel_size or bool(header["sform_code"])
+    return _StoredHeader(
+        header,
+        gives_spacing=has_spacing and not nifti_geometry.spacing_is_a_guess(header),
+        gives_orientation=nifti_geometry.gives_orientation(header),
+    )
 
 
-def _stored_voxels(header: Any, path: Path) -> Array:
-    shape, dtype = tuple(map(int, header.get_data_shape())), header.get_data_dtype()
-    size, offset = math.prod(shape) * dtype.itemsize, header.get_data_offset()
+def _unrepaired_header(start: bytes) -> Any:
+    """The NIfTI or Analyze header that a file starts with, before nibabel fills in what it lacks."""
+    header_types: tuple[Any, ...] = (nib.Nifti2Header, nib.Nifti1Header, nib.Spm2AnalyzeHeader)
+    for header_type in header_types:
+        if header_type.may_contain_header(start):
+            return header_type(start[: header_type.sizeof_hdr], check=False)
+    raise ValueError("it has no NIfTI header")
+
+
+def _read_voxels(header: Any, path: Path) -> Array:
+    """The array in the file's own shape, with the header's slope and intercept applied."""
+    shape = tuple(map(int, header.get_data_shape()))
+    dtype = header.get_data_dtype()
+    offset = header.get_data_offset()
     if suffix_of(path).startswith(".nii"):
-        offset = max(offset, header.sizeof_hdr + 4)
-    # Before any memory is taken for what the header claims.
-    if path.stat().st_size * (_DEFLATE_BEST_RATIO if _is_compressed(path) else 1) < offset + size:
-        raise EOFError
-    raw = np.empty(size, np.uint8)
-    with _opened(path) as stream:
-        stream.seek(offset)
-        for start in range(0, size, _READ_BYTES):
-            if stream.readinto(piece := raw[start : start + _READ_BYTES].data) < len(piece):
-                raise EOFError
-        stream.read(_READ_BYTES)  # gzip checks its checksum only on reaching the end
-    stored: Array = raw.view(dtype).reshape(shape, order="F")
+        offset = max(offset, header.sizeof_hdr + _EXTENSION_FLAG_BYTES)
+    content = _read_bytes(path, offset, math.prod(shape) * dtype.itemsize)
+    stored: Array = content.view(dtype).reshape(shape, order="F")
     slope, intercept = header.get_slope_inter()
     if slope is None or (slope == 1 and not intercept) or dtype.names:
         return stored
     return np.asarray(stored * np.float64(slope) + (intercept or 0), np.complex64 if dtype.kind == "c" else np.float32)
 
 
-def _placed(volume: Volume, header: Any, source: object) -> Volume:
-    """Give the volume its place in the world, and say whatever the header leaves open."""
-    affine, notes = np.array(header.get_best_affine(), float), []
-    if isinstance(header, nib.Nifti1Header):
-        millimetres = _MILLIMETRES_BY_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
-        affine[:3] *= millimetres
-        if (
-            header["qform_code"]
-            and header["sform_code"]
-            and (apart := _forms_apart(header, volume) * millimetres) > 0.5
-        ):
-            notes.append(f"The header's qform and sform disagree by up to {apart:.1f} mm: the sform is used.")
-        origin = next((origin for origin, mark in _MARKS.items() if header["descrip"].item() == mark), Origin.MEASURED)
-        volume = replace(volume, header=header, origin=origin)
-        if header["intent_code"] == _LABEL_INTENT:
-            volume = as_label_map(volume) or volume
-    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
-        raise UserError(f"{source} has a damaged header: its voxel-to-world matrix is not invertible.")
-    if not volume.oriented:
-        notes.append("The header gives no orientation: left and right are unknown.")
-    if not volume.calibrated:
-        notes.append("The header gives no voxel spacing: 1 mm is assumed, so distances are not true.")
-    return replace(volume, affine=affine).noting(*notes)
+def _read_bytes(path: Path, offset: int, size: int) -> Array:
+    """Read `size` bytes of the unpacked file. Raises `EOFError` if it does not have that many."""
+    # Checked before any memory is taken for what the header claims.
+    most_bytes = path.stat().st_size * (_DEFLATE_BEST_RATIO if _is_compressed(path) else 1)
+    if most_bytes < offset + size:
+        raise EOFError
+    content = np.empty(size, np.uint8)
+    with _opened(path) as stream:
+        stream.seek(offset)
+        for start in range(0, size, _READ_BYTES):
+            piece = content[start : start + _READ_BYTES].data
+            if stream.readinto(piece) < len(piece):
+                raise EOFError
+        stream.read(_READ_BYTES)  # gzip checks its checksum only on reaching the end
+    return content
 
 
-def _forms_apart(header: nib.Nifti1Header, volume: Volume) -> float:
-    corners = np.array([[*(np.array(corner) * volume.shape), 1] for corner in np.ndindex(2, 2, 2)])
-    return float(np.linalg.norm(corners @ (header.get_qform() - header.get_sform()).T, axis=1).max())
+def _with_nifti_header(volume: Volume, header: nib.Nifti1Header) -> Volume:
+    """The volume with its header, and with the origin and the kind that the header gives."""
+    origins = {mark: origin for origin, mark in _ORIGIN_MARKS.items()}
+    volume = replace(volume, header=header, origin=origins.get(header["descrip"].item(), Origin.MEASURED))
+    if header["intent_code"] == _LABEL_INTENT:
+        return as_label_map(volume) or volume
+    return volume
 
 
 def sidecar_of(path: Path) -> Path:
+    """The `.json` file that belongs beside an image. It may be absent."""
     return path.with_name(f"{stem_of(path)}.json")
 
 
-def _with_sidecar(volume: Volume, path: Path) -> Volume:
-    sidecar, subject = sidecar_of(path), bids_subject(path)
-    volume = replace(volume, patient=Patient(subject), session=bids_session(path))
+def _with_sidecar(volume: Volume, sidecar: Path) -> Volume:
+    """The volume with the sidecar's acquisition parameters, patient and label names, if there is a sidecar."""
     if not sidecar.is_file():
         return volume
     volume = replace(volume, sources=(*volume.sources, sidecar))
@@ -178,23 +208,31 @@ def _with_sidecar(volume: Volume, path: Path) -> Volume:
     labels = fields.pop("Labels", None)
     if volume.kind is Kind.LABELS and isinstance(labels, dict):
         volume = replace(volume, labels={int(key): str(name) for key, name in labels.items() if key.isdecimal()})
-    return replace(
-        volume,
-        acquisition={key: value for key, value in fields.items() if key not in _IDENTIFYING},
-        patient=Patient(str(fields.get("PatientID") or subject), person_name(str(fields.get("PatientName") or ""))),
+    patient = Patient(
+        id=str(fields.get("PatientID") or volume.patient.id),
+        name=person_name(str(fields.get("PatientName") or "")),
     )
+    acquisition = {key: value for key, value in fields.items() if key not in _IDENTIFYING_FIELDS}
+    return replace(volume, acquisition=acquisition, patient=patient)
 
 
 def person_name(dicom_name: str) -> str:
-    """`Doe^Jane^^` as `Doe, Jane`."""
-    family, _, rest = dicom_name.partition("=")[0].partition("^")
-    return ", ".join(part for part in (family.strip(), " ".join(rest.replace("^", " ").split())) if part)
+    """A DICOM name as people write it: `Doe^Jane^^` becomes `Doe, Jane`."""
+    first_spelling = dicom_name.partition("=")[0]
+    family_name, _, rest = first_spelling.partition("^")
+    other_names = " ".join(rest.replace("^", " ").split())
+    return ", ".join(part for part in (family_name.strip(), other_names) if part)
 
 
 def write_nifti(volume: Volume, path: Path, sidecar: dict[str, Any] | None = None) -> None:
-    """Write `.nii` or `.nii.gz`, with the source's qform and sform, and `sidecar` as `.json` beside it."""
+    """Write a volume as `.nii` or `.nii.gz`, and `sidecar` as `.json` beside it.
+
+    The file keeps the source's qform and sform if they still describe the volume, and else gets the volume's affine.
+    """
     if suffix_of(path) not in (".nii", ".nii.gz"):
         raise UserError(f"{path.name} was not saved: a NIfTI file's name ends in .nii or .nii.gz.")
+    if np.shape(volume.affine) != (4, 4) or not nifti_geometry.is_invertible(volume.affine):
+        raise UserError(f"{path.name} was not saved: the volume's affine is not an invertible 4 × 4 matrix.")
     refuse_overwrite(path, volume.sources)
     if sidecar is not None:
         refuse_overwrite(sidecar_of(path), volume.sources)
@@ -208,33 +246,37 @@ def write_nifti(volume: Volume, path: Path, sidecar: dict[str, Any] | None = Non
         else:
             image.to_stream(file)  # type: ignore[arg-type]
     if sidecar is not None:
-        write_json(sidecar_of(path), sidecar | ({"Labels": dict(volume.labels)} if volume.labels else {}))
+        label_names = {"Labels": dict(volume.labels)} if volume.labels else {}
+        write_json(sidecar_of(path), sidecar | label_names)
 
 
 def _image_of(volume: Volume) -> nib.Nifti1Image:
-    voxels, stored = volume.voxels, volume.header
+    voxels = _voxels_to_store(volume)
+    needs_nifti_2 = isinstance(volume.header, nib.Nifti2Header) or max(voxels.shape) > np.iinfo(np.int16).max
+    image_type = nib.Nifti2Image if needs_nifti_2 else nib.Nifti1Image
+    image = image_type(voxels, None, dtype=voxels.dtype)
+    nifti_geometry.write_geometry(image.header, volume)
+    image.header["descrip"] = _ORIGIN_MARKS.get(volume.origin, b"")
+    if volume.kind is Kind.LABELS:
+        image.header["intent_code"] = _LABEL_INTENT
+    return image
+
+
+def _voxels_to_store(volume: Volume) -> Array:
+    """The voxels in the file's type and shape. A 2D or 5D source keeps its shape, unless the grid has changed."""
+    voxels = volume.voxels
     if volume.kind is Kind.LABELS:
         voxels = voxels.astype(np.min_scalar_type(voxels.max()))
     if volume.kind is Kind.COLOUR:
         voxels = np.ascontiguousarray(voxels).view([(band, "u1") for band in "RGB"])[..., 0]
-    if stored is not None and math.prod(map(int, stored.get_data_shape())) == voxels.size:
-        voxels = voxels.reshape(stored.get_data_shape(), order="F")  # a 2D or 5D file keeps its own shape
-    wide = isinstance(stored, nib.Nifti2Header) or max(voxels.shape) > np.iinfo(np.int16).max
-    image = (
-        nib.Nifti2Image(voxels, None, dtype=voxels.dtype) if wide else nib.Nifti1Image(voxels, None, dtype=voxels.dtype)
-    )
-    header = image.header
-    if stored is not None:
-        # Only geometry is copied: free-text fields and extensions can name the patient.
-        for name in _GEOMETRY_FIELDS:
-            header[name] = stored[name]
-    elif volume.oriented:
-        header.set_qform(volume.affine, "scanner")
-        header.set_sform(volume.affine, "scanner")
-        header.set_xyzt_units("mm", "sec")
-    if not volume.oriented and (stored is None or not volume.calibrated):
-        header["pixdim"][1:4] = volume.spacing if volume.calibrated else 0
-    header["descrip"] = _MARKS.get(volume.origin, b"")
-    if volume.kind is Kind.LABELS:
-        header["intent_code"] = _LABEL_INTENT
-    return image
+    if volume.header is None:
+        return voxels
+    source_shape = tuple(map(int, volume.header.get_data_shape()))
+    if _grid_of(source_shape) == _grid_of(voxels.shape) and math.prod(source_shape) == voxels.size:
+        return voxels.reshape(source_shape, order="F")
+    return voxels
+
+
+def _grid_of(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The lengths of the three axes in space."""
+    return (*shape, 1, 1)[:3]

@@ -1,13 +1,15 @@
-"""Each scan's acquisition parameters: from its header, a CSV file, and what the user typed. Needs no torch."""
+"""Each image's acquisition parameters: what its header states, and the user's corrections. Needs no torch.
 
-import csv
+An image here is one frame of one scan, since the frames of a 4D file can differ in their parameters.
+"""
+
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mrigui.errors import UserError, cause_of
+from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.formats.names import natural_order, stem_of
 from mrigui.scans.volume import Volume, not_a_magnitude
@@ -15,13 +17,17 @@ from mrigui.scans.volume import Volume, not_a_magnitude
 
 @dataclass(frozen=True)
 class Parameter:
+    """One kind of acquisition parameter, such as the echo time."""
+
     title: str
     sidecar: str
+    """Its field in a BIDS sidecar, if it has one."""
     unit: str = ""
+    """The unit in which the user types it."""
 
     @property
     def typed_per_stored(self) -> float:
-        """Sidecars hold seconds, and people type milliseconds."""
+        """The factor from a stored value to a typed one: sidecars hold seconds, and people type milliseconds."""
         return 1000 if self.unit == "ms" else 1
 
 
@@ -35,146 +41,171 @@ PARAMETERS = {
     "gain": Parameter("receiver gain", ""),
 }
 USE = "use"
-_KEYS = {spelling.lower(): key for key, each in PARAMETERS.items() for spelling in (key, each.sidecar) if spelling} | {
-    USE: USE
+"""The key of a correction that says whether an image is used at all."""
+EVERY_SCAN = "*"
+KEYS_BY_SPELLING = {
+    **{key.lower(): key for key in (*PARAMETERS, USE)},
+    **{parameter.sidecar.lower(): key for key, parameter in PARAMETERS.items() if parameter.sidecar},
 }
-_THOUSANDS = re.compile(r"[1-9]\d?[.\s]\d{3}")
+"""Each key, under every lower-case name that the user may give it."""
+_USE_AS_NUMBER = {"no": "0", "yes": "1"}
+_KEY_AND_EQUALS = re.compile(r"([A-Za-z_]+)\s*=")
 _B1_NAME = re.compile(r"(?<![a-z0-9])[tr]?b1(map)?(?![a-z0-9])", re.I)
 
 
 @dataclass(frozen=True)
 class FrameParameters:
-    """One frame of one scan. Times are in seconds."""
+    """One image, with the parameters that are known of it."""
 
     volume: Volume
     frame: int
     values: Mapping[str, float]
+    """By the keys of `PARAMETERS`. Times are in seconds."""
     used: bool = True
 
     @property
     def name(self) -> str:
-        return self.volume.name + (f" frame {self.frame + 1}" if self.volume.frames > 1 else "")
+        if self.volume.frames > 1:
+            return f"{self.volume.name} frame {self.frame + 1}"
+        return self.volume.name
 
 
 @dataclass(frozen=True)
 class Correction:
-    """What the user says of a scan, in typed units. A list has one value a frame."""
+    """What the user says of a scan's parameters."""
 
     scan: str
+    """The scan's name or the end of it, `#2` for the second image, or `*` for every scan."""
     values: Mapping[str, Sequence[float]]
+    """In the typed units: one value for all of the scan's frames, or one for each. 0 stands for unused."""
     case: str = ""
+    """The one case that it is for, if it is not for all."""
 
 
 def b1_map(case: Case) -> Volume | None:
-    return next((volume for volume in case.volumes if _B1_NAME.search(volume.name) and volume.frames == 1), None)
+    """Find the case's map of the transmit field, by its name."""
+    for volume in case.volumes:
+        if _B1_NAME.search(volume.name) and volume.frames == 1:
+            return volume
+    return None
 
 
 def frame_parameters(case: Case, corrections: Sequence[Correction] = ()) -> list[FrameParameters]:
-    """In the order of their names, which `#1`, `#2` and so on count."""
-    scans = [volume for volume in case.volumes if not not_a_magnitude(volume, "") and volume is not b1_map(case)]
+    """List the case's magnitude images with their corrected parameters.
+
+    They come in the order of their names, which is the order that `#1`, `#2` and so on count in.
+    """
+    b1 = b1_map(case)
+    scans = [volume for volume in case.volumes if not not_a_magnitude(volume, "") and volume is not b1]
     scans.sort(key=lambda volume: natural_order(volume.name))
-    rows = [
-        FrameParameters(volume, frame, dict(_stated(volume, frame)))
-        for volume in scans
-        for frame in range(volume.frames)
-    ]
-    for correction in (each for each in corrections if each.case in ("", case.name)):
-        places = _places(rows, correction.scan, case.name)
-        for key, numbers in correction.values.items():
-            if len(numbers) not in (1, len(places)):
-                raise UserError(
-                    f"{key} has {len(numbers)} values for {correction.scan}, which is {len(places)} images."
-                )
-            for place, number in zip(places, [*numbers] * len(places), strict=False):
-                row = rows[place]
-                if key == USE:
-                    rows[place] = replace(row, used=bool(number))
-                else:
-                    values = {**row.values, key: number / PARAMETERS[key].typed_per_stored}
-                    rows[place] = replace(row, values={name: value for name, value in values.items() if value})
-    return rows
+    images = []
+    for scan in scans:
+        images += [FrameParameters(scan, frame, _stated(scan, frame)) for frame in range(scan.frames)]
+    for correction in corrections:
+        if correction.case in ("", case.name):
+            _apply(correction, images, case.name)
+    return images
 
 
-def _stated(volume: Volume, frame: int) -> Iterator[tuple[str, float]]:
-    """A 4D file lists a value a frame, or as qMRLab does a set of fields a frame. 0 stands for unused."""
+def _stated(volume: Volume, frame: int) -> dict[str, float]:
+    """Read one frame's parameters from the header, where 0 stands for unused.
+
+    A 4D file either lists a value for each frame, or as qMRLab does a set of fields for each frame.
+    """
     fields = dict(volume.acquisition)
-    if isinstance(listed := fields.get("volume_ids"), list) and len(listed) == volume.frames:
-        fields |= listed[frame] if isinstance(listed[frame], dict) else {}
+    by_frame = fields.get("volume_ids")
+    if isinstance(by_frame, list) and len(by_frame) == volume.frames and isinstance(by_frame[frame], dict):
+        fields |= by_frame[frame]
     fields.setdefault("RepetitionTime", fields.get("RepetitionTimeExcitation"))
+    stated = {}
     for key, parameter in PARAMETERS.items():
         value = fields.get(parameter.sidecar)
-        value = value[frame] if isinstance(value, list) and len(value) == volume.frames else value
+        if isinstance(value, list) and len(value) == volume.frames:
+            value = value[frame]
         try:
-            if number := float(str(value)):
-                yield key, number
+            number = float(str(value))
         except ValueError:
-            continue  # it is asked for, if it is needed
+            continue  # the user is asked for it, if it is needed
+        if number:
+            stated[key] = number
+    return stated
 
 
-def _places(rows: list[FrameParameters], scan: str, case: str) -> list[int]:
-    """Whole names count before their endings, so that `T1w` finds `sub-01_T1w`."""
+def _apply(correction: Correction, images: list[FrameParameters], case_name: str) -> None:
+    """Replace, in the list, the images that a correction is for."""
+    places = _places_of(correction.scan, images, case_name)
+    for key, numbers in correction.values.items():
+        if len(numbers) not in (1, len(places)):
+            raise UserError(f"{key} has {len(numbers)} values for {correction.scan}, which is {len(places)} images.")
+        one_for_each = [numbers[0]] * len(places) if len(numbers) == 1 else numbers
+        for place, number in zip(places, one_for_each, strict=True):
+            images[place] = _corrected(images[place], key, number)
+
+
+def _corrected(image: FrameParameters, key: str, typed: float) -> FrameParameters:
+    if key == USE:
+        return replace(image, used=bool(typed))
+    values = {**image.values, key: typed / PARAMETERS[key].typed_per_stored}
+    return replace(image, values={name: value for name, value in values.items() if value})
+
+
+def _places_of(scan: str, images: list[FrameParameters], case_name: str) -> list[int]:
+    """Find where the images are that a correction means by `scan`.
+
+    If no scan has that whole name, the ends of names count, so that `T1w` finds `sub-01_T1w`.
+    """
     wanted = stem_of(Path(scan)).casefold()
-    for is_meant in (
-        lambda place, name: scan in ("*", f"#{place + 1}") or name == wanted,
-        lambda _, name: re.search(rf"[\W_]{re.escape(wanted)}$", name),
-    ):
-        if places := [place for place, row in enumerate(rows) if is_meant(place, row.volume.name.casefold())]:
-            return places
-    raise UserError(f"Parameters are given for {scan!r:.60}, and {case} has no such scan.")
+    names = [image.volume.name.casefold() for image in images]
+    places = [place for place, name in enumerate(names) if scan in (EVERY_SCAN, f"#{place + 1}") or name == wanted]
+    if not places:
+        ending = re.compile(rf"[\W_]{re.escape(wanted)}$")
+        places = [place for place, name in enumerate(names) if ending.search(name)]
+    if not places:
+        raise UserError(f"Parameters are given for {scan!r:.60}, and {case_name} has no such scan.")
+    return places
 
 
-def _numbers(key: str, words: Sequence[str], where: str) -> tuple[str, list[float]]:
-    if not (name := _KEYS.get(key.strip().lower())):
-        raise UserError(f"{where} has no parameter {key!r:.40}: they are {', '.join(PARAMETERS)} and {USE}.")
+def parsed_parameter(spelling: str, words: Sequence[str], where: str) -> tuple[str, list[float]]:
+    """Turn what the user wrote for one parameter into its key and its numbers. `where` starts an error's message."""
+    key = KEYS_BY_SPELLING.get(spelling.strip().lower())
+    if not key:
+        raise UserError(f"{where} has no parameter {spelling!r:.40}: they are {', '.join(PARAMETERS)} and {USE}.")
+    digits = [_USE_AS_NUMBER.get(word.lower(), word) for word in words] if key == USE else words
     try:
-        numbers = [float({"no": "0", "yes": "1"}.get(word.lower(), word) if name == USE else word) for word in words]
+        numbers = [float(word) for word in digits]
     except ValueError:
         numbers = []
     if not numbers or not all(0 <= number < math.inf for number in numbers):
-        raise UserError(f"{where} gives {name} as {','.join(words)!r:.40}, which is not a number of 0 or more.")
-    return name, numbers
+        raise UserError(f"{where} gives {key} as {','.join(words)!r:.40}, which is not a number of 0 or more.")
+    return key, numbers
 
 
 def typed_corrections(text: str) -> list[Correction]:
-    """From `T1w: TR=550 TE=12; T2w: TE=95`. With no name, it is for every scan."""
-    corrections = []
-    for part in filter(str.strip, text.split(";")):
-        scan, _, rest = part.rpartition(":")
-        before, *pairs = re.split(r"([A-Za-z_]+)\s*=", rest)
-        if before.strip() or not pairs:
-            raise UserError(f"Setting parameters cannot be {part.strip()!r:.60}: write it as T1w: TR=550 TE=12.")
-        lists = zip(pairs[::2], (words.replace(",", " ").split() for words in pairs[1::2]), strict=True)
-        corrections.append(
-            Correction(scan.strip() or "*", dict(_numbers(*pair, "Setting parameters") for pair in lists))
-        )
-    return corrections
+    """Read corrections from text such as `T1w: TR=550 TE=12; T2w: TE=95`. A part with no name is for every scan."""
+    return [_typed_correction(part) for part in text.split(";") if part.strip()]
 
 
-def read_corrections(path: Path) -> list[Correction]:
-    """A heading of `scan`, perhaps `case`, and parameters. Where 0,5 is a half, semicolons part the cells."""
-    try:
-        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip(",; \t")]
-        heading, *table = (
-            csv.reader(lines, delimiter=(delimiter := max(",;\t", key="".join(lines[:1]).count)), skipinitialspace=True)
-            if lines
-            else [[]]
-        )
-    except (OSError, ValueError, csv.Error) as error:
-        raise UserError(f"{path} could not be read as CSV in UTF-8: {cause_of(error)}.") from error
-    titles = [re.sub(r"[\s_]*\(?ms\)?$", "", title.strip().lower()) for title in heading]
-    if "scan" not in titles or len({_KEYS.get(title, title) for title in titles if title}) < sum(map(bool, titles)):
-        raise UserError(f"{path} needs a first line that names a scan column, and each other column once.")
-    corrections = []
-    for number, cells in enumerate(table, 2):
-        where = f"Row {number} of {path.name}"
-        if any(cell.strip() for cell in cells[len(titles) :]):
-            raise UserError(f"{where} has more cells than the heading.")
-        row = {title: cell.strip() for title, cell in zip(titles, cells, strict=False) if cell.strip()}
-        case, scan = row.pop("case", ""), row.pop("scan", "*")
-        if delimiter == ";" and (cell := next(filter(_THOUSANDS.fullmatch, row.values()), None)):
-            raise UserError(f"{where} has {cell!r}, which may or may not be thousands: write it with no mark or space.")
-        # An unknown column of numbers may be a misspelt parameter. One of words holds remarks.
-        kept = {key: cell for key, cell in row.items() if key in _KEYS or not re.search(r"[^\W\d]", cell)}
-        words = {key: (cell if delimiter == "," else cell.replace(",", ".")).split() for key, cell in kept.items()}
-        corrections.append(Correction(scan, dict(_numbers(key, each, where) for key, each in words.items()), case))
-    return corrections
+def _typed_correction(part: str) -> Correction:
+    scan, _, assignments = part.rpartition(":")
+    stray, *pieces = _KEY_AND_EQUALS.split(assignments)  # the pieces are key, value, key, value and so on
+    if stray.strip() or not pieces:
+        raise UserError(f"Setting parameters cannot be {part.strip()!r:.60}: write it as T1w: TR=550 TE=12.")
+    values = {}
+    for spelling, typed in zip(pieces[::2], pieces[1::2], strict=True):
+        key, numbers = parsed_parameter(spelling, typed.replace(",", " ").split(), "Setting parameters")
+        values[key] = numbers
+    return Correction(scan.strip() or EVERY_SCAN, values)
+
+
+def written_corrections(typed: Mapping[int, Mapping[str, str]]) -> str:
+    """Write the text that `typed_corrections` reads, such as `#1: TR=550 TE=12; #2: use=no`.
+
+    `typed` goes from an image's place in `frame_parameters`, counted from 0, to each key and the text typed for it.
+    Empty text is written as 0, which stands for unused. The text is not checked until it is read.
+    """
+    parts = []
+    for place in sorted(typed):
+        assignments = [f"{key}={text.strip() or 0}" for key, text in typed[place].items()]
+        if assignments:
+            parts.append(f"#{place + 1}: {' '.join(assignments)}")
+    return "; ".join(parts)

@@ -1,5 +1,8 @@
 import csv
 import json
+import pickle
+import subprocess
+import sys
 from dataclasses import replace
 
 import nibabel as nib
@@ -9,12 +12,16 @@ import torch
 from scipy import ndimage
 
 import mrigui
+from mrigui.engine.control import Control
+from mrigui.engine.library import find_model
 from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run
 from mrigui.networks.mappers import Coupling, adain
 from mrigui.scans.case import Case
-from mrigui.scans.parameters import read_corrections
-from mrigui.scans.volume import Volume
+from mrigui.scans.parameter_file import read_corrections
+from mrigui.scans.parameters import frame_parameters, typed_corrections, written_corrections
+from mrigui.scans.volume import Kind, Volume
+from mrigui.tasks import find_task
 from tests.helpers import SHARED, needs_real_data
 from tests.relaxometry import AFFINE, LABELS, PD, T1, T2, save_case, scan, spin_echoes
 
@@ -165,8 +172,97 @@ def test_a_parameter_file_reads_the_same_however_it_was_saved(tmp_path, text):
 )
 def test_a_doubtful_cell_is_refused_with_its_row(tmp_path, text, cause):
     (tmp_path / "p.csv").write_text(text)
-    with pytest.raises(mrigui.UserError, match=rf"FrameParameters 2 of p\.csv .*{cause}"):
+    with pytest.raises(mrigui.UserError, match=rf"Row 2 of p\.csv .*{cause}"):
         read_corrections(tmp_path / "p.csv")
+
+
+def test_written_corrections_read_back_onto_their_own_images():
+    assert written_corrections({1: {"use": "no"}, 0: {"TR": "550"}, 2: {}}) == "#1: TR=550; #2: use=no"
+    assert written_corrections({}) == ""
+    text = written_corrections({0: {"TR": "3300", "TE": " ", "use": "yes"}, 2: {"use": "no"}})
+    pdw, t1w, t2w = frame_parameters(Case("case", tuple(spin_echoes())), typed_corrections(text))
+    assert pdw.values == {"TR": 3.3, "ETL": 1}
+    assert (t1w.values["TR"], t2w.values["TR"]) == (0.5, 4)
+    assert (pdw.used, t1w.used, t2w.used) == (True, True, False)
+
+
+def noisy(signal, seed):
+    return np.abs(signal + np.random.default_rng(seed).normal(0, 3, signal.shape))
+
+
+def inversions():
+    times = np.array([0.05, 0.3, 0.6, 1.2, 2.5])
+    efficiency = np.linspace(0.6, 1, len(PD))[:, None, None, None]
+    recovered = 1 - (1 + efficiency) * np.exp(-times / T1[..., None]) + efficiency * np.exp(-4 / T1[..., None])
+    signals = noisy(PD[..., None] * recovered, 0)
+    signals[::2, :, :, 3] = np.nan
+    return [scan("ir", signals, InversionTime=times.tolist(), RepetitionTime=4)]
+
+
+def echo_train():
+    echoes = np.arange(1, 9) * 0.02
+    return [scan("mese", noisy(PD[..., None] * np.exp(-echoes / T2[..., None]), 0), EchoTime=echoes.tolist())]
+
+
+def flip_angles():
+    b1 = np.linspace(0.8, 1.2, len(PD))[:, None, None] * np.ones_like(PD)
+    left = np.exp(-0.015 / T1)
+    scans = [scan("TB1map", b1)]
+    for degrees in (3, 20):
+        angle = np.radians(degrees) * b1
+        signal = 10 * PD * np.sin(angle) * (1 - left) / (1 - left * np.cos(angle))
+        scans.append(scan(f"flip{degrees}", noisy(signal, degrees), FlipAngle=degrees, RepetitionTime=0.015))
+    return scans
+
+
+def live_result(model, scans, **values):
+    task = find_task("relaxometry")
+    job = Case("case", tuple(scans))
+    settings = task.inference_settings(device="cpu", **values)
+    *_, result = task.predictor(find_model(model, task.methods), settings).predict(job, Control())
+    return job, settings, result
+
+
+@pytest.mark.parametrize(
+    ("model", "scans", "values"),
+    [
+        ("relaxometry", lambda: [*spin_echoes(5), *inversions()], {"parameters": "T1w: gain=1.1"}),
+        ("relaxometry-fit", lambda: spin_echoes(5), {"parameters": "T2w: TE=95"}),
+        ("relaxometry-fit", echo_train, {}),
+        ("relaxometry-fit", inversions, {}),
+        ("relaxometry-fit", flip_angles, {}),
+    ],
+)
+def test_maps_rebuilt_from_their_outputs_are_the_live_ones(model, scans, values):
+    job, settings, result = live_result(model, scans(), **values)
+    live, rebuilt = result.maps, find_task("relaxometry").parameter_maps(job, settings, result.outputs)
+    for index in map(tuple, [(0, 0, 0), *np.argwhere(BRAIN)[::97]]):
+        expected, found = live.curves(index), rebuilt.curves(index)
+        assert rebuilt.values_at(index) == live.values_at(index)
+        assert (found.axis_title, bool(found.fitted)) == (expected.axis_title, BRAIN[index])
+        np.testing.assert_array_equal(found.measured, expected.measured)
+        np.testing.assert_allclose(found.fitted, expected.fitted, atol=2e-4 * PD.max())
+    labels = Volume(LABELS, AFFINE, kind=Kind.LABELS)
+    assert rebuilt.table(labels) == live.table(labels)
+    assert rebuilt.can_synthesise == live.can_synthesise
+    if live.can_synthesise:
+        np.testing.assert_array_equal(rebuilt.synthesised(9, 0.1, 2.2), live.synthesised(9, 0.1, 2.2))
+
+
+def test_maps_are_rebuilt_without_torch_and_only_from_outputs_that_fit(tmp_path):
+    job, settings, result = live_result("relaxometry-fit", inversions())
+    task, t1 = find_task("relaxometry"), result.outputs["T1map"]
+    with pytest.raises(mrigui.UserError, match="The PD map is missing"):
+        task.parameter_maps(job, settings, {"T1map": t1})
+    with pytest.raises(mrigui.UserError, match="The T1 map does not lie on the grid of ir"):
+        task.parameter_maps(job, settings, {**result.outputs, "T1map": replace(t1, voxels=t1.voxels[1:])})
+    (tmp_path / "stored").write_bytes(pickle.dumps((job, settings, result.outputs)))
+    script = (
+        "import pickle, sys; from mrigui.tasks import find_task;"
+        "maps = find_task('relaxometry').parameter_maps(*pickle.load(open(sys.argv[1], 'rb')));"
+        f"assert maps.curves({tuple(np.argwhere(BRAIN)[0].tolist())}).fitted and 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "stored"], check=True)
 
 
 def test_noisy_air_is_not_mapped():

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mrigui.engine.control import Control
 from mrigui.engine.models import Blueprint, Card, Metadata, Model
+from mrigui.engine.parameter_maps import ParameterMaps
 from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.parameters import frame_parameters
 from mrigui.scans.sample import write_sample_set
+from mrigui.scans.volume import Volume
 from mrigui.tasks.common import blueprint_from
-from mrigui.tasks.relaxometry.scheme import scheme_of
+from mrigui.tasks.relaxometry.scheme import choose_scheme
 from mrigui.tasks.relaxometry.settings import Network, RelaxometryInference, RelaxometryTraining
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
     methods = (Model("relaxometry-fit", Metadata(task="relaxometry", card=_FIT_CARD)),)
 
     def jobs(self, model: Model, case: Case, settings: RelaxometryInference) -> list[Case]:
-        scheme_of(frame_parameters(case, settings.corrections()), all_maps=model.path is not None)
+        choose_scheme(frame_parameters(case, settings.corrections()), all_maps=model.path is not None)
         return [case]
 
     def _network_of(self, model: Model) -> Mapper | None:
@@ -65,6 +67,13 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
         from mrigui.tasks.relaxometry.predictor import RelaxometryPredictor
 
         return RelaxometryPredictor(self._network_of(model), settings)
+
+    def parameter_maps(self, job: Case, settings: RelaxometryInference, outputs: Mapping[str, Volume]) -> ParameterMaps:
+        from mrigui.tasks.relaxometry.series import Maps, Series
+
+        # Which model ran does not matter: where the scans suit the network, the fit chooses the same ones.
+        scheme = choose_scheme(frame_parameters(job, settings.corrections())).scheme
+        return Maps.from_outputs(Series.of(job, scheme, settings.align), outputs)
 
     def load_data(self, source: DataSource, settings: RelaxometryTraining, progress: Progress) -> Examples:
         from mrigui.tasks.relaxometry.data import load_examples

@@ -21,7 +21,7 @@ from mrigui.scans.voxels import Array
 from mrigui.tasks.common import slice_picture
 from mrigui.tasks.relaxometry.mapping import Triple, noise_of
 from mrigui.tasks.relaxometry.predictor import three_scans
-from mrigui.tasks.relaxometry.scheme import scheme_of
+from mrigui.tasks.relaxometry.scheme import choose_scheme
 from mrigui.tasks.relaxometry.series import Series
 from mrigui.tasks.relaxometry.settings import CaseSettings, RelaxometryTraining
 
@@ -97,7 +97,7 @@ def find_examples(
 
 
 def _measured(case: Case, subject: str, corrections: list[Correction], align: bool, cache: ArrayCache) -> Example:
-    series = Series.of(case, scheme_of(frame_parameters(case, corrections), all_maps=True)[0], align)
+    series = Series.of(case, choose_scheme(frame_parameters(case, corrections), all_maps=True)[0], align)
     source, triple, _ = three_scans(series, AxisOrder.slices_first(series.grid))
     scans = source.whole()
     times = ", ".join(

@@ -26,7 +26,7 @@ from mrigui.scans.voxels import Array, Region, widened, within
 from mrigui.tasks.planar import planar_footprint
 from mrigui.tasks.relaxometry.fitting import fit
 from mrigui.tasks.relaxometry.mapping import LARGEST, NAMES, Mapper, Triple, inputs_of, maps_of, noise_of, voxelwise
-from mrigui.tasks.relaxometry.scheme import Family, scheme_of
+from mrigui.tasks.relaxometry.scheme import Family, choose_scheme
 from mrigui.tasks.relaxometry.series import Maps, Series
 from mrigui.tasks.relaxometry.settings import RelaxometryInference
 from mrigui.tasks.relaxometry.simulation import ECHOES, RECOVERIES
@@ -57,7 +57,7 @@ def mapped_tiles(
 def three_scans(series: Series, order: AxisOrder) -> tuple[TileSource, Triple, float]:
     """Slices first and scaled, with the scale."""
     triple = Triple.of(series.scheme.times)
-    peak = peak_of(series.scans[triple.places[1]].read(even_grid(series.grid.shape)))
+    peak = peak_of(series.images[triple.places[1]].read(even_grid(series.grid.shape)))
     return _source_of(series, triple.places, order, peak), triple, peak
 
 
@@ -66,7 +66,7 @@ def _source_of(series: Series, places: list[int], order: AxisOrder, peak: float)
 
     def read(region: Region) -> Array:
         around = widened(region, shape)
-        parts = (order.view(series.scans[place].read(order.stored_region(around))) for place in places)
+        parts = (order.view(series.images[place].read(order.stored_region(around))) for place in places)
         return np.stack([filled_part(part, within(region, around)) / np.float32(peak) for part in parts])
 
     return TileSource(shape, read)
@@ -78,7 +78,7 @@ class RelaxometryPredictor:
         self._network, self._settings = network, settings
 
     def _series(self, case: Case) -> tuple[Series, list[str]]:
-        scheme, notes = scheme_of(frame_parameters(case, self._settings.corrections()), self._network is not None)
+        scheme, notes = choose_scheme(frame_parameters(case, self._settings.corrections()), self._network is not None)
         return Series.of(case, scheme, self._settings.align), notes
 
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
@@ -111,7 +111,7 @@ class RelaxometryPredictor:
                 order.view(values[name])[region] = np.where(order.view(tissue)[region], tile, 0)
             yield TileDone(main, order.stored_region(region), 0, done)
         outputs["residual"] = replace(outputs[main], voxels=_residual(series, values, tissue), name="residual", unit="")
-        scans = {row.name: {"gain": 1.0, **row.values} for row in scheme.rows}
+        scans = {row.name: {"gain": 1.0, **row.values} for row in scheme.images}
         found = {"signal_model": str(scheme.family), "scans": scans, "assumed": _assumed(series)}
         outputs = {name: volume.noting(*found["assumed"]) for name, volume in outputs.items()}
         yield Result(outputs, found, maps=Maps(series, values))
@@ -179,8 +179,8 @@ def _residual(series: Series, values: dict[str, Array], tissue: Array) -> Array:
 
 def _assumed(series: Series) -> list[str]:
     scheme, sentences = series.scheme, []
-    if len({row.volume for row in scheme.rows}) > 1:
-        given = any("gain" in row.values for row in scheme.rows)
+    if len({row.volume for row in scheme.images}) > 1:
+        given = any("gain" in row.values for row in scheme.images)
         sentences.append(
             "The scans are taken to have the receiver gains that were given."
             if given
@@ -200,7 +200,7 @@ def _assumed(series: Series) -> list[str]:
 
 
 def _beyond_training(series: Series) -> Iterator[str]:
-    triple, rows = Triple.of(series.scheme.times), series.scheme.rows
+    triple, rows = Triple.of(series.scheme.times), series.scheme.images
     if len(rows) > len(triple.places):
         yield f"Unlike the fit, the network takes three scans: {', '.join(rows[at].name for at in triple.places)}."
     for place, recovery, echo, recoveries, echoes in zip(

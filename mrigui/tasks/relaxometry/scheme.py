@@ -1,10 +1,11 @@
-"""Which signal model a case's scans follow, and whether they can determine its maps. Needs no torch."""
+"""Which signal model a case's images follow, and whether they can determine its maps. Needs no torch."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +17,20 @@ from mrigui.scans.voxels import Array
 
 
 class Family(StrEnum):
+    """The kinds of sequence that have a signal equation here."""
+
     SPIN_ECHO = "spin echo"
     INVERSION = "inversion recovery"
     FLIP = "variable flip angle"
 
 
-TYPICAL = {"T1": 1.0, "T2": 0.08, "efficiency": 0.95}
+LIMITS = {"T1": (0.01, 10.0), "T2": (0.002, 5.0), "efficiency": (0.3, 1.5)}
+"""The range in which each unknown is looked for. Times are in seconds."""
+_TYPICAL = {"T1": 1.0, "T2": 0.08, "efficiency": 0.95}
+_TISSUE_SCALES = (0.1, 0.3, 1, 3)
+"""A scheme is judged on tissues whose relaxation times are these multiples of the typical ones."""
+_TISSUE_SCALES_FOR_T1_AND_T2 = (1, 3)
+_MOST_NOISE_GAIN = 100
 _PLAUSIBLE = {
     "TR": (0.02, 30),
     "TE": (0.001, 2),
@@ -31,153 +40,223 @@ _PLAUSIBLE = {
     "ESP": (0.001, 0.1),
     "gain": (1e-6, 1e6),
 }
+"""A stored value outside its range is taken to be in the wrong unit."""
 _GRADIENT_ECHO_TR = (0.001, 1.0)
+_GRADIENT_ECHO_FLIP_UNDER = 60
 _LONGEST_EVEN_TRAIN = 64
-_MOST_NOISE_GAIN = 100
-_NEVER = 1e3
+_LEAST_VARIATION = 0.01
+_FOREVER = 1e3
+"""In seconds: a time so long that all relaxation is over, or a T2 so long that nothing decays."""
 _WHERE = "under Scan parameters, or in the setting parameters"
 
 
 @dataclass(frozen=True)
 class Scheme:
+    """A set of images that follow one signal equation, and what can be worked out from them."""
+
     family: Family
     unknowns: tuple[str, ...]
-    """Those beside the proton density."""
+    """What they determine besides the proton density: some of `T1`, `T2` and the inversion's `efficiency`."""
     times: Mapping[str, Array]
-    """One value a scan: `TR` (less any echo train), `TE`, `TI` and `flip` (radians), as far as they matter."""
-    rows: tuple[FrameParameters, ...] = ()
+    """One value an image: `TR` (less any echo train), `TE`, `TI` and `flip` (radians), as far as they matter."""
+    images: tuple[FrameParameters, ...] = ()
 
     def signal(self, maps: Mapping[str, Values], times: Mapping[str, Values] | None = None) -> Values:
-        """For a proton density of 1, with the scans along a last axis. `maps` may hold `B1`."""
+        """Predict the signal for a proton density of 1, with the images along a last axis.
+
+        `maps` holds the unknowns, and may hold `B1`. `times` stand in for the scheme's own.
+        """
         times = times or self.times
         if self.family is Family.INVERSION:
             return signals.inversion_recovery(maps["T1"], times["TR"], times["TI"], maps["efficiency"])
         if self.family is Family.FLIP:
             return signals.spoiled_gradient_echo(maps["T1"], times["TR"], times["flip"] * maps.get("B1", 1.0))
-        return signals.spin_echo(maps.get("T1", 1 / _NEVER), maps.get("T2", _NEVER), times["TR"], times["TE"])
+        # A time that is not mapped gets a value with which it has no effect.
+        return signals.spin_echo(maps.get("T1", 1 / _FOREVER), maps.get("T2", _FOREVER), times["TR"], times["TE"])
 
     @property
     def varied(self) -> str:
         """The parameter to plot the signal against."""
-        return {Family.INVERSION: "TI", Family.FLIP: "flip"}.get(self.family, "TE" if "T2" in self.unknowns else "TR")
+        if self.family is Family.INVERSION:
+            return "TI"
+        if self.family is Family.FLIP:
+            return "flip"
+        return "TE" if "T2" in self.unknowns else "TR"
 
     def noise_gain(self) -> float:
-        """By the Cramér-Rao bound: the worst map's relative error over the scans', in the tissue that suits best."""
-        gains = []
-        for scale in (0.1, 0.3, 1, 3):
-            tissue = {name: TYPICAL[name] * (1 if name == "efficiency" else scale) for name in self.unknowns}
-            signal = self.signal(tissue)
-            slopes = [(self.signal(tissue | {name: 1.001 * tissue[name]}) - signal) / 0.001 for name in self.unknowns]
-            sizes = np.linalg.svd(np.stack([signal, *slopes], 1) / signal.max(), compute_uv=False)
-            gains.append(1 / max(sizes[-1], 1e-9) if len(signal) > len(slopes) else math.inf)
-        return float(min(gains[2:] if len(self.unknowns) > 1 and self.family is Family.SPIN_ECHO else gains))
+        """Estimate the worst map's relative error over that of the images, in the tissue that suits the scheme best.
+
+        By the Cramér-Rao bound, that is 1 over the smallest singular value of the (image, parameter) matrix of
+        ∂ signal / ∂ log parameter, for a largest signal of 1.
+        """
+        maps_both = self.family is Family.SPIN_ECHO and len(self.unknowns) > 1
+        scales = _TISSUE_SCALES_FOR_T1_AND_T2 if maps_both else _TISSUE_SCALES
+        return float(min(self._noise_gain_in(scale) for scale in scales))
+
+    def _noise_gain_in(self, scale: float) -> float:
+        tissue = {name: _TYPICAL[name] * (1 if name == "efficiency" else scale) for name in self.unknowns}
+        signal = self.signal(tissue)
+        slopes = [signal]  # the signal is its own slope against log PD
+        for name in self.unknowns:
+            nudged = self.signal(tissue | {name: 1.001 * tissue[name]})
+            slopes.append((nudged - signal) / 0.001)
+        if len(signal) < len(slopes):
+            return math.inf
+        singular_values = np.linalg.svd(np.stack(slopes, 1) / signal.max(), compute_uv=False)
+        return float(1 / max(singular_values[-1], 1e-9))
 
 
-def _family_of(row: FrameParameters) -> Family | str:
-    """Or what the scan is, where no model covers it."""
-    fields, values = row.volume.acquisition, row.values
+class Choice(NamedTuple):
+    """The scheme that was chosen for a case."""
+
+    scheme: Scheme
+    notes: list[str]
+    """A sentence on the scans that it leaves out, if there are any."""
+
+
+def choose_scheme(images: Sequence[FrameParameters], all_maps: bool = False) -> Choice:
+    """Choose the set of images that determines most maps. With `all_maps`, it must determine both T1 and T2."""
+    used = [image for image in images if image.used]
+    if not used:
+        raise UserError("There is no magnitude scan to make maps from.")
+    best = max(_adequate_schemes(used, all_maps), key=_merit)
+    left_out = dict.fromkeys(image.volume.name for image in used if not any(image is kept for kept in best.images))
+    if not left_out:
+        return Choice(best, [])
+    return Choice(best, [f"The maps come from the {best.family} scans, and leave out {', '.join(left_out)}."])
+
+
+def _merit(scheme: Scheme) -> tuple[int, int]:
+    """Rank a scheme by how many relaxation times it maps, and then by how many images it has."""
+    return len({"T1", "T2"} & set(scheme.unknowns)), len(scheme.images)
+
+
+def _adequate_schemes(images: Sequence[FrameParameters], all_maps: bool) -> list[Scheme]:
+    """Make a scheme of each family whose images determine maps. Raises `UserError` with the reason if none do."""
+    families = [Family.SPIN_ECHO] if all_maps else list(Family)
+    fewest_unknowns = 2 if all_maps else 1
+    adequate = []
+    objections = []
+    for family in families:
+        members = [image for image in images if _has_parameters(image) and _family_of(image) is family]
+        if not members:
+            continue
+        try:
+            scheme = _scheme_of(family, members)
+        except UserError as error:
+            objections.append(error)
+            continue
+        if len(scheme.unknowns) >= fewest_unknowns and scheme.noise_gain() < _MOST_NOISE_GAIN:
+            adequate.append(scheme)
+    if adequate:
+        return adequate
+    if objections:
+        raise objections[0]
+    raise UserError(_why_no_scheme(images, all_maps))
+
+
+def _has_parameters(image: FrameParameters) -> bool:
+    """Whether anything is known of the image's sequence."""
+    return bool(image.values.keys() - {"gain"})
+
+
+def _family_of(image: FrameParameters) -> Family | str:
+    """Tell an image's family from its header. Where no family covers it, say instead what it is."""
+    fields = image.volume.acquisition
     codes = set(re.findall(r"[A-Z]+", str(fields.get("ScanningSequence", "")).upper()))
-    words = " ".join(
-        [row.volume.name, *(str(fields.get(key, "")) for key in ("PulseSequenceType", "SeriesDescription"))]
-    )
-    inverted = "TI" in values or "IR" in codes
-    if re.search(r"mp2?.?rage", words, re.I) or (inverted and "GR" in codes):
+    description = f"{image.volume.name} {fields.get('PulseSequenceType', '')} {fields.get('SeriesDescription', '')}"
+    inverted = "TI" in image.values or "IR" in codes
+    if re.search(r"mp2?.?rage", description, re.I) or (inverted and "GR" in codes):
         return "an MP-RAGE or another prepared gradient echo, which no signal model here covers"
     if "EP" in codes and not inverted:
         return "an echo-planar scan, which no signal model here covers"
     if inverted:
         return Family.INVERSION
-    if "GR" in codes or (not codes and values.get("flip", 90) < 60):
+    if "GR" in codes or (not codes and image.values.get("flip", 90) < _GRADIENT_ECHO_FLIP_UNDER):
         return Family.FLIP
-    if values.get("ETL", 1) > _LONGEST_EVEN_TRAIN:
+    if image.values.get("ETL", 1) > _LONGEST_EVEN_TRAIN:
         return "a long echo train with varying flip angles, which no signal model here covers"
     return Family.SPIN_ECHO
 
 
-def _needed(rows: Sequence[FrameParameters], key: str, limits: tuple[float, float] | None = None) -> Array:
-    parameter, (low, high) = PARAMETERS[key], limits or _PLAUSIBLE[key]
-    for row in rows:
-        how = f"give {key}{parameter.unit and f' in {parameter.unit}'} {_WHERE}"
-        if key not in row.values:
-            raise UserError(f"{row.name} has no {parameter.title} ({parameter.sidecar}): {how}.")
-        if not low <= row.values[key] <= high:
-            typed = f"{row.values[key] * parameter.typed_per_stored:g} {parameter.unit}".strip()
-            raise UserError(
-                f"{row.name} has {key} {typed} ({parameter.sidecar or key}), surely in the wrong unit: {how}."
-            )
-    return np.array([row.values[key] for row in rows])
+def _scheme_of(family: Family, images: Sequence[FrameParameters]) -> Scheme:
+    """Make the scheme of one family's images. Raises `UserError` for a parameter that is missing or cannot be."""
+    _needed([image for image in images if "gain" in image.values], "gain")
+    if family is Family.SPIN_ECHO:
+        return _spin_echo_scheme(images)
+    stated_echoes = [image.values["TE"] for image in images if "TE" in image.values]
+    if stated_echoes and _varies(np.array(stated_echoes)):
+        raise UserError(f"The {family} scans differ in TE, which that signal model does not cover.")
+    if family is Family.FLIP:
+        times = {"flip": np.radians(_needed(images, "flip")), "TR": _needed(images, "TR", _GRADIENT_ECHO_TR)}
+        return Scheme(family, ("T1",), times, tuple(images))
+    times = {"TI": _needed(images, "TI"), "TR": _needed_unless_shared(images, "TR", _FOREVER)}
+    return Scheme(family, ("T1", "efficiency"), times, tuple(images))
 
 
-def _if_it_matters(rows: Sequence[FrameParameters], key: str, otherwise: float) -> Array:
-    """The frames of one file share what it does not list, and a shared value only scales the signal."""
-    if len({row.volume for row in rows}) == 1 and not any(key in row.values for row in rows):
-        return np.full(len(rows), otherwise)
-    return _needed(rows, key)
+def _spin_echo_scheme(images: Sequence[FrameParameters]) -> Scheme:
+    """Make the scheme of spin echoes, which determine T1 if their TR varies and T2 if their TE does."""
+    repetition = _needed_unless_shared(images, "TR", _FOREVER)
+    echo = _needed_unless_shared(images, "TE", 0)
+    unknowns = tuple(name for name, times in (("T1", repetition), ("T2", echo)) if _varies(times))
+    if not unknowns and len(images) > 1:
+        _needed(images, "TE")  # the likeliest cause is a file of echoes that does not list them
+    trains = np.array([_train_duration(image) if "T1" in unknowns else 0.0 for image in images])
+    for image, time_left in zip(images, repetition - np.maximum(trains, echo), strict=True):
+        if time_left <= 0:
+            raise UserError(f"{image.name} has a TE or an echo train (ETL × ESP) as long as its TR: check their units.")
+    return Scheme(Family.SPIN_ECHO, unknowns, {"TR": repetition - trains, "TE": echo}, tuple(images))
+
+
+def _train_duration(image: FrameParameters) -> float:
+    """How long a fast spin echo's train lasts, in seconds. A plain spin echo has none."""
+    if image.values.get("ETL", 1) > 1:
+        return image.values["ETL"] * float(_needed([image], "ESP")[0])
+    return 0.0
+
+
+def _needed(images: Sequence[FrameParameters], key: str, plausible: tuple[float, float] | None = None) -> Array:
+    """Collect one parameter of every image. Raises `UserError` where it is missing or implausible."""
+    parameter = PARAMETERS[key]
+    lowest, highest = plausible or _PLAUSIBLE[key]
+    in_unit = f" in {parameter.unit}" if parameter.unit else ""
+    remedy = f"give {key}{in_unit} {_WHERE}"
+    for image in images:
+        if key not in image.values:
+            raise UserError(f"{image.name} has no {parameter.title} ({parameter.sidecar}): {remedy}.")
+        if not lowest <= image.values[key] <= highest:
+            typed = f"{image.values[key] * parameter.typed_per_stored:g} {parameter.unit}".strip()
+            field = parameter.sidecar or key
+            raise UserError(f"{image.name} has {key} {typed} ({field}), surely in the wrong unit: {remedy}.")
+    return np.array([image.values[key] for image in images])
+
+
+def _needed_unless_shared(images: Sequence[FrameParameters], key: str, stand_in: float) -> Array:
+    """Collect one parameter of every image, or use `stand_in` if they are frames of one file that does not state it.
+
+    The frames of one file share what it does not list, and a shared value only scales the signal.
+    """
+    of_one_file = len({image.volume for image in images}) == 1
+    if of_one_file and not any(key in image.values for image in images):
+        return np.full(len(images), stand_in)
+    return _needed(images, key)
 
 
 def _varies(values: Array) -> bool:
-    return bool(np.ptp(values) > 0.01 * values.max())
+    return bool(np.ptp(values) > _LEAST_VARIATION * values.max())
 
 
-def _protocol(family: Family, rows: Sequence[FrameParameters]) -> Scheme:
-    _needed([row for row in rows if "gain" in row.values], "gain")
-    if family is not Family.SPIN_ECHO and _varies(
-        np.array([row.values.get("TE", 0) for row in rows if "TE" in row.values] or [0])
-    ):
-        raise UserError(f"The {family} scans differ in TE, which that signal model does not cover.")
-    if family is Family.FLIP:
-        times = {"flip": np.radians(_needed(rows, "flip")), "TR": _needed(rows, "TR", _GRADIENT_ECHO_TR)}
-        return Scheme(family, ("T1",), times, tuple(rows))
-    if family is Family.INVERSION:
-        times = {"TI": _needed(rows, "TI"), "TR": _if_it_matters(rows, "TR", _NEVER)}
-        return Scheme(family, ("T1", "efficiency"), times, tuple(rows))
-    repetition, echo = _if_it_matters(rows, "TR", _NEVER), _if_it_matters(rows, "TE", 0)
-    unknowns = ("T1",) * _varies(repetition) + ("T2",) * _varies(echo)
-    if not unknowns and len(rows) > 1:
-        _needed(rows, "TE")
-    trains = [
-        row.values.get("ETL", 1) > 1 and "T1" in unknowns and row.values["ETL"] * _needed([row], "ESP")[0]
-        for row in rows
-    ]
-    for row, time in zip(rows, repetition - np.maximum(trains, echo), strict=True):
-        if time <= 0:
-            raise UserError(f"{row.name} has a TE or an echo train (ETL × ESP) as long as its TR: check their units.")
-    return Scheme(family, unknowns, {"TR": repetition - trains, "TE": echo}, tuple(rows))
-
-
-def scheme_of(rows: Sequence[FrameParameters], all_maps: bool = False) -> tuple[Scheme, list[str]]:
-    """The set of scans that determines most, and a sentence on each that is left out. `all_maps` wants T1 and T2."""
-    families = [(row, _family_of(row)) for row in rows if row.used]
-    if not families:
-        raise UserError("There is no magnitude scan to make maps from.")
-    stated = [(row, family) for row, family in families if row.values.keys() - {"gain"}]
-    found, objections = [], []
-    for family in [Family.SPIN_ECHO] if all_maps else Family:
-        if members := [row for row, its in stated if its is family]:
-            try:
-                scheme = _protocol(family, members)
-            except UserError as error:
-                objections.append(error)
-                continue
-            enough = len(scheme.unknowns) > all_maps and scheme.noise_gain() < _MOST_NOISE_GAIN
-            found += [scheme] * enough
-    if not found:
-        raise objections[0] if objections else UserError(_why_not(families, all_maps))
-    best = max(found, key=lambda scheme: (len({"T1", "T2"} & {*scheme.unknowns}), len(scheme.rows)))
-    left_out = dict.fromkeys(row.volume.name for row, _ in families if not any(row is used for used in best.rows))
-    return best, [f"The maps come from the {best.family} scans, and leave out {', '.join(left_out)}."] * bool(left_out)
-
-
-def _why_not(families: Sequence[tuple[FrameParameters, Family | str]], all_maps: bool) -> str:
-    for row, family in families:
+def _why_no_scheme(images: Sequence[FrameParameters], all_maps: bool) -> str:
+    """Explain why these images determine no maps, starting with the most specific cause."""
+    families = [_family_of(image) for image in images]
+    for image, family in zip(images, families, strict=True):
         if not isinstance(family, Family):
-            return f"{row.name} is {family}, and the other scans cannot determine the maps."
-    for row, _ in families:
-        if not row.values.keys() - {"gain"}:
-            return f"{row.name} has no TR or TE (RepetitionTime, EchoTime): give them in ms {_WHERE}."
+            return f"{image.name} is {family}, and the other scans cannot determine the maps."
+    for image in images:
+        if not _has_parameters(image):
+            return f"{image.name} has no TR or TE (RepetitionTime, EchoTime): give them in ms {_WHERE}."
     wanted = "spin echoes with a short TR, a long TR and a long TE"
     if not all_maps:
         wanted += "; several echoes; three inversion times; or two flip angles"
-    count = {family: sum(its is family for _, its in families) for family in Family}
-    have = " and ".join(f"{number} {family}" for family, number in count.items() if number)
-    return f"These scans ({have}) cannot determine the maps, which need {wanted}."
+    present = " and ".join(f"{families.count(family)} {family}" for family in Family if family in families)
+    return f"These scans ({present}) cannot determine the maps, which need {wanted}."

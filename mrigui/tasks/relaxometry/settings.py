@@ -7,7 +7,8 @@ from pydantic import Field
 
 from mrigui.engine.setting_types import ScanParameters
 from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
-from mrigui.scans.parameters import Correction, read_corrections, typed_corrections
+from mrigui.scans.parameter_file import read_corrections
+from mrigui.scans.parameters import Correction, typed_corrections
 from mrigui.tasks.planar import PlanarWidths
 
 

@@ -18,7 +18,9 @@ from mrigui.tasks import TASKS, install_model, list_models, method_names, task_o
 
 
 def score_lines(model: Model) -> list[str]:
-    card, task = model.metadata.card, TASKS.get(model.metadata.task)
+    """List a model's scores under a line that says what they were measured on. It is empty if there are none."""
+    card = model.metadata.card
+    task = TASKS.get(model.metadata.task)
     metrics = task.metrics if task else {}
     lines = [
         f"{metric.title}: {metric.format(card.scores[name])}" for name, metric in metrics.items() if name in card.scores
@@ -27,42 +29,44 @@ def score_lines(model: Model) -> list[str]:
 
 
 def card_text(model: Model) -> str:
-    card, inputs = model.metadata.card, model.metadata.blueprint.inputs
-    parts = {
+    """Write a model's card as plain text, leaving out the sections that are empty."""
+    card = model.metadata.card
+    contrasts = model.metadata.blueprint.inputs.get("contrasts", ())
+    sections = {
         f"{model.name} ({model.metadata.task}, {model.source})": card.about,
-        "Takes": ", ".join(map(str, inputs.get("contrasts", ()))),
+        "Takes": ", ".join(map(str, contrasts)),
         "Scores": "\n".join(score_lines(model)),
         "Limits": card.limits,
         "Training data": card.credit,
         "Licence": card.licence,
         "SHA-256": model.sha256(),
     }
-    return "\n\n".join(f"{title}\n{text}" for title, text in parts.items() if text)
+    return "\n\n".join(f"{title}\n{text}" for title, text in sections.items() if text)
 
 
 class LibraryWindow(QDialog):
+    """The dialog that lists the models, shows their cards, and imports, exports, renames and deletes them."""
+
     changed = Signal(str)
+    """The library has changed. It carries the name of the imported or renamed model, or nothing after a deletion."""
 
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Model library")
         self.resize(860, 520)
         self._models: list[Model] = []
-        self.messages, self.list, self.card = (
-            MessageBar(),
-            QListWidget(),
-            QPlainTextEdit(readOnly=True, tabChangesFocus=True),
-        )
+        self.messages = MessageBar()
+        self.list = QListWidget()
         self.list.setFixedWidth(210)
         self.list.currentRowChanged.connect(self._show_model)
-        self.name, self.status = QLineEdit(), label(role="muted")
+        self.card = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
+        self.name = QLineEdit()
         self.name.setAccessibleName("Name")
         self.name.returnPressed.connect(self._rename)
-        self.rename_button, self.delete_button = button("Rename", self._rename), button("Delete", self._delete)
-        self.import_button = button(
-            "Import…",
-            partial(preferences.ask_files, self, "Import models", "models", f"Models (*{SUFFIX})", self._import),
-        )
+        self.status = label(role="muted")
+        self.rename_button = button("Rename", self._rename)
+        self.delete_button = button("Delete", self._delete)
+        self.import_button = button("Import…", self._ask_to_import)
         self.export_button = button("Export…", partial(self._ask_to_export, SUFFIX))
         self.onnx_button = button("Export as ONNX…", partial(self._ask_to_export, ".onnx"))
         actions = row(
@@ -79,26 +83,33 @@ class LibraryWindow(QDialog):
 
     @property
     def model(self) -> Model:
+        """The selected model."""
         return self._models[self.list.currentRow()]
 
     def refresh(self, choose: str = "") -> None:
+        """List the models again, and select the one named `choose`, or else the first."""
         self.list.clear()
-        self._models = list_models()[0]
-        self.list.addItems(names := [model.name for model in self._models])
+        self._models, _ = list_models()
+        names = [model.name for model in self._models]
+        self.list.addItems(names)
         self.list.setCurrentRow(names.index(choose) if choose in names else 0)
 
     def _show_model(self, index: int) -> None:
-        if index >= 0:
-            model, task = self.model, TASKS.get(self.model.metadata.task)
-            self.card.setPlainText(card_text(model))
-            self.name.setText(model.name)
-            self.status.clear()
-            for each in (self.name, self.rename_button, self.delete_button):
-                each.setEnabled(model.source == "trained")
-            self.export_button.setEnabled(model.path is not None)
-            self.onnx_button.setEnabled(bool(model.path and task and task.network_inputs(model)))
+        if index < 0:
+            return
+        model = self.model
+        task = TASKS.get(model.metadata.task)
+        self.card.setPlainText(card_text(model))
+        self.name.setText(model.name)
+        self.status.clear()
+        for control in (self.name, self.rename_button, self.delete_button):
+            control.setEnabled(model.source == "trained")
+        self.export_button.setEnabled(model.path is not None)
+        self.onnx_button.setEnabled(bool(model.path and task and task.network_inputs(model)))
 
     def _change(self, work: Callable[[], str | None]) -> None:
+        """Change the library on a worker. `work` returns the name of the model to select afterwards, if any."""
+
         def done(name: str | None) -> None:
             self.refresh(name or "")
             self.changed.emit(name or "")
@@ -106,36 +117,38 @@ class LibraryWindow(QDialog):
         self.messages.clear()
         Worker(self, lambda *_: work(), done, self.messages.show_error)
 
+    def _ask_to_import(self) -> None:
+        preferences.ask_files(self, "Import models", "models", f"Models (*{SUFFIX})", self._import)
+
     def _import(self, paths: list[Path]) -> None:
-        self._change(lambda: list(map(install_model, paths))[-1])
+        def install() -> str:
+            names = [install_model(path) for path in paths]
+            return names[-1]
+
+        self._change(install)
 
     def _rename(self) -> None:
         self._change(partial(library.rename_model, self.model, self.name.text(), method_names()))
 
     def _delete(self) -> None:
-        if confirm(
-            self,
-            f"Delete {self.model.name}?",
-            "The run that trained it keeps its own copy, if you still have that.",
-            "Delete",
-        ):
+        detail = "If you still have the run that trained this model, its folder keeps a copy."
+        if confirm(self, f"Delete {self.model.name}?", detail, "Delete"):
             self._change(partial(library.delete_model, self.model))
 
     def _ask_to_export(self, suffix: str) -> None:
         model = self.model
+        preferences.ask_to_save(self, "Export the model", "models", model.name, suffix, partial(self._export, model))
 
-        def export(target: Path) -> None:
-            def work(*_: object) -> None:
-                from mrigui.engine.exporting import export_model
+    def _export(self, model: Model, target: Path) -> None:
+        def work(*_: object) -> None:
+            from mrigui.engine.exporting import export_model  # imports torch
 
-                export_model(task_of(model), model, target)
+            export_model(task_of(model), model, target)
 
-            def failed(text: str) -> None:
-                self.status.clear()
-                self.messages.show_error(text)
+        def failed(text: str) -> None:
+            self.status.clear()
+            self.messages.show_error(text)
 
-            self.messages.clear()
-            self.status.setText("Exporting…")
-            Worker(self, work, lambda _: self.status.setText("Exported."), failed)
-
-        preferences.ask_to_save(self, "Export the model", "models", model.name, suffix, export)
+        self.messages.clear()
+        self.status.setText("Exporting…")
+        Worker(self, work, lambda _: self.status.setText("Exported."), failed)

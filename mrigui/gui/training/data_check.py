@@ -11,39 +11,48 @@ from mrigui.gui.widgets.preview import Preview
 
 
 class DataCheck(QWidget):
+    """The Data page: the cases in the data folder, their split, a preview, and the files that are left out."""
+
     def __init__(self) -> None:
         super().__init__()
         self.summary = label(role="strong", wrap=True)
-        self.cases, self.problems, self.preview = (
-            table("Case", "Used for", "Size"),
-            QListWidget(),
-            Preview(),
-        )
+        self.cases = table("Case", "Used for", "Size")
+        self.problems = QListWidget()
+        self.preview = Preview()
         self.problems.setWordWrap(True)
         self.problems.setMaximumHeight(150)
-        found = row(self.cases, self.preview)
-        found.setStretch(0, 2)
-        found.setStretch(1, 1)
-        self.setLayout(column(self.summary, found, self.problems, margin=8))
-        self.show_text("Drop a data folder on this window to see it checked.")
+        contents = row(self.cases, self.preview)
+        contents.setStretch(0, 2)
+        contents.setStretch(1, 1)
+        self.setLayout(column(self.summary, contents, self.problems, margin=8))
+        self.show_text("Drop a data folder on this window, and its cases will be checked and listed here.")
 
     def show_text(self, text: str) -> None:
+        """Show one sentence in place of a report."""
         self.show_report(DataReport("", ()))
         self.summary.setText(text)
         self.cases.hide()
 
     def show_report(self, report: DataReport) -> None:
+        """Show what a task found in the data folder."""
         left_out = f", {len(report.problems)} left out" if report.problems else ""
         self.summary.setText(f"{report.layout}: {report.split}{left_out}.")
+        self._show_cases(report)
+        self._show_problems(report)
+        self.preview.show_row(report.preview)
+
+    def _show_cases(self, report: DataReport) -> None:
         self.cases.clear()
         self.cases.show()
         for case in report.cases:
-            item = QTreeWidgetItem(self.cases, [case.name, "validation" if case.held_out else "training", case.detail])
+            use = "validation" if case.held_out else "training"
+            item = QTreeWidgetItem(self.cases, [case.name, use, case.detail])
             item.setForeground(1, QColor(theme.ACCENT if case.held_out else theme.MUTED))
         fit_columns(self.cases)
+
+    def _show_problems(self, report: DataReport) -> None:
         self.problems.clear()
         for lines, colour in ((report.problems, theme.ERROR), (report.notes, theme.WARNING)):
             for line in lines:
                 QListWidgetItem(theme.icon("alert-circle-outline", colour), line, self.problems)
         self.problems.setVisible(self.problems.count() > 0)
-        self.preview.show_row(report.preview)

@@ -16,79 +16,137 @@ from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Worker
 from mrigui.tasks import find_task
 
-# By polling, since a network file system tells of no changes.
+# Runs are polled, since a network file system tells of no changes.
 _POLL_MILLISECONDS = 2000
+
+
+@dataclass(frozen=True)
+class _Logged:
+    """What a run has logged since the last look."""
+
+    points: History
+    replaces_all: bool
+    """Whether the run went back to a checkpoint, so that these points replace the earlier ones."""
 
 
 @dataclass
 class _Followed:
+    """A run that is on show."""
+
     run: Run
     shown: ShownRun
     reader: HistoryReader | None
     """None for the run that this window trains, whose events come directly."""
 
+    def read_more(self) -> _Logged:
+        if self.reader is None:
+            return _Logged({}, replaces_all=False)
+        return _Logged(*self.reader.more())
+
+
+@dataclass(frozen=True)
+class _Opened:
+    """The runs as they were first read. The samples and the preview are those of the first run."""
+
+    followed: list[_Followed]
+    sample_files: list[Path]
+    previewed: Previewed | None
+
+
+@dataclass(frozen=True)
+class _News:
+    """What one look at the runs' folders found."""
+
+    logged: list[_Logged]
+    """One for each followed run."""
+    sample_files: list[Path]
+    previewed: Previewed | None
+    """None unless the samples have changed."""
+
 
 class Following(QObject):
+    """Shows runs in the monitor, and keeps reading their folders on a worker for what has been added."""
+
     advanced = Signal(str, int)
     """A run's name, and the step that it has reached since the last look."""
 
     def __init__(self, parent: QObject, monitor: Monitor, messages: MessageBar) -> None:
         super().__init__(parent)
-        self._monitor, self._messages = monitor, messages
+        self._monitor = monitor
+        self._messages = messages
         self._followed: list[_Followed] = []
-        self._samples: list[Path] = []
-        self._job: Worker | None = None
+        self._sample_files: list[Path] = []
+        self._worker: Worker | None = None
         self._timer = QTimer(self, singleShot=True, interval=_POLL_MILLISECONDS)
         self._timer.timeout.connect(self._poll)
 
     def stop(self) -> None:
+        """Stop reading. The monitor keeps what it shows."""
         self._timer.stop()
-        if self._job:
-            self._job.abandon()
+        if self._worker:
+            self._worker.abandon()
 
     def show(self, runs: list[Run], live: dict[Path, ShownRun]) -> None:
-        def reopened(run: Run) -> _Followed:
-            if run.folder in live:
-                return _Followed(run, live[run.folder], None)
-            task, reader = find_task(Config.read(run.config).task or ""), HistoryReader(run.history)
-            return _Followed(run, ShownRun(run.folder.name, task, reader.more()[0]), reader)
+        """Show these runs and follow them. `live` holds the run that this window trains, if any, by its folder."""
 
-        def work(*_: object) -> tuple[list[_Followed], list[Path], Previewed | None]:
-            return list(map(reopened, runs)), sample_files(runs[0].samples), newest_samples(runs[0].samples)
-
-        def done(found: tuple[list[_Followed], list[Path], Previewed | None]) -> None:
-            self._followed, self._samples, previewed = found
-            self._monitor.show_runs([each.shown for each in self._followed], previewed)
-            self._timer.start()
+        def work(*_: object) -> _Opened:
+            followed = [_open(run, live) for run in runs]
+            return _Opened(followed, sample_files(runs[0].samples), newest_samples(runs[0].samples))
 
         self.stop()
-        self._job = Worker(self, work, done, self._messages.show_error)
+        self._worker = Worker(self, work, self._show_opened, self._messages.show_error)
+
+    @property
+    def _shown_runs(self) -> list[ShownRun]:
+        return [followed.shown for followed in self._followed]
+
+    def _show_opened(self, opened: _Opened) -> None:
+        self._followed = opened.followed
+        self._sample_files = opened.sample_files
+        self._monitor.show_runs(self._shown_runs, opened.previewed)
+        self._timer.start()
 
     def _poll(self) -> None:
-        followed, known = self._followed, self._samples
-
-        def work(*_: object) -> tuple[list[tuple[History, bool]], list[Path], Previewed | None]:
-            samples = sample_files(folder := followed[0].run.samples)
-            news = [each.reader.more() if each.reader else ({}, False) for each in followed]
-            return news, samples, newest_samples(folder) if samples != known else None
-
-        if self._monitor.isVisible():
-            self._job = Worker(self, work, self._take, self._messages.show_error)
-        else:
+        if not self._monitor.isVisible():
             self._timer.start()
+            return
+        runs = self._followed
+        known_files = self._sample_files
+        self._worker = Worker(self, lambda *_: _look(runs, known_files), self._show_news, self._messages.show_error)
 
-    def _take(self, found: tuple[list[tuple[History, bool]], list[Path], Previewed | None]) -> None:
-        news, self._samples, previewed = found
-        for each, (points, anew) in zip(self._followed, news, strict=True):
-            if anew:
-                each.shown.history = {}
-            for name, curve in points.items():
-                each.shown.history.setdefault(name, Curve()).extend(curve.steps, curve.values)
-            if points:
-                self.advanced.emit(each.shown.name, int(max(curve.steps[-1] for curve in points.values())))
-        if any(anew for _, anew in news):
-            self._monitor.graphs.show_runs([each.shown for each in self._followed])
+    def _show_news(self, news: _News) -> None:
+        self._sample_files = news.sample_files
+        for shown, logged in zip(self._shown_runs, news.logged, strict=True):
+            self._add_points(shown, logged)
+        if any(logged.replaces_all for logged in news.logged):
+            self._monitor.graphs.show_runs(self._shown_runs)
         self._monitor.graphs.redraw()
-        if previewed:
-            self._monitor.show_preview(previewed)
+        if news.previewed:
+            self._monitor.show_preview(news.previewed)
         self._timer.start()
+
+    def _add_points(self, shown: ShownRun, logged: _Logged) -> None:
+        if logged.replaces_all:
+            shown.history = {}
+        for name, curve in logged.points.items():
+            shown.history.setdefault(name, Curve()).extend(curve.steps, curve.values)
+        if logged.points:
+            newest_step = max(curve.steps[-1] for curve in logged.points.values())
+            self.advanced.emit(shown.name, int(newest_step))
+
+
+def _open(run: Run, live: dict[Path, ShownRun]) -> _Followed:
+    if run.folder in live:
+        return _Followed(run, live[run.folder], None)
+    task = find_task(Config.read(run.config).task or "")
+    reader = HistoryReader(run.history)
+    history, _ = reader.more()
+    return _Followed(run, ShownRun(run.folder.name, task, history), reader)
+
+
+def _look(runs: list[_Followed], known_files: list[Path]) -> _News:
+    folder = runs[0].run.samples
+    files = sample_files(folder)
+    logged = [run.read_more() for run in runs]
+    previewed = newest_samples(folder) if files != known_files else None
+    return _News(logged, files, previewed)

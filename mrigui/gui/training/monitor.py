@@ -13,36 +13,49 @@ from mrigui.gui.widgets.preview import Preview
 
 # Drawing takes the CPU from training, and curves change slowly.
 _REDRAW_MILLISECONDS = 1000
+_REDRAW_IN_BACKGROUND_MILLISECONDS = 3000
+_LONGEST_TITLE = 80
 
 
 class Monitor(QWidget):
+    """The Monitor page: the graphs of one run or several, above the first run's validation pictures."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.graphs, self.preview = Graphs(), Preview()
+        self.graphs = Graphs()
+        self.preview = Preview()
         self._previewed: Previewed | None = None
-        self._title, self._preview_title = label("Start a run, or choose one under Past runs.", "muted"), heading("")
+        self._title = label("Start a run, or choose one under Past runs.", "muted")
+        self._preview_title = heading("")
         self.smoothing = QSlider(Qt.Orientation.Horizontal)
         self.smoothing.setValue(round(100 * self.graphs.smoothing))
         self.smoothing.setFixedWidth(110)
-        self.logarithmic, self.case = QCheckBox("Log scale"), Choice()
+        self.smoothing.valueChanged.connect(self._restyle)
+        self.logarithmic = QCheckBox("Log scale")
+        self.logarithmic.toggled.connect(self._restyle)
+        self.case = Choice()
         self.case.setMinimumWidth(90)
         self.case.hide()
-        self.smoothing.valueChanged.connect(self._restyle)
-        self.logarithmic.toggled.connect(self._restyle)
         self.case.activated.connect(self._show_case)
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.graphs.redraw)
-        parts = QSplitter(Qt.Orientation.Vertical, handleWidth=1)
-        parts.addWidget(self.graphs)
-        parts.addWidget(holding(column(row(self._preview_title, STRETCH, self.case), self.preview, spacing=0)))
-        parts.setSizes([3000, 2000])
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        preview_header = row(self._preview_title, STRETCH, self.case)
+        splitter = QSplitter(Qt.Orientation.Vertical, handleWidth=1)
+        splitter.addWidget(self.graphs)
+        splitter.addWidget(holding(column(preview_header, self.preview, spacing=0)))
+        splitter.setSizes([3000, 2000])
         controls = row(self._title, STRETCH, label("Smoothing", "muted"), self.smoothing, self.logarithmic, spacing=10)
-        layout = column(controls, parts, margin=8)
-        layout.setStretch(1, 1)
+        layout = column(controls, splitter, margin=8)
+        layout.setStretchFactor(splitter, 1)
         self.setLayout(layout)
 
     def show_runs(self, runs: list[ShownRun], previewed: Previewed | None) -> None:
-        self._title.setText(", ".join(run.name for run in runs)[:80])
+        """Show these runs in place of those on show. `previewed` holds the first run's pictures."""
+        names = ", ".join(run.name for run in runs)
+        self._title.setText(names[:_LONGEST_TITLE])
         self.graphs.show_runs(runs)
         self.show_preview(previewed)
 
@@ -51,12 +64,14 @@ class Monitor(QWidget):
         for name, points in points_of(event).items():
             run.history.setdefault(name, Curve()).extend(*points)
         if run in self.graphs.runs and not self._timer.isActive():
-            self._timer.start(_REDRAW_MILLISECONDS * (1 if self.isActiveWindow() else 3))
+            self._timer.start(_REDRAW_MILLISECONDS if self.isActiveWindow() else _REDRAW_IN_BACKGROUND_MILLISECONDS)
         if isinstance(event, Previewed) and self.graphs.runs[:1] == [run]:
             self.show_preview(event)
 
     def show_preview(self, previewed: Previewed | None) -> None:
-        self._previewed, chosen = previewed, max(0, self.case.currentIndex())
+        """Show a validation's pictures, staying with the scan that the user has chosen."""
+        self._previewed = previewed
+        chosen = max(0, self.case.currentIndex())
         count = len(previewed.rows) if previewed else 0
         self.case.clear()
         self.case.addItems([f"Scan {number + 1}" for number in range(count)])
@@ -69,5 +84,6 @@ class Monitor(QWidget):
         self.preview.show_row(self._previewed.rows[self.case.currentIndex()] if self._previewed else {})
 
     def _restyle(self) -> None:
-        self.graphs.smoothing, self.graphs.logarithmic = self.smoothing.value() / 100, self.logarithmic.isChecked()
+        self.graphs.smoothing = self.smoothing.value() / 100
+        self.graphs.logarithmic = self.logarithmic.isChecked()
         self.graphs.redraw()

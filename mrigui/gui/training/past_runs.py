@@ -17,7 +17,10 @@ from mrigui.tasks import find_task
 
 
 class PastRuns(QWidget):
+    """The Past runs tab: the runs that this user has trained or added, and the controls to resume one."""
+
     chosen = Signal()
+    """The selection has changed."""
     resume_asked = Signal()
 
     def __init__(self, messages: MessageBar) -> None:
@@ -27,37 +30,43 @@ class PastRuns(QWidget):
         self.list = QListWidget()
         self.list.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.list.itemSelectionChanged.connect(self.chosen)
-        self.steps, self.minutes = QLineEdit(placeholderText="steps"), QLineEdit(placeholderText="minutes")
+        self.steps = QLineEdit(placeholderText="steps")
+        self.minutes = QLineEdit(placeholderText="minutes")
         for box in (self.steps, self.minutes):
-            box.setToolTip("A new total, to train a run for longer. Empty keeps its budget.")
+            box.setToolTip("To train a run for longer, enter its new total. Leave both empty to keep its budget.")
         self.resume_button = button("Resume", self.resume_asked.emit, "play")
-        add = button("Add a run folder…", lambda: preferences.ask_folder(self, "Choose a run", "runs", self.add))
+        add_button = button("Add a run folder…", self._ask_for_folder)
         hint = label("Ctrl-click several runs to overlay them.", "muted", wrap=True)
         budget = row(label("New total", "muted"), self.steps, self.minutes)
-        self.setLayout(column(self.list, hint, budget, row(self.resume_button, add), margin=8))
+        self.setLayout(column(self.list, hint, budget, row(self.resume_button, add_button), margin=8))
         self.refresh()
 
     @property
     def selection(self) -> list[Run]:
+        """The selected runs, in the order in which they were selected."""
         return [self.runs[self.list.row(item)] for item in self.list.selectedItems()]
 
     def new_budget(self) -> Config:
+        """Return the totals that are typed for resuming a run. It holds no setting if none is typed."""
         typed = {"steps": self.steps.text().strip(), "minutes": self.minutes.text().strip()}
         return Config({name: text for name, text in typed.items() if text})
 
     def add(self, folder: Path) -> None:
+        """Add a run's folder to the list, and select it."""
+        run = Run(folder)
         try:
-            if not Run(folder).config.is_file():
+            if not run.config.is_file():
                 raise UserError(f"{folder} is not a run: it has no config.toml.")
-            remember(Run(folder))
+            remember(run)
         except UserError as error:
             self._messages.show_error(str(error))
             return
-        self.refresh(Run(folder))
+        self.refresh(run)
         self.chosen.emit()
 
     def refresh(self, select: Run | None = None) -> None:
-        selected = [run.folder for run in ([select] if select else self.selection)]
+        """List the runs again, and select `select`, or else those that were selected."""
+        selected = [select.folder] if select else [run.folder for run in self.selection]
         with QSignalBlocker(self.list):
             self.list.clear()
             self.runs = known_runs()
@@ -67,8 +76,12 @@ class PastRuns(QWidget):
                 item.setSelected(run.folder in selected)
 
     def update_selected(self) -> None:
+        """Read the selected runs' steps and scores again."""
         for item, run in zip(self.list.selectedItems(), self.selection, strict=True):
             item.setText(_text_of(run))
+
+    def _ask_for_folder(self) -> None:
+        preferences.ask_folder(self, "Choose a run", "runs", self.add)
 
 
 def _text_of(run: Run) -> str:
@@ -76,15 +89,16 @@ def _text_of(run: Run) -> str:
 
 
 def _summary(run: Run) -> str:
+    """Say in one line what a run trains, how far it has come, and its best score on the task's first metric."""
     try:
-        best, last = read_model(run.best).metadata, read_model(run.last).metadata
+        best = read_model(run.best).metadata
+        last = read_model(run.last).metadata
         task = find_task(best.task)
     except UserError:
         return "no model yet"
+    progress = f"{task.title}, step {last.step:,}"
     name = next(iter(task.metrics))
-    score = (
-        f", {task.metric(name).title} {task.metric(name).format(best.card.scores[name])}"
-        if name in best.card.scores
-        else ""
-    )
-    return f"{task.title}, step {last.step:,}{score}"
+    if name not in best.card.scores:
+        return progress
+    metric = task.metric(name)
+    return f"{progress}, {metric.title} {metric.format(best.card.scores[name])}"

@@ -1,9 +1,11 @@
-"""The monitor's graphs: one a family of curves, for one run or several overlaid."""
+"""The monitor's graphs. Each shows one family of curves, of one run or of several overlaid."""
 
 import html
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
@@ -12,33 +14,74 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from mrigui.engine.task import AnyTask
 from mrigui.engine.training.history import BEST, RATE, Curve, History
-from mrigui.gui.training.thinning import smoothed, thin
+from mrigui.gui.training.thinning import Thinned, smoothed, thin
 from mrigui.gui.widgets import theme
 
+_LOSS = "loss"
+_VALIDATION = "validation/"
+# Between the drawing of one graph and the next.
 _PAUSE_MILLISECONDS = 20
-_QUIET_SECONDS, _LONGEST_YIELD_SECONDS = 0.4, 10.0
+# After the user has moved in the viewer, graphs wait this long; but one is drawn at least every longest yield.
+_QUIET_SECONDS = 0.4
+_LONGEST_YIELD_SECONDS = 10.0
+# A validation curve of up to this many points has a dot on each.
 _MARKED_POINTS = 60
-_LONGEST_LEGEND, _LEGEND_ROWS = 12, 4
+_LONGEST_LEGEND = 12
+_LEGEND_ROWS = 4
+_MOST_GRAPHS_IN_TWO_COLUMNS = 4
+# Opacities, as the two hexadecimal digits that follow a colour.
+_LEGEND_OPACITY = "b0"
+_SPREAD_OPACITY = "38"
 
 
 @dataclass(eq=False)
 class ShownRun:
+    """A run as the monitor knows it: its name, its task, and the curves that it has logged so far."""
+
     name: str
     task: AnyTask
     history: History = field(default_factory=dict)
 
 
+class LineKey(NamedTuple):
+    """Which line of a graph is meant."""
+
+    run: int
+    """The run's place among those on show."""
+    curve: str
+
+
+class Line(NamedTuple):
+    """The two items that draw one curve."""
+
+    spread: pg.PlotDataItem
+    """A faint band between the lowest and the highest values."""
+    mean: pg.PlotDataItem
+
+
+class CaptionedCurve(NamedTuple):
+    """A curve, with what the legend calls it."""
+
+    caption: str
+    curve: Curve
+
+
 def family_of(curve: str) -> str:
-    """`loss/dice` and `validation/loss` share a graph, as do `train/psnr` and `validation/psnr`."""
+    """Name the graph that a curve belongs in.
+
+    `loss/dice` and `validation/loss` share a graph, as do `train/psnr` and `validation/psnr`.
+    """
     parts = curve.split("/")
     return parts[1] if parts[0] in ("train", "validation") else parts[0]
 
 
 class Graph(pg.PlotWidget):  # type: ignore[misc]
+    """The plot of one family of curves, with a dashed line at the best step."""
+
     def __init__(self, title: str) -> None:
         super().__init__(enableMenu=False)
-        self.lines: dict[tuple[int, str], tuple[pg.PlotDataItem, pg.PlotDataItem]] = {}
-        self._state: object = None
+        self.lines: dict[LineKey, Line] = {}
+        self._drawn_state: object = None
         self.setAcceptDrops(False)
         self.setTitle(html.escape(title), size="9pt", color=theme.TEXT)
         self.showGrid(x=False, y=True, alpha=0.15)
@@ -47,28 +90,24 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         for side in ("left", "bottom"):
             self.getAxis(side).setPen(theme.LINE)
             self.getAxis(side).setStyle(maxTextLevel=1)
-        self._legend = self.addLegend(offset=(-4, 1), labelTextSize="8pt", verSpacing=-7, brush=theme.FIELD + "b0")
+        background = theme.FIELD + _LEGEND_OPACITY
+        self._legend = self.addLegend(offset=(-4, 1), labelTextSize="8pt", verSpacing=-7, brush=background)
         self.best = pg.InfiniteLine(pen=pg.mkPen(theme.FAINT, style=Qt.PenStyle.DashLine))
         pg.InfLineLabel(self.best, "best", position=0.06, anchors=[(1, 0.5)] * 2, color=theme.MUTED)
         self.addItem(self.best, ignoreBounds=True)
 
-    def draw(self, curves: Mapping[tuple[int, str], tuple[str, Curve]], smoothing: float, best: float | None) -> None:
-        """`curves` holds each line's caption and points, by run and name."""
-        following = self.getViewBox().autoRangeEnabled()[0]
-        span = () if following else self.getViewBox().viewRange()[0]
-        state = [len(curve) for _, curve in curves.values()], smoothing, best, tuple(span)
-        if state == self._state:
+    def draw(self, curves: Mapping[LineKey, CaptionedCurve], smoothing: float, best: float | None) -> None:
+        """Draw the curves and mark the `best` step, unless nothing has changed since the last time."""
+        span = self._zoomed_span()
+        lengths = [len(captioned.curve) for captioned in curves.values()]
+        state = (lengths, smoothing, best, span)
+        if state == self._drawn_state:
             return
-        self._state = state
+        self._drawn_state = state
         for key, (caption, curve) in curves.items():
             if key not in self.lines:
                 self._add_line(key, caption)
-            (spread, line), points = self.lines[key], thin(curve, *span)
-            noisy = not key[1].startswith(("validation/", RATE))
-            marked = key[1].startswith("validation/") and len(points.steps) <= _MARKED_POINTS
-            line.setData(points.steps, smoothed(points.mean, smoothing * noisy), symbol="o" if marked else None)
-            if noisy:
-                spread.setData(np.repeat(points.steps, 2), np.column_stack([points.low, points.high]).ravel())
+            self._set_points(key, thin(curve, *span), smoothing)
         self._legend.setVisible(1 < len(self.lines) <= _LONGEST_LEGEND)
         self.best.setVisible(best is not None)
         self.best.setValue(best or 0)
@@ -78,26 +117,48 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         self._legend.clear()
         super().close()
 
-    def _add_line(self, key: tuple[int, str], caption: str) -> None:
+    def _zoomed_span(self) -> tuple[float, ...]:
+        """Give the first and last step in view, or nothing while the graph shows the whole run."""
+        view = self.getViewBox()
+        shows_all_steps, _ = view.autoRangeEnabled()
+        return () if shows_all_steps else tuple(view.viewRange()[0])
+
+    def _add_line(self, key: LineKey, caption: str) -> None:
         colour = theme.CURVES[len(self.lines) % len(theme.CURVES)]
-        line = pg.PlotDataItem(
+        mean = pg.PlotDataItem(
             pen=colour, symbolSize=4, symbolPen=None, symbolBrush=colour, symbol=None, antialias=True
         )
-        self.lines[key] = pg.PlotDataItem(pen=colour + "38"), line
-        for item in self.lines[key]:
-            self.addItem(item)
-        self._legend.addItem(line, html.escape(caption))
-        self._legend.setColumnCount(-(-len(self.lines) // _LEGEND_ROWS))
+        spread = pg.PlotDataItem(pen=colour + _SPREAD_OPACITY)
+        self.lines[key] = Line(spread, mean)
+        self.addItem(spread)
+        self.addItem(mean)
+        self._legend.addItem(mean, html.escape(caption))
+        self._legend.setColumnCount(math.ceil(len(self.lines) / _LEGEND_ROWS))
+
+    def _set_points(self, key: LineKey, points: Thinned, smoothing: float) -> None:
+        """Give a line its points. Only what is measured on single batches is noisy: it is smoothed, over its spread."""
+        line = self.lines[key]
+        is_noisy = not key.curve.startswith((_VALIDATION, RATE))
+        is_marked = key.curve.startswith(_VALIDATION) and len(points.steps) <= _MARKED_POINTS
+        values = smoothed(points.mean, smoothing if is_noisy else 0.0)
+        line.mean.setData(points.steps, values, symbol="o" if is_marked else None)
+        if is_noisy:
+            zigzag = np.column_stack([points.low, points.high]).ravel()
+            line.spread.setData(np.repeat(points.steps, 2), zigzag)
 
 
 class Graphs(QWidget):
+    """A grid with one graph for each family of curves that the runs on show have logged."""
+
     def __init__(self) -> None:
         super().__init__()
         self.runs: list[ShownRun] = []
         self.graphs: dict[str, Graph] = {}
-        self.smoothing, self.logarithmic = 0.6, False
-        self._stale: list[str] = []
-        self._busy_until = self._drawn_at = 0.0
+        self.smoothing = 0.6
+        self.logarithmic = False
+        self._stale_families: list[str] = []
+        self._busy_until = 0.0
+        self._drawn_at = 0.0
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(4)
@@ -105,72 +166,114 @@ class Graphs(QWidget):
         self._timer.timeout.connect(self._draw_next)
 
     def show_runs(self, runs: list[ShownRun]) -> None:
-        """The first run's best step is marked."""
+        """Replace the graphs with those of these runs. The first run's best step is marked."""
         for graph in self.graphs.values():
             self._grid.removeWidget(graph)
             graph.close()
             graph.deleteLater()
         self.graphs.clear()
-        for line in range(self._grid.rowCount()):
-            self._grid.setRowStretch(line, 0)
-        self.runs, self._stale = runs, []
+        for row in range(self._grid.rowCount()):
+            self._grid.setRowStretch(row, 0)
+        self.runs = runs
+        self._stale_families = []
         self.redraw()
 
     def redraw(self) -> None:
-        """Soon, and one graph at a time, so that no frame of the viewer waits for all of them."""
-        families = dict.fromkeys(family_of(name) for run in self.runs for name in run.history if name != BEST)
-        if families.keys() - self.graphs.keys():
-            self._arrange(sorted(families, key=lambda family: (family != "loss", family == RATE)))
-        self._stale += [family for family in self.graphs if family not in self._stale]
+        """Have every graph drawn again soon.
+
+        They are drawn one at a time, so that no frame of the viewer waits for all of them.
+        """
+        families = self._families()
+        if any(family not in self.graphs for family in families):
+            self._arrange(families)
+        self._stale_families += [family for family in self.graphs if family not in self._stale_families]
         if not self._timer.isActive():
             self._timer.start(0)
 
     def give_way(self) -> None:
-        """While the user moves through a scan, a graph is drawn only now and then: each can cost the viewer a frame."""
+        """Put off drawing for a moment, because the user is moving through a scan.
+
+        Each graph can cost the viewer a frame, so meanwhile one is drawn only now and then.
+        """
         self._busy_until = time.monotonic() + _QUIET_SECONDS
 
     def showEvent(self, _event: object) -> None:
         self.redraw()
 
+    def _families(self) -> list[str]:
+        """List the families of the runs' curves, with the loss first and the learning rate last."""
+        names = [name for run in self.runs for name in run.history if name != BEST]
+        families = dict.fromkeys(family_of(name) for name in names)
+        return sorted(families, key=lambda family: (family != _LOSS, family == RATE))
+
     def _arrange(self, families: list[str]) -> None:
-        columns = 2 if len(families) <= 4 else 3
+        """Put the graphs in the grid. Where one cell would be left over, the first graph, the loss, takes two."""
+        columns = 2 if len(families) <= _MOST_GRAPHS_IN_TWO_COLUMNS else 3
+        first_is_wide = len(families) % columns == columns - 1
         self._grid.setColumnStretch(2, 0)
-        for place, family in enumerate(families):
+        cell = 0
+        for family in families:
             if family not in self.graphs:
-                metric = self.runs[0].task.metric(family)
-                title = "Learning rate" if family == RATE else metric.title + (metric.unit and f" ({metric.unit})")
-                self.graphs[family] = Graph(title)
-                self.graphs[family].getViewBox().sigRangeChangedManually.connect(self.redraw)
-                self.graphs[family].getPlotItem().autoBtn.clicked.connect(self.redraw)
-            # The loss gets any place that is left over.
-            spare = int(len(families) % columns == columns - 1)
-            line, across = divmod(place + spare * (place > 0), columns)
-            self._grid.addWidget(self.graphs[family], line, across, 1, 1 + spare * (place == 0))
-            self._grid.setColumnStretch(across, 1)
-            self._grid.setRowStretch(line, 1)
+                self.graphs[family] = self._make_graph(family)
+            width = 2 if cell == 0 and first_is_wide else 1
+            row, column = divmod(cell, columns)
+            self._grid.addWidget(self.graphs[family], row, column, 1, width)
+            self._grid.setColumnStretch(column, 1)
+            self._grid.setRowStretch(row, 1)
+            cell += width
         self._grid.setColumnStretch(1, 1)
 
+    def _make_graph(self, family: str) -> Graph:
+        graph = Graph(self._title_of(family))
+        graph.getViewBox().sigRangeChangedManually.connect(self.redraw)
+        graph.getPlotItem().autoBtn.clicked.connect(self.redraw)
+        return graph
+
+    def _title_of(self, family: str) -> str:
+        if family == RATE:
+            return "Learning rate"
+        metric = self.runs[0].task.metric(family)
+        return f"{metric.title} ({metric.unit})" if metric.unit else metric.title
+
     def _draw_next(self) -> None:
-        if not self._stale or not self.isVisible():
+        if not self._stale_families or not self.isVisible():
             return
-        if (now := time.monotonic()) < min(self._busy_until, self._drawn_at + _LONGEST_YIELD_SECONDS):
+        now = time.monotonic()
+        if now < min(self._busy_until, self._drawn_at + _LONGEST_YIELD_SECONDS):
             self._timer.start(round(1000 * _QUIET_SECONDS))
             return
-        family, self._drawn_at = self._stale.pop(0), now
-        curves = {
-            (number, name): (self._caption(run, name), curve)
-            for number, run in enumerate(self.runs)
-            for name, curve in run.history.items()
-            if family_of(name) == family
-        }
-        graph, best = self.graphs[family], self.runs[0].history.get(BEST)
-        logarithmic = self.logarithmic and family in ("loss", RATE)
-        if graph.getAxis("left").logMode != logarithmic:
-            graph.setLogMode(y=logarithmic)
-        graph.draw(curves, self.smoothing, best.steps[-1] if best and family != RATE else None)
+        self._drawn_at = now
+        self._draw(self._stale_families.pop(0))
         self._timer.start(_PAUSE_MILLISECONDS)
 
+    def _draw(self, family: str) -> None:
+        graph = self.graphs[family]
+        logarithmic = self.logarithmic and family in (_LOSS, RATE)
+        if graph.getAxis("left").logMode != logarithmic:
+            graph.setLogMode(y=logarithmic)
+        best = self.runs[0].history.get(BEST)
+        best_step = best.steps[-1] if best and family != RATE else None
+        graph.draw(self._curves_of(family), self.smoothing, best_step)
+
+    def _curves_of(self, family: str) -> dict[LineKey, CaptionedCurve]:
+        curves = {}
+        for number, run in enumerate(self.runs):
+            for name, curve in run.history.items():
+                if family_of(name) == family:
+                    curves[LineKey(number, name)] = CaptionedCurve(self._caption(run, name), curve)
+        return curves
+
     def _caption(self, run: ShownRun, name: str) -> str:
-        kind, *rest = name.split("/")
-        words = rest if kind == "loss" else (rest[1:] or [kind]) if rest else []
-        return " ".join([run.name] * (len(self.runs) > 1) + words)
+        words = _telling_words(name)
+        return " ".join([run.name, *words] if len(self.runs) > 1 else words)
+
+
+def _telling_words(curve: str) -> list[str]:
+    """Pick the words of a curve's name that tell it from the others in its graph.
+
+    `loss/dice` gives "dice", `validation/psnr` gives "validation", and `validation/dice/liver` gives "liver".
+    """
+    kind, *rest = curve.split("/")
+    if kind == _LOSS or not rest:
+        return rest
+    return rest[1:] or [kind]

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtCore import QSize, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
@@ -26,13 +26,22 @@ from mrigui.gui.training.plots import ShownRun
 from mrigui.gui.training.setup import Setup
 from mrigui.gui.widgets import preferences, theme
 from mrigui.gui.widgets.basics import ProgressBar, button, label
-from mrigui.gui.widgets.drops import dropped_paths
+from mrigui.gui.widgets.drops import accept_drop, dropped_paths
 from mrigui.gui.widgets.layouts import clipped, column, holding, row
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Emit, Worker, end_workers
 from mrigui.tasks import find_task
 
+# How often the line with the step and the speed changes.
 _PACE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class _LiveRun:
+    """The run that this window is training."""
+
+    run: Run
+    shown: ShownRun
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,10 @@ class _Reopened:
 
 
 class TrainingWindow(QWidget):
+    """The window in which runs are set up, trained, watched, compared and evaluated. It trains one at a time."""
+
     model_listed = Signal(str)
+    """A run has ended, and its model is in the library under this name."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,56 +64,62 @@ class TrainingWindow(QWidget):
         self.setAcceptDrops(True)
         self.worker: Worker | None = None
         self._next_pace = 0.0
-        self._live: tuple[Run, ShownRun] | None = None
-        self.messages, self.check, self.monitor = MessageBar(), DataCheck(), Monitor()
-        self.setup, self.past = Setup(self.check, self.messages), PastRuns(self.messages)
-        self._following = Following(self, self.monitor, self.messages)
-        self._following.advanced.connect(self._followed)
+        self._live: _LiveRun | None = None
+        self.messages = MessageBar()
+        self.check = DataCheck()
+        self.monitor = Monitor()
+        self.setup = Setup(self.check, self.messages)
+        self.past = PastRuns(self.messages)
         self.evaluation = EvaluationPanel(self.messages)
+        self._following = Following(self, self.monitor, self.messages)
         self.start_button = button("Start", self.start, "play", "primary")
-        self.pause_button, self.stop_button = (
-            button("Pause", self.pause, "pause"),
-            button("Stop and keep", self.stop, "stop"),
-        )
-        self.status, self.device, self.progress = label(), label(role="muted"), ProgressBar()
+        self.pause_button = button("Pause", self.pause, "pause")
+        self.stop_button = button("Stop and keep", self.stop, "stop")
+        self.status = label()
+        self.device = label(role="muted")
+        self.progress = ProgressBar()
+        self.sides = QTabWidget()
+        self.pages = QTabWidget()
+        self._splitter = QSplitter(handleWidth=1)
         self._lay_out()
-        self.setup.checking.connect(lambda: None if self.worker else self.pages.setCurrentWidget(self.check))
+        self._following.advanced.connect(self._show_followed_step)
+        self.setup.checking.connect(self._show_data_check)
         self.setup.readiness_changed.connect(self._show_buttons)
         self.past.chosen.connect(self._show_past_runs)
         self.past.resume_asked.connect(self.resume)
         self._show_buttons()
 
     def _lay_out(self) -> None:
-        self.sides, self.pages = QTabWidget(), QTabWidget()
         self.sides.addTab(self.setup, "New run")
         self.sides.addTab(self.past, "Past runs")
-        for page, title in ((self.check, "Data"), (self.monitor, "Monitor"), (self.evaluation, "Evaluate")):
-            self.pages.addTab(page, title)
-        self._splitter = QSplitter(handleWidth=1)
+        self.pages.addTab(self.check, "Data")
+        self.pages.addTab(self.monitor, "Monitor")
+        self.pages.addTab(self.evaluation, "Evaluate")
         self._splitter.addWidget(self.sides)
         self._splitter.addWidget(holding(column(self.messages, self.pages, spacing=0)))
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setSizes([310, 970])
         self.progress.setFixedWidth(160)
-        controls = (self.start_button, self.pause_button, self.stop_button, self.progress, clipped(self.status))
-        (bar := row(*controls, self.device, margin=8, spacing=10)).setStretch(len(controls) - 1, 1)
+        status = clipped(self.status)
+        buttons = (self.start_button, self.pause_button, self.stop_button)
+        bar = row(*buttons, self.progress, status, self.device, margin=8, spacing=10)
+        bar.setStretchFactor(status, 1)
         layout = column(bar, self._splitter, spacing=0)
-        layout.setStretch(1, 1)
+        layout.setStretchFactor(self._splitter, 1)
         self.setLayout(layout)
-        self.resize((self.screen().availableSize() * 0.94).boundedTo(QSize(1280, 800)))
+        most_of_screen = self.screen().availableSize() * 0.94
+        self.resize(most_of_screen.boundedTo(QSize(1280, 800)))
         preferences.restore_layout("training", self, self._splitter)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if dropped_paths(event.mimeData()):
-            event.setDropAction(Qt.DropAction.CopyAction)
-            event.accept()
+        accept_drop(event)
 
     def dropEvent(self, event: QDropEvent) -> None:
-        event.setDropAction(Qt.DropAction.CopyAction)
-        event.accept()
+        """Open what was dropped: a settings file, a run's folder, or else test data or training data."""
+        accept_drop(event)
         first, *others = dropped_paths(event.mimeData())
         if others:
-            self.messages.show_error("Drop one folder: the one that holds all the cases.")
+            self.messages.show_error("Drop only one folder: the one that holds all the cases.")
         elif first.suffix.lower() == ".toml":
             self.setup.load_settings(first)
         elif Run(first).checkpoints.is_dir():
@@ -114,33 +132,45 @@ class TrainingWindow(QWidget):
             self.setup.use_folder(first)
 
     def show_evaluation(self, model: Model | None) -> None:
+        """Show the Evaluate page, with this model selected."""
         self.evaluation.refresh(model)
         self.pages.setCurrentWidget(self.evaluation)
 
     def start(self) -> None:
+        """Start the new run that has been set up."""
         try:
-            self._train(*self.setup.request())
+            request, data = self.setup.request()
+            self._train(request, data)
         except UserError as error:
             self.messages.show_error(str(error))
 
     def resume(self) -> None:
+        """Resume the run that is selected under Past runs."""
         try:
-            self._train(request_run(self.past.selection[0].folder, self.past.new_budget(), find_task), None)
+            request = request_run(self.past.selection[0].folder, self.past.new_budget(), find_task)
+            self._train(request, None)
         except UserError as error:
             self.messages.show_error(str(error))
 
     def pause(self) -> None:
-        if self.worker:
-            self.worker.control.resume() if self.worker.control.paused else self.worker.control.pause()
-            self._show_buttons()
+        """Pause the live run, or let it go on if it is paused."""
+        if not self.worker:
+            return
+        if self.worker.control.paused:
+            self.worker.control.resume()
+        else:
+            self.worker.control.pause()
+        self._show_buttons()
 
     def stop(self) -> None:
+        """End the live run early. It validates once more, and its model is kept."""
         if self.worker:
             self.worker.control.stop()
             self.status.setText("Stopping: validating once more…")
             self._show_buttons()
 
     def _train(self, request: RunRequest, data: TrainingData | None) -> None:
+        """Train on a worker. Without `data`, the engine reads it itself."""
         run = request.run
 
         def work(control: Control, emit: Emit) -> Finished | None:
@@ -153,29 +183,33 @@ class TrainingWindow(QWidget):
 
             return train(request, listener, control, data)
 
-        def failed(message: str) -> None:
-            self.status.setText("Stopped by an error")
-            self.messages.show_error(message)
-
         self.messages.clear()
         self._following.stop()
-        self._live = run, ShownRun(run.folder.name, request.task)
-        self.monitor.show_runs([self._live[1]], None)
+        self._live = _LiveRun(run, ShownRun(run.folder.name, request.task))
+        self.monitor.show_runs([self._live.shown], None)
         self.pages.setCurrentWidget(self.monitor)
         self.status.setText("Starting…")
         self.progress.show_share(None)
-        self.worker = Worker(self, work, self._finished, failed, self._take, self._ended)
+        self.worker = Worker(self, work, self._finished, self._failed, self._take, self._ended)
         self._show_buttons()
 
     def _take(self, event: TrainingEvent | _Reopened) -> None:
+        """Pass an event of the live run to the status line, the list of runs and the monitor."""
         assert self._live is not None
+        run = self._live.run
+        shown = self._live.shown
+        if isinstance(event, _Reopened):
+            shown.history = event.history
+            self.monitor.show_runs([shown], event.previewed)
+            return
+        self._show_status(event)
+        if isinstance(event, events.Checkpointed) and all(known.folder != run.folder for known in self.past.runs):
+            self.past.refresh(run)
+        self.monitor.take(shown, event)
+
+    def _show_status(self, event: TrainingEvent) -> None:
         assert self.worker is not None
-        run, shown = self._live
         match event:
-            case _Reopened():
-                shown.history = event.history
-                self.monitor.show_runs([shown], event.previewed)
-                return
             case events.Status():
                 self.status.setText(event.text)
             case events.Notice():
@@ -195,9 +229,10 @@ class TrainingWindow(QWidget):
             case events.Paused(paused=True):
                 self._next_pace = 0.0
                 self.status.setText("Paused, with a checkpoint saved")
-            case events.Checkpointed() if all(known.folder != run.folder for known in self.past.runs):
-                self.past.refresh(run)
-        self.monitor.take(shown, event)
+
+    def _failed(self, message: str) -> None:
+        self.status.setText("Stopped by an error")
+        self.messages.show_error(message)
 
     def _finished(self, finished: Finished | None) -> None:
         assert finished is not None
@@ -211,10 +246,13 @@ class TrainingWindow(QWidget):
             self.evaluation.model.setCurrentText(finished.model)
 
     def _ended(self) -> None:
+        """Get ready for the next run, however the live one ended."""
         assert self._live is not None
-        self.past.refresh(self._live[0])
-        self.worker = self._live = None
-        if self.progress.maximum() == 0:
+        self.past.refresh(self._live.run)
+        self.worker = None
+        self._live = None
+        never_started = self.progress.maximum() == 0
+        if never_started:
             self.progress.show_share(0)
             self.status.setText("Not started")
         self.setup.name.clear()
@@ -233,13 +271,18 @@ class TrainingWindow(QWidget):
         self.stop_button.setEnabled(steerable)
 
     def _show_past_runs(self) -> None:
-        runs, live = self.past.selection, {self._live[0].folder: self._live[1]} if self._live else {}
+        runs = self.past.selection
+        live = {self._live.run.folder: self._live.shown} if self._live else {}
         self._show_buttons()
         if runs:
             self.pages.setCurrentWidget(self.monitor)
             self._following.show(runs, live)
 
-    def _followed(self, name: str, step: int) -> None:
+    def _show_data_check(self) -> None:
+        if not self.worker:
+            self.pages.setCurrentWidget(self.check)
+
+    def _show_followed_step(self, name: str, step: int) -> None:
         self.past.update_selected()
         if not self.worker:
             self.status.setText(f"Following {name}, which is being trained elsewhere: step {step:,}")
@@ -247,17 +290,19 @@ class TrainingWindow(QWidget):
             self.device.clear()
 
     def end_workers(self) -> None:
-        """A run saves a checkpoint before this returns."""
+        """End all work in the background. A live run saves a checkpoint before this returns."""
         self._following.stop()
         end_workers(self)
         self.worker = None
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        """Closing this window only hides it: a run goes on."""
+        """Remember the layout. Closing this window only hides it: a run goes on."""
         preferences.save_layout("training", self, self._splitter)
         event.accept()
 
 
 def _pace(event: events.Stepped) -> str:
-    speed, memory = f"{event.steps_per_second:.1f} steps/s", f"{event.memory_bytes / 2**30:.1f} GB"
+    """Write the status line of a run under way: its step, speed, memory and the time left."""
+    speed = f"{event.steps_per_second:.1f} steps/s"
+    memory = f"{event.memory_bytes / 2**30:.1f} GB"
     return f"Step {event.steps[-1]:,}    {speed}    {memory}    {duration_text(event.seconds_left)} left"

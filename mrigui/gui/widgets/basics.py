@@ -18,8 +18,17 @@ from PySide6.QtWidgets import (
 from mrigui.gui.widgets import theme
 from mrigui.scans.voxels import Array
 
+_PROGRESS_STEPS = 1000
+_SWATCH_SIDE = 12
+_FORMAT_BY_BANDS = {
+    1: QImage.Format.Format_Grayscale8,
+    3: QImage.Format.Format_RGB888,
+    4: QImage.Format.Format_RGBA8888,
+}
+
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
+    """Make a plain-text label. `role` picks its look from the style sheet."""
     widget = QLabel(text)
     widget.setTextFormat(Qt.TextFormat.PlainText)
     widget.setProperty("role", role)
@@ -33,24 +42,27 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
 
 
 def heading(text: str) -> QLabel:
+    """Make the small heading, in capitals, that stands above a group of controls."""
     return label(text.upper(), "heading")
 
 
 def tooltip(text: str) -> str:
-    """Qt would otherwise guess whether the text is HTML."""
+    """Turn plain text into a tooltip that shows it as it is. Qt would otherwise guess whether the text is HTML."""
     return f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>" if text else ""
 
 
 def button(text: str, action: Callable[[], object], icon: str = "", role: str = "") -> QPushButton:
+    """Make a button that calls `action`. `icon` is a name for `theme.icon`, and `role` picks the button's look."""
     widget = QPushButton(text)
     widget.setProperty("role", role)
     if icon:
         widget.setIcon(theme.icon(icon, theme.FIELD if role == "primary" else theme.TEXT))
-    widget.clicked.connect(lambda: action())
+    widget.clicked.connect(lambda: action())  # the lambda drops the `checked` that Qt would pass
     return widget
 
 
 def table(*titles: str) -> QTreeWidget:
+    """Make a flat, read-only table with these column titles."""
     widget = QTreeWidget()
     widget.setHeaderLabels(titles)
     widget.setRootIsDecorated(False)
@@ -60,6 +72,7 @@ def table(*titles: str) -> QTreeWidget:
 
 
 def fit_columns(widget: QTreeWidget, padding: int = 16) -> None:
+    """Make each column of a table as wide as its contents, plus `padding` pixels."""
     widget.setColumnWidth(widget.columnCount() - 1, 1)  # the last one stretches
     for index in range(widget.columnCount() - 1):
         widget.resizeColumnToContents(index)
@@ -67,26 +80,32 @@ def fit_columns(widget: QTreeWidget, padding: int = 16) -> None:
 
 
 class ProgressBar(QProgressBar):
+    """A progress bar without text."""
+
     def __init__(self) -> None:
         super().__init__()
         self.setTextVisible(False)
         self.show_share(0)
 
     def show_share(self, share: float | None) -> None:
-        """None while the share is unknown."""
-        self.setRange(0, 0 if share is None else 1000)
-        self.setValue(round(1000 * (share or 0)))
+        """Show the share that is done, from 0 to 1. With None, the bar only shows that work is going on."""
+        self.setRange(0, 0 if share is None else _PROGRESS_STEPS)
+        self.setValue(round(_PROGRESS_STEPS * (share or 0)))
 
 
 def pixmap_of(pixels: Array) -> QPixmap:
-    """From bytes: grey, RGB or RGBA. None of those is a pixmap's own format, so it gets a copy."""
+    """Make a pixmap from an array of bytes: grey, RGB or RGBA.
+
+    None of those is a pixmap's own format, so the pixmap gets a copy and outlives the array.
+    """
     pixels = np.ascontiguousarray(pixels)
-    formats = {1: QImage.Format.Format_Grayscale8, 3: QImage.Format.Format_RGB888, 4: QImage.Format.Format_RGBA8888}
     height, width, bands = pixels.reshape(*pixels.shape[:2], -1).shape
-    return QPixmap.fromImage(QImage(pixels.data, width, height, width * bands, formats[bands]))
+    image = QImage(pixels.data, width, height, width * bands, _FORMAT_BY_BANDS[bands])
+    return QPixmap.fromImage(image)
 
 
 def swatch(colour: tuple[int, int, int]) -> QPixmap:
-    square = QPixmap(12, 12)
+    """Make a small square of one colour."""
+    square = QPixmap(_SWATCH_SIDE, _SWATCH_SIDE)
     square.fill(QColor(*colour))
     return square

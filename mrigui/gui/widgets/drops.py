@@ -7,11 +7,15 @@ from PySide6.QtGui import QDropEvent
 
 
 def dropped_paths(data: QMimeData) -> list[Path]:
+    """List the local files and folders that a drag carries."""
     return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
 
 
 def accept_drop(event: QDropEvent) -> None:
-    """Never the proposed action: with Shift that is a move, after which a file manager may delete the scan."""
+    """Accept a drag or a drop of files, always as a copy.
+
+    The proposed action is never taken: with Shift that is a move, after which a file manager may delete the scan.
+    """
     if dropped_paths(event.mimeData()):
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()

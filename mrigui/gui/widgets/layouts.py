@@ -15,9 +15,10 @@ from PySide6.QtWidgets import (
 
 _WIDEST_LINE = 4000
 STRETCH = None
+"""An item of a row or a column that takes up the space that is left over."""
 
 
-def _filled(layout: QBoxLayout, items: Iterable[QWidget | QLayout | None], margin: int, spacing: int) -> None:
+def _fill(layout: QBoxLayout, items: Iterable[QWidget | QLayout | None], margin: int, spacing: int) -> None:
     layout.setContentsMargins(margin, margin, margin, margin)
     layout.setSpacing(spacing)
     for item in items:
@@ -30,30 +31,40 @@ def _filled(layout: QBoxLayout, items: Iterable[QWidget | QLayout | None], margi
 
 
 def row(*items: QWidget | QLayout | None, margin: int = 0, spacing: int = 6) -> QHBoxLayout:
-    _filled(layout := QHBoxLayout(), items, margin, spacing)
+    """Lay widgets and layouts out from left to right."""
+    layout = QHBoxLayout()
+    _fill(layout, items, margin, spacing)
     return layout
 
 
 def column(*items: QWidget | QLayout | None, margin: int = 0, spacing: int = 6) -> QVBoxLayout:
-    _filled(layout := QVBoxLayout(), items, margin, spacing)
+    """Lay widgets and layouts out from top to bottom."""
+    layout = QVBoxLayout()
+    _fill(layout, items, margin, spacing)
     return layout
 
 
 def holding(layout: QLayout) -> QWidget:
+    """Wrap a layout in a widget, for the places where Qt takes only a widget."""
     widget = QWidget()
     widget.setLayout(layout)
     return widget
 
 
 def clipped(line: QLabel) -> QWidget:
-    """Holds a label whose text keeps changing. In a layout, each change would lay the whole window out again."""
-    line.setParent(holder := QWidget())
+    """Wrap a label whose text keeps changing in a widget that cuts it off at the right.
+
+    If the label were in a layout, each change would lay the whole window out again.
+    """
+    holder = QWidget()
+    line.setParent(holder)
     line.setFixedSize(_WIDEST_LINE, line.fontMetrics().height())
     holder.setFixedHeight(line.height())
     return holder
 
 
 def scrolling(layout: QLayout) -> QScrollArea:
+    """Wrap a layout in an area that scrolls up and down."""
     area = QScrollArea()
     area.setWidgetResizable(True)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)

@@ -5,23 +5,27 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QObject, QTimer
 
-_SECONDS = 0.15
+_PAUSE_SECONDS = 0.15
+# A little longer than the pause, so that a steady stream of calls acts before the timer does.
+_TIMER_MILLISECONDS = round(1250 * _PAUSE_SECONDS)
 
 
 class Paced(QObject):
-    """A call acts at once, unless the last did just now: then a later one stands in for it, or a timer does.
+    """An action that may be asked for at any rate, and is done only a few times a second.
 
-    Acting within a call lets what changes share a repaint with whatever caused it.
+    It is done within the call that asks where possible, so that what changes shares a repaint with its cause.
     """
 
     def __init__(self, parent: QObject, action: Callable[[], object]) -> None:
         super().__init__(parent)
-        self._action, self._acted_at = action, -_SECONDS
-        self._timer = QTimer(self, singleShot=True, interval=round(1250 * _SECONDS))
+        self._action = action
+        self._acted_at = -_PAUSE_SECONDS
+        self._timer = QTimer(self, singleShot=True, interval=_TIMER_MILLISECONDS)
         self._timer.timeout.connect(self._act)
 
     def ask(self) -> None:
-        if time.monotonic() - self._acted_at >= _SECONDS:
+        """Act now, unless it acted a moment ago. Then a later call stands in for this one, or else a timer does."""
+        if time.monotonic() - self._acted_at >= _PAUSE_SECONDS:
             self._act()
         elif not self._timer.isActive():
             self._timer.start()

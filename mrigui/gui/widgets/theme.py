@@ -9,35 +9,72 @@ from PySide6.QtWidgets import QApplication
 
 from mrigui.files import RESOURCES
 
-ACCENT, WARNING, ERROR = "#4db6e8", "#f0b849", "#f0796f"
-TEXT, MUTED, FAINT = "#d8dee6", "#929dab", "#5c6673"
-FIELD, PANEL, RAISED, LINE, SELECTED = "#0f1216", "#181c22", "#242a33", "#303843", "#1f4257"
+ACCENT = "#4db6e8"
+WARNING = "#f0b849"
+ERROR = "#f0796f"
+
+# Text, from bright to dim.
+TEXT = "#d8dee6"
+MUTED = "#929dab"
+FAINT = "#5c6673"
+
+# Backgrounds and borders.
+FIELD = "#0f1216"
+PANEL = "#181c22"
+RAISED = "#242a33"
+LINE = "#303843"
+SELECTED = "#1f4257"
+
 CURVES = (ACCENT, "#f0b849", "#7ed491", "#e58fd0", "#f0796f", "#a99bf5", "#6fdad4", "#c9cf6a")
 
 
 def icon(name: str, colour: str = TEXT) -> QIcon:
-    """From Material Design Icons, the one icon set."""
-    found: QIcon = qtawesome.icon(f"mdi6.{name}", color=colour, color_disabled=FAINT)
-    return found
+    """Make an icon from its name in Material Design Icons, the app's one icon set."""
+    drawn: QIcon = qtawesome.icon(f"mdi6.{name}", color=colour, color_disabled=FAINT)
+    return drawn
 
 
 def apply(application: QApplication) -> None:
+    """Give the application and its plots the dark look."""
     application.setStyle("Fusion")
-    role = QPalette.ColorRole
-    palette = QPalette(QColor(RAISED), QColor(PANEL))
-    for roles, colour in (
-        ((role.WindowText, role.Text, role.ButtonText, role.HighlightedText), TEXT),
-        ((role.Base,), FIELD),
-        ((role.AlternateBase,), PANEL),
-        ((role.Highlight,), SELECTED),
-        ((role.PlaceholderText,), FAINT),
-        ((role.Link, role.Accent), ACCENT),
-    ):
-        for each in roles:
-            palette.setColor(each, QColor(colour))
-    application.setPalette(palette)
-    colours = {"accent": ACCENT, "warning": WARNING, "text": TEXT, "muted": MUTED, "faint": FAINT, "field": FIELD}
-    colours |= {"panel": PANEL, "raised": RAISED, "line": LINE, "selected": SELECTED, "resources": RESOURCES.as_posix()}
-    application.setStyleSheet(Template((RESOURCES / "style.qss").read_text("utf-8")).safe_substitute(colours))
+    application.setPalette(_palette())
+    application.setStyleSheet(_style_sheet())
     application.setWindowIcon(QIcon(str(RESOURCES / "icon.svg")))
     pg.setConfigOptions(imageAxisOrder="row-major", background=FIELD, foreground=MUTED)
+
+
+def _palette() -> QPalette:
+    roles = QPalette.ColorRole
+    colours = {
+        roles.WindowText: TEXT,
+        roles.Text: TEXT,
+        roles.ButtonText: TEXT,
+        roles.HighlightedText: TEXT,
+        roles.Base: FIELD,
+        roles.AlternateBase: PANEL,
+        roles.Highlight: SELECTED,
+        roles.PlaceholderText: FAINT,
+        roles.Link: ACCENT,
+        roles.Accent: ACCENT,
+    }
+    palette = QPalette(QColor(RAISED), QColor(PANEL))
+    for role, colour in colours.items():
+        palette.setColor(role, QColor(colour))
+    return palette
+
+
+def _style_sheet() -> str:
+    template = Template((RESOURCES / "style.qss").read_text("utf-8"))
+    return template.safe_substitute(
+        accent=ACCENT,
+        warning=WARNING,
+        text=TEXT,
+        muted=MUTED,
+        faint=FAINT,
+        field=FIELD,
+        panel=PANEL,
+        raised=RAISED,
+        line=LINE,
+        selected=SELECTED,
+        resources=RESOURCES.as_posix(),
+    )

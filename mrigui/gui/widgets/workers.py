@@ -1,4 +1,4 @@
-"""Background jobs. Their events and outcomes arrive on the main thread."""
+"""Workers: threads that work in the background. Their events and outcomes arrive on the main thread."""
 
 import logging
 import traceback
@@ -18,13 +18,31 @@ _STACK_BYTES = 16 * 2**20  # macOS gives threads too little for OpenBLAS and for
 
 
 def report_bug(error: BaseException) -> str:
-    """Log where it happened, and return a sentence for the user. The message stays out: it may quote a header."""
+    """Log where an unexpected error happened, and return a sentence for the user.
+
+    The error's own message stays out of the log, because it may quote a patient's header.
+    """
     frames = "".join(traceback.format_tb(error.__traceback__))
     logging.getLogger("mrigui").error("%s\n%s", type(error).__name__, frames)
     return f"mrigui hit a bug ({type(error).__name__}: {error!s:.200}). The details are in {home() / 'mrigui.log'}."
 
 
+def _sentence_for(error: Exception) -> str:
+    if isinstance(error, UserError) and str(error):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough free memory for this."
+    return report_bug(error)
+
+
 class Worker(QThread):
+    """A thread that starts on `work` at once, and deletes itself afterwards.
+
+    The other four functions are called on the main thread. `on_event` gets each event that `work` emits.
+    Unless the work was cancelled, `done` then gets its outcome, or `failed` a sentence for the user.
+    `ended` comes last in any case.
+    """
+
     _posted = Signal(object)
 
     def __init__(
@@ -36,10 +54,13 @@ class Worker(QThread):
         on_event: Callable[[Any], object] = lambda _: None,
         ended: Callable[[], object] = lambda: None,
     ) -> None:
-        """`done` or `failed` is called unless the job was cancelled, and then `ended` in any case."""
         super().__init__(parent)
         self.control = Control()
-        self._work, self._done, self._failed, self._on_event, self._ended = work, done, failed, on_event, ended
+        self._work = work
+        self._done = done
+        self._failed = failed
+        self._on_event = on_event
+        self._ended = ended
         self._conclude: Callable[[], object] = lambda: None
         self._wanted = True
         self.setStackSize(_STACK_BYTES)
@@ -54,12 +75,11 @@ class Worker(QThread):
         except Cancelled:
             pass
         except Exception as error:
-            known = {UserError: str(error), MemoryError: "There is not enough free memory for this."}
-            text = next((text for kind, text in known.items() if isinstance(error, kind)), None) or report_bug(error)
+            text = _sentence_for(error)
             self._conclude = lambda: self._failed(text)
 
     def abandon(self) -> None:
-        """Cancel, and hear no more of it."""
+        """Cancel the work, and call none of the functions any more, not even `ended`."""
         self._wanted = False
         self.control.cancel()
 
@@ -83,22 +103,29 @@ class Worker(QThread):
 
 
 def end_workers(owner: QObject) -> None:
-    """A thread that outlives its window takes the process down with it."""
-    jobs = owner.findChildren(Worker)
-    for job in jobs:
-        job.abandon()
-    for job in jobs:
-        job.wait()
+    """Abandon the workers of `owner` and of its children, and wait for them.
+
+    A thread that outlives its window takes the process down with it.
+    """
+    workers = owner.findChildren(Worker)
+    for worker in workers:
+        worker.abandon()
+    for worker in workers:
+        worker.wait()
 
 
 def reporter(control: Control, emit: Emit) -> Progress:
-    """For a reader: passes on each new thing that it says, and gives it the chance to be cancelled."""
+    """Make the progress function that a reader of files takes.
+
+    It emits each new text that the reader says, and stops the reader once the worker is cancelled.
+    """
     last = ""
 
     def report(text: str) -> None:
         nonlocal last
         control.check()
         if text != last:
-            emit(last := text)
+            last = text
+            emit(text)
 
     return report

@@ -1,4 +1,4 @@
-"""Finding the scans in a data folder, telling whose they are, and splitting them by subject."""
+"""Finding the scans in a data folder, and reading them one by one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,13 +6,7 @@ from pathlib import Path
 
 from mrigui.errors import UserError
 from mrigui.scans.formats.dicom_index import read_instance
-from mrigui.scans.formats.names import (
-    RAW_SUFFIXES,
-    VOLUME_SUFFIXES,
-    is_second_of_pair,
-    stem_of,
-    suffix_of,
-)
+from mrigui.scans.formats.names import RAW_SUFFIXES, VOLUME_SUFFIXES, is_second_of_pair, stem_of, suffix_of
 from mrigui.scans.opening import FORMATS, Progress, files_under, open_scans
 from mrigui.scans.volume import Volume
 
@@ -26,6 +20,7 @@ class Entry:
     paths: tuple[Path, ...]
 
     def read(self) -> list[Volume]:
+        """Read all the volumes in it. Any problem with its files is raised as a `UserError`."""
         opened = open_scans(self.paths)
         if opened.problems:
             raise UserError(opened.problems[0])
@@ -33,16 +28,24 @@ class Entry:
 
 
 def find_entries(folder: Path, suffixes: tuple[str, ...] = VOLUME_SUFFIXES) -> list[Entry]:
+    """List the zips, the files with one of `suffixes`, and the folders of DICOM images, at any depth.
+
+    No voxels are read. A folder that holds none of them is a `UserError`.
+    """
+    if not folder.exists():
+        raise UserError(f"{folder} does not exist.")
     if not folder.is_dir():
-        raise UserError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
-    entries, dicom = [], dict[Path, list[Path]]()
+        raise UserError(f"{folder} is not a folder.")
+    entries = []
+    dicom_by_folder: dict[Path, list[Path]] = {}
     for path in files_under(folder):
         if suffix_of(path) in (*suffixes, ".zip"):
             if not is_second_of_pair(path):
-                entries.append(Entry((path.parent.relative_to(folder) / stem_of(path)).as_posix(), (path,)))
+                name = (path.parent.relative_to(folder) / stem_of(path)).as_posix()
+                entries.append(Entry(name, (path,)))
         elif _is_dicom_image(path):
-            dicom.setdefault(path.parent, []).append(path)
-    for parent, paths in dicom.items():
+            dicom_by_folder.setdefault(path.parent, []).append(path)
+    for parent, paths in dicom_by_folder.items():
         name = stem_of(folder) if parent == folder else parent.relative_to(folder).as_posix()
         entries.append(Entry(name, tuple(paths)))
     if not entries:
@@ -51,8 +54,12 @@ def find_entries(folder: Path, suffixes: tuple[str, ...] = VOLUME_SUFFIXES) -> l
 
 
 def read_volumes(folder: Path, progress: Progress) -> Iterator[tuple[Entry, Volume] | str]:
-    """Each scan, named by its path inside the folder, or a sentence on why a file is left out."""
-    entries = find_entries(child_named(folder, "images", "imagestr") or folder, VOLUME_SUFFIXES + RAW_SUFFIXES)
+    """Yield each scan with its entry, or a sentence on why a file is left out.
+
+    A scan is named by its path inside the folder. Where there is an `images` or `imagesTr` folder, only that is read.
+    """
+    images = child_named(folder, "images", "imagestr") or folder
+    entries = find_entries(images, VOLUME_SUFFIXES + RAW_SUFFIXES)
     for number, entry in enumerate(entries, 1):
         progress(f"Reading scan {number} of {len(entries)}")
         try:
@@ -61,7 +68,8 @@ def read_volumes(folder: Path, progress: Progress) -> Iterator[tuple[Entry, Volu
             yield str(error)
             continue
         for volume in volumes:
-            yield entry, replace(volume, name=entry.name if len(volumes) == 1 else f"{entry.name}/{volume.name}")
+            name = entry.name if len(volumes) == 1 else f"{entry.name}/{volume.name}"
+            yield entry, replace(volume, name=name)
 
 
 def _is_dicom_image(path: Path) -> bool:
@@ -72,6 +80,6 @@ def _is_dicom_image(path: Path) -> bool:
 
 
 def child_named(folder: Path, *names: str) -> Path | None:
-    """The sub-folder with one of these names, in any letter case."""
+    """Find the sub-folder with one of these lower-case names, in any letter case."""
     children = sorted(folder.iterdir()) if folder.is_dir() else []
     return next((child for child in children if child.is_dir() and child.name.lower() in names), None)

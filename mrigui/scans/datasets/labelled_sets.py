@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mrigui.errors import UserError, cause_of
 from mrigui.scans.contrasts import contrast_named
@@ -17,7 +17,10 @@ _BRATS_OLD = {"t1": "T1", "t1ce": "T1c", "t2": "T2", "flair": "FLAIR"}
 _BRATS_2023 = {"t1n": "T1", "t1c": "T1c", "t2w": "T2", "t2f": "FLAIR"}
 _BRATS_FILE = re.compile(rf"(.*)[_-]({'|'.join([*_BRATS_OLD, *_BRATS_2023, 'seg'])})", re.I)
 _LABEL_ENDING = re.compile(r"[_.-](d?seg(mentation)?|labels?|mask|gt)$", re.I)
+_SEPARATOR = re.compile(r"[_./-]")
 SINGLE_CONTRAST = "image"
+"""What a case's only contrast is called where nothing names it."""
+NNUNET = "nnU-Net"
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,11 @@ class LabelRegion:
 
 @dataclass(frozen=True)
 class LabelledCase:
+    """The files of one case: its scans and its label map."""
+
     name: str
     images: tuple[Entry, ...]
-    """One a contrast, or one 4D file with a frame a contrast."""
+    """One entry for each contrast, or one 4D file with a frame for each."""
     labels: Entry
     names: Mapping[int, str] = field(default_factory=dict)
     """Label names, where the layout or its description gives them."""
@@ -43,89 +48,147 @@ class LabelledCase:
 
 @dataclass(frozen=True)
 class LabelledSet:
+    """The labelled cases in a data folder, and what their contrasts and labels are."""
+
     layout: str
     contrasts: tuple[str, ...]
     cases: list[LabelledCase]
     problems: list[str]
+    """A sentence for each file or case that is left out."""
     names: Mapping[int, str] = field(default_factory=dict)
     regions: tuple[LabelRegion, ...] = ()
 
 
-def brats_labels(enhancing: int = 4) -> tuple[dict[int, str], tuple[LabelRegion, ...]]:
-    """Releases from 2023 on write 3 for the enhancing tumour."""
+class Labelling(NamedTuple):
+    """What the values of a label map mean."""
+
+    names: dict[int, str]
+    regions: tuple[LabelRegion, ...]
+    """Empty where the labels exclude each other."""
+
+
+class SetDescription(NamedTuple):
+    """What a `dataset.json` says of its data set."""
+
+    layout: str
+    contrasts: tuple[str, ...]
+    names: dict[int, str]
+    regions: tuple[LabelRegion, ...]
+
+
+class _ImageName(NamedTuple):
+    """An image's name, in its two parts."""
+
+    case: str
+    ending: str
+    """The rest of the name, which tells the contrast. It is empty where the image is named just like its case."""
+
+
+def brats_labels(enhancing: int = 4) -> Labelling:
+    """Give BraTS's label names and nested regions. Releases from 2023 on write 3 for the enhancing tumour, not 4."""
+    names = {1: "necrotic core", 2: "oedema", enhancing: "enhancing tumour"}
     regions = (
         LabelRegion("whole tumour", (1, 2, enhancing), 2),
         LabelRegion("tumour core", (1, enhancing), 1),
         LabelRegion("enhancing tumour", (enhancing,), enhancing),
     )
-    return {1: "necrotic core", 2: "oedema", enhancing: "enhancing tumour"}, regions
+    return Labelling(names, regions)
 
 
 def find_labelled_set(folder: Path) -> LabelledSet:
-    images, labels = child_named(folder, "imagestr", "images"), child_named(folder, "labelstr", "labels", "masks")
-    found = _paired_folders(folder, images, labels) if images and labels else _brats(folder)
-    if not found.cases:
+    """Recognise a folder's layout, and pair its scans with their labels. No voxels are read."""
+    images = child_named(folder, "imagestr", "images")
+    labels = child_named(folder, "labelstr", "labels", "masks")
+    labelled = _paired_folders(folder, images, labels) if images and labels else _brats(folder)
+    if not labelled.cases:
         expected = "it needs images/ beside labels/, or the layout of the Decathlon, nnU-Net or BraTS."
-        raise UserError(f"{folder} holds no labelled case: {found.problems[0] if found.problems else expected}")
-    return found
+        cause = labelled.problems[0] if labelled.problems else expected
+        raise UserError(f"{folder} holds no labelled case: {cause}")
+    return labelled
 
 
 def _brats(folder: Path) -> LabelledSet:
-    files: dict[str, dict[str, Entry]] = {}
+    cases = []
+    problems = []
+    for path, files in _brats_files(folder).items():
+        is_from_2023 = any(ending in _BRATS_2023 for ending in files)
+        endings = _BRATS_2023 if is_from_2023 else _BRATS_OLD
+        if missing := [ending for ending in (*endings, "seg") if ending not in files]:
+            problems.append(f"{folder / path} has no {' or '.join(missing)} file.")
+            continue
+        name = Path(path).name
+        # In the 2023 naming, the last number counts one person's visits.
+        subject = re.sub(r"-\d{3}$", "", name)
+        images = tuple(files[ending] for ending in endings)
+        label_names = brats_labels(3 if is_from_2023 else 4).names
+        cases.append(LabelledCase(name, images, files["seg"], label_names, subject))
+    enhancing = max((max(case.names) for case in cases), default=4)
+    labelling = brats_labels(enhancing)
+    return LabelledSet("BraTS", tuple(_BRATS_OLD.values()), cases, problems, labelling.names, labelling.regions)
+
+
+def _brats_files(folder: Path) -> dict[str, dict[str, Entry]]:
+    """Sort files by case, then by their BraTS ending. A folder with no labels at all is not BraTS, and gives none."""
+    by_case: dict[str, dict[str, Entry]] = {}
     for entry in find_entries(folder):
         if match := _BRATS_FILE.fullmatch(entry.name):
-            files.setdefault(match[1], {})[match[2].lower()] = entry
-    cases, problems = [], []
-    for name, parts in files.items() if any("seg" in parts for parts in files.values()) else ():
-        naming = _BRATS_2023 if parts.keys() & _BRATS_2023 else _BRATS_OLD
-        if missing := [part for part in (*naming, "seg") if part not in parts]:
-            problems.append(f"{folder / name} has no {' or '.join(missing)} file.")
-            continue
-        # In the 2023 naming, the last number counts one person's visits.
-        subject = re.sub(r"-\d{3}$", "", Path(name).name)
-        names = brats_labels(3 if naming is _BRATS_2023 else 4)[0]
-        cases.append(LabelledCase(Path(name).name, tuple(parts[part] for part in naming), parts["seg"], names, subject))
-    names, regions = brats_labels(max((max(case.names) for case in cases), default=4))
-    return LabelledSet("BraTS", tuple(_BRATS_OLD.values()), cases, problems, names, regions)
+            case, ending = match.groups()
+            by_case.setdefault(case, {})[ending.lower()] = entry
+    has_labels = any("seg" in files for files in by_case.values())
+    return by_case if has_labels else {}
 
 
 def _paired_folders(folder: Path, images: Path, labels: Path) -> LabelledSet:
-    layout, declared, names, regions = read_description(folder / "dataset.json")
+    """Pair a folder of images with a folder of labels, by the start of each image's name."""
+    description = read_description(folder / "dataset.json")
     label_files = {_LABEL_ENDING.sub("", entry.name): entry for entry in find_entries(labels)}
     by_case: dict[str, dict[str, Entry]] = {name: {} for name in label_files}
     problems = []
     for entry in find_entries(images):
-        if owner := _owner(entry.name, label_files):
-            by_case[owner[0]][owner[1]] = entry
+        if image_name := _split_image_name(entry.name, label_files):
+            by_case[image_name.case][image_name.ending] = entry
         else:
             problems.append(f"{entry.paths[0]} has no labels in {labels.name}/.")
-    kinds = Counter(tuple(sorted(parts)) for parts in by_case.values() if parts)
-    endings = max(kinds, key=lambda kind: (kinds[kind], len(kind)), default=("",))
-    if layout == "nnU-Net":
-        endings = tuple(f"{channel:04}" for channel in range(len(declared)))
+    endings = _expected_endings(description, by_case)
     cases = []
-    for name, parts in by_case.items():
-        if missing := [ending for ending in endings if ending not in parts]:
-            lacking = "image" if not parts else f"{' or '.join(missing)} image"
+    for name, files in by_case.items():
+        if missing := [ending for ending in endings if ending not in files]:
+            lacking = f"{' or '.join(missing)} image" if files else "image"
             problems.append(f"{label_files[name].paths[0]} has no {lacking} in {images.name}/.")
         else:
-            cases.append(LabelledCase(name, tuple(parts[ending] for ending in endings), label_files[name], names))
-    contrasts = tuple(contrast_named(name) or name or SINGLE_CONTRAST for name in declared or endings)
-    if len(set(contrasts)) < len(contrasts):
-        contrasts = tuple(declared or endings)
-    return LabelledSet(layout, contrasts, cases, problems, names, regions)
+            scans = tuple(files[ending] for ending in endings)
+            cases.append(LabelledCase(name, scans, label_files[name], description.names))
+    contrasts = _contrasts(description.contrasts or endings)
+    return LabelledSet(description.layout, contrasts, cases, problems, description.names, description.regions)
 
 
-def _owner(image: str, cases: Mapping[str, Entry]) -> tuple[str, str] | None:
-    """The case that an image's name starts with, and the rest of the name, which tells its contrast."""
-    cuts = [len(image), *(match.start() for match in reversed(list(re.finditer(r"[_./-]", image))))]
-    return next(((image[:cut], image[cut + 1 :]) for cut in cuts if image[:cut] in cases), None)
+def _split_image_name(image: str, cases: Mapping[str, Entry]) -> _ImageName | None:
+    """Split an image's name after the longest name of a case that it starts with, if there is one."""
+    separators = [match.start() for match in _SEPARATOR.finditer(image)]
+    for cut in [len(image), *reversed(separators)]:
+        if image[:cut] in cases:
+            return _ImageName(image[:cut], image[cut + 1 :])
+    return None
 
 
-def read_description(path: Path) -> tuple[str, tuple[str, ...], dict[int, str], tuple[LabelRegion, ...]]:
-    """A `dataset.json` in either dialect: the layout's name, the contrasts, the label names and the regions."""
+def _expected_endings(description: SetDescription, by_case: Mapping[str, Mapping[str, Entry]]) -> tuple[str, ...]:
+    """Find the endings that each case's images must have: nnU-Net's channel numbers, or else what most cases have."""
+    if description.layout == NNUNET:
+        return tuple(f"{channel:04}" for channel in range(len(description.contrasts)))
+    counts = Counter(tuple(sorted(files)) for files in by_case.values() if files)
+    return max(counts, key=lambda endings: (counts[endings], len(endings)), default=("",))
+
+
+def _contrasts(written: tuple[str, ...]) -> tuple[str, ...]:
+    """Give contrasts their usual names, unless two of them would then share one."""
+    usual = tuple(contrast_named(name) or name or SINGLE_CONTRAST for name in written)
+    return usual if len(set(usual)) == len(usual) else written
+
+
+def read_description(path: Path) -> SetDescription:
+    """Read a `dataset.json` in the Decathlon's or nnU-Net's dialect. A missing file describes nothing."""
     if not path.is_file():
-        return "Images beside labels", (), {}, ()
+        return SetDescription("Images beside labels", (), {}, ())
     try:
         fields = json.loads(path.read_bytes())
         channels = fields.get("channel_names") or fields.get("modality") or {}
@@ -135,31 +198,51 @@ def read_description(path: Path) -> tuple[str, tuple[str, ...], dict[int, str], 
         raise UserError(f"{path} is not valid JSON: {cause_of(error)}.") from error
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise UserError(f"{path} does not list its channels and labels as the Decathlon or nnU-Net does.") from error
-    if not all(0 < value <= MAX_LABEL for value in (*names, *(region.paints for region in regions))):
+    values = [*names, *(region.paints for region in regions)]
+    if not all(0 < value <= MAX_LABEL for value in values):
         raise UserError(f"{path} has a label outside the range from 0 to {MAX_LABEL}.")
-    return "nnU-Net" if "channel_names" in fields else "Medical Segmentation Decathlon", contrasts, names, regions
+    layout = NNUNET if "channel_names" in fields else "Medical Segmentation Decathlon"
+    return SetDescription(layout, contrasts, names, regions)
 
 
-def _declared_labels(fields: Mapping[str, Any], path: Path) -> tuple[dict[int, str], tuple[LabelRegion, ...]]:
+def _declared_labels(fields: Mapping[str, Any], path: Path) -> Labelling:
+    """Read the labels: the Decathlon maps each value to a name, and nnU-Net each name to one value or several."""
     labels = fields.get("labels", {})
     if all(key.strip().isdecimal() for key in labels):
-        return {int(value): str(name) for value, name in labels.items() if int(value)}, ()
+        return Labelling({int(value): str(name) for value, name in labels.items() if int(value)}, ())
     if "ignore" in labels:
         raise UserError(f"{path} has nnU-Net's ignore label, and partly labelled scans are not supported.")
-    groups = {name: tuple(map(int, value if isinstance(value, list) else [value])) for name, value in labels.items()}
-    groups = {name: values for name, values in groups.items() if values != (0,)}
+    groups = {}
+    for name, declared in labels.items():
+        listed = declared if isinstance(declared, list) else [declared]
+        values = tuple(int(value) for value in listed)
+        if values != (0,):
+            groups[name] = values
     if all(len(values) == 1 for values in groups.values()):
-        return {values[0]: name for name, values in groups.items()}, ()
+        return Labelling({values[0]: name for name, values in groups.items()}, ())
     return nested(groups, fields.get("regions_class_order"))
 
 
-def nested(
-    groups: Mapping[str, tuple[int, ...]], paints: list[int] | None = None
-) -> tuple[dict[int, str], tuple[LabelRegion, ...]]:
-    """Label names and regions, from groups of values. By default each paints the value that no later one holds."""
-    later = [set().union(*list(groups.values())[index + 1 :]) for index in range(len(groups))]
-    own = [min(set(values) - rest, default=values[0]) for values, rest in zip(groups.values(), later, strict=True)]
-    regions = tuple(LabelRegion(*group, int(value)) for group, value in zip(groups.items(), paints or own, strict=True))
+def nested(groups: Mapping[str, tuple[int, ...]], paints: list[int] | None = None) -> Labelling:
+    """Make nested regions from named groups of values, outermost first, and name each value.
+
+    `paints` gives the label that each region writes. By default that is the value which no later region holds.
+    """
+    own_values = _own_values(list(groups.values()))
+    regions = tuple(
+        LabelRegion(name, values, int(painted))
+        for (name, values), painted in zip(groups.items(), paints or own_values, strict=True)
+    )
     names = {value: f"label {value}" for region in regions for value in region.values}
-    names |= {region.paints: region.name + " only" * (len(region.values) > 1) for region in regions}
-    return dict(sorted(names.items())), regions
+    for region in regions:
+        names[region.paints] = f"{region.name} only" if len(region.values) > 1 else region.name
+    return Labelling(dict(sorted(names.items())), regions)
+
+
+def _own_values(groups: list[tuple[int, ...]]) -> list[int]:
+    """Find each group's lowest value that no later group holds, or else its first."""
+    own = []
+    for index, values in enumerate(groups):
+        not_in_later = set(values).difference(*groups[index + 1 :])
+        own.append(min(not_in_later, default=values[0]))
+    return own

@@ -8,12 +8,17 @@ from mrigui.scans.intensity import filled
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 
+# The voxel sizes that the search works at, from coarse to fine.
 _LEVELS_MM = (6.0, 3.0, 1.5)
-_SAMPLES = 40_000
+_SAMPLES_PER_LEVEL = 40_000
+_HISTOGRAM_BINS = 32
 
 
 def _image(volume: Volume) -> sitk.Image:
-    """Placed in RAS, not in ITK's usual LPS, so that the transform is found in RAS too."""
+    """Convert a volume's first frame for ITK.
+
+    It is placed in RAS, not in ITK's usual LPS, so that the transform is found in RAS too.
+    """
     image = sitk.GetImageFromArray(filled(volume.frame(0).T))
     image.SetSpacing(volume.spacing.tolist())
     image.SetOrigin(volume.affine[:3, 3].tolist())
@@ -21,22 +26,30 @@ def _image(volume: Volume) -> sitk.Image:
     return image
 
 
-def aligned_affine(moving: Volume, fixed: Volume) -> Array:
-    """The affine that puts `moving` where `fixed` is, by mutual information, starting from their headers."""
-    transform = sitk.Euler3DTransform(fixed.centre.tolist())
-    shrink = [max(1, round(size / float(np.median(fixed.spacing)))) for size in _LEVELS_MM]
+def _method_for(fixed: Volume) -> sitk.ImageRegistrationMethod:
+    """Set up a coarse-to-fine gradient descent on the mutual information of randomly sampled voxels."""
+    voxel_size = float(np.median(fixed.spacing))
+    shrink_factors = [max(1, round(size / voxel_size)) for size in _LEVELS_MM]
+    sampled_shares = [min(1, _SAMPLES_PER_LEVEL * factor**3 / np.prod(fixed.shape)) for factor in shrink_factors]
     method = sitk.ImageRegistrationMethod()
-    method.SetMetricAsMattesMutualInformation(32)
+    method.SetMetricAsMattesMutualInformation(_HISTOGRAM_BINS)
     method.SetMetricSamplingStrategy(method.RANDOM)
-    method.SetMetricSamplingPercentagePerLevel([min(1, _SAMPLES * s**3 / np.prod(fixed.shape)) for s in shrink], seed=1)
+    method.SetMetricSamplingPercentagePerLevel(sampled_shares, seed=1)
     method.SetInterpolator(sitk.sitkLinear)
     method.SetOptimizerAsRegularStepGradientDescent(
-        2.0, 0.01, 150, relaxationFactor=0.6, gradientMagnitudeTolerance=1e-8
+        learningRate=2.0, minStep=0.01, numberOfIterations=150, relaxationFactor=0.6, gradientMagnitudeTolerance=1e-8
     )
     method.SetOptimizerScalesFromPhysicalShift()
-    method.SetShrinkFactorsPerLevel(shrink)
+    method.SetShrinkFactorsPerLevel(shrink_factors)
     method.SetSmoothingSigmasPerLevel([size / 2 for size in _LEVELS_MM])
     method.SmoothingSigmasAreSpecifiedInPhysicalUnitsOn()
+    return method
+
+
+def aligned_affine(moving: Volume, fixed: Volume) -> Array:
+    """Find the affine that puts `moving` where `fixed` is. The search starts from where their headers put them."""
+    transform = sitk.Euler3DTransform(fixed.centre.tolist())
+    method = _method_for(fixed)
     method.SetInitialTransform(transform, inPlace=True)
     try:
         method.Execute(_image(fixed), _image(moving))

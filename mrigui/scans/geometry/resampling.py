@@ -8,37 +8,57 @@ import scipy
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 
+# Positions are rounded, so that one which misses a voxel's centre only by rounding needs no interpolation.
+_POSITION_DECIMALS = 4
+
 
 def along_axes(array: Array, positions: Sequence[Array], nearest: bool = False) -> Array:
-    """Sample the last three axes at these indices, one axis at a time. Past an edge, the edge's value holds."""
+    """Sample the last three axes at these fractional indices, one axis at a time. Past an edge, its value holds."""
     for axis, wanted in enumerate(positions, array.ndim - 3):
-        wanted = np.clip(wanted, 0, array.shape[axis] - 1).round(4)
-        if np.array_equal(wanted, np.arange(array.shape[axis])):
-            continue
-        below = np.floor(wanted + 0.5 * nearest).astype(int)
-        sampled = array.take(below, axis)
-        if not nearest and (share := (wanted - below).astype(np.float32)).any():
-            share = share.reshape(-1, *[1] * (array.ndim - 1 - axis))
-            sampled = sampled * (1 - share) + array.take(np.ceil(wanted).astype(int), axis) * share
-        array = sampled
+        array = _along_axis(array, axis, wanted, nearest)
     return array
 
 
+def _along_axis(array: Array, axis: int, positions: Array, nearest: bool) -> Array:
+    length = array.shape[axis]
+    positions = np.clip(positions, 0, length - 1).round(_POSITION_DECIMALS)
+    if np.array_equal(positions, np.arange(length)):
+        return array
+    if nearest:
+        return array.take(np.floor(positions + 0.5).astype(int), axis)
+    below = np.floor(positions).astype(int)
+    values_below = array.take(below, axis)
+    share_above = (positions - below).astype(np.float32)
+    if not share_above.any():
+        return values_below
+    above = np.ceil(positions).astype(int)
+    later_axes = array.ndim - 1 - axis
+    share_above = share_above.reshape((-1,) + (1,) * later_axes)
+    return np.asarray(values_below * (1 - share_above) + array.take(above, axis) * share_above)
+
+
 def onto_grid(voxels: Array, affine: Array, grid: Volume) -> Array:
-    """Linearly, in world space, with zeros where `voxels` does not reach."""
+    """Resample voxels linearly onto another volume's grid, in world space, with zeros where they do not reach.
+
+    Voxels that lie on that grid already are returned as they are, with no copy.
+    """
     mapping = np.linalg.inv(affine) @ grid.affine
     if voxels.shape == grid.shape and np.allclose(mapping, np.eye(4), atol=1e-3):
         return voxels
-    return np.asarray(
-        scipy.ndimage.affine_transform(voxels, mapping, 0, grid.shape, np.float32, order=1, mode="grid-constant")
+    resampled = scipy.ndimage.affine_transform(
+        voxels, mapping, output_shape=grid.shape, output=np.float32, order=1, mode="grid-constant"
     )
+    return np.asarray(resampled)
 
 
 def block_at(voxels: Array, start: Array, size: Array) -> Array:
-    """A float32 copy. Past an edge, the edge's value holds."""
+    """Copy a block of `size` voxels from `start`, as float32. Past an edge, its value holds."""
+    # First the part that lies inside, which is at least the nearest voxel.
     low = np.minimum(np.maximum(start, 0), np.subtract(voxels.shape, 1))
-    block = voxels[tuple(map(slice, low, np.maximum(start + size, low + 1)))].astype(np.float32)
-    for axis, (first, length) in enumerate(zip((start - low).tolist(), size.tolist(), strict=True)):
+    high = np.maximum(start + size, low + 1)
+    block = voxels[tuple(map(slice, low, high))].astype(np.float32)
+    offsets = (start - low).tolist()
+    for axis, (offset, length) in enumerate(zip(offsets, size.tolist(), strict=True)):
         if block.shape[axis] != length:
-            block = block.take(np.arange(first, first + length), axis, mode="clip")
+            block = block.take(np.arange(offset, offset + length), axis, mode="clip")
     return block

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -13,6 +14,17 @@ from mrigui.scans.voxels import Array
 VIEWS = ("axial", "coronal", "sagittal")
 _LONGEST_RESAMPLED_SIDE = 768
 _SECOND_LETTER_ABOVE = 0.26  # a tilt of 15 degrees
+# A plane follows the voxels if it strays from them by less than this share of a voxel, over the whole volume.
+_LARGEST_STRAY = 0.05
+
+
+class EdgeLetters(NamedTuple):
+    """The patient's direction at each edge of a view, such as R, or RA where the view is oblique."""
+
+    left: str
+    right: str
+    top: str
+    bottom: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +36,11 @@ class Plane:
 
     @classmethod
     def of(cls, view: str, basis: Array, radiological: bool = True) -> "Plane":
+        """Make the plane of one of `VIEWS`.
+
+        The columns of `basis` point right, anterior and superior. With `radiological`, the patient's right is shown
+        on the left.
+        """
         right, anterior, superior = basis.T
         across = -right if radiological else right
         rows = {
@@ -34,11 +51,16 @@ class Plane:
         return cls(np.array(rows[view]))
 
     def project(self, world: Array) -> Array:
+        """Convert RAS positions to the plane's coordinates."""
         return np.asarray(world @ self.axes.T)
 
     def depth_at(self, world: Array) -> float:
-        """In plain numbers, as is all that a notch of the wheel computes: NumPy's overhead would be most of it."""
-        (x, y, z), (right, anterior, superior) = world.tolist(), self._normal
+        """Give the depth of one RAS position.
+
+        It works in plain numbers, as does all that a notch of the wheel computes: NumPy's overhead would be most of it.
+        """
+        x, y, z = world.tolist()
+        right, anterior, superior = self._normal
         return float(x * right + y * anterior + z * superior)
 
     @cached_property
@@ -46,24 +68,31 @@ class Plane:
         return list(map(float, self.axes[2]))
 
     def to_world(self, coordinates: Array) -> Array:
+        """Convert the plane's coordinates to RAS positions."""
         return np.asarray(coordinates @ self.axes)
 
-    def letters(self) -> tuple[str, str, str, str]:
-        """The patient's direction at the left, right, top and bottom edge."""
+    def letters(self) -> EdgeLetters:
+        """Name the patient's direction at each edge of the view."""
         right, down, _ = self.axes
-        return _letters(-right), _letters(right), _letters(-down), _letters(down)
+        return EdgeLetters(_letters(-right), _letters(right), _letters(-down), _letters(down))
 
 
 def _letters(direction: Array) -> str:
-    axes = [axis for axis in np.argsort(-np.abs(direction)) if abs(direction[axis]) > _SECOND_LETTER_ABOVE]
-    return "".join(("RAS" if direction[axis] > 0 else "LPI")[axis] for axis in axes)
+    """Name a direction by its main axis, and by any other that it clearly leans towards."""
+    letters = ""
+    for axis in np.argsort(-np.abs(direction)):
+        if abs(direction[axis]) > _SECOND_LETTER_ABOVE:
+            letters += "RAS"[axis] if direction[axis] > 0 else "LPI"[axis]
+    return letters
 
 
 def basis_of(volume: Volume) -> Array:
-    """Unit columns near right, anterior and superior that follow the scan's own slices, however oblique."""
-    square, triangle = np.linalg.qr(volume.affine[:3, :3])
+    """Find unit columns near right, anterior and superior that follow the scan's own slices, however oblique."""
+    # QR takes out the voxel size and any shear. It may flip an axis, which the triangle's diagonal shows.
+    orthogonal, triangle = np.linalg.qr(volume.affine[:3, :3])
+    stored_axes = orthogonal * np.sign(np.diag(triangle))
     order = AxisOrder.ras(volume)
-    return np.asarray((square * np.sign(np.diag(triangle)))[:, order.axes] * np.where(order.flips, -1, 1))
+    return np.asarray(stored_axes[:, order.axes] * np.where(order.flips, -1, 1))
 
 
 @dataclass(frozen=True)
@@ -74,42 +103,59 @@ class Cut:
     low: Array
     """The outer corner of the volume's bounding box, in the plane's coordinates."""
     step: Array
+    """Millimetres from one column, one row and one slice to the next."""
     count: tuple[int, ...]
+    """The numbers of columns, rows and slices."""
     order: AxisOrder | None
     """Right, down and depth as stored axes, where the plane follows the voxels and nothing needs resampling."""
 
     @classmethod
     def of(cls, volume: Volume, plane: Plane) -> "Cut":
-        corners = plane.project(volume.to_world(np.array(list(np.ndindex(2, 2, 2))) * volume.shape - 0.5))
-        low, size = corners.min(axis=0), np.ptp(corners, axis=0)
+        """Work out the cut: on the volume's own voxels where the plane follows them, else on square pixels."""
+        corner_indices = np.array(list(np.ndindex(2, 2, 2))) * volume.shape - 0.5
+        corners = plane.project(volume.to_world(corner_indices))
+        low = corners.min(axis=0)
+        size = np.ptp(corners, axis=0)
+        # Millimetres to the right, downwards and in depth (rows) for one voxel along each stored axis (columns).
         per_index = plane.axes @ volume.affine[:3, :3]
-        axes = tuple(int(axis) for axis in np.abs(per_index / volume.spacing).argmax(axis=1))
-        count, own = np.take(volume.shape, axes), per_index[range(3), axes]
-        if len(set(axes)) == 3 and np.allclose(size, np.abs(own) * count, rtol=0, atol=0.05 * volume.spacing.min()):
-            order = AxisOrder(axes, tuple(bool(value < 0) for value in own), volume.shape)
+        nearest_axes = tuple(int(axis) for axis in np.abs(per_index / volume.spacing).argmax(axis=1))
+        count = np.take(volume.shape, nearest_axes)
+        signed_steps = per_index[range(3), nearest_axes]
+        tolerance = _LARGEST_STRAY * volume.spacing.min()
+        if len(set(nearest_axes)) == 3 and np.allclose(size, np.abs(signed_steps) * count, rtol=0, atol=tolerance):
+            flips = tuple(bool(step < 0) for step in signed_steps)
+            order = AxisOrder(nearest_axes, flips, volume.shape)
             return cls(plane, low, size / count, tuple(count.tolist()), order)
         pixel = max(volume.spacing.min(), size[:2].max() / _LONGEST_RESAMPLED_SIDE)
-        count = np.maximum(1, np.round(size / [pixel, pixel, volume.spacing[axes[2]]])).astype(int)
+        thickness = volume.spacing[nearest_axes[2]]
+        count = np.maximum(1, np.round(size / [pixel, pixel, thickness])).astype(int)
         return cls(plane, low, size / count, tuple(count.tolist()), None)
 
     @property
     def size(self) -> Array:
+        """The bounding box's width, height and depth, in millimetres."""
         return np.asarray(self.step * self.count)
 
     def slice_at(self, depth: float) -> int:
+        """Give the number of the slice at a depth. It is out of range where the plane misses the volume."""
         first, thickness = self._depths
         return int((depth - first) // thickness)
 
     def depth_of(self, index: int) -> float:
+        """Give the depth of a slice's middle."""
         first, thickness = self._depths
         return first + (index + 0.5) * thickness
 
     @cached_property
     def _depths(self) -> tuple[float, float]:
+        """The depth at which the first slice begins, and a slice's thickness, as plain numbers."""
         return float(self.low[2]), float(self.step[2])
 
     def pixels(self, volume: Volume, depth: float, frame: int = 0) -> Array | None:
-        """Rows from the top, of the volume that this cut was made for. None where the plane misses it."""
+        """Take the picture at a depth, with its rows from the top, of the volume that this cut was made for.
+
+        There is none where the plane misses the volume.
+        """
         index = self.slice_at(depth)
         if not 0 <= index < self.count[2]:
             return None
@@ -118,24 +164,35 @@ class Cut:
         return self.order.view(volume.frame(frame))[:, :, index].swapaxes(0, 1)
 
     def resample(self, volume: Volume, depth: float, frame: int = 0) -> Array:
-        """Any volume on this cut's grid: NaN outside it, and by the nearest voxel for labels."""
-        first = self.plane.to_world(np.array([*(self.low + self.step / 2)[:2], depth]))
-        origin, right, down = volume.to_index(
-            first + np.vstack([np.zeros(3), self.plane.axes[:2] * self.step[:2, None]])
-        )
-        rows, columns = np.ogrid[: self.count[1], : self.count[0]]
-        index = np.array([o + (d - o) * rows + (r - o) * columns for o, r, d in zip(origin, right, down, strict=True)])
-        voxels, order = volume.frame(frame), 0 if volume.kind is Kind.LABELS else 1
+        """Sample any volume on this cut's grid, with NaN outside it. Labels are taken from the nearest voxel."""
+        indices = self._indices_in(volume, depth)
+        voxels = volume.frame(frame)
+        order = 0 if volume.kind is Kind.LABELS else 1
 
         def sample(values: Array) -> Array:
-            return np.asarray(scipy.ndimage.map_coordinates(values, index, np.float32, order, mode="nearest"))
+            return np.asarray(scipy.ndimage.map_coordinates(values, indices, np.float32, order, mode="nearest"))
 
-        pixels = np.stack([sample(voxels[..., band]) for band in range(3)], -1) if voxels.ndim == 4 else sample(voxels)
-        pixels[((index < -0.5) | (index > np.reshape(volume.shape, (3, 1, 1)) - 0.5)).any(axis=0)] = np.nan
+        is_colour = voxels.ndim == 4
+        pixels = np.stack([sample(voxels[..., band]) for band in range(3)], -1) if is_colour else sample(voxels)
+        far_edges = np.reshape(volume.shape, (3, 1, 1)) - 0.5
+        outside = ((indices < -0.5) | (indices > far_edges)).any(axis=0)
+        pixels[outside] = np.nan
         return pixels
+
+    def _indices_in(self, volume: Volume, depth: float) -> Array:
+        """Find each pixel's fractional index in a volume, as (3, rows, columns)."""
+        first_centre = self.low + self.step / 2
+        first_pixel = self.plane.to_world(np.array([first_centre[0], first_centre[1], depth]))
+        to_neighbours = self.plane.axes[:2] * self.step[:2, None]
+        origin, right, below = volume.to_index(first_pixel + np.vstack([np.zeros(3), to_neighbours]))
+        per_column = right - origin
+        per_row = below - origin
+        rows, columns = np.ogrid[: self.count[1], : self.count[0]]
+        return np.array([origin[axis] + per_row[axis] * rows + per_column[axis] * columns for axis in range(3)])
 
 
 def value_at(volume: Volume, world: Array, frame: int = 0) -> Array | None:
-    """The nearest voxel's value, or None outside the volume."""
+    """Read the voxel nearest to a world position. Outside the volume there is none."""
     index = np.floor(volume.to_index(world) + 0.5).astype(int)
-    return np.asarray(volume.frame(frame)[tuple(index)]) if ((index >= 0) & (index < volume.shape)).all() else None
+    is_inside = ((index >= 0) & (index < volume.shape)).all()
+    return np.asarray(volume.frame(frame)[tuple(index)]) if is_inside else None

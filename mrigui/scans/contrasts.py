@@ -5,7 +5,7 @@ import re
 from mrigui.scans.volume import Volume
 
 # In order: the first that matches wins, so "T2 FLAIR" is FLAIR and "T1 post" is T1c.
-_WORDS = {
+_WORDS_BY_CONTRAST = {
     "FLAIR": r"(t2)?flair|t2f|tirm|dark.?fluid",
     "ADC": r"adc",
     "DWI": r"dwi|dti|diff(usion)?",
@@ -17,36 +17,57 @@ _WORDS = {
 
 
 def contrast_named(text: str) -> str | None:
-    """T1, T1c, T2, FLAIR, PD, DWI or ADC, from a file name, series description or channel name."""
-    lowered = re.sub(r"\+\s?c\b", " ce", text.lower())
+    """The contrast that a file name, series description or channel name gives: T1, T1c, T2, FLAIR, PD, DWI or ADC."""
+    lowered = re.sub(r"\+\s?c\b", " ce", text.lower())  # "+C" means after a contrast agent
     if re.search(r"(?<![a-z0-9])t1w?.?flair", lowered):  # T1-weighted, despite its name
         lowered = lowered.replace("flair", " ")
-    return next(
-        (name for name, words in _WORDS.items() if re.search(rf"(?<![a-z0-9])({words})(?![a-z])(?!\d)", lowered)), None
-    )
+    for contrast, words in _WORDS_BY_CONTRAST.items():
+        if re.search(rf"(?<![a-z0-9])({words})(?![a-z])(?!\d)", lowered):
+            return contrast
+    return None
 
 
 def contrast_of(volume: Volume) -> str | None:
-    fields = volume.acquisition
-    texts = (volume.name, fields.get("SeriesDescription"), fields.get("ProtocolName"))
-    found = next(filter(None, (contrast_named(text) for text in texts if isinstance(text, str))), None) or _by_timing(
-        volume
-    )
-    return (
-        "T1c"
-        if found == "T1" and (fields.get("ContrastBolusAgent") or fields.get("ContrastBolusIngredient"))
-        else found
-    )
+    """A scan's contrast, from its names or else from its timing. None where neither tells."""
+    contrast = _by_names(volume) or _by_timing(volume)
+    agent = volume.acquisition.get("ContrastBolusAgent") or volume.acquisition.get("ContrastBolusIngredient")
+    if contrast == "T1" and agent:
+        return "T1c"
+    return contrast
+
+
+def _by_names(volume: Volume) -> str | None:
+    names = (volume.name, volume.acquisition.get("SeriesDescription"), volume.acquisition.get("ProtocolName"))
+    contrasts = (contrast_named(name) for name in names if isinstance(name, str))
+    return next((contrast for contrast in contrasts if contrast), None)
 
 
 def _by_timing(volume: Volume) -> str | None:
-    times = [volume.acquisition.get(f"{name}Time") for name in ("Repetition", "Echo", "Inversion")]
-    repetition, echo, inversion = (time if isinstance(time, int | float) else 0 for time in times)
+    """The contrast that the repetition, echo and inversion times are typical of. All times are in seconds."""
+    repetition = _seconds(volume, "RepetitionTime")
+    echo = _seconds(volume, "EchoTime")
+    inversion = _seconds(volume, "InversionTime")
     sequence = str(volume.acquisition.get("ScanningSequence"))
-    if not repetition or not echo or "EP" in sequence:
+    is_echo_planar = "EP" in sequence
+    is_spin_echo = "SE" in sequence
+    if not repetition or not echo or is_echo_planar:
         return None
     if inversion:
-        return "FLAIR" if inversion > 1.5 and echo > 0.06 else "T1" if 0.4 < inversion < 1.3 and echo < 0.03 else None
-    if repetition >= 1.8:
-        return "T2" if echo >= 0.06 else "PD" if echo < 0.04 and "SE" in sequence else None
-    return "T1" if "SE" in sequence and 0.3 <= repetition <= 0.8 and echo < 0.03 else None
+        if inversion > 1.5 and echo > 0.06:
+            return "FLAIR"
+        if 0.4 < inversion < 1.3 and echo < 0.03:
+            return "T1"
+        return None
+    if repetition >= 1.8 and echo >= 0.06:
+        return "T2"
+    if is_spin_echo and repetition >= 1.8 and echo < 0.04:
+        return "PD"
+    if is_spin_echo and 0.3 <= repetition <= 0.8 and echo < 0.03:
+        return "T1"
+    return None
+
+
+def _seconds(volume: Volume, field: str) -> float:
+    """A time from the sidecar, or 0 where it does not give a single number."""
+    time = volume.acquisition.get(field)
+    return time if isinstance(time, int | float) else 0

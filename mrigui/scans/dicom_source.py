@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pydicom
 
 MANUFACTURER = "mrigui"
+"""The Manufacturer of every series that this program writes, by which it knows them when they are opened again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,8 +13,9 @@ class DicomSource:
     """What a result needs of its source series to go back into the study. The files themselves may be gone by then."""
 
     header: pydicom.Dataset = field(repr=False)
-    """One image's, without its pixels."""
+    """The header of one of its images, without the pixels."""
     series_number: int
     orientation: tuple[float, ...]
+    """ImageOrientationPatient: the directions of a row and of a column. Empty where the headers give none."""
     instances: tuple[tuple[str, tuple[float, ...]], ...] = field(repr=False)
-    """Each one's UID and position."""
+    """The UID and the position of each of its images."""

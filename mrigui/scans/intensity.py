@@ -1,4 +1,4 @@
-"""Robust intensity statistics, computed once a volume."""
+"""Robust intensity statistics, which are computed once for each volume."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,18 +8,26 @@ import scipy  # its packages load at first use, which spares a start a third of 
 
 from mrigui.scans.voxels import Array, Region, widened, within
 
-_SAMPLE_SIZE, _SLAB_VOXELS = 2_000_000, 500_000
-_TISSUE, _TISSUE_SAMPLES = 0.1, 20_000
+_SAMPLE_SIZE = 2_000_000
+_DISPLAY_SAMPLE_SIZE = 300_000
+_SLAB_VOXELS = 500_000
+_SHORT_AXIS = 16
+"""An axis of at most this length is sampled whole."""
+_LEAST_KNOWN_SHARE = 0.01
+"""Under this share of finite neighbours, a voxel has none, and the rest is rounding."""
+_TISSUE_LEVEL = 0.1
+_TISSUE_SAMPLES = 20_000
 
 
 def even_grid(shape: Sequence[int], size: int = _SAMPLE_SIZE) -> Region:
-    """Of about `size` voxels."""
-    long_axes = max(1, sum(length > 16 for length in shape))
+    """Slices that pick about `size` evenly spread voxels from an array of this shape."""
+    long_axes = max(1, sum(length > _SHORT_AXIS for length in shape))
     stride = max(1, round((math.prod(shape) / size) ** (1 / long_axes)))
-    return tuple(slice(None, None, stride if length > 16 else 1) for length in shape)
+    return tuple(slice(None, None, stride if length > _SHORT_AXIS else 1) for length in shape)
 
 
 def finite_sample(voxels: Array, size: int = _SAMPLE_SIZE) -> Array:
+    """The finite values among about `size` evenly spread voxels, as a flat float32 array."""
     sample = voxels[even_grid(voxels.shape, size)].ravel()
     return np.asarray(sample[np.isfinite(sample)], np.float32)
 
@@ -32,13 +40,15 @@ def peak_of(voxels: Array) -> float:
 
 
 def display_range(voxels: Array) -> tuple[float, float]:
-    """A first window, which a few bright vessels do not darken."""
-    sample = finite_sample(voxels, 300_000)
+    """The values to show as black and as white at first. A few bright vessels do not darken the picture."""
+    sample = finite_sample(voxels, _DISPLAY_SAMPLE_SIZE)
     if not sample.any():
         return 0.0, 1.0
-    low, high = np.percentile(sample, 0.5), np.percentile(sample[sample != 0], 99.8)
+    low = np.percentile(sample, 0.5)
+    high = np.percentile(sample[sample != 0], 99.8)
     if high <= low:
-        low, high = min(sample.min(), 0), max(sample.max(), 0)
+        low = min(sample.min(), 0)
+        high = max(sample.max(), 0)
     return float(low), float(high)
 
 
@@ -48,15 +58,14 @@ def filled(voxels: Array) -> Array:
     unknown = ~np.isfinite(copy)
     if unknown.any():
         copy[unknown] = 0
-        share = scipy.ndimage.uniform_filter((~unknown).astype(np.float32), 3)[unknown]
-        copy[unknown] = np.where(
-            share > 0.01, scipy.ndimage.uniform_filter(copy, 3)[unknown] / np.maximum(share, 0.01), 0
-        )
+        known_share = scipy.ndimage.uniform_filter((~unknown).astype(np.float32), 3)[unknown]
+        mean_of_known = scipy.ndimage.uniform_filter(copy, 3)[unknown] / np.maximum(known_share, _LEAST_KNOWN_SHARE)
+        copy[unknown] = np.where(known_share > _LEAST_KNOWN_SHARE, mean_of_known, 0)
     return copy
 
 
 def filled_part(voxels: Array, region: Region) -> Array:
-    """`filled(voxels)[region]`, without the copy of all the rest."""
+    """The same as `filled(voxels)[region]`, without a copy of all the other voxels."""
     part = np.array(voxels[region], np.float32, order="C")
     if voxels.dtype.kind != "f" or np.isfinite(part).all():
         return part
@@ -65,19 +74,30 @@ def filled_part(voxels: Array, region: Region) -> Array:
 
 
 def slab_regions(shape: Sequence[int], axis: int) -> Iterator[Region]:
-    """Pieces along `axis` that are small enough to copy."""
+    """Divide a grid along `axis` into slabs that are small enough to copy."""
     thickness = max(1, _SLAB_VOXELS * shape[axis] // max(1, math.prod(shape)))
+    region = [slice(0, size) for size in shape]
     for start in range(0, shape[axis], thickness):
-        along = slice(start, min(start + thickness, shape[axis]))
-        yield tuple(along if each == axis else slice(0, size) for each, size in enumerate(shape))
+        region[axis] = slice(start, min(start + thickness, shape[axis]))
+        yield tuple(region)
 
 
 def slabs(voxels: Array) -> Iterator[tuple[Region, Array]]:
-    """Pieces that are compact in memory. NaN and infinite voxels are zero in them."""
-    axis = int(np.argmax(np.abs(voxels.strides) * (np.array(voxels.shape) > 1)))
-    for region in slab_regions(voxels.shape, axis):
-        slab = voxels[region]
-        yield region, slab if slab.dtype.kind != "f" or (known := np.isfinite(slab)).all() else np.where(known, slab, 0)
+    """Divide an array into slabs that are compact in memory, each with its region.
+
+    NaN and infinite voxels are zero in them.
+    """
+    is_long = np.array(voxels.shape) > 1
+    slowest_axis = int(np.argmax(np.abs(voxels.strides) * is_long))
+    for region in slab_regions(voxels.shape, slowest_axis):
+        yield region, _finite_or_zero(voxels[region])
+
+
+def _finite_or_zero(slab: Array) -> Array:
+    if slab.dtype.kind != "f":
+        return slab
+    known = np.isfinite(slab)
+    return slab if known.all() else np.where(known, slab, 0)
 
 
 def lowest_of(voxels: Array) -> float:
@@ -86,38 +106,57 @@ def lowest_of(voxels: Array) -> float:
 
 
 def nonzero_statistics(voxels: Array) -> tuple[float, float]:
-    """The mean and deviation of the finite voxels that are not zero."""
-    return mean_and_deviation(part[part != 0] for part in (slab.ravel("K") for _, slab in slabs(voxels)))
+    """The mean and standard deviation of the finite voxels that are not zero."""
+    flat_slabs = (slab.ravel("K") for _, slab in slabs(voxels))
+    return mean_and_deviation(values[values != 0] for values in flat_slabs)
 
 
 def mean_and_deviation(parts: Iterable[Array]) -> tuple[float, float]:
-    """Of all of them together. Where there is none, the mean is 0 and the deviation 1."""
-    counts, means, variances = np.transpose(
-        [(values.size, values.mean(), values.var()) for part in parts if (values := part.astype(float)).size]
-        or [(1, 0, 1)]
-    )
+    """The mean and standard deviation of several arrays taken together.
+
+    With no values at all, the mean is 0. A deviation of 0 is given as 1, so that it can be divided by.
+    """
+    counts = []
+    means = []
+    variances = []
+    for part in parts:
+        values = part.astype(float)
+        if values.size:
+            counts.append(float(values.size))
+            means.append(values.mean())
+            variances.append(values.var())
+    if not counts:
+        return 0.0, 1.0
     mean = np.average(means, weights=counts)
-    return float(mean), float(np.sqrt(np.average(variances + (means - mean) ** 2, weights=counts))) or 1.0
+    variance = np.average(np.array(variances) + (np.array(means) - mean) ** 2, weights=counts)
+    return float(mean), float(np.sqrt(variance)) or 1.0
 
 
 def nonzero_box(voxels: Array | Sequence[Array], margin: int = 0) -> Region:
     """The smallest box around the finite, non-zero voxels of one or several arrays, widened by `margin`.
 
-    The whole grid, if there are none.
+    If there are no such voxels, it is the whole grid.
     """
     arrays = [voxels] if isinstance(voxels, np.ndarray) else voxels
-    occupied = [np.zeros(size, bool) for size in arrays[0].shape]
-    for region, slab in (piece for array in arrays for piece in slabs(array)):
-        present = slab != 0
-        for axis, along in enumerate(occupied):
-            along[region[axis]] |= present.any(axis=tuple(other for other in range(slab.ndim) if other != axis))
-    return tuple(
-        slice(max(0, int(along.argmax()) - margin), min(len(along), len(along) - int(along[::-1].argmax()) + margin))
-        for along in occupied
-    )
+    occupied_by_axis = [np.zeros(size, bool) for size in arrays[0].shape]
+    for array in arrays:
+        for region, slab in slabs(array):
+            present = slab != 0
+            for axis, occupied in enumerate(occupied_by_axis):
+                other_axes = tuple(other for other in range(slab.ndim) if other != axis)
+                occupied[region[axis]] |= present.any(axis=other_axes)
+    return tuple(_span_of(occupied, margin) for occupied in occupied_by_axis)
+
+
+def _span_of(occupied: Array, margin: int) -> slice:
+    """The stretch from the first true value to the last, widened by `margin`."""
+    start = int(occupied.argmax())
+    stop = len(occupied) - int(occupied[::-1].argmax())
+    return slice(max(0, start - margin), min(len(occupied), stop + margin))
 
 
 def tissue_sample(scaled: Array) -> Array:
-    """The indices of some voxels that are not air, in a scan with a peak near 1."""
-    tissue = np.flatnonzero(scaled >= min(_TISSUE, scaled.max()))
-    return np.column_stack(np.unravel_index(np.random.default_rng(0).choice(tissue, _TISSUE_SAMPLES), scaled.shape))
+    """The indices of some voxels that are not air, one in each row, in a scan with a peak near 1."""
+    tissue = np.flatnonzero(scaled >= min(_TISSUE_LEVEL, scaled.max()))
+    chosen = np.random.default_rng(0).choice(tissue, _TISSUE_SAMPLES)
+    return np.column_stack(np.unravel_index(chosen, scaled.shape))

@@ -1,4 +1,4 @@
-"""Label maps: their colours, outlines and volumes, and how well two of them agree."""
+"""Label maps: recognising them, their colours and outlines, and removing specks."""
 
 import colorsys
 import re
@@ -13,6 +13,8 @@ from mrigui.scans.voxels import Array
 MAX_LABEL = 65_534
 PENDING = MAX_LABEL + 1
 """Marks the voxels of a label map that are still being computed."""
+_ROUNDING = 1e-3
+"""How far from a whole number a label may be, where it is stored as a float."""
 _LABEL_NAME = re.compile(r"(^|[_. +-])([ad]?seg|segmentation|labels?|mask|aparc|atlas)($|[_. +-])", re.I)
 _FIRST_COLOURS = (
     (240, 98, 90),
@@ -29,62 +31,84 @@ _FIRST_COLOURS = (
     (130, 140, 30),
 )
 _GOLDEN_RATIO = 0.618034
-_COLOURS = 254
-PALETTE = np.array(
-    [
-        (0, 0, 0),
-        *_FIRST_COLOURS,
-        *(
-            255 * np.array(colorsys.hsv_to_rgb(n * _GOLDEN_RATIO % 1, 0.6, 0.95))
-            for n in range(_COLOURS - len(_FIRST_COLOURS))
-        ),
-    ],
-    np.uint8,
-)
+_COLOUR_COUNT = 254
+
+
+def _palette() -> Array:
+    """Black, then the chosen colours, then hues a golden ratio apart, so that no two neighbours look alike."""
+    hues = [number * _GOLDEN_RATIO % 1 for number in range(_COLOUR_COUNT - len(_FIRST_COLOURS))]
+    further_colours = [255 * np.array(colorsys.hsv_to_rgb(hue, 0.6, 0.95)) for hue in hues]
+    return np.array([(0, 0, 0), *_FIRST_COLOURS, *further_colours], np.uint8)
+
+
+PALETTE = _palette()
+"""The red, green and blue of the labels, in the rows that `palette_indices` gives."""
 
 
 def palette_indices(labels: Array) -> Array:
+    """Each label's row in `PALETTE`. The background has row 0, and high labels use the colours again."""
     values = np.nan_to_num(labels, posinf=0, neginf=0).astype(np.int32)
-    return np.ascontiguousarray(np.where(values > 0, (values - 1) % _COLOURS + 1, 0), np.uint8)
+    return np.ascontiguousarray(np.where(values > 0, (values - 1) % _COLOUR_COUNT + 1, 0), np.uint8)
 
 
 def label_colour(value: int) -> tuple[int, int, int]:
-    red, green, blue = PALETTE[palette_indices(np.array([value]))[0]].tolist()
+    """A label's red, green and blue, each from 0 to 255."""
+    row = palette_indices(np.array([value]))[0]
+    red, green, blue = PALETTE[row].tolist()
     return red, green, blue
 
 
 def outlines(labels: Array, scale: int = 1) -> Array:
     """The rim of each region of a 2D label map, on a grid `scale` times as fine so that it is thin."""
     fine = labels.repeat(scale, 0).repeat(scale, 1)
-    around = np.pad(fine, 1)
-    neighbours = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
-    return np.asarray(fine * np.any([fine != other for other in neighbours], axis=0))
+    padded = np.pad(fine, 1)
+    neighbours = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
+    on_rim = np.any([fine != neighbour for neighbour in neighbours], axis=0)
+    return np.asarray(fine * on_rim)
 
 
 def as_label_map(volume: Volume) -> Volume | None:
-    """With 16-bit voxels. None unless it is 3D, and each voxel a whole number from 0 to `MAX_LABEL`."""
+    """The volume as a label map with 16-bit voxels.
+
+    It is None unless the volume is 3D, and each voxel is a whole number from 0 to `MAX_LABEL`.
+    """
     voxels = volume.voxels
-    if voxels.ndim != 3 or not (voxels.min() >= -1e-3 and voxels.max() <= MAX_LABEL):
+    if voxels.ndim != 3 or not (voxels.min() >= -_ROUNDING and voxels.max() <= MAX_LABEL):
         return None
-    whole = np.rint(voxels) if voxels.dtype.kind == "f" else voxels
-    if whole is not voxels and np.abs(voxels - whole).max() > 1e-3:
-        return None
-    return replace(volume, voxels=whole.astype(np.uint16, copy=False), kind=Kind.LABELS)
+    if voxels.dtype.kind == "f":
+        rounded = np.rint(voxels)
+        if np.abs(voxels - rounded).max() > _ROUNDING:
+            return None
+        voxels = rounded
+    return replace(volume, voxels=voxels.astype(np.uint16, copy=False), kind=Kind.LABELS)
 
 
 def recognise_labels(volume: Volume, folder: str) -> Volume:
-    """Few files say that they hold labels. A name that says so counts, if the voxels come in uniform patches."""
-    named = _LABEL_NAME.search(volume.name) or folder.lower().startswith(("label", "mask"))
-    if volume.kind is not Kind.IMAGE or volume.raw or not named or not (labels := as_label_map(volume)):
+    """The volume as a label map if it seems to be one, and else as it is.
+
+    Few files say that they hold labels. A name or a folder that says so counts, if the voxels come in uniform patches.
+    """
+    named_as_labels = _LABEL_NAME.search(volume.name) or folder.lower().startswith(("label", "mask"))
+    if volume.kind is not Kind.IMAGE or volume.raw or not named_as_labels:
         return volume
-    here, beside = labels.voxels[1:], labels.voxels[:-1]
-    return labels if np.count_nonzero((here == beside) & (here > 0)) >= np.count_nonzero(here) / 2 else volume
+    labels = as_label_map(volume)
+    if labels and _comes_in_patches(labels.voxels):
+        return labels
+    return volume
+
+
+def _comes_in_patches(labels: Array) -> bool:
+    """Whether at least half of the labelled voxels have the value of the voxel before them."""
+    here = labels[1:]
+    before = labels[:-1]
+    return bool(np.count_nonzero((here == before) & (here > 0)) >= np.count_nonzero(here) / 2)
 
 
 def without_small_components(mask: Array, share: float) -> Array:
-    """Drop the connected parts that are under `share` of the largest."""
+    """The mask without the connected parts that are under `share` of the largest in size."""
     parts, count = scipy.ndimage.label(mask, np.ones((3, 3, 3)))
     if count < 2:
         return mask
     sizes = np.bincount(parts[mask])
-    return np.asarray(mask & (sizes >= share * sizes.max())[parts])
+    is_large = sizes >= share * sizes.max()
+    return np.asarray(mask & is_large[parts])

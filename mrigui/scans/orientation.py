@@ -9,6 +9,9 @@ import numpy as np
 from mrigui.scans.voxels import Array, Region
 
 THICK_SLICE_RATIO = 1.3
+_THIN_SLAB_SLICES = 8
+"""A scan with fewer voxels than this along an axis is a thin slab."""
+_SUPERIOR = 2
 
 
 class OnGrid(Protocol):
@@ -43,22 +46,34 @@ class AxisOrder:
     def towards(cls, volume: OnGrid, letters: str) -> "AxisOrder":
         """The order nearest to three of R, L, A, P, S and I."""
         ras = cls.ras(volume)
-        wanted = [divmod("RLAPSI".index(letter), 2) for letter in letters]
-        flips = tuple(ras.flips[axis] != bool(backwards) for axis, backwards in wanted)
-        return cls(tuple(ras.axes[axis] for axis, _ in wanted), flips, volume.shape)
+        axes = []
+        flips = []
+        for letter in letters:
+            world_axis, backwards = divmod("RLAPSI".index(letter), 2)
+            axes.append(ras.axes[world_axis])
+            flips.append(ras.flips[world_axis] != bool(backwards))
+        return cls(tuple(axes), tuple(flips), volume.shape)
 
     @classmethod
     def slices_first(cls, volume: OnGrid) -> "AxisOrder":
-        """The axis across the slices first: that of a thin slab or of thick slices, else the axial one."""
+        """The order that starts with the axis across the slices.
+
+        That is the short axis of a thin slab, or the coarse axis of thick slices. Otherwise the slices are axial.
+        """
         ras = cls.ras(volume)
-        spacing, shape = volume.spacing[list(ras.axes)], np.take(volume.shape, ras.axes)
-        across = 2
-        if shape.min() < 8:
-            across = 2 - int(shape[::-1].argmin())
+        spacing = volume.spacing[list(ras.axes)]
+        shape = np.take(volume.shape, ras.axes)
+        if shape.min() < _THIN_SLAB_SLICES:
+            across = _SUPERIOR - int(shape[::-1].argmin())  # of two that are as short, the later one
         elif has_thick_slices(volume):
             across = int(spacing.round(3).argmax())
-        order = [across, *(axis for axis in (2, 1, 0) if axis != across)]
-        return cls(tuple(ras.axes[i] for i in order), tuple(ras.flips[i] for i in order), volume.shape)
+        else:
+            across = _SUPERIOR
+        in_plane = [axis for axis in (2, 1, 0) if axis != across]
+        order = [across, *in_plane]
+        axes = tuple(ras.axes[axis] for axis in order)
+        flips = tuple(ras.flips[axis] for axis in order)
+        return cls(axes, flips, volume.shape)
 
     def view(self, stored: Array) -> Array:
         """A view in working order: writing to it writes to `stored`."""
@@ -66,10 +81,12 @@ class AxisOrder:
         return moved[tuple(slice(None, None, -1 if flip else 1) for flip in self.flips)]
 
     def index(self, stored_index: Array) -> Array:
+        """Where a stored voxel is in working order."""
         moved = np.take(stored_index, self.axes)
         return np.where(self.flips, np.take(self.stored_shape, self.axes) - 1 - moved, moved)
 
     def stored_region(self, region: Region) -> Region:
+        """Where a region in working order is in the stored array."""
         stored = [slice(0)] * 3
         for part, axis, flip in zip(region, self.axes, self.flips, strict=True):
             size = self.stored_shape[axis]
@@ -78,4 +95,5 @@ class AxisOrder:
 
 
 def has_thick_slices(volume: OnGrid) -> bool:
+    """Whether the voxels are clearly longer along one axis than along the others."""
     return bool(volume.spacing.max() > THICK_SLICE_RATIO * np.median(volume.spacing))

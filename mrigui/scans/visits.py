@@ -8,9 +8,9 @@ class Visit:
     """What tells one examination from another. It is false where the files say nothing of that."""
 
     date: str = field(default="", repr=False)
-    """As YYYY-MM-DD."""
+    """The date, as YYYY-MM-DD."""
     session: str = field(default="", repr=False)
-    """From a BIDS name, such as `ses-02`."""
+    """The session in a BIDS file name or folder, such as `ses-02`."""
     uid: str = field(default="", repr=False)
     """DICOM's StudyInstanceUID."""
 
@@ -19,5 +19,5 @@ class Visit:
 
     @property
     def title(self) -> str:
-        """How the user knows it."""
+        """What the visit is called on screen and in messages."""
         return self.date or self.session or "date unknown"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
@@ -18,6 +18,7 @@ from mrigui.scans.visits import Visit
 from mrigui.scans.voxels import Array
 
 NO_GEOMETRY = "The file gives no spacing or orientation: 1 mm is assumed, and left and right are unknown."
+_SAME_GRID_TOLERANCE_MM = 1e-2
 
 
 class Kind(StrEnum):
@@ -33,6 +34,8 @@ class Kind(StrEnum):
 
 
 class Origin(StrEnum):
+    """How the voxels came to be."""
+
     MEASURED = "measured"
     SYNTHETIC = "synthetic"
     COMPUTED = "computed"
@@ -44,7 +47,7 @@ class Origin(StrEnum):
 
 @dataclass(frozen=True)
 class Patient:
-    """Who was scanned. Kept out of `repr`, so that it cannot reach a log."""
+    """Who was scanned. It is false if nobody is named, and is kept out of `repr` so that it cannot reach a log."""
 
     id: str = field(default="", repr=False)
     name: str = field(default="", repr=False)
@@ -55,10 +58,12 @@ class Patient:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
+    """A scan or a result: its voxels, where they lie, what they mean and where they came from."""
+
     voxels: Array = field(repr=False)
     """(x, y, z), or (x, y, z, frame). A colour volume has red, green and blue as its last axis."""
     affine: Array = field(repr=False)
-    """From voxel index to RAS+ millimetres."""
+    """The 4 × 4 matrix from voxel index to RAS+ millimetres."""
     name: str = field(default="scan", repr=False)
     kind: Kind = Kind.IMAGE
     origin: Origin = Origin.MEASURED
@@ -73,10 +78,11 @@ class Volume:
     notes: tuple[str, ...] = field(default=(), repr=False)
     """What the user must be told about this scan, a sentence each."""
     header: nib.Nifti1Header | None = field(default=None, repr=False)
-    """The source's qform, sform and units, written back with results on this grid."""
+    """The source's NIfTI header. Its qform, sform and units are written back for as long as they give `affine`."""
     labels: Mapping[int, str] = field(default_factory=dict)
+    """The name of each value in a label map."""
     unit: str = ""
-    """Of a quantitative map: `s`, or `a.u.` for the scans' own."""
+    """The unit of a quantitative map: `s`, or `a.u.` for the scans' own."""
     steps: int = 1
     """How many frames in a row are the steps of one computation."""
     oriented: bool = True
@@ -86,19 +92,24 @@ class Volume:
     raw: KSpace | None = field(default=None, repr=False)
     """The raw data, of which the voxels are the zero-filled image."""
     session: str = field(default="", repr=False)
-    """The BIDS session in its name, such as `ses-02`."""
+    """The BIDS session that its name or its folder gives, such as `ses-02`."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """The number of voxels along each axis in space."""
         x, y, z = self.voxels.shape[:3]
         return x, y, z
 
     @property
     def frames(self) -> int:
-        return int(np.size(self.voxels, 3)) if self.voxels.ndim == 4 and self.kind is not Kind.COLOUR else 1
+        """The number of frames, which is 1 for a 3D or a colour volume."""
+        if self.voxels.ndim != 4 or self.kind is Kind.COLOUR:
+            return 1
+        return int(np.size(self.voxels, 3))
 
     @property
     def spacing(self) -> Array:
+        """The voxel size along each axis, in millimetres."""
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
 
     @property
@@ -109,6 +120,7 @@ class Volume:
 
     @property
     def centre(self) -> Array:
+        """The position of the middle voxel, in RAS+ millimetres."""
         return self.to_world(np.array(self.shape) // 2)
 
     def frame(self, index: int) -> Array:
@@ -118,9 +130,11 @@ class Volume:
         return self.voxels[..., min(index, self.frames - 1)]
 
     def to_world(self, index: Array) -> Array:
+        """The positions, in RAS+ millimetres, of voxel indices of shape (..., 3)."""
         return np.asarray(index @ self.affine[:3, :3].T + self.affine[:3, 3])
 
     def to_index(self, world: Array) -> Array:
+        """The fractional voxel indices of positions of shape (..., 3)."""
         return np.asarray((world - self.affine[:3, 3]) @ self._inverse.T)
 
     @cached_property
@@ -128,7 +142,8 @@ class Volume:
         return np.linalg.inv(self.affine[:3, :3])
 
     def same_grid(self, other: Volume) -> bool:
-        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-2)
+        """Whether the voxels of the two volumes lie at the same places."""
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=_SAME_GRID_TOLERANCE_MM)
 
     def derive(self, voxels: Array, name: str, kind: Kind = Kind.IMAGE) -> Volume:
         """A computed result on this volume's grid."""
@@ -146,16 +161,25 @@ class Volume:
         )
 
     def noting(self, *notes: str) -> Volume:
+        """This volume with more notes."""
         return replace(self, notes=(*self.notes, *notes))
 
     def describe(self) -> str:
-        size = " × ".join(map(str, self.shape)) + (f", {self.frames} frames" if self.frames > 1 else "")
-        spacing = " × ".join(f"{step:.3g}" for step in self.spacing) + " mm" if self.calibrated else "spacing unknown"
-        return f"{size}, {spacing}"
+        """Its size and spacing in words, such as `256 × 256 × 30, 1 × 1 × 5 mm`."""
+        size = " × ".join(map(str, self.shape))
+        if self.frames > 1:
+            size += f", {self.frames} frames"
+        if not self.calibrated:
+            return f"{size}, spacing unknown"
+        spacing = " × ".join(f"{step:.3g}" for step in self.spacing)
+        return f"{size}, {spacing} mm"
 
 
 def not_a_magnitude(volume: Volume, job: str) -> str:
-    """Why a volume is no use to a job that needs a magnitude image, to follow its name; or nothing."""
+    """Why a volume is not a magnitude image, in words to follow its name, or nothing if it is one.
+
+    `job` says what needs such an image, such as `denoising`.
+    """
     if volume.kind is not Kind.IMAGE:
         content = {Kind.COLOUR: "colours", Kind.MAP: "a map"}.get(volume.kind, "labels")
         return f"holds {content}, and {job} needs a magnitude image"
@@ -166,33 +190,53 @@ def not_a_magnitude(volume: Volume, job: str) -> str:
 
 
 def unplaced_affine(shape: tuple[int, ...], spacing: Array | float = 1.0) -> Array:
-    """The place that nibabel gives a NIfTI file with no orientation, so that saved results overlay their source."""
+    """The affine of a scan with no orientation: centred on the origin, with its first axis running to the left.
+
+    nibabel gives the same to a NIfTI file with no orientation, so saved results overlay their source.
+    """
     affine = np.diag([*(np.array([-1.0, 1.0, 1.0]) * spacing), 1.0])
     affine[:3, 3] = -affine[:3, :3] @ (np.array(shape[:3]) - 1) / 2
     return affine
 
 
-def as_voxels(stored: Array) -> tuple[Array, Kind, list[str]]:
-    """Any stored array as real, native-endian voxels of three or four axes, with notes on what that took."""
-    notes, kind = [], Kind.IMAGE
-    stored = stored.reshape(stored.shape + (1,) * (3 - stored.ndim))
-    if stored.ndim > 4:
-        stored = stored.reshape((*stored.shape[:3], -1), order="F")
-    if stored.ndim == 4 and np.size(stored, 3) == 1:
-        stored = stored[..., 0]
-    if stored.dtype.names:
-        if stored.ndim == 4:
+class ReadVoxels(NamedTuple):
+    """A stored array in the form that a volume holds."""
+
+    voxels: Array
+    kind: Kind
+    notes: list[str]
+    """What was assumed or left out to get there."""
+
+
+def as_voxels(stored: Array) -> ReadVoxels:
+    """Turn any stored array into real, native-endian voxels of three or four axes."""
+    notes = []
+    kind = Kind.IMAGE
+    voxels = _with_three_or_four_axes(stored)
+    if voxels.dtype.names:
+        if voxels.ndim == 4:
             notes.append("Only the first frame of this colour series is read.")
-            stored = stored[..., 0]
-        stored, kind = np.stack([stored[band] for band in "RGB"], axis=-1), Kind.COLOUR
-    elif stored.dtype.kind == "c":
+            voxels = voxels[..., 0]
+        voxels = np.stack([voxels[band] for band in "RGB"], axis=-1)
+        kind = Kind.COLOUR
+    elif voxels.dtype.kind == "c":
         notes.append("The voxels are complex: their magnitude is used.")
-        stored = np.abs(stored)
-    if stored.dtype.kind == "b":
-        stored = stored.astype(np.uint8)
-    elif stored.dtype.kind == "f":
-        if stored.dtype.itemsize not in (4, 8):
-            stored = stored.astype(np.float32)
-        if unknown := stored.size - np.count_nonzero(np.isfinite(stored)):
-            notes.append(f"{unknown:,} of {stored.size:,} voxels are NaN or infinite: they are left blank.")
-    return stored.astype(stored.dtype.newbyteorder("="), copy=False), kind, notes
+        voxels = np.abs(voxels)
+    if voxels.dtype.kind == "b":
+        voxels = voxels.astype(np.uint8)
+    elif voxels.dtype.kind == "f":
+        if voxels.dtype.itemsize not in (4, 8):
+            voxels = voxels.astype(np.float32)
+        if unknown := voxels.size - np.count_nonzero(np.isfinite(voxels)):
+            notes.append(f"{unknown:,} of {voxels.size:,} voxels are NaN or infinite: they are left blank.")
+    return ReadVoxels(voxels.astype(voxels.dtype.newbyteorder("="), copy=False), kind, notes)
+
+
+def _with_three_or_four_axes(array: Array) -> Array:
+    """The array as (x, y, z) or (x, y, z, frame). All axes after the third count as frames."""
+    array = array.reshape(array.shape + (1,) * (3 - array.ndim))
+    if array.ndim > 4:
+        array = array.reshape((*array.shape[:3], -1), order="F")
+    if array.ndim == 4 and np.size(array, 3) == 1:
+        return array[..., 0]
+    return array

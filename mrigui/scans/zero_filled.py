@@ -5,23 +5,22 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mrigui.errors import UserError
-from mrigui.scans.kspace import (
-    Axes,
-    KSpace,
-)
+from mrigui.scans.kspace import Axes, KSpace
 from mrigui.scans.volume import NO_GEOMETRY, Volume, unplaced_affine
 from mrigui.scans.voxels import Array
 
 
 def zero_filled_volume(raw: KSpace, spacing: Array | None = None) -> Volume:
-    voxels, calibrated = raw.zero_filled(), spacing is not None
+    """The volume that shows raw data as its zero-filled image, and carries the data. It has no orientation."""
+    voxels = raw.zero_filled()
+    calibrated = spacing is not None
     affine = unplaced_affine(voxels.shape, 1.0 if spacing is None else spacing)
     note = "The file gives no orientation: left and right are unknown." if calibrated else NO_GEOMETRY
     return Volume(voxels, affine, notes=(note,), oriented=False, calibrated=calibrated, raw=raw)
 
 
 def read_as(volume: Volume, axes: Axes) -> Volume:
-    """Raw data from a bare array, with its axes named by the user."""
+    """The raw data of a bare array read anew, with its axes as the user names them."""
     raw = volume.raw
     assert raw is not None
     if axes != raw.axes and not raw.readings:
@@ -36,6 +35,7 @@ def read_as(volume: Volume, axes: Axes) -> Volume:
 
 
 def axes_note(raw: KSpace) -> str:
+    """The note that says how the axes of a bare array were read, or asks the user to name them."""
     size = " × ".join(map(str, raw.stored.shape))
     if raw.settled:
         return f"Its axes ({size}) are read as {', '.join(raw.axes)}, since its images are lit from different sides."

@@ -35,18 +35,13 @@ _DAMAGE = (
 
 
 def read_arrays(path: Path, shown_as: object = None) -> list[Volume]:
-    """The array of a `.npy` file, or each image in a `.npz` file."""
-    source, arrays = shown_as or path, {}
+    """Read the array of a `.npy` file, or each image in a `.npz` file.
+
+    `shown_as` names the file in messages, where `path` is only a temporary copy.
+    """
+    source = shown_as or path
     try:
-        if suffix_of(path) == ".npy":
-            with path.open("rb") as file:
-                arrays[stem_of(path)] = _read(file, path.stat().st_size, source)
-        else:
-            with zipfile.ZipFile(path) as archive:
-                for member in archive.infolist():
-                    with archive.open(member) as file:
-                        if member.filename.endswith(".npy") and len(_header(file)[0]) >= 2:
-                            arrays[Path(member.filename).stem] = _read(file, member.file_size, source)
+        arrays = _read_npy(path, source) if suffix_of(path) == ".npy" else _read_npz(path, source)
     except _DAMAGE as error:
         raise UserError(f"{source} is damaged, or is not a NumPy file: {cause_of(error)}.") from error
     if not arrays:
@@ -54,17 +49,40 @@ def read_arrays(path: Path, shown_as: object = None) -> list[Volume]:
     return named_after(path, {name: array_volume(array, source) for name, array in arrays.items()})
 
 
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
+def _read_npy(path: Path, source: object) -> dict[str, Array]:
+    with path.open("rb") as file:
+        return {stem_of(path): _read_array(file, path.stat().st_size, source)}
+
+
+def _read_npz(path: Path, source: object) -> dict[str, Array]:
+    """The arrays of two or more axes, by name."""
+    arrays = {}
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                if not member.filename.endswith(".npy"):
+                    continue
+                shape, _ = _read_header(file)
+                if len(shape) >= 2:
+                    arrays[Path(member.filename).stem] = _read_array(file, member.file_size, source)
+    return arrays
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
+    """The array's shape and type. The file is left at the first value."""
     file.seek(0)
-    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    # NumPy would take memory for whatever length the header claims to have.
-    shape, _, dtype = read(start := io.BytesIO(file.read(_LONGEST_HEADER)))
+    version = npy.read_magic(file)
+    parse = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+    # Given the file itself, NumPy would take memory for whatever length the header claims to have.
+    start = io.BytesIO(file.read(_LONGEST_HEADER))
+    shape, _, dtype = parse(start)
     file.seek(npy.MAGIC_LEN + start.tell())
     return shape, dtype
 
 
-def _read(file: IO[bytes], size: int, source: object) -> Array:
-    shape, dtype = _header(file)
+def _read_array(file: IO[bytes], size: int, source: object) -> Array:
+    """Read the array in a file of `size` bytes, once its header has passed the checks."""
+    shape, dtype = _read_header(file)
     if dtype.kind not in "biufc":
         raise UserError(f"{source} holds {dtype} values, not numbers.")
     check_shape(shape, source)
@@ -75,17 +93,24 @@ def _read(file: IO[bytes], size: int, source: object) -> Array:
 
 
 def array_volume(array: Array, source: object) -> Volume:
-    return (bare_volume(array, source) if array.dtype.kind == "c" else None) or image_volume(array)
+    """The volume of an array with no header: raw data if it looks like k-space, and else an image."""
+    if array.dtype.kind == "c":
+        return bare_volume(array, source) or image_volume(array)
+    return image_volume(array)
 
 
 def image_volume(array: Array) -> Volume:
+    """The volume of an image that has no spacing and no orientation."""
     voxels, kind, notes = as_voxels(array)
     affine = unplaced_affine(voxels.shape)
     return Volume(voxels, affine, kind=kind, notes=(NO_GEOMETRY, *notes), oriented=False, calibrated=False)
 
 
 def named_after(path: Path, volumes: Mapping[str, Volume]) -> list[Volume]:
-    """A file's only volume takes the file's name, and several keep their own."""
+    """Give the volumes that were read from a file their names, patient and source.
+
+    A file's only volume takes the file's name, and several keep their own.
+    """
     return [
         replace(
             volume,

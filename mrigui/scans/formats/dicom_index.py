@@ -1,13 +1,13 @@
-"""What DICOM headers say about a set of files: whose they are, their series, and faults in their geometry."""
+"""What the header of each DICOM file says: whose it is, its series and its place, and whether the file is whole."""
 
 import io
+import math
 import os
 import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pydicom
 from pydicom.dataelem import RawDataElement
 
@@ -17,11 +17,16 @@ from mrigui.scans.formats.limits import check_shape
 from mrigui.scans.formats.names import DICOM_SUFFIXES, suffix_of
 from mrigui.scans.formats.nifti import person_name
 from mrigui.scans.volume import Patient
-from mrigui.scans.voxels import Array
 
 # Real scanners break the standard in harmless ways, and pydicom's warnings about that quote header text.
 warnings.filterwarnings("ignore", module="pydicom")
 
+_PREAMBLE_BYTES = 128
+_MAGIC = b"DICM"
+_IDENTIFYING_GROUP = b"\x08\x00"
+_DEFERRED_BYTES = 4096
+"""An element that is longer than this, as the pixels are, is not read."""
+_TAIL_BYTES = 65536
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
@@ -29,6 +34,8 @@ _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
 
 @dataclass(frozen=True)
 class Instance:
+    """One DICOM image file, with what is needed to sort it into its series and stack."""
+
     path: Path
     uid: str
     number: int
@@ -38,54 +45,78 @@ class Instance:
     series_number: int
     description: str
     orientation: tuple[float, ...]
+    """ImageOrientationPatient, or empty. An enhanced file has it for each frame instead, as it has the position."""
     position: tuple[float, ...]
-    voxels: int
+    """ImagePositionPatient, or empty."""
+    voxel_count: int
     has_spacing: bool
     has_orientation: bool
 
 
 def dicom_source(stack: list[Instance]) -> DicomSource:
-    header = pydicom.dcmread(stack[0].path, stop_before_pixels=True, force=True)
-    groups = [
-        *header.get("SharedFunctionalGroupsSequence", ()),
-        *header.get("PerFrameFunctionalGroupsSequence", ())[:1],
-    ]
-    planes = [plane for group in groups for plane in group.get("PlaneOrientationSequence", ())]
-    orientation = stack[0].orientation or next(
-        (tuple(map(float, each.get("ImageOrientationPatient") or ())) for each in planes), ()
+    """What a volume keeps of the stack of images that it is read from."""
+    first = stack[0]
+    header = pydicom.dcmread(first.path, stop_before_pixels=True, force=True)
+    return DicomSource(
+        header=header,
+        series_number=first.series_number,
+        orientation=first.orientation or _enhanced_orientation(header),
+        instances=tuple((instance.uid, instance.position) for instance in stack),
     )
-    return DicomSource(header, stack[0].series_number, orientation, tuple((each.uid, each.position) for each in stack))
+
+
+def _enhanced_orientation(header: pydicom.Dataset) -> tuple[float, ...]:
+    """The orientation that the frames of an enhanced file share, or else that of its first frame, or nothing."""
+    shared_groups = header.get("SharedFunctionalGroupsSequence", ())
+    frame_groups = header.get("PerFrameFunctionalGroupsSequence", ())
+    for group in [*shared_groups, *frame_groups[:1]]:
+        if planes := group.get("PlaneOrientationSequence"):
+            return _numbers(planes[0], "ImageOrientationPatient")
+    return ()
 
 
 class _WithinItsSize(io.BufferedReader):
-    """pydicom asks for whatever length a damaged element claims, and Python takes that memory before it reads."""
+    """A file that never tries to read more than its size.
+
+    pydicom asks for whatever length a damaged element claims, and Python takes that memory before it reads.
+    """
 
     def __init__(self, path: Path) -> None:
         self._size = path.stat().st_size
         super().__init__(io.FileIO(str(path)))
 
     def read(self, size: int | None = -1) -> bytes:
-        return super().read(size and min(size, self._size))
+        return super().read(None if size is None else min(size, self._size))
 
 
 def read_instance(path: Path, source: object) -> Instance | None:
-    """The header of a DICOM image. None for any other file, DICOM reports, segmentations and directories included."""
+    """Read the header of a DICOM image.
+
+    Returns None for any other file, including DICOM reports, segmentations and directories.
+    """
     try:
         with path.open("rb") as file:
-            start = file.read(132)
-        # Old scanners write no preamble, and start with the identifying group.
-        if start[128:] != b"DICM" and not (start.startswith(b"\x08\x00") and len(start) == 132):
+            start = file.read(_PREAMBLE_BYTES + len(_MAGIC))
+        if not _starts_as_dicom(start):
             if suffix_of(path) in DICOM_SUFFIXES:
-                raise UserError(f"{source} is {'not a DICOM file' if start else 'empty'}.")
+                raise UserError(f"{source} is not a DICOM file." if start else f"{source} is empty.")
             return None
         with _WithinItsSize(path) as file:
-            return _instance(path, pydicom.dcmread(file, defer_size=4096, force=True), source)
+            header = pydicom.dcmread(file, defer_size=_DEFERRED_BYTES, force=True)
+            return _instance(path, header, source)
     except UserError:
         raise
     except OSError as error:
         raise UserError(f"{source} could not be read: {cause_of(error)}.") from error
     except Exception as error:  # pydicom has no error type of its own for a damaged header
         raise UserError(f"{source} is a damaged or cut-off DICOM file.") from error
+
+
+def _starts_as_dicom(start: bytes) -> bool:
+    if len(start) < _PREAMBLE_BYTES + len(_MAGIC):
+        return False
+    # Old scanners write no preamble, and start with the identifying group.
+    return start[_PREAMBLE_BYTES:] == _MAGIC or start.startswith(_IDENTIFYING_GROUP)
 
 
 def _instance(path: Path, header: pydicom.FileDataset, source: object) -> Instance | None:
@@ -102,7 +133,7 @@ def _instance(path: Path, header: pydicom.FileDataset, source: object) -> Instan
     if isinstance(pixels, RawDataElement) and not _is_whole(path, pixels, header):
         raise UserError(f"{source} is cut off: it ends before its last pixel.")
     enhanced = "PerFrameFunctionalGroupsSequence" in header
-    orientation = tuple(map(float, header.get("ImageOrientationPatient") or ()))
+    orientation = _numbers(header, "ImageOrientationPatient")
     date = re.fullmatch(r"(\d{4})\.?(\d\d)\.?(\d\d)", str(header.get("StudyDate") or ""))
     return Instance(
         path=path,
@@ -114,74 +145,25 @@ def _instance(path: Path, header: pydicom.FileDataset, source: object) -> Instan
         series_number=int(header.get("SeriesNumber") or 0),
         description=str(header.get("SeriesDescription") or header.get("ProtocolName") or "").strip(),
         orientation=orientation,
-        position=tuple(map(float, header.get("ImagePositionPatient") or ())),
-        voxels=shape[0] * shape[1] * shape[2],
+        position=_numbers(header, "ImagePositionPatient"),
+        voxel_count=math.prod(shape),
         has_spacing=enhanced or bool(header.get("PixelSpacing")),
         has_orientation=enhanced or len(orientation) == 6,
     )
 
 
+def _numbers(header: pydicom.Dataset, keyword: str) -> tuple[float, ...]:
+    return tuple(map(float, header.get(keyword) or ()))
+
+
 def _is_whole(path: Path, pixels: RawDataElement, header: pydicom.FileDataset) -> bool:
+    """Whether the file goes on to the end of its pixels."""
     if header.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
-        return True
+        return True  # pydicom has unpacked all of it already
     size = path.stat().st_size
     if pixels.length != _UNDEFINED_LENGTH:
         return pixels.value_tell + pixels.length <= size
+    # Compressed pixels give no length, and end with a mark.
     with path.open("rb") as file:
-        file.seek(-min(size, 65536), os.SEEK_END)
+        file.seek(-min(size, _TAIL_BYTES), os.SEEK_END)
         return _END_OF_FRAGMENTS in file.read()
-
-
-def by_orientation(series: list[Instance]) -> list[list[Instance]]:
-    """Stacks of parallel slices, the largest first."""
-    stacks: list[list[Instance]] = []
-    for instance in series:
-        for stack in stacks:
-            first, own = stack[0].orientation, instance.orientation
-            if len(first) == len(own) and all(abs(a - b) < 1e-3 for a, b in zip(first, own, strict=True)):
-                stack.append(instance)
-                break
-        else:
-            stacks.append([instance])
-    return sorted(stacks, key=len, reverse=True)
-
-
-@dataclass(frozen=True)
-class SliceLayout:
-    """Where a stack's slices lie, by their own headers."""
-
-    positions: Array
-    """Each distinct position in RAS, in order along the normal. Empty where the headers give none."""
-    depths: Array
-    repeats: Array
-
-    @classmethod
-    def of(cls, stack: list[Instance]) -> "SliceLayout":
-        if not all(len(instance.position) == 3 and len(instance.orientation) == 6 for instance in stack):
-            return cls(np.empty((0, 3)), np.empty(0), np.zeros(1, int))
-        positions = np.array([instance.position for instance in stack])
-        depths = positions @ np.cross(stack[0].orientation[:3], stack[0].orientation[3:])
-        order = np.argsort(depths)
-        firsts = np.flatnonzero(np.diff(depths[order], prepend=-np.inf) > 0.01)
-        return cls(positions[order[firsts]] * (-1, -1, 1), depths[order[firsts]], np.diff(firsts, append=len(stack)))
-
-    @property
-    def is_uneven(self) -> bool:
-        gaps = np.diff(self.depths)
-        return len(gaps) > 1 and bool(np.ptp(gaps) > 0.05 * gaps.min() + 0.01)
-
-    def faults(self) -> list[str]:
-        faults, gaps = [], np.diff(self.depths)
-        if short := int(np.sum(self.repeats.max() - self.repeats)):
-            faults.append(f"{_slices(short)} missing from some of the series' frames or echoes.")
-        if self.is_uneven:
-            steps = gaps / gaps.min()
-            if np.allclose(steps, np.round(steps), atol=0.05):
-                faults.append(f"{_slices(round(np.sum(np.round(steps) - 1)))} missing from the series.")
-            else:
-                faults.append(f"The slices are unevenly spaced, {gaps.min():.2f} to {gaps.max():.2f} mm apart.")
-        return faults
-
-
-def _slices(count: int) -> str:
-    return "1 slice is" if count == 1 else f"{count} slices are"

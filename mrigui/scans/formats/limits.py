@@ -11,6 +11,7 @@ MAX_FILES = 100_000
 
 
 def check_shape(shape: Sequence[int], source: object) -> None:
+    """Raise `UserError` unless an array of this shape is an image within the limit on voxels."""
     size = " × ".join(map(str, shape))
     if len(shape) < 2 or min(shape) < 1:
         raise UserError(f"{source} holds no image: its size is {size or 'a single number'}.")

@@ -253,7 +253,7 @@ def write_nifti(volume: Volume, path: Path, sidecar: dict[str, Any] | None = Non
 def _image_of(volume: Volume) -> nib.Nifti1Image:
     voxels = _voxels_to_store(volume)
     needs_nifti_2 = isinstance(volume.header, nib.Nifti2Header) or max(voxels.shape) > np.iinfo(np.int16).max
-    image_type = nib.Nifti2Image if needs_nifti_2 else nib.Nifti1Image
+    image_type: type[nib.Nifti1Image] = nib.Nifti2Image if needs_nifti_2 else nib.Nifti1Image
     image = image_type(voxels, None, dtype=voxels.dtype)
     nifti_geometry.write_geometry(image.header, volume)
     image.header["descrip"] = _ORIGIN_MARKS.get(volume.origin, b"")

@@ -19,6 +19,7 @@ _FASTMRI_AXES = {2: ("readout", "phase"), 3: ("slice", "readout", "phase"), 4: (
 
 
 def read_hdf5(path: Path, source: object) -> Volume:
+    """Read a fastMRI or an ISMRMRD file. Raises `NotAScan` for any other HDF5 file."""
     with h5py.File(path) as file:
         if isinstance(file.get("kspace"), h5py.Dataset):
             return _read_fastmri(file, source)
@@ -29,14 +30,33 @@ def read_hdf5(path: Path, source: object) -> Volume:
 
 
 def as_complex(stored: Array) -> Array:
-    """MATLAB and ISMRMRD write complex numbers as records."""
-    return stored["real"] + np.complex64(1j) * stored["imag"] if stored.dtype.names == ("real", "imag") else stored
+    """Turn records of a real and an imaginary part, which MATLAB and ISMRMRD write, into complex numbers.
+
+    Any other array is returned as it is.
+    """
+    if stored.dtype.names != ("real", "imag"):
+        return stored
+    return np.asarray(stored["real"] + np.complex64(1j) * stored["imag"])
 
 
 def _read_fastmri(file: h5py.File, source: object) -> Volume:
     header = Header.parse(file["ismrmrd_header"][()]) if "ismrmrd_header" in file else None
     if header:
-        header.refuse_unsupported(source, header.sizes("encodedSpace/matrixSize")[2] > 1)
+        header.refuse_unsupported(source, is_3d=header.encoded_matrix[2] > 1)
+    samples, notes = finite_samples(_fastmri_samples(file, source))
+    axes = _FASTMRI_AXES[samples.ndim]
+    if header:
+        matrix = samples.shape[-2:]
+        raw = KSpace(samples, axes, crop=header.crop(matrix))
+        volume = header.describing(zero_filled_volume(raw, header.spacing(matrix)))
+    else:
+        volume = zero_filled_volume(KSpace(samples, axes))
+    patient = volume.patient or Patient(str(file.attrs.get("patient_id", "")))
+    return replace(volume, patient=patient).noting(*notes)
+
+
+def _fastmri_samples(file: h5py.File, source: object) -> Array:
+    """The file's kspace array, as complex numbers."""
     check_shape(file["kspace"].shape, source)
     stored = as_complex(file["kspace"][()])
     if stored.dtype.kind == "f" and stored.shape[-1] == 2:  # as fastMRI's own tools hold it
@@ -46,9 +66,4 @@ def _read_fastmri(file: h5py.File, source: object) -> Volume:
             f"{source} has a kspace array of {stored.ndim} axes of {stored.dtype}, "
             "and fastMRI's is complex: slice, coil if there are several, readout, phase."
         )
-    stored, notes = finite_samples(stored)
-    matrix = stored.shape[-2:]
-    raw = KSpace(stored, _FASTMRI_AXES[stored.ndim], crop=header.crop(matrix) if header else None)
-    volume = zero_filled_volume(raw, header.spacing(matrix) if header else None).noting(*notes)
-    volume = header.describing(volume) if header else volume
-    return replace(volume, patient=volume.patient or Patient(str(file.attrs.get("patient_id", ""))))
+    return stored

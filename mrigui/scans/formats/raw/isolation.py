@@ -1,6 +1,6 @@
 """Reading in a helper process, since HDF5 and SciPy's MATLAB reader can crash or hang on a damaged file.
 
-It is not one of multiprocessing's, which would run a user's script again as it starts.
+The process is not started by multiprocessing, which would run a user's script again as it starts.
 """
 
 import atexit
@@ -13,40 +13,63 @@ import threading
 from collections.abc import Callable
 from contextlib import chdir, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from mrigui.errors import UserError
 
 Value = TypeVar("Value")
 _HELPER_FLAG = "--read-for-parent"
 """Makes the self-contained app, which has no Python to call, run `serve`."""
-LEAST_SECONDS, _SECONDS_PER_BYTE = 30.0, 1e-6
+LEAST_SECONDS = 30.0
+_SECONDS_PER_BYTE = 1e-6
+
+
+class _Request(NamedTuple):
+    """A call of `function(path, source)` for the helper to make, and the time that it may take."""
+
+    function: Callable[..., Any]
+    path: Path
+    source: object
+    working_folder: Path
+    seconds: float
+
+
+class _Answer(NamedTuple):
+    """What the function returned, or what it raised."""
+
+    value: Any = None
+    error: Exception | None = None
 
 
 class _Helper:
+    """The helper process, which is started when it is first needed and reads one file at a time."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
     def call(self, function: Callable[..., Value], path: Path, source: object) -> Value:
-        request = pickle.dumps(
-            (function, path, source, Path.cwd(), LEAST_SECONDS + _SECONDS_PER_BYTE * path.stat().st_size)
-        )
+        """Call `function(path, source)` in the helper. Raises `UserError` if that crashes or takes too long."""
+        seconds = LEAST_SECONDS + _SECONDS_PER_BYTE * path.stat().st_size
+        request = pickle.dumps(_Request(function, path, source, Path.cwd(), seconds))
         with self._lock:
-            # An earlier file may have left a used helper in a bad state.
-            for _ in range(2 if self._process else 1):
-                if (answer := self._ask(request)) is not None:
-                    break
-            else:
-                raise UserError(f"{source} is damaged: its format's library crashed on it, or did not finish.")
-        value: Value
-        value, error = answer
-        if error:
-            raise error
+            was_used = self._process is not None
+            answer = self._ask(request)
+            # An earlier file may have left a used helper in a bad state, so a fresh one has a try too.
+            if answer is None and was_used:
+                answer = self._ask(request)
+        if answer is None:
+            raise UserError(f"{source} is damaged: its format's library crashed on it, or did not finish.")
+        if answer.error:
+            raise answer.error
+        value: Value = answer.value
         return value
 
-    def _ask(self, request: bytes) -> tuple[Any, Exception | None] | None:
-        process = self._process = self._process or _started()
+    def _ask(self, request: bytes) -> _Answer | None:
+        """Send a request and wait for its answer. If none comes, the process is stopped."""
+        if self._process is None:
+            self._process = _started()
+        process = self._process
         assert process.stdin
         assert process.stdout
         answer = None
@@ -61,6 +84,7 @@ class _Helper:
         return answer
 
     def stop(self) -> None:
+        """End the process. The next call starts a new one."""
         if process := self._process:
             self._process = None
             with suppress(OSError), process:
@@ -68,31 +92,39 @@ class _Helper:
 
 
 def _started() -> subprocess.Popen[bytes]:
+    """Start a process that runs `serve`, and finds the same modules as this one."""
+    package_parent = Path(__file__).parents[4]
+    search_path = [folder for folder in (str(package_parent), *sys.path) if folder]
     arguments = [_HELPER_FLAG] if getattr(sys, "frozen", False) else ["-Pc", f"from {__name__} import serve; serve()"]
     return subprocess.Popen(
         [sys.executable, *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).parents[4]), *sys.path]))},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path)},
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
 
 
 def serve() -> None:
-    """Until the parent closes the pipe, or ends."""
+    """Answer requests as the helper process, until the parent closes the pipe or ends."""
     with os.fdopen(0, "rb") as requests, os.fdopen(1, "wb") as answers, Path(os.devnull).open("w") as nowhere:
         sys.stdout = nowhere
         while requests.peek(1):
-            function, path, source, folder, seconds = pickle.load(requests)
-            faulthandler.dump_traceback_later(seconds, file=nowhere, exit=True)
-            try:
-                with chdir(folder):
-                    pickle.dump((function(path, source), None), answers, pickle.HIGHEST_PROTOCOL)
-            except Exception as error:
-                pickle.dump((None, error), answers)
-            faulthandler.cancel_dump_traceback_later()
-            answers.flush()
+            _answer(pickle.load(requests), answers, nowhere)
+
+
+def _answer(request: _Request, answers: IO[bytes], nowhere: IO[str]) -> None:
+    # This ends the process even while a library's C code is stuck in a loop.
+    faulthandler.dump_traceback_later(request.seconds, file=nowhere, exit=True)
+    try:
+        with chdir(request.working_folder):
+            value = request.function(request.path, request.source)
+            pickle.dump(_Answer(value=value), answers, pickle.HIGHEST_PROTOCOL)
+    except Exception as error:
+        pickle.dump(_Answer(error=error), answers)
+    faulthandler.cancel_dump_traceback_later()
+    answers.flush()
 
 
 helper = _Helper()

@@ -1,4 +1,4 @@
-"""ISMRMRD acquisitions: sorting lines into k-space, whitening their noise, and placing the slices."""
+"""Reading ISMRMRD: sorting lines into k-space, whitening their noise, and placing the slices."""
 
 from dataclasses import dataclass, replace
 
@@ -8,163 +8,166 @@ import numpy as np
 from mrigui.errors import UserError
 from mrigui.scans.formats.limits import check_shape
 from mrigui.scans.formats.raw.header import Header
+from mrigui.scans.formats.raw.mrd_lines import (
+    CALIBRATION,
+    CALIBRATION_AND_IMAGE,
+    NAVIGATORS_AND_CORRECTIONS,
+    NOISE,
+    Lines,
+    flagged,
+)
 from mrigui.scans.kspace import KSpace, finite_samples, without_readout_oversampling
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.scans.zero_filled import zero_filled_volume
 
-# ISMRMRD counts its flags from 1.
-_NOISE, _CALIBRATION, _CALIBRATION_AND_IMAGE, _REVERSED = 19, 20, 21, 22
-_NAVIGATORS_AND_CORRECTIONS = (23, 24, 26, 27, 28, 29, 30, 31)
-_FRAME_COUNTERS = ("set", "repetition", "phase", "contrast")
-_LINES_AT_ONCE, _LEAST_BYTES_A_LINE = 1024, 16
+_LEAST_BYTES_A_LINE = 16
 _LPS_TO_RAS = np.array([-1.0, -1.0, 1.0])
 _TOLERANCE_MM = 0.1
-
-
-def _flagged(heads: Array, *flags: int) -> Array:
-    return np.asarray(heads["flags"] & np.uint64(sum(1 << flag - 1 for flag in flags)) > 0)
+_SAME_DIRECTION = 1e-3
+_LEAST_DETERMINANT = 0.5
+"""Three directions at right angles have a determinant of 1 or −1, and unset ones have 0."""
 
 
 @dataclass(frozen=True)
-class _Lines:
-    """Some of a file's acquisitions."""
+class _Scan:
+    """A file's lines by what they are for, with the header of the encoding space that is read."""
 
-    dataset: h5py.Dataset
-    rows: Array
-    heads: Array
-
-    def where(self, chosen: Array) -> "_Lines":
-        return _Lines(self.dataset, self.rows[chosen], self.heads[chosen])
-
-    def samples(self, part: slice = slice(None)) -> list[Array]:
-        """Each as (coil, sample), without what is marked to be discarded."""
-        lines = []
-        for head, values in zip(self.heads[part], self.dataset.fields("data")[self.rows[part]], strict=True):
-            line = values.view(np.complex64).reshape(head["active_channels"], head["number_of_samples"])
-            line = line[:, head["discard_pre"] : line.shape[1] - int(head["discard_post"])]
-            lines.append(line[:, ::-1] if _flagged(head, _REVERSED) else line)
-        return lines
-
-    def places(self, header: Header, matrix: Array) -> tuple[Array, Array, Array]:
-        """Each line's first sample, its end and its phase step, counted from the centre of k-space."""
-        before, after = self.heads["discard_pre"].astype(int), self.heads["discard_post"].astype(int)
-        count, centres = self.heads["number_of_samples"].astype(int), self.heads["center_sample"].astype(int)
-        length, steps = count - before - after, self.heads["idx"]["kspace_encode_step_1"].astype(int)
-        # A centre that is unset, or that is a sample off in a whole line, would only widen the matrix.
-        whole = (centres == 0) | ((length == matrix[0]) & (np.abs(centres - before - length // 2) <= 1))
-        first = np.where(whole, -(length // 2), before - centres)
-        centre = header.centre_line or matrix[1] // 2
-        if abs(centre - matrix[1] // 2) <= 1 and np.ptp(steps) + 1 == matrix[1]:
-            centre = steps.min() + matrix[1] // 2
-        return first, first + length, steps - centre
+    header: Header
+    image: Lines
+    reference: Lines
+    """The lines of a separate calibration scan."""
+    noise: Lines
+    notes: tuple[str, ...]
 
 
 def read_mrd(group: h5py.Group, source: object) -> Volume:
-    if len(group["data"]) * _LEAST_BYTES_A_LINE > group.file.id.get_filesize():
-        raise ValueError("it claims more acquisitions than it has room for")
-    heads = group["data"].fields("head")[()]
-    every = _Lines(group["data"], np.arange(len(heads)), heads)
-    scans = every.where(~_flagged(heads, _NOISE, *_NAVIGATORS_AND_CORRECTIONS))
-    calibrating = _flagged(scans.heads, _CALIBRATION) & ~_flagged(scans.heads, _CALIBRATION_AND_IMAGE)
-    if calibrating.all():
-        raise UserError(f"{source} holds no image lines, only noise or calibration scans.")
-    spaces = scans.heads["encoding_space_ref"]
-    header = Header.parse(group["xml"][()], space := int(np.bincount(spaces[~calibrating]).argmax()))
-    header.refuse_unsupported(source, np.ptp(scans.heads["idx"]["kspace_encode_step_2"][spaces == space]) > 0)
-    apart = calibrating & (header.calibrates_separately | (spaces != space))
-    lines, reference = scans.where(~apart & (spaces == space)), scans.where(apart)
-    notes = ["Only its largest encoding space is read."] if (~calibrating & (spaces != space)).any() else []
-
-    encoded = header.sizes("encodedSpace/matrixSize")[:2].astype(int)
-    first, end, steps = places = lines.places(header, encoded)
-    matrix = tuple(map(_size_to_hold, encoded, (first.min(), steps.min()), (end.max(), steps.max() + 1)))
-    slices = _slices_in_order(lines.heads)
-    frames = np.unique(
-        np.stack([lines.heads["idx"][name] for name in _FRAME_COUNTERS], 1), axis=0, return_inverse=True
-    )[1]
-    shape = (int(frames.max()) + 1, len(slices), int(lines.heads["active_channels"].max()), *matrix)
+    """Read the ISMRMRD data set in an HDF5 group, as whitened k-space without readout oversampling."""
+    scan = _scan_in(group, source)
+    header = scan.header
+    encoded = header.encoded_matrix[:2].astype(int)
+    places = scan.image.places(header, encoded)
+    matrix = (
+        _size_to_hold(encoded[0], places.starts.min(), places.ends.max()),
+        _size_to_hold(encoded[1], places.steps.min(), places.steps.max() + 1),
+    )
+    slice_heads = scan.image.slice_heads()
+    frames = scan.image.frames()
+    coils = int(scan.image.heads["active_channels"].max())
+    shape = (int(frames.max()) + 1, len(slice_heads), coils, *matrix)
     check_shape(shape, source)
-    kspace, bad = finite_samples(_sorted(lines, places, frames.ravel(), slices["idx"]["slice"], shape))
-    calibration = None
-    if len(reference.rows):
-        own = Header.parse(group["xml"][()], int(reference.heads["encoding_space_ref"][0]))
-        places = reference.places(own, own.sizes("encodedSpace/matrixSize").astype(int))
-        found = _sorted(reference, places, np.zeros_like(reference.rows), slices["idx"]["slice"], (1, *shape[1:]))
-        calibration = finite_samples(found)[0]
+    kspace, sample_notes = finite_samples(scan.image.to_kspace(places, frames, slice_heads, shape))
+    calibration = _calibration(group, scan.reference, slice_heads, shape)
 
-    noise = every.where(_flagged(heads, _NOISE) & (heads["active_channels"] == shape[2]))
-    whitening = _whitening(finite_samples(np.hstack(noise.samples()))[0]) if len(noise.rows) else np.eye(shape[2])
-    crop = header.crop(matrix, np.divide(matrix, np.maximum(encoded, 1)))
+    whitening = _whitening(scan.noise, coils)
+    crop = header.crop(matrix, grown=np.divide(matrix, np.maximum(encoded, 1)))
     raw = KSpace(
         _prepared(kspace, whitening, crop[0]),
         crop=crop,
         calibration=None if calibration is None else _prepared(calibration, whitening, crop[0])[0],
     )
-    return _placed(header.describing(zero_filled_volume(raw, header.spacing(matrix))), slices).noting(*notes, *bad)
+    volume = header.describing(zero_filled_volume(raw, header.spacing(matrix)))
+    return _placed(volume, slice_heads).noting(*scan.notes, *sample_notes)
 
 
-def _size_to_hold(size: int, low: int, end: int) -> int:
-    """With partial Fourier, some headers give the lines that were measured, not the whole matrix."""
-    return int(size if -(size // 2) <= low and end <= size - size // 2 else max(size, 2 * max(-low, end)))
+def _scan_in(group: h5py.Group, source: object) -> _Scan:
+    """Tell the lines apart by their flags. Of several encoding spaces, the one with most image lines is read."""
+    if len(group["data"]) * _LEAST_BYTES_A_LINE > group.file.id.get_filesize():
+        raise ValueError("it claims more acquisitions than it has room for")
+    heads = group["data"].fields("head")[()]
+    all_lines = Lines(group["data"], np.arange(len(heads)), heads)
+    lines = all_lines.where(~flagged(heads, NOISE, *NAVIGATORS_AND_CORRECTIONS))
+    only_calibrates = flagged(lines.heads, CALIBRATION) & ~flagged(lines.heads, CALIBRATION_AND_IMAGE)
+    if only_calibrates.all():
+        raise UserError(f"{source} holds no image lines, only noise or calibration scans.")
+    spaces = lines.heads["encoding_space_ref"]
+    main_space = int(np.bincount(spaces[~only_calibrates]).argmax())
+    in_main_space = spaces == main_space
+    header = Header.parse(group["xml"][()], main_space)
+    partitions = lines.heads["idx"]["kspace_encode_step_2"][in_main_space]
+    header.refuse_unsupported(source, is_3d=np.ptp(partitions) > 0)
+    is_reference = only_calibrates & (header.calibrates_separately | ~in_main_space)
+    has_other_images = (~only_calibrates & ~in_main_space).any()
+    return _Scan(
+        header=header,
+        image=lines.where(~is_reference & in_main_space),
+        reference=lines.where(is_reference),
+        noise=all_lines.where(flagged(heads, NOISE)),
+        notes=("Only its largest encoding space is read.",) if has_other_images else (),
+    )
 
 
-def _slices_in_order(heads: Array) -> Array:
-    """One head of each slice. Scanners number slices in the order of measuring, which is often interleaved."""
-    slices = heads[np.unique(heads["idx"]["slice"], return_index=True)[1]]
-    return np.asarray(slices[np.argsort(slices["position"] @ slices["slice_dir"][0], kind="stable")])
+def _size_to_hold(size: int, start: int, end: int) -> int:
+    """The length of an axis that holds the samples from `start` to `end`, which are counted from its centre.
+
+    That is the header's `size` if they fit. With partial Fourier, some headers give only the lines that were measured.
+    """
+    if -(size // 2) <= start and end <= size - size // 2:
+        return int(size)
+    return int(max(size, 2 * max(-start, end)))
 
 
-def _sorted(lines: _Lines, places: tuple[Array, ...], frames: Array, slices: Array, shape: tuple[int, ...]) -> Array:
-    """As (frame, slice, coil, readout, phase), with the mean of what was measured more than once."""
-    kspace, counts = np.zeros(shape, np.complex64), np.zeros((*shape[:2], 1, *shape[3:]), np.float32)
-    slice_at = {number: index for index, number in enumerate(slices)}
-    firsts, ends, steps = places[0] + shape[3] // 2, places[1] + shape[3] // 2, places[2] + shape[4] // 2
-    for start in range(0, len(lines.rows), _LINES_AT_ONCE):
-        for row, line in enumerate(lines.samples(slice(start, start + _LINES_AT_ONCE)), start):
-            index = slice_at.get(lines.heads[row]["idx"]["slice"])
-            if index is not None and 0 <= steps[row] < shape[4]:
-                low, high = max(0, firsts[row]), min(shape[3], ends[row])
-                kspace[frames[row], index, :, low:high, steps[row]] += line[:, low - firsts[row] : high - firsts[row]]
-                counts[frames[row], index, :, low:high, steps[row]] += 1
-    kspace /= np.maximum(counts, 1)
+def _calibration(group: h5py.Group, reference: Lines, slice_heads: Array, shape: tuple[int, ...]) -> Array | None:
+    """The separate calibration scan, as one frame of a k-space of this shape. None if the file has no such scan."""
+    if not len(reference.rows):
+        return None
+    header = Header.parse(group["xml"][()], int(reference.heads["encoding_space_ref"][0]))
+    places = reference.places(header, header.encoded_matrix.astype(int))
+    frames = np.zeros_like(reference.rows)
+    kspace, _ = finite_samples(reference.to_kspace(places, frames, slice_heads, (1, *shape[1:])))
     return kspace
 
 
-def _whitening(noise: Array) -> Array:
-    """The mixing that makes the coils' noise independent, and keeps its mean power.
+def _whitening(noise_lines: Lines, coils: int) -> Array:
+    """The (coil, coil) matrix that makes the coils' noise independent, and keeps its mean power.
 
     The covariance is shrunk towards a white one by its own sampling error, or a short noise scan would add shading.
     """
-    coils, count = noise.shape
+    usable = noise_lines.where(noise_lines.heads["active_channels"] == coils)
+    if not len(usable.rows):
+        return np.eye(coils)
+    noise, _ = finite_samples(np.hstack(usable.samples()))
+    sample_count = noise.shape[1]
     covariance = noise.astype(complex) @ noise.conj().T
-    if not (power := np.trace(covariance).real / coils):
+    power = np.trace(covariance).real / coils
+    if not power:
         return np.eye(coils)
     departure = covariance / power - np.eye(coils)
-    trust = max(0.0, 1 - coils**2 / (count * np.linalg.norm(departure) ** 2 + 1e-12))
+    trust = max(0.0, 1 - coils**2 / (sample_count * np.linalg.norm(departure) ** 2 + 1e-12))
     values, vectors = np.linalg.eigh(np.eye(coils) + trust * departure)
     return np.asarray(vectors / np.sqrt(values) @ vectors.conj().T)
 
 
 def _prepared(kspace: Array, whitening: Array, readout: int) -> Array:
+    """The k-space with `readout` samples in each line and with its coils whitened, worked out slice by slice."""
     prepared = np.empty((*kspace.shape[:3], readout, kspace.shape[4]), np.complex64)
     for index in np.ndindex(kspace.shape[:2]):
-        coils = kspace[index] if readout == kspace.shape[3] else without_readout_oversampling(kspace[index], readout)
+        coils = kspace[index]
+        if readout != kspace.shape[3]:
+            coils = without_readout_oversampling(coils, readout)
         prepared[index] = np.tensordot(whitening.astype(np.complex64), coils, 1)
     return prepared
 
 
-def _placed(volume: Volume, slices: Array) -> Volume:
-    """A slice's position is that of the voxel at the centre of its field of view."""
-    directions = np.stack([slices[name] * _LPS_TO_RAS for name in ("read_dir", "phase_dir", "slice_dir")], -1)
-    if not volume.calibrated or not abs(np.linalg.det(directions[0])) > 0.5:
+def _placed(volume: Volume, slice_heads: Array) -> Volume:
+    """The volume at the place that its slices' headers give it, if they give one.
+
+    A slice's position is that of the voxel at the centre of its field of view.
+    """
+    directions = np.stack([slice_heads[name] * _LPS_TO_RAS for name in ("read_dir", "phase_dir", "slice_dir")], -1)
+    if not volume.calibrated or not abs(np.linalg.det(directions[0])) > _LEAST_DETERMINANT:
         return volume
-    positions, affine = slices["position"] * _LPS_TO_RAS, np.eye(4)
+    positions = slice_heads["position"] * _LPS_TO_RAS
+    affine = np.eye(4)
     affine[:3, :3] = directions[0] * volume.spacing
-    if abs((positions[-1] - positions[0]) @ directions[0, :, 2]) > _TOLERANCE_MM:
-        affine[:3, 2] = (positions[-1] - positions[0]) / (len(positions) - 1)
+    first_to_last = positions[-1] - positions[0]
+    if abs(first_to_last @ directions[0, :, 2]) > _TOLERANCE_MM:
+        affine[:3, 2] = first_to_last / (len(positions) - 1)
     affine[:3, 3] = positions[0] - affine[:3, :2] @ (np.array(volume.shape[:2]) // 2)
-    even = np.allclose(positions, positions[0] + np.outer(range(len(slices)), affine[:3, 2]), 0, _TOLERANCE_MM)
-    stacked = even and np.allclose(directions, directions[0], atol=1e-3)
-    notes = () if stacked else ("Its slices are not one even, parallel stack, so only the first is in its true place.",)
-    return replace(volume, affine=affine, oriented=True, notes=notes)
+    even_positions = positions[0] + np.outer(range(len(positions)), affine[:3, 2])
+    is_even = np.allclose(positions, even_positions, rtol=0, atol=_TOLERANCE_MM)
+    is_parallel = np.allclose(directions, directions[0], atol=_SAME_DIRECTION)
+    placed = replace(volume, affine=affine, oriented=True, notes=())
+    if is_even and is_parallel:
+        return placed
+    return placed.noting("Its slices are not one even, parallel stack, so only the first is in its true place.")

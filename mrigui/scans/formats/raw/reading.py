@@ -16,6 +16,7 @@ from mrigui.scans.formats.raw.isolation import helper
 from mrigui.scans.formats.raw.matlab import read_variables
 from mrigui.scans.volume import Volume
 
+_BART_SUFFIXES = (".cfl", ".hdr")
 _DAMAGE = (
     OSError,
     ArithmeticError,
@@ -31,7 +32,10 @@ _DAMAGE = (
 
 
 def read_raw(path: Path, source: object) -> list[Volume]:
-    return _read(path, source) if suffix_of(path) in (".cfl", ".hdr") else helper.call(_read, path, source)
+    """Read a BART, HDF5 or MATLAB file. The last two are read in the helper process, as their libraries can crash."""
+    if suffix_of(path) in _BART_SUFFIXES:
+        return _read(path, source)
+    return helper.call(_read, path, source)
 
 
 def _read(path: Path, source: object) -> list[Volume]:
@@ -39,8 +43,9 @@ def _read(path: Path, source: object) -> list[Volume]:
         if suffix_of(path) == ".mat":
             variables = read_variables(path, source)
             return named_after(path, {name: array_volume(array, source) for name, array in variables.items()})
-        volume = read_bart(path, source) if suffix_of(path) in (".cfl", ".hdr") else read_hdf5(path, source)
-        return [replace(named_after(path, {"": volume})[0], sources=volume.sources or (path,))]
+        volume = read_bart(path, source) if suffix_of(path) in _BART_SUFFIXES else read_hdf5(path, source)
+        [named] = named_after(path, {"": volume})
+        return [replace(named, sources=volume.sources or (path,))]  # a BART pair has two sources
     except MemoryError as error:
         raise UserError(f"{source} is damaged, or is too large for the memory that is free.") from error
     except _DAMAGE as error:

@@ -11,7 +11,7 @@ __all__ = ["Case", "UserError", "Volume", "infer", "open_case", "save", "train"]
 
 
 def __getattr__(name: str) -> object:
-    # On first use, so that `mrigui --help` and the set-up script need none of the dependencies.
+    """Import the API on first use, so that `mrigui --help` and the set-up script need none of its dependencies."""
     if name in __all__:
         return getattr(importlib.import_module("mrigui.api"), name)
     raise AttributeError(f"module 'mrigui' has no attribute {name!r}")

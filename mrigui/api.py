@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mrigui.engine.control import Control
 from mrigui.engine.events import Notice
-from mrigui.engine.inference import result_of
+from mrigui.engine.models import loaded
 from mrigui.engine.training.config import Config
 from mrigui.engine.training.runs import request_run
 from mrigui.errors import UserError
@@ -15,22 +15,33 @@ from mrigui.scans.formats.nifti import write_nifti
 from mrigui.scans.opening import open_case
 from mrigui.scans.volume import Volume
 from mrigui.tasks import find_model, find_task, task_of
+from mrigui.workflow.case_input import CaseInput, records_of
+from mrigui.workflow.jobs import jobs_in
+from mrigui.workflow.running import run_model, run_to_end
 
 __all__ = ["Case", "UserError", "Volume", "infer", "open_case", "save", "train"]
 _Path = str | os.PathLike[str]
 
 
 def infer(model: _Path, scans: Case | Volume | _Path, **settings: object) -> dict[str, Volume]:
-    """Run a model, by name or file, and return its outputs by name."""
-    found = find_model(os.fspath(model))
-    task = task_of(found)
-    parsed = task.inference_settings.parse(settings)
-    if isinstance(scans, Volume):
-        scans = Case(scans.name, (scans,))
-    jobs = task.jobs(found, scans if isinstance(scans, Case) else open_case(scans), parsed)
+    """Run a model, given by name or file, and return its outputs by name.
+
+    The model's notes, and any reason why the result may be wrong, are issued as Python warnings.
+    """
+    chosen = loaded(find_model(os.fspath(model)))
+    parsed = task_of(chosen).inference_settings.parse(settings)
+    case = _as_case(scans)
+    jobs = jobs_in(chosen, case, parsed)
     if len(jobs) > 1:
-        raise UserError(f"{found.name} takes one scan at a time, and {jobs[0].name} has {len(jobs)}: pass one volume.")
-    return dict(result_of(task.predictor(found, parsed).predict(jobs[0], Control()), _warn_of_notices).outputs)
+        if any(len(job.volumes) > 1 for job in jobs):
+            raise UserError(
+                f"{chosen.name} takes one set of scans at a time, and {case.name} has {len(jobs)}: "
+                "pass a Case with the scans of one visit."
+            )
+        raise UserError(f"{chosen.name} takes one scan at a time, and {case.name} has {len(jobs)}: pass one volume.")
+    [job] = jobs
+    computed = run_to_end(run_model(chosen, job, parsed, Control(), records_of(job.volumes)), _warn_of_notices)
+    return dict(computed.result.outputs)
 
 
 def save(volume: Volume, path: _Path) -> None:
@@ -46,6 +57,17 @@ def train(task: str, data: _Path, run: _Path, validation: _Path | None = None, *
     request = request_run(Path(run), wanted, find_task)
     trainer.train(request, _warn_of_notices, Control())
     return request.run.best
+
+
+def _as_case(scans: Case | Volume | _Path) -> Case:
+    if isinstance(scans, Case):
+        return scans
+    if isinstance(scans, Volume):
+        return Case(scans.name, (scans,))
+    case_input = CaseInput.at(Path(scans))
+    for note in case_input.notes:
+        _warn_of_notices(Notice(note))
+    return case_input.open()
 
 
 def _warn_of_notices(event: object) -> None:

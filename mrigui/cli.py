@@ -10,7 +10,11 @@ from typing import Annotated
 import typer
 
 from mrigui import __version__
+from mrigui.engine.hardware.allocation import avoid_page_faults
 from mrigui.errors import UserError
+
+_USER_ERROR_STATUS = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     help="Deep learning on MRI. `mrigui [PATH]...` opens the window; `mrigui --sample` opens it on a synthetic head.",
@@ -37,18 +41,25 @@ def open_window(
 
     if not has_display():
         if not sample:
-            missing = next(
-                (f"{path} is neither a command nor a file, and t" for path in paths or () if not path.exists()), "T"
-            )
-            raise UserError(f"{missing}here is no display to open a window on: see `mrigui --help`.")
+            raise UserError(_no_display_message(paths or []))
         from mrigui.terminal.demo import demo
 
-        return demo(Path("mrigui-sample"))
+        demo(Path("mrigui-sample"))
+        return
     if advice := missing_libraries_advice():
         raise UserError(advice)
     from mrigui.gui.app import run
 
     raise typer.Exit(run(paths or [], sample))
+
+
+def _no_display_message(paths: list[Path]) -> str:
+    """Say that no window can open. A path that does not exist may well be a mistyped command."""
+    no_display = "no display to open a window on: see `mrigui --help`."
+    for path in paths:
+        if not path.exists():
+            return f"{path} is neither a command nor a file, and there is {no_display}"
+    return f"There is {no_display}"
 
 
 @app.command()
@@ -110,7 +121,8 @@ def train(
     from mrigui.engine.training.config import Config
     from mrigui.terminal import training
 
-    training.train(Config(assignments(settings or ()), task, data, validation), run, config, overwrite)
+    given = Config(assignments(settings or ()), task, data, validation)
+    training.train(given, run, config, overwrite)
 
 
 @app.command()
@@ -153,23 +165,35 @@ def export(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the `mrigui` command. A program that passes `arguments` keeps its own process as it is."""
     multiprocessing.freeze_support()
     words = sys.argv[1:] if arguments is None else arguments
-    words = words[1:] if words[:2] == ["--", "train"] else words  # the end of torchrun's own options
+    if words[:2] == ["--", "train"]:  # the end of torchrun's own options
+        words = words[1:]
     if words == ["--version"]:
         print(f"mrigui {__version__}")
         return
-    commands = {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
-    if not words or words[0] not in {*commands, "-h", "--help"}:
+    if not words or words[0] not in {*_command_names(), "-h", "--help"}:
         words = ["open", *words]
-    if arguments is None and words[0] != "open":
-        # Importing torch makes a million objects that never become garbage: walking them takes a second in all.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+    if arguments is None:
+        _tune_process(opens_window=words[0] == "open")
     try:
         app(words, prog_name="mrigui")
     except UserError as error:
         from mrigui.terminal.output import warn
 
         warn(error, "error")
-        sys.exit(2)
+        sys.exit(_USER_ERROR_STATUS)
+
+
+def _command_names() -> set[str]:
+    return {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
+
+
+def _tune_process(opens_window: bool) -> None:
+    """Set up the allocator and the garbage collector for torch, before it is imported."""
+    avoid_page_faults()
+    if not opens_window:
+        # Importing torch makes a million objects that never become garbage: walking them takes a second in all.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)

@@ -1,5 +1,1 @@
-"""Training, inference, runs and model files. Knows no task by name, and nothing of Qt."""
-
-from mrigui.engine.hardware.allocation import avoid_page_faults
-
-avoid_page_faults()
+"""Training, inference, runs and model files. It knows no task by name, and nothing of Qt."""

@@ -1,4 +1,4 @@
-"""Running a predictor to its end, and saving what it made."""
+"""Running a predictor to its end, for scoring. Front ends run models through `workflow.running`."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,6 +13,7 @@ from mrigui.engine.settings import InferenceSettings
 def result_of(
     events: Iterable[PredictionEvent], listener: Callable[[PredictionEvent], None] = lambda _: None
 ) -> Result:
+    """Pass a predictor's events to `listener`, and return its result."""
     for event in events:
         listener(event)
         if isinstance(event, Result):
@@ -35,4 +36,5 @@ def provenance(model: Model, settings: InferenceSettings, result: Result) -> dic
 
 
 def output_path(folder: Path, stem: str, output: str) -> Path:
+    """The NIfTI file for one output of a case."""
     return folder / f"{stem}_{output}.nii.gz"

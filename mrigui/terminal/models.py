@@ -7,114 +7,132 @@ from rich.progress import Progress
 
 from mrigui.engine import evaluation
 from mrigui.engine.control import Control
-from mrigui.engine.events import FrameDone, Notice, OutputBegan, PredictionEvent, Result, TileDone
-from mrigui.engine.inference import result_of
-from mrigui.engine.task import Predictor
+from mrigui.engine.events import Doubt, FrameDone, Notice, OutputBegan, TileDone
+from mrigui.engine.models import Model
+from mrigui.engine.task import Scored
 from mrigui.errors import UserError
 from mrigui.files import file_safe
-from mrigui.scans.case import Case
 from mrigui.tasks import find_model, find_task, import_model, list_models, task_of
 from mrigui.terminal.output import fail_on, print_json, print_table, progress_bar, say, warn
-from mrigui.workflow.queue import Format, Queue
+from mrigui.workflow.queue import Format, Outcome, Queue
+from mrigui.workflow.running import RunEvent
 
 
 def models(as_json: bool) -> None:
-    found, problems = list_models()
+    """Print the list of models and methods."""
+    listed, problems = list_models()
     for problem in problems:
         warn(problem)
     if as_json:
-        print_json(
-            [
-                {"name": model.name, "source": model.source, "path": model.path and str(model.path)}
-                | model.metadata.model_dump(include={"task", "blueprint", "card"})
-                for model in found
-            ]
-        )
-    else:
-        rows = ((model.name, model.metadata.task, model.source, model.metadata.card.about) for model in found)
-        print_table(("name", "task", "source", "what it is for"), rows)
+        print_json([_facts(model) for model in listed])
+        return
+    rows = [(model.name, model.metadata.task, model.source, model.metadata.card.about) for model in listed]
+    print_table(("name", "task", "source", "what it is for"), rows)
 
 
-def import_folder(task: str, folder: Path, name: str | None) -> None:
-    if not (found := find_task(task)).imports:
-        raise UserError(f"The task {task} imports no models.")
-    model = find_model(import_model(found, folder, name))
+def _facts(model: Model) -> dict[str, object]:
+    path = str(model.path) if model.path else None
+    description = model.metadata.model_dump(include={"task", "blueprint", "card"})
+    return {"name": model.name, "source": model.source, "path": path, **description}
+
+
+def import_folder(task_name: str, folder: Path, name: str | None) -> None:
+    """Add another program's model to the library, and print its limits."""
+    task = find_task(task_name)
+    if not task.imports:
+        raise UserError(f"The task {task_name} imports no models.")
+    model = find_model(import_model(task, folder, name))
     say(f"it is listed as {model.name}")
     warn(model.metadata.card.limits)
 
 
-def _shown_on(bar: Progress) -> Callable[[PredictionEvent], None]:
+def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str], output_format: str) -> None:
+    """Run a model on each input, and print the paths of the results. One bad input does not stop the others."""
+    model = find_model(name)
+    if output_format.lower() not in set(Format):
+        raise UserError(f"--format cannot be {output_format!r}: it is {' or '.join(Format)}.")
+    settings = task_of(model).inference_settings.parse(values)
+    problems: list[str] = []
+    with progress_bar() as bar:
+        queue = Queue(model, settings, inputs, out, Format(output_format.lower()), listener=_shown_on(bar))
+        for outcome in queue.run():
+            _print_outcome(outcome, inputs)
+            problems += outcome.problems
+    fail_on(list(dict.fromkeys(problems)))
+
+
+def _shown_on(bar: Progress) -> Callable[[int, RunEvent], None]:
+    """A queue's listener, which moves the bar and prints notes and warnings."""
     row = bar.add_task("", total=1)
 
-    def show(event: PredictionEvent) -> None:
+    def show(_: int, event: RunEvent) -> None:
         match event:
             case OutputBegan():
                 bar.reset(row, description=f"{event.output} ({event.device})")
             case TileDone() | FrameDone():
                 bar.update(row, completed=event.progress)
+            case Doubt():
+                warn(event.text, "warning")
             case Notice():
                 warn(event.text)
 
     return show
 
 
-def predict_with_progress(predictor: Predictor, case: Case) -> Result:
-    with progress_bar() as bar:
-        return result_of(predictor.predict(case, Control()), _shown_on(bar))
+def _print_outcome(outcome: Outcome, inputs: Sequence[Path]) -> None:
+    if len(inputs) > 1 or outcome.done_before:
+        say(f"case {outcome.index + 1} of {len(inputs)}, {inputs[outcome.index]}: {_status_of(outcome)}")
+    if outcome.done_before:  # a case that ran has given its warnings already
+        for warning in outcome.warnings:
+            warn(warning, "warning")
+    for path in outcome.written:
+        say(path)
 
 
-def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str], output_format: str) -> None:
-    """One bad input does not stop the others."""
-    model, problems = find_model(name), list[str]()
-    if output_format.lower() not in set(Format):
-        raise UserError(f"--format cannot be {output_format!r}: it is {' or '.join(Format)}.")
-    settings = task_of(model).inference_settings.parse(values)
-    with progress_bar() as bar:
-        show = _shown_on(bar)
-        for outcome in Queue(
-            model, settings, inputs, out, Format(output_format.lower()), listener=lambda _, event: show(event)
-        ).run():
-            if len(inputs) > 1 or outcome.done_before:
-                status = "failed" if outcome.problems else "done before" if outcome.done_before else "done"
-                say(f"case {outcome.index + 1} of {len(inputs)}, {inputs[outcome.index]}: {status}")
-            for path in outcome.written:
-                say(path)
-            problems += outcome.problems
-    fail_on(list(dict.fromkeys(problems)))
+def _status_of(outcome: Outcome) -> str:
+    if outcome.problems:
+        return "failed"
+    return "done before" if outcome.done_before else "done"
 
 
 def export(name: str, target: Path) -> None:
+    """Write a model to a file, and print its path."""
     from mrigui.engine.exporting import export_model
 
-    export_model(task_of(model := find_model(name)), model, target)
+    model = find_model(name)
+    export_model(task_of(model), model, target)
     say(target)
 
 
 def evaluate(name: str, folder: Path, out: Path | None, values: Mapping[str, str], as_json: bool) -> None:
+    """Score a model on a folder of test cases, and print its scores beside the baseline's."""
     model = find_model(name)
     task = task_of(model)
+    settings = task.inference_settings.parse(values)
     with progress_bar() as bar:
         row = bar.add_task("scoring", total=None)
-        scores = evaluation.evaluate(
-            task,
-            model,
-            folder,
-            task.inference_settings.parse(values),
-            out,
-            Control(),
-            lambda scored: bar.update(row, description=f"scored {file_safe(scored.name)}"),
-        )
+
+        def show(scored: Scored) -> None:
+            bar.update(row, description=f"scored {file_safe(scored.name)}")
+
+        scores = evaluation.evaluate(task, model, folder, settings, out, Control(), show)
     for problem in scores.problems:
         warn(f"{problem} It was left out.")
     if as_json:
-        *cases, mean = (
-            {"name": case.name, "metrics": dict(case.metrics), "baseline": dict(case.baseline)}
-            for case in (*scores.cases, scores.mean)
-        )
+        cases = [_scores_of(case) for case in scores.cases]
+        mean = _scores_of(scores.mean)
         print_json(
             {"model": model.name, "baseline": task.baseline, "cases": cases, "mean": mean, "problems": scores.problems}
         )
-    else:
-        heading, *rows = scores.table()
-        print_table(heading, ([f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row] for row in rows))
-        say(f"The baseline is {task.baseline}.")
+        return
+    heading, *rows = scores.table()
+    print_table(heading, [_rounded(cells) for cells in rows])
+    say(f"The baseline is {task.baseline}.")
+
+
+def _scores_of(case: Scored) -> dict[str, object]:
+    return {"name": case.name, "metrics": dict(case.metrics), "baseline": dict(case.baseline)}
+
+
+def _rounded(cells: Sequence[object]) -> list[object]:
+    return [f"{cell:.3f}" if isinstance(cell, float) else cell for cell in cells]

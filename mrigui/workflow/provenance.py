@@ -62,6 +62,41 @@ class Provenance(BaseModel):
         """The settings that can be shown without giving the patient away."""
         return {name: value for name, value in self.settings.items() if name not in self.identifying_settings}
 
+    @classmethod
+    def from_sidecar(cls, fields: Any) -> "Provenance":
+        """Read what `sidecar` gave, in this release or an earlier one. Raises `ValueError` for anything else."""
+        try:
+            if not fields["GeneratedBy"].startswith("mrigui "):
+                raise ValueError("another program wrote it")
+            found = dict(fields.get("Found", {}))
+            scores = found.pop("scores", {})
+            inputs = [
+                InputRecord(
+                    name=entry["Name"],
+                    sha256=entry["SHA256"],
+                    series_uid=entry.get("SeriesInstanceUID", ""),
+                    made_by=cls.from_sidecar(entry["MadeBy"]) if "MadeBy" in entry else None,
+                )
+                for entry in fields.get("Inputs", ())
+            ]
+            settings = fields["Settings"]
+            return cls(
+                generated_by=fields["GeneratedBy"],
+                model=fields["Model"],
+                model_sha256=fields["ModelSHA256"],
+                model_limits=fields.get("ModelLimits", ""),
+                task=fields["Task"],
+                settings=settings,
+                # A sidecar does not say which settings are free text, so any text may be.
+                identifying_settings=tuple(name for name, value in settings.items() if isinstance(value, str)),
+                inputs=tuple(inputs),
+                found=found,
+                scores=scores,
+                warnings=fields.get("warnings", ()),
+            )
+        except (LookupError, TypeError, AttributeError) as error:
+            raise ValueError("it is not the sidecar of a result") from error
+
     def sidecar(self) -> dict[str, Any]:
         """The content of the `.json` beside a saved result."""
         scores = {"scores": self.scores} if self.scores else {}

@@ -1,147 +1,215 @@
-"""Running one model on many cases. A case is finished once a sidecar says so, so a queue keeps no state of its own."""
+"""Running one model on many cases, and saving the results.
+
+The results' sidecars say which cases are finished, so a queue keeps no state of its own.
+"""
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
 from mrigui import __version__
 from mrigui.engine.control import Control
-from mrigui.engine.events import Notice, PredictionEvent
-from mrigui.engine.inference import output_path, provenance, result_of
-from mrigui.engine.models import Model
+from mrigui.engine.events import Notice
+from mrigui.engine.models import Model, loaded
+from mrigui.engine.setting_types import Meaning
 from mrigui.engine.settings import InferenceSettings
-from mrigui.engine.task import Predictor
 from mrigui.errors import UserError
-from mrigui.files import digest, file_safe, refuse_overwrite, unused, write_json
-from mrigui.scans.formats.names import beside, pair_of, stem_of
-from mrigui.scans.formats.nifti import sidecar_of, write_nifti
-from mrigui.scans.opening import files_under, open_case
-from mrigui.scans.volume import Volume
-from mrigui.tasks import task_of
+from mrigui.files import digest, file_safe, unused
+from mrigui.scans.case import Case
+from mrigui.scans.formats.names import stem_of
+from mrigui.tasks import find_model
+from mrigui.workflow.case_input import CaseInput, records_of
+from mrigui.workflow.jobs import jobs_in, visits_of
+from mrigui.workflow.output_folder import OutputFolder, SavedResult
+from mrigui.workflow.running import RunEvent, run_model, run_to_end
+from mrigui.workflow.sidecars import Format, Receipt, stored_digest
 
-_MARK = "FinishedCase"
-
-
-class Format(StrEnum):
-    NIFTI = "nifti"
-    DICOM = "dicom"
+__all__ = ["Format", "Outcome", "Queue"]
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What became of one case."""
+
     index: int
+    """Its place among the queue's inputs."""
     written: Sequence[Path] = ()
+    """Its results: NIfTI files, or folders of DICOM files."""
     problems: Sequence[str] = ()
     done_before: bool = False
+    warnings: Sequence[str] = ()
+    """Why its results may be wrong, whether they were made now or before."""
 
 
 @dataclass
 class Queue:
+    """One model with its settings, the cases to run it on, and the folder for the results."""
+
     model: Model
     settings: InferenceSettings
     inputs: Sequence[Path]
     out: Path
     format: Format = Format.NIFTI
     control: Control = field(default_factory=Control)
-    listener: Callable[[int, PredictionEvent], None] = lambda *_: None
+    listener: Callable[[int, RunEvent], None] = lambda *_: None
+    """Gets a case's index with each of its notes, warnings and reports of progress."""
 
     def run(self) -> Iterator[Outcome]:
-        """One for each input, in turn."""
-        finished, stems = self._finished(), list[str]()
+        """Yield an outcome for each input in turn. A bad case does not stop the others."""
+        folder = OutputFolder(self.out, self.format, self._input_files)
+        stems: list[str] = []
         for path in self.inputs:
             stems.append(unused(stem_of(path), stems))
         taken = list(stems)
-        for index, (path, stem) in enumerate(zip(self.inputs, stems, strict=True)):
+        for index, path in enumerate(self.inputs):
             self.control.check()
             try:
-                key = self._fingerprint(path, stem)
-                if (names := finished.get(key)) and all((self.out / name).exists() for name in names):
-                    yield Outcome(index, [self.out / name for name in names], done_before=True)
-                else:
-                    yield self._run_case(index, stem, key, taken)
+                outcome = self._outcome_of(index, stems[index], taken, folder)
             except UserError as error:
-                yield Outcome(index, problems=[str(error)])
+                outcome = Outcome(index, problems=[str(error)])
             except MemoryError:
-                yield Outcome(index, problems=[f"There is not enough free memory for {path}."])
+                outcome = Outcome(index, problems=[f"There is not enough free memory for {path}."])
+            yield outcome
 
     @cached_property
-    def _predictor(self) -> Predictor:
-        return task_of(self.model).predictor(self.model, self.settings)
+    def _model(self) -> Model:
+        """The one version of the model that every case gets, even if training replaces its file meanwhile."""
+        return loaded(self.model)
 
     @cached_property
-    def _protected(self) -> list[Path]:
-        return [*self.inputs, *(sidecar_of(path) for path in self.inputs if path.suffix)]
+    def _model_digest(self) -> str:
+        return digest([self._model.name, self._model.sha256() or ""])
 
-    def _run_case(self, index: int, stem: str, key: str, taken: list[str]) -> Outcome:
-        case = open_case(self.inputs[index], lambda _: self.control.check())
-        jobs, written, problems = task_of(self.model).jobs(self.model, case, self.settings), list[Path](), list[str]()
-        for volume in case.volumes:
-            notes = (
-                volume.notes
-                if any(volume in job.volumes for job in jobs)
-                else (f"It was left out, since {self.model.name} does not take it.",)
+    def _outcome_of(self, index: int, stem: str, taken: list[str], folder: OutputFolder) -> Outcome:
+        """Run one case, unless it is finished. Its jobs' stems are added to `taken`."""
+        case_input = CaseInput.at(self.inputs[index], self.out)
+        stamps = _stamps(case_input.files)
+        input_and_model = digest([case_input.content_digest(self._check), self._model_digest])
+        request = digest([input_and_model, stem, __version__, *self._settings_digests()])
+
+        finished = folder.finished(request)
+        finished_stems = [result.stem for result in finished if result.stem != stem]
+        # If another case of this queue needs one of those names, this case runs again under other names.
+        if finished and all(unused(name, taken) == name for name in finished_stems):
+            taken += finished_stems
+            return _outcome(index, finished, done_before=True)
+
+        case = self._open(index, case_input, stamps)
+        jobs = jobs_in(self._model, case, self.settings)
+        self._tell_notes(index, case, jobs)
+        job_stems = _job_stems(stem, jobs, taken)
+        results = []
+        problems = []
+        for number, (job, job_stem) in enumerate(zip(jobs, job_stems, strict=True), 1):
+            receipt = Receipt(
+                input_and_model=input_and_model, request=request, stem=job_stem, job=number, jobs=len(jobs)
             )
-            for note in notes:
-                self.listener(index, Notice(f"{volume.name}: {note}"))
-        for job in jobs:
-            if len(jobs) > 1:
-                taken.append(unused(f"{stem}_{file_safe(job.volumes[0].name)}", taken))
             try:
-                if self.format is Format.DICOM:
-                    from mrigui.clinic.derived import source_of
-
-                    source_of(job.volumes[0])
-                result = result_of(
-                    self._predictor.predict(job, self.control), lambda event: self.listener(index, event)
-                )
-                record = provenance(self.model, self.settings, result)
-                for number, (output, volume) in enumerate(result.outputs.items(), 1):
-                    target = output_path(self.out, taken[-1] if len(jobs) > 1 else stem, output)
-                    written.append(self._write(volume, target))
-                    is_last = job is jobs[-1] and number == len(result.outputs) and not problems
-                    mark = {_MARK: {"Input": key, "Files": [path.name for path in written]}} if is_last else {}
-                    write_json(
-                        sidecar_of(target), record | ({"Labels": dict(volume.labels)} if volume.labels else {}) | mark
-                    )
+                results.append(self._run_job(index, job, receipt, folder))
             except UserError as error:
                 problems.append(str(error))
-        return Outcome(index, written, problems)
+        return _outcome(index, results, problems)
 
-    def _write(self, volume: Volume, target: Path) -> Path:
-        refuse_overwrite(sidecar_of(target), [*self._protected, *volume.sources])
-        if self.format is Format.NIFTI:
-            refuse_overwrite(target, self._protected)
-            write_nifti(volume, target)
-            return target
-        from mrigui.clinic.export import as_dicom, write_series
+    def _open(self, index: int, case_input: CaseInput, stamps: Mapping[Path, tuple[int, int]]) -> Case:
+        """Read a case, and make sure that its files are still those that were hashed, which had these `stamps`."""
+        for note in case_input.notes:
+            self.listener(index, Notice(note))
+        case = case_input.open(self._check)
+        for file, stamp in _stamps(stamps.keys() & case.sources).items():
+            if stamp != stamps[file]:
+                raise UserError(f"{file} changed while it was being read: run the case again.")
+        return case
 
-        write_series(as_dicom(volume, self.model.name), folder := target.with_name(stem_of(target)), self._protected)
-        return folder
+    def _run_job(self, index: int, job: Case, receipt: Receipt, folder: OutputFolder) -> SavedResult:
+        if self.format is Format.DICOM:
+            from mrigui.clinic.derived import source_of
 
-    def _fingerprint(self, path: Path, stem: str) -> str:
-        """Of all that decides a case's results, with files known by their size and time."""
-        named = [Path(value) for value in self.settings.stored().values() if isinstance(value, str) and value]
-        siblings = list(filter(os.path.exists, (path, sidecar_of(path), *pair_of(path), beside(path, ".cfl"), *named)))
-        siblings += [path.parent] * (path.name.upper() == "DICOMDIR")
-        files = [
-            file for each in siblings for file in (files_under(each) if each.is_dir() else [each]) if file.exists()
-        ]
-        stamps = [f"{file.resolve()} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files]
-        return digest([self._job, stem, *stamps])
+            source_of(job.volumes[0])  # refuses a scan with no study before any time is spent on it
+        events = run_model(self._model, job, self.settings, self.control, records_of(job.volumes))
+        computed = run_to_end(events, lambda event: self.listener(index, event))
+        return folder.save(computed, receipt, lambda note: self.listener(index, Notice(note)))
 
-    @cached_property
-    def _job(self) -> str:
-        return json.dumps([__version__, self.model.name, self.model.sha256(), self.settings.stored(), self.format])
+    def _tell_notes(self, index: int, case: Case, jobs: list[Case]) -> None:
+        """Pass on the notes of the scans that are used, and name those that are not."""
+        used = {volume for job in jobs for volume in job.volumes}
+        left_out = [f"It was left out, since {self.model.name} does not take it."]
+        for volume in case.volumes:
+            for note in volume.notes if volume in used else left_out:
+                self.listener(index, Notice(f"{volume.name}: {note}"))
 
-    def _finished(self) -> dict[str, list[str]]:
-        finished = {}
-        for path in self.out.glob("*.json"):
-            with suppress(OSError, ValueError, LookupError, TypeError):
-                mark = json.loads(path.read_bytes())[_MARK]
-                finished[mark["Input"]] = list(map(str, mark["Files"]))
-        return finished
+    def _check(self, _: str) -> None:
+        self.control.check()
+
+    def _settings_digests(self) -> list[str]:
+        """The settings, and the contents of the files that they name."""
+        return [json.dumps(self.settings.stored()), *map(stored_digest, _files_named_by(self.settings))]
+
+    def _input_files(self) -> Iterator[Path]:
+        yield from _files_named_by(self.settings)
+        for path in self.inputs:
+            try:
+                yield from CaseInput.at(path, self.out).files
+            except UserError:
+                continue  # the case's own turn reports it
+
+
+def _outcome(
+    index: int, results: Sequence[SavedResult], problems: Sequence[str] = (), done_before: bool = False
+) -> Outcome:
+    written = [path for result in results for path in result.paths]
+    warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
+    return Outcome(index, written, list(problems), done_before, list(warnings))
+
+
+def _files_named_by(settings: InferenceSettings) -> list[Path]:
+    """The files that text settings name, by their path or as a model in the list."""
+    files = []
+    for description in settings.described():
+        text = getattr(settings, description.name)
+        if not text or not description.may_identify:  # only free text can name a file
+            continue
+        if description.meaning is Meaning.MODEL:
+            text = find_model(text).path
+        if text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises on a text that is too long)
+            files.append(Path(text))
+    return files
+
+
+def _stamps(files: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+    """Each file's size and time of change."""
+    stamps = {}
+    for file in files:
+        with suppress(OSError):
+            status = file.stat()
+            stamps[file] = (status.st_size, status.st_mtime_ns)
+    return stamps
+
+
+def _job_stems(stem: str, jobs: Sequence[Case], taken: list[str]) -> list[str]:
+    """What the names of each job's outputs start with. New stems are added to `taken`.
+
+    A case's only job has the case's stem. One of several jobs adds the name of its scan. If it has several scans, it
+    adds its visit instead, where that tells it from the other jobs.
+    """
+    if len(jobs) == 1:
+        return [stem]
+    visits = [_visit_name(job) for job in jobs]
+    jobs_per_visit = Counter(visits)
+    stems = []
+    for job, visit in zip(jobs, visits, strict=True):
+        goes_by_visit = len(job.volumes) > 1 and visit and jobs_per_visit[visit] == 1
+        detail = visit if goes_by_visit else job.volumes[0].name
+        stems.append(unused(f"{stem}_{file_safe(detail)}", taken))
+        taken.append(stems[-1])
+    return stems
+
+
+def _visit_name(job: Case) -> str:
+    """The date or session of a job's one visit, or nothing."""
+    visits = visits_of(job.volumes)
+    return (visits[0].date or visits[0].session) if len(visits) == 1 else ""

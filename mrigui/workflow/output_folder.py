@@ -1,0 +1,180 @@
+"""The folder that a queue writes to: saving a result in it, and finding the cases that are finished there.
+
+A result is written into a hidden folder first, and then moved into place, sidecars before images. So a full disk
+leaves earlier results alone, and after a kill no image lies there without the sidecar that marks it as a result.
+"""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from mrigui.files import PARTIAL, digest, refuse_overwrite, write_errors, write_json
+from mrigui.scans.formats.nifti import write_nifti
+from mrigui.scans.opening import files_under
+from mrigui.scans.volume import Volume
+from mrigui.workflow.earlier_results import EarlierResult, Place, earlier_results
+from mrigui.workflow.provenance import Provenance
+from mrigui.workflow.running import Computed
+from mrigui.workflow.sidecars import SIDECAR_SUFFIX, Format, Receipt, read_sidecar, sidecar_fields, stored_digest
+
+_SCRATCH_NAME_LENGTH = 12
+
+
+@dataclass(frozen=True)
+class SavedResult:
+    """The whole result of one job, in the output folder."""
+
+    stem: str
+    paths: Sequence[Path]
+    warnings: Sequence[str]
+
+
+@dataclass
+class OutputFolder:
+    """A folder of results, as one queue sees it."""
+
+    path: Path
+    format: Format
+    input_files: Callable[[], Iterable[Path]]
+    """Lists the files that must never be replaced or renamed. It is called only if something is in the way."""
+
+    def finished(self, request: str) -> list[SavedResult]:
+        """The results of all the jobs of this request, or nothing if any of them is missing or was changed."""
+        receipts = self._receipts_at_start.get(request, [])
+        results = {}
+        for receipt in receipts:
+            if result := self._whole_result(receipt):
+                results[receipt.job] = result
+        if not receipts or len(results) != receipts[0].jobs:
+            return []
+        return [results[job] for job in sorted(results)]
+
+    def save(self, computed: Computed, receipt: Receipt, tell: Callable[[str], None]) -> SavedResult:
+        """Write a result under its plain names. `tell` gets a note on whatever had to be renamed for that."""
+        outputs = {f"{receipt.stem}_{output}": volume for output, volume in computed.result.outputs.items()}
+        receipt = receipt.model_copy(update={"names": tuple(outputs)})
+        with self._scratch_folder(receipt) as scratch:
+            written = [
+                self._write(volume, Place(scratch, name), computed.provenance) for name, volume in outputs.items()
+            ]
+            digests = {path.name: stored_digest(path) for path in written}
+            with write_errors(self.path):
+                kept = self._make_room(receipt, scratch, tell)
+                receipt = receipt.model_copy(update={"files": kept | digests})
+                for name, volume in outputs.items():
+                    write_json(Place(self.path, name).sidecar, sidecar_fields(computed.provenance, volume, receipt))
+                paths = [path.rename(self.path / path.name) for path in written]
+        return SavedResult(receipt.stem, paths, computed.provenance.warnings)
+
+    @cached_property
+    def _receipts_at_start(self) -> dict[str, list[Receipt]]:
+        """The receipts by request. They only say where to look, since an earlier case may rename the files."""
+        receipts: dict[str, list[Receipt]] = {}
+        with suppress(OSError):
+            for path in sorted(self.path.glob(f"*{SIDECAR_SUFFIX}")):
+                sidecar = read_sidecar(path)
+                if sidecar and sidecar.receipt and sidecar.receipt.names[:1] == (path.stem,):
+                    receipts.setdefault(sidecar.receipt.request, []).append(sidecar.receipt)
+        return receipts
+
+    def _whole_result(self, receipt: Receipt) -> SavedResult | None:
+        """The result that a receipt is for, if every output is there in this folder's format, as it was written."""
+        paths = []
+        warnings: Sequence[str] = ()
+        for name in receipt.names:
+            place = Place(self.path, name)
+            path = place.path(self.format.suffix)
+            sidecar = read_sidecar(place.sidecar)
+            if not (sidecar and sidecar.receipt and sidecar.receipt.request == receipt.request):
+                return None
+            # A method that draws at random gives other outputs each time, and those of two runs must not mix.
+            is_of_same_run = sidecar.receipt.files_in(self.format) == receipt.files_in(self.format)
+            if not (is_of_same_run and sidecar.vouches_for(path)):
+                return None
+            paths.append(path)
+            warnings = sidecar.provenance.warnings
+        return SavedResult(receipt.stem, paths, warnings)
+
+    @contextmanager
+    def _scratch_folder(self, receipt: Receipt) -> Iterator[Path]:
+        """A hidden folder, named after the job so that running it again clears what a kill left behind."""
+        name = digest([receipt.input_and_model, receipt.stem])[:_SCRATCH_NAME_LENGTH]
+        scratch = self.path / f".{name}{PARTIAL}"
+        shutil.rmtree(scratch, ignore_errors=True)
+        with write_errors(self.path):
+            scratch.mkdir(parents=True)
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _write(self, volume: Volume, place: Place, provenance: Provenance) -> Path:
+        path = place.path(self.format.suffix)
+        if self.format is Format.NIFTI:
+            write_nifti(volume, path)
+            return path
+        from mrigui.clinic.export import as_dicom, write_series
+
+        write_series(as_dicom(volume, provenance.model, warnings=provenance.warnings), path, ())
+        return path
+
+    def _make_room(self, receipt: Receipt, scratch: Path, tell: Callable[[str], None]) -> dict[str, str]:
+        """Free the names of a new result. Return the digests of the files that stay: itself in the other format."""
+        in_the_way = earlier_results(self.path, receipt.stem, receipt.names)
+        for earlier in in_the_way:
+            self._refuse_inputs(earlier.files())
+        kept: dict[str, str] = {}
+        for earlier in in_the_way:
+            its_receipt = earlier.receipt_if_untouched()
+            in_other_format = self._in_other_format(earlier)
+            if not its_receipt or its_receipt.input_and_model != receipt.input_and_model:
+                tell(_renaming_note(earlier.set_aside()))
+            elif not in_other_format:
+                _discard(earlier.files(), scratch)
+            elif (its_receipt.request, its_receipt.names) == (receipt.request, receipt.names):
+                kept |= {path.name: stored_digest(path) for path in in_other_format}
+                data = [path for place in earlier.places for path in place.data()]
+                _discard([path for path in data if path not in in_other_format], scratch)
+            else:  # the new sidecar would not be true of the files in the other format
+                tell(_renaming_note(earlier.set_aside()))
+        return kept
+
+    def _in_other_format(self, earlier: EarlierResult) -> list[Path]:
+        return [path for place in earlier.places for path in place.data() if path != place.path(self.format.suffix)]
+
+    def _refuse_inputs(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            files = files_under(path) if path.is_dir() else [path]
+            if _identities(files) & self._input_identities:
+                refuse_overwrite(path, [path])
+
+    @cached_property
+    def _input_identities(self) -> set[tuple[int, int]]:
+        return _identities(self.input_files())
+
+
+def _identities(files: Iterable[Path]) -> set[tuple[int, int]]:
+    """The files' devices and inodes, which are the same through any link or spelling."""
+    identities = set()
+    for file in files:
+        with suppress(OSError):
+            status = file.stat()
+            identities.add((status.st_dev, status.st_ino))
+    return identities
+
+
+def _discard(paths: Iterable[Path], scratch: Path) -> None:
+    """Move files to the scratch folder, which is deleted later. A DICOM folder thus goes all at once."""
+    bin_folder = scratch / "replaced"
+    bin_folder.mkdir(exist_ok=True)
+    for path in paths:
+        path.rename(bin_folder / path.name)
+
+
+def _renaming_note(moves: Mapping[Path, Path]) -> str:
+    images = [path for path in moves if path.suffix != SIDECAR_SUFFIX]
+    renamings = ", and ".join(f"{path} was renamed to {moves[path].name}" for path in images or moves)
+    return f"To keep what was there before, {renamings}."

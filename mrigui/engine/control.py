@@ -1,4 +1,4 @@
-"""How another thread steers a job."""
+"""How another thread steers long work, such as a run or a prediction."""
 
 import threading
 
@@ -6,10 +6,12 @@ from mrigui.scans.voxels import Array
 
 
 class Cancelled(Exception):
-    """The job was cancelled. Not an error."""
+    """Raised inside work that was cancelled. It is not an error."""
 
 
 class Control:
+    """The switches that one thread sets, and that the work on another thread obeys."""
+
     def __init__(self) -> None:
         self._running = threading.Event()
         self._running.set()
@@ -23,10 +25,12 @@ class Control:
         return not self._running.is_set()
 
     def pause(self) -> None:
+        """Ask the work to wait, unless it is already stopping."""
         if not self.stopping:
             self._running.clear()
 
     def resume(self) -> None:
+        """End a pause."""
         self._running.set()
 
     def stop(self) -> None:
@@ -40,9 +44,10 @@ class Control:
         self.stop()
 
     def wait_while_paused(self) -> None:
+        """Block until the work is resumed or stopped."""
         self._running.wait()
 
     def check(self) -> None:
-        """For long jobs to call between pieces of work."""
+        """Raise `Cancelled` if the work was cancelled. Long work calls this between its pieces."""
         if self.cancelled:
             raise Cancelled

@@ -19,7 +19,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that the user should know, and that does not stop the job."""
+    """Something that the user should know, and that does not stop the work."""
 
     text: str
 
@@ -31,6 +31,8 @@ class Doubt(Notice):
 
 @dataclass(frozen=True)
 class Started:
+    """A run begins or resumes at this step, on the device that is described."""
+
     step: int
     resumed: bool
     device: str
@@ -50,6 +52,8 @@ class Stepped:
 
 @dataclass(frozen=True)
 class Validated:
+    """The scores of one validation, and whether they are the run's best so far."""
+
     step: int
     metrics: Mapping[str, float]
     best: bool
@@ -57,7 +61,7 @@ class Validated:
 
 @dataclass(frozen=True)
 class Picture:
-    """One 2D picture, top row first, or an RGB one."""
+    """One 2D picture, grey or RGB, with the top row first. `low` is shown as black, and `high` as white."""
 
     pixels: Array
     low: float = 0.0
@@ -70,30 +74,44 @@ PictureRow = Mapping[str, Picture]
 
 @dataclass(frozen=True)
 class Previewed:
+    """Pictures of what the network makes of a few validation cases, in one row for each case."""
+
     step: int
     rows: tuple[PictureRow, ...]
 
 
 @dataclass(frozen=True)
 class Checkpointed:
+    """A checkpoint has been written."""
+
     step: int
     path: Path
 
 
 @dataclass(frozen=True)
 class Paused:
+    """A run has paused, or goes on after a pause."""
+
     paused: bool
 
 
 class Ending(StrEnum):
+    """Why a run ended."""
+
     COMPLETED = "finished"
+    """Its budget ran out."""
     NO_PROGRESS = "stopped early"
+    """`patience` validations in a row gave no new best."""
     STOPPED = "stopped"
+    """The user stopped it, and keeps its model."""
     INTERRUPTED = "interrupted"
+    """It was cancelled, and only saved a checkpoint."""
 
 
 @dataclass(frozen=True)
 class Finished:
+    """A run has ended. This is its last event."""
+
     step: int
     ending: Ending
     model: str | None
@@ -111,6 +129,8 @@ class OutputBegan:
 
 @dataclass(frozen=True)
 class TileDone:
+    """A region of one frame of an output has been filled in. `progress` runs from 0 to 1."""
+
     output: str
     region: Region
     frame: int
@@ -128,6 +148,8 @@ class FrameDone:
 
 @dataclass(frozen=True)
 class Result:
+    """What a predictor made of a job. This is its last event."""
+
     outputs: Mapping[str, Volume]
     found: Mapping[str, object] = field(default_factory=dict)
     """What the method worked out for itself, such as a noise level."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import cycle, product
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -15,20 +15,36 @@ from mrigui.engine.tiled import Tiler
 from mrigui.scans.voxels import Array
 
 MAIN = "main"
-_ORIENTATIONS = [(axes, transposed) for axes in ((), (-2, -1), (-2,), (-1,)) for transposed in (False, True)]
+"""The name of the parameter group of a recipe that has only one."""
+_FLIPS = ((), (-2, -1), (-2,), (-1,))
+"""The axes to flip: none, both, the rows or the columns."""
 Batch = Mapping[str, Tensor]
 Network = TypeVar("Network", bound=nn.Module)
 
 
 def stacked(samples: Sequence[Mapping[str, Array]]) -> Batch:
-    return {name: torch.from_numpy(np.stack([each[name] for each in samples], dtype=np.float32)) for name in samples[0]}
+    """Stack samples into a batch of float32 tensors, name by name."""
+    batch = {}
+    for name in samples[0]:
+        arrays = [sample[name] for sample in samples]
+        batch[name] = torch.from_numpy(np.stack(arrays, dtype=np.float32))
+    return batch
 
 
 def turned(batch: Batch, *planes: str) -> Iterator[Batch]:
-    """The batch in each of a square's eight orientations, over and over. `planes` end in (row, column)."""
-    for axes, transposed in cycle(_ORIENTATIONS):
-        moved = {name: batch[name].mT.contiguous() if transposed else batch[name] for name in planes if name in batch}
-        yield {**batch, **{name: tensor.flip(axes) if axes else tensor for name, tensor in moved.items()}}
+    """Yield the batch in each of a square's eight orientations, over and over.
+
+    `planes` name the tensors to turn, whose last two axes are (row, column). The others stay as they are.
+    """
+    for flipped_axes, transposed in cycle(product(_FLIPS, (False, True))):
+        moved = {name: _oriented(batch[name], flipped_axes, transposed) for name in planes if name in batch}
+        yield {**batch, **moved}
+
+
+def _oriented(tensor: Tensor, flipped_axes: tuple[int, ...], transposed: bool) -> Tensor:
+    if transposed:
+        tensor = tensor.mT.contiguous()
+    return tensor.flip(flipped_axes) if flipped_axes else tensor
 
 
 @dataclass(frozen=True)
@@ -42,8 +58,10 @@ class ParameterGroup:
 
 @dataclass(frozen=True)
 class Losses:
+    """What one batch gives: the terms to minimise, and metrics that are only plotted."""
+
     terms: Mapping[str, Tensor]
-    """Already weighted: their sum is minimised, and each has its own curve."""
+    """The terms are already weighted: their sum is minimised, and each has its own curve."""
     metrics: Mapping[str, Tensor] = field(default_factory=dict)
     group: str = MAIN
     """The parameter group that this step moves. It may depend on the step's number alone."""
@@ -51,13 +69,18 @@ class Losses:
 
 @dataclass(frozen=True)
 class Validation:
+    """What one validation gives: its scores, and pictures of a few cases."""
+
     metrics: Mapping[str, float]
     """`loss`, and the task's metrics."""
     preview: tuple[PictureRow, ...] = ()
 
 
 class Recipe(ABC, Generic[Network]):
-    """Keeps no state from step to step: what must outlive a step is a buffer of the network, so resuming is exact."""
+    """A task's batches, losses and validation for one run.
+
+    It keeps no state from step to step. What must outlive a step is a buffer of the network, so resuming is exact.
+    """
 
     batch_size: int
     samples_per_epoch: int
@@ -65,21 +88,25 @@ class Recipe(ABC, Generic[Network]):
     """Whether a step may leave some parameters without a gradient, as alternating optimisers do."""
 
     def parameter_groups(self, network: Network) -> Mapping[str, ParameterGroup]:
+        """The network's parameters, in named groups that each have an optimiser."""
         return {MAIN: ParameterGroup(list(network.parameters()))}
 
     @abstractmethod
     def batch(self, rng: np.random.Generator) -> Batch:
-        """Tensors on the CPU, which depend on `rng` alone. Several threads may draw batches at once."""
+        """Draw a batch of tensors on the CPU, which depends on `rng` alone. Several threads may draw at once."""
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
-        """Without end. A task whose data is costly draws once, and yields cheap variations of that."""
+        """Yield batches without end. A task whose data is costly draws once, and yields cheap variations of that."""
         while True:
             yield self.batch(rng)
 
     @abstractmethod
     def losses(self, network: Network, batch: Batch, step: int) -> Losses:
-        """Runs on the device, under autocast, with torch's random numbers seeded for this step."""
+        """Compute one batch's losses.
+
+        It runs on the device, under autocast, with torch's random numbers seeded for this step.
+        """
 
     @abstractmethod
     def validate(self, network: Network, tiler: Tiler) -> Validation:
-        """`network` holds the averaged weights, on `tiler.device`."""
+        """Score the network on the validation cases. It holds the averaged weights, on `tiler.device`."""

@@ -1,181 +1,40 @@
-"""Settings, written once: the form, the TOML file, `--set` and the reference page all come from these models."""
+"""The settings that every task has: for running a model, and for training one.
 
-import copy
-import difflib
+A task extends these with fields of its own. The tools for that are in `settings_base`, and can be imported from here.
+"""
+
 import re
-import types
-import typing
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
-from pydantic_core import ErrorDetails
+from pydantic import field_validator
 
-from mrigui.engine.setting_types import Device, Gigabytes, Meaning, ModelName
-from mrigui.errors import UserError
+from mrigui.engine.setting_types import Device, Gigabytes, ModelName
+from mrigui.engine.settings_base import BASIC, Description, Settings, as_text, assignments, setting, with_default
 
-BASIC = "Basic"
+__all__ = [
+    "BASIC",
+    "BUDGETS",
+    "CHANGEABLE_ON_RESUME",
+    "DEFAULT_MINUTES",
+    "Description",
+    "InferenceSettings",
+    "Optimiser",
+    "Schedule",
+    "Settings",
+    "TiledInference",
+    "TrainingSettings",
+    "as_text",
+    "assignments",
+    "changed",
+    "setting",
+    "with_default",
+]
+
 DEFAULT_MINUTES = 10.0
+"""The length of a run that is given no budget."""
 Optimiser = Literal["adamw", "adam", "sgd", "muon"]
 Schedule = Literal["cosine", "step", "polynomial", "constant"]
-_UNSET_WORDS = ("", "none", "auto")
-
-
-def setting(
-    default: object, help_text: str, group: str = BASIC, unit: str = "", *, unset: str = "", **limits: Any
-) -> Any:
-    """A field of a settings model. Groups other than `BASIC` are folded away in the window.
-
-    `unset` says what happens while an optional setting is left empty, where the app then chooses for itself.
-    """
-    extra: dict[str, Any] = {"group": group, "unit": unit, "unset": unset}
-    return Field(default, description=help_text, json_schema_extra=extra, **limits)
-
-
-def with_default(base: type[BaseModel], name: str, default: object) -> Any:
-    """An inherited field, with a default that suits one task."""
-    field = copy.deepcopy(base.model_fields[name])
-    field.default = default
-    return field
-
-
-@dataclass(frozen=True)
-class Description:
-    """One setting, as a form or a reference page needs it."""
-
-    name: str
-    type: Any
-    optional: bool
-    choices: tuple[str, ...]
-    default: Any
-    help: str
-    group: str
-    unit: str
-    limits: str
-    unset: str
-    """What the app chooses while it is left empty, if anything."""
-    meaning: Meaning | None
-
-    @property
-    def full_help(self) -> str:
-        """The help, and what happens while the setting is unset."""
-        return f"{self.help} Unset: {self.unset}." if self.unset else self.help
-
-    @property
-    def is_of_machine(self) -> bool:
-        """Whether it describes this computer, and so holds for every patient."""
-        return self.meaning in (Meaning.DEVICE, Meaning.MEMORY)
-
-    @property
-    def may_identify(self) -> bool:
-        """Whether it is free text. That may name scans and files, which are often named after the patient."""
-        return self.type is str and not self.is_of_machine
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
-
-    @classmethod
-    def parse(cls, values: Mapping[str, object]) -> Self:
-        """From values as they were typed, or read from TOML."""
-        try:
-            return cls.model_validate(dict(values))
-        except ValidationError as error:
-            raise UserError(cls._sentence(error.errors()[0], values)) from error
-
-    @classmethod
-    def describe(cls, name: str) -> Description:
-        field = cls.model_fields[name]
-        is_union = typing.get_origin(field.annotation) in (types.UnionType, typing.Union)
-        kind = typing.get_args(field.annotation)[0] if is_union else field.annotation
-        extra = typing.cast(dict[str, str], field.json_schema_extra)
-        signs = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
-        limits = [
-            f"{sign} {as_text(getattr(rule, key))}"
-            for key, sign in signs.items()
-            for rule in field.metadata
-            if getattr(rule, key, None) is not None
-        ]
-        return Description(
-            name=name,
-            type=typing.get_origin(kind) or kind,
-            optional=is_union,
-            choices=typing.get_args(kind) if typing.get_origin(kind) is Literal else (),
-            default=field.default,
-            help=field.description or "",
-            group=extra["group"],
-            unit=extra["unit"],
-            limits=", ".join(limits),
-            unset=extra["unset"],
-            meaning=next((mark for mark in field.metadata if isinstance(mark, Meaning)), None),
-        )
-
-    @classmethod
-    def described(cls) -> list[Description]:
-        """Every setting, group by group, with the basic ones first."""
-        fields = [cls.describe(name) for name in cls.model_fields]
-        groups = list(dict.fromkeys([BASIC, *(field.group for field in fields)]))
-        return sorted(fields, key=lambda field: groups.index(field.group))
-
-    @classmethod
-    def name_of(cls, meaning: Meaning) -> str | None:
-        """The name of the setting that has this meaning, if there is one."""
-        return next((name for name, field in cls.model_fields.items() if meaning in field.metadata), None)
-
-    def stored(self) -> dict[str, Any]:
-        """Values for TOML or JSON. Every optional setting defaults to unset, so those can be left out."""
-        return self.model_dump(mode="json", exclude_none=True)
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _as_typed(cls, value: object, info: ValidationInfo) -> object:
-        field = cls.describe(str(info.field_name))
-        if isinstance(value, bool) and field.type is not bool:
-            raise ValueError("it is not a yes-or-no setting")
-        if isinstance(value, int) and field.type is tuple:
-            return (value,)
-        if not isinstance(value, str):
-            return value
-        text = value.strip()
-        if field.optional and text.lower() in _UNSET_WORDS:
-            return None
-        if field.type is tuple:
-            return [part for part in re.split(r"[\s,;]+|(?<=\d)[x×](?=\d)", text.strip("[]()")) if part]
-        return text.lower() if field.choices else text
-
-    @classmethod
-    def _sentence(cls, error: ErrorDetails, values: Mapping[str, object]) -> str:
-        cause = error["msg"].removeprefix("Value error, ")
-        if not error["loc"]:
-            return f"The settings do not fit together: {cause}."
-        name = str(error["loc"][0])
-        if error["type"] == "extra_forbidden":
-            near = difflib.get_close_matches(name.lower(), cls.model_fields, 1)
-            hint = f"did you mean {near[0]}?" if near else f"the settings are {', '.join(cls.model_fields)}."
-            return f"There is no setting {name!r}: {hint}"
-        return f"Setting {name} cannot be {values.get(name)!r:.60}: {cause[0].lower()}{cause[1:]}."
-
-
-def as_text(value: object) -> str:
-    """A value as a user would type it."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, tuple | list):
-        return ", ".join(map(as_text, value))
-    return "" if value is None else str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def assignments(words: Iterable[str]) -> dict[str, str]:
-    """The `KEY=VALUE` words of a command line."""
-    values = {}
-    for word in words:
-        key, equals, value = word.partition("=")
-        if not equals:
-            raise UserError(f"--set {word} has no value: write it as KEY=VALUE.")
-        values[key.strip()] = value
-    return values
-
 
 _DEVICE_HELP = "Where to compute: auto, cpu, mps, cuda or cuda:N. Auto takes a GPU if there is one."
 
@@ -194,6 +53,8 @@ class InferenceSettings(Settings):
 
 
 class _WithinMemory(InferenceSettings):
+    """Adds the limit on a tile's memory, which tiled inference and validation share."""
+
     memory: Gigabytes = setting(
         None,
         "Memory that one tile may take.",
@@ -205,7 +66,7 @@ class _WithinMemory(InferenceSettings):
 
 
 class TiledInference(_WithinMemory):
-    """For a task that cuts a scan into tiles."""
+    """What a task takes when its model runs on a scan tile by tile."""
 
     tile: int | None = setting(None, "Longest side of a tile's core.", "Tiling", "voxels", unset="planned", ge=8)
     border: int | None = setting(
@@ -297,14 +158,18 @@ class TrainingSettings(_WithinMemory):
 
 
 BUDGETS = ("minutes", "steps", "epochs")
-CHANGEABLE_ON_RESUME = (
-    *BUDGETS,
-    *("device", "memory", "precision", "processes", "compile", "validate_every", "validate_on_cpu", "patience"),
-    *("checkpoint_every", "keep_checkpoints", "about", "credit", "licence", "limits"),
-)
+"""The settings that say how long a run lasts."""
+_HARDWARE = ("device", "memory", "precision", "processes", "compile")
+_CHECKING = ("validate_every", "validate_on_cpu", "patience", "checkpoint_every", "keep_checkpoints")
+_CARD = ("about", "credit", "licence", "limits")
+CHANGEABLE_ON_RESUME = (*BUDGETS, *_HARDWARE, *_CHECKING, *_CARD)
+"""The settings that may differ when a run is resumed."""
 
 
 def changed(values: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, object]:
     """`values` with `changes` on top. A new budget replaces the old one, whichever unit that was in."""
-    new_budget = any(key in changes for key in BUDGETS)
-    return {key: value for key, value in values.items() if not (new_budget and key in BUDGETS)} | dict(changes)
+    kept = dict(values)
+    if any(budget in changes for budget in BUDGETS):
+        for budget in BUDGETS:
+            kept.pop(budget, None)
+    return kept | dict(changes)

@@ -28,13 +28,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Metric:
+    """How one kind of score is named, compared and printed."""
+
     title: str
     unit: str = ""
     higher_is_better: bool = True
     digits: int = 3
 
     def format(self, value: float) -> str:
-        return f"{value:.{2 if self.unit else self.digits}f} {self.unit}".strip()
+        """A value with its unit. One that has a unit gets two decimals, and any other gets `digits`."""
+        decimals = 2 if self.unit else self.digits
+        return f"{value:.{decimals}f} {self.unit}".strip()
 
 
 LOSS = Metric("Loss", higher_is_better=False)
@@ -42,6 +46,8 @@ LOSS = Metric("Loss", higher_is_better=False)
 
 @dataclass(frozen=True)
 class DataSource:
+    """Where a run's data lies: a training folder, and perhaps a separate one for validation."""
+
     folder: Path
     validation: Path | None = None
     start: Model | None = None
@@ -50,6 +56,8 @@ class DataSource:
 
 @dataclass(frozen=True)
 class CaseSummary:
+    """One line in the list of a data folder's cases. A case that is `held_out` serves for validation."""
+
     name: str
     detail: str
     held_out: bool
@@ -64,8 +72,10 @@ class _Listed(Protocol):
 
 
 def summaries(training: Iterable[_Listed], validation: Iterable[_Listed]) -> tuple[CaseSummary, ...]:
-    sides = ((training, False), (validation, True))
-    return tuple(CaseSummary(case.name, case.detail, held_out) for cases, held_out in sides for case in cases)
+    """List the training cases, then the validation cases, for a `DataReport`."""
+    trained_on = [CaseSummary(case.name, case.detail, held_out=False) for case in training]
+    held_out = [CaseSummary(case.name, case.detail, held_out=True) for case in validation]
+    return (*trained_on, *held_out)
 
 
 @dataclass(frozen=True)
@@ -81,15 +91,19 @@ class DataReport:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the list of cases, which tells whether two readings found the same data."""
         return digest([repr(case) for case in self.cases])
 
     @property
     def split(self) -> str:
+        """How many cases are on each side, in words."""
         held_out = sum(case.held_out for case in self.cases)
         return f"{len(self.cases) - held_out} for training, {held_out} for validation"
 
 
 class TrainingData(Protocol):
+    """A task's training data, once it is read. The engine looks only at its report."""
+
     @property
     def report(self) -> DataReport: ...
 
@@ -106,6 +120,8 @@ class Scored:
 
 
 class Predictor(Protocol):
+    """A model that is ready to run."""
+
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
         """Yield tiles or whole frames as they finish, and last a `Result`."""
 
@@ -116,7 +132,10 @@ Data = TypeVar("Data", bound=TrainingData)
 
 
 class Task(ABC, Generic[Training, Inference, Data]):
-    """The methods that need torch import it themselves."""
+    """One kind of problem that a model can solve: its settings, data, network, training and scoring.
+
+    The methods that need torch import it themselves.
+    """
 
     name: str
     title: str
@@ -137,23 +156,27 @@ class Task(ABC, Generic[Training, Inference, Data]):
 
     @abstractmethod
     def jobs(self, model: Model, case: Case, settings: Inference) -> list[Case]:
-        """The case as inputs for the predictor: whole, or scan by scan. Raises `UserError` if it does not fit."""
+        """Split a case into the predictor's inputs: whole, or scan by scan. Raise `UserError` if it does not fit."""
 
     @abstractmethod
-    def predictor(self, model: Model, settings: Inference) -> Predictor: ...
+    def predictor(self, model: Model, settings: Inference) -> Predictor:
+        """Make a model ready to run."""
 
     @abstractmethod
-    def load_data(self, source: DataSource, settings: Training, progress: Progress) -> Data: ...
+    def load_data(self, source: DataSource, settings: Training, progress: Progress) -> Data:
+        """Read a data folder, and split it into cases for training and for validation."""
 
     @abstractmethod
     def blueprint(self, data: Data, settings: Training, start: Model | None) -> Blueprint:
         """Plan a new run. The plan is stored, so a resumed run keeps it."""
 
     @abstractmethod
-    def network(self, blueprint: Blueprint) -> nn.Module: ...
+    def network(self, blueprint: Blueprint) -> nn.Module:
+        """Build the network that a blueprint describes, with untrained weights."""
 
     @abstractmethod
-    def recipe(self, data: Data, settings: Training, blueprint: Blueprint) -> Recipe[Any]: ...
+    def recipe(self, data: Data, settings: Training, blueprint: Blueprint) -> Recipe[Any]:
+        """The batches, losses and validation of a run on this data."""
 
     @abstractmethod
     def score(self, model: Model, folder: Path, settings: Inference, control: Control) -> Iterator[Scored | str]:
@@ -164,15 +187,15 @@ class Task(ABC, Generic[Training, Inference, Data]):
         """Generate a small training set, and return the folder to train on."""
 
     def channels(self, model: Model, case: Case) -> Mapping[str, Volume | None]:
-        """For a task with a `ChannelAssignment`: each of the model's channels, and the scan that it plainly is."""
+        """Each of the model's channels, and the scan that it plainly is. For a task with a `ChannelAssignment`."""
         return {}
 
     def parameter_maps(self, job: Case, settings: Inference, outputs: Mapping[str, Volume]) -> ParameterMaps | None:
-        """For a task whose `Result` has `maps`: the same again from stored outputs, without running the model."""
+        """Rebuild a `Result`'s `maps` from its stored outputs, without running the model. None if it has none."""
         return None
 
     def network_inputs(self, model: Model) -> Mapping[str, tuple[int, ...]]:
-        """For a plain feed-forward network: each input's shape after the batch, with 0 for a free side."""
+        """Each input's shape after the batch, with 0 for a free side. Only for a plain feed-forward network."""
         return {}
 
     def import_model(self, source: Path, destination: Path) -> None:
@@ -180,10 +203,12 @@ class Task(ABC, Generic[Training, Inference, Data]):
         raise NotImplementedError
 
     def metric(self, name: str) -> Metric:
-        """`score/part` is one part of the metric `score`."""
+        """Describe the metric of this name. A name such as `score/part` means one part of the metric `score`."""
         family, _, part = name.partition("/")
         metric = LOSS if family == "loss" else self.metrics.get(family, Metric(family))
-        return Metric(f"{metric.title}, {part}", metric.unit, metric.higher_is_better) if part else metric
+        if not part:
+            return metric
+        return Metric(f"{metric.title}, {part}", metric.unit, metric.higher_is_better)
 
 
 AnyTask = Task[Any, Any, Any]

@@ -15,7 +15,7 @@ from mrigui.engine import events
 from mrigui.engine.library import stored_models
 from mrigui.engine.models import read_model
 from mrigui.engine.recipe import Losses, Validation
-from mrigui.engine.training import trainer
+from mrigui.engine.training import loop
 from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run, known_runs
 from mrigui.errors import UserError
@@ -246,5 +246,5 @@ def test_slow_validations_do_not_eat_a_budget_in_minutes(tmp_path, monkeypatch):
             now[0] += 6
             return super().validate(network, tiler)
 
-    monkeypatch.setattr(trainer, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: now[0]))
     assert train_toy(tmp_path / "run", Slow, minutes=2)[-1].step >= 0.85 * 120

@@ -11,16 +11,25 @@ from mrigui.engine.hardware.vector_maths import settle_kernels
 from mrigui.errors import UserError
 
 GIGABYTE = 2**30
+_FIRST_BFLOAT16_CAPABILITY = 8
+"""The CUDA compute capability from which on a card has bfloat16."""
+_OUT_OF_MEMORY_WORDS = ("out of memory", "can't allocate memory", "not enough memory")
 
 settle_kernels()
 
 
 def available_devices() -> list[str]:
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
-    return [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
+    """The names of this machine's devices, the fastest first."""
+    names = []
+    if torch.cuda.is_available():
+        names += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if torch.backends.mps.is_available():
+        names.append("mps")
+    return [*names, "cpu"]
 
 
 def choose_device(wanted: str = "auto") -> torch.device:
+    """The device that the setting `device` asks for. Raise `UserError` if this machine lacks it."""
     available = available_devices()
     name = {"auto": available[0], "cuda": "cuda:0"}.get(wanted, wanted)
     if name not in available:
@@ -31,7 +40,7 @@ def choose_device(wanted: str = "auto") -> torch.device:
 
 
 def advice() -> str:
-    """What to do where there is an NVIDIA card that torch cannot use."""
+    """A sentence on what to do where there is an NVIDIA card that torch cannot use. Otherwise it is empty."""
     if torch.cuda.is_available() or not shutil.which("nvidia-smi"):
         return ""
     if torch.version.cuda:
@@ -40,12 +49,17 @@ def advice() -> str:
 
 
 def describe(device: torch.device, precision: torch.dtype | None = None) -> str:
+    """Name a device for the user, with the type of its mixed precision if there is one."""
     if device.type == "cuda":
         name = torch.cuda.get_device_name(device)
+    elif device.type == "mps":
+        name = "Apple GPU"
     else:
         threads = torch.get_num_threads()
-        name = "Apple GPU" if device.type == "mps" else f"CPU, {threads} thread{'s' * (threads > 1)}"
-    return f"{name}, mixed {str(precision).removeprefix('torch.')}" if precision else name
+        name = "CPU, 1 thread" if threads == 1 else f"CPU, {threads} threads"
+    if precision is None:
+        return name
+    return f"{name}, mixed {str(precision).removeprefix('torch.')}"
 
 
 def mixed_precision(device: torch.device, wanted: str) -> torch.dtype | None:
@@ -53,50 +67,70 @@ def mixed_precision(device: torch.device, wanted: str) -> torch.dtype | None:
     if wanted == "float32":
         return None
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+        capability, _ = torch.cuda.get_device_capability(device)
+        return torch.bfloat16 if capability >= _FIRST_BFLOAT16_CAPABILITY else torch.float16
     if device.type == "mps":
         return torch.float16 if wanted == "mixed" else None
     return torch.bfloat16 if wanted == "mixed" or torch.cpu._is_avx512_bf16_supported() else None
 
 
 def tile_budget(device: torch.device, gigabytes: float | None) -> int:
+    """The bytes that one tile may take: as set, or else half of what is free, and at most 1 GB without CUDA."""
     if gigabytes:
         return int(gigabytes * GIGABYTE)
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0] // 2
+        free, _ = torch.cuda.mem_get_info(device)
+        return free // 2
     return min(GIGABYTE, psutil.virtual_memory().available // 2)
 
 
 def total_memory(device: torch.device) -> int:
-    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+    """The bytes of memory that a CUDA card has, or else those of the machine."""
+    if device.type == "cuda":
+        _, total = torch.cuda.mem_get_info(device)
+        return total
+    return psutil.virtual_memory().total
 
 
 def memory_in_use(device: torch.device) -> int:
+    """The bytes that this process holds on a device."""
     if device.type == "cuda":
         return torch.cuda.memory_reserved(device)
-    return torch.mps.driver_allocated_memory() if device.type == "mps" else psutil.Process().memory_info().rss
+    if device.type == "mps":
+        return torch.mps.driver_allocated_memory()
+    return psutil.Process().memory_info().rss
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an error type for it."""
-    words = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)
+    """Whether an error says that memory ran out. Only CUDA has an error type for that, so the text is read too."""
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return any(words in str(error) for words in _OUT_OF_MEMORY_WORDS)
 
 
 def on_cpu(state: dict[Any, Any]) -> dict[Any, Any]:
-    """A tensor that is sent to another process would otherwise arrive on the sender's GPU."""
-    return {
-        key: value.cpu() if isinstance(value, torch.Tensor) else on_cpu(value) if isinstance(value, dict) else value
-        for key, value in state.items()
-    }
+    """A nested state with all of its tensors on the CPU.
+
+    A tensor that is sent to another process would otherwise arrive on the sender's GPU.
+    """
+    moved = dict(state)
+    for key, value in state.items():
+        if isinstance(value, torch.Tensor):
+            moved[key] = value.cpu()
+        elif isinstance(value, dict):
+            moved[key] = on_cpu(value)
+    return moved
 
 
 def constant(values: object, like: torch.Tensor) -> torch.Tensor:
-    """As `like.new_tensor`, which would wait for a GPU to finish all that it has queued."""
+    """Make a tensor of `values`, with the type and device of `like`.
+
+    `like.new_tensor` does the same, but waits for a GPU to finish all that it has queued.
+    """
     return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=like.is_cuda)
 
 
 def in_float32(tensor: torch.Tensor) -> AbstractContextManager[object]:
-    """Turns mixed precision off on this tensor's device."""
+    """A context in which mixed precision is off on this tensor's device."""
     kind = tensor.device.type
     return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()

@@ -21,8 +21,10 @@ def _newest_first(run: Run) -> list[Path]:
 
 
 def save_checkpoint(run: Run, step: int, state: dict[str, Any], keep: int) -> Path:
-    path, content = run.checkpoints / f"step-{step:09}.pt", io.BytesIO()
+    """Write the checkpoint of a step, remove all but the newest `keep`, and return its path."""
+    path = run.checkpoints / f"step-{step:09}.pt"
     # Through memory, since torch reports a full disk as a bare RuntimeError.
+    content = io.BytesIO()
     torch.save({"format_version": FORMAT_VERSION, **state}, content)
     write_bytes(path, content.getbuffer())
     with write_errors(run.checkpoints):
@@ -32,22 +34,25 @@ def save_checkpoint(run: Run, step: int, state: dict[str, Any], keep: int) -> Pa
 
 
 def newest_checkpoint(run: Run, tell: Callable[[str], None]) -> dict[str, Any] | None:
-    """The newest checkpoint that is whole. Damaged ones are set aside, and the user is told."""
+    """Read the newest checkpoint that is whole, if there is any. Damaged ones are set aside, and the user is told."""
     paths = _newest_first(run)
     for index, path in enumerate(paths):
-        if (state := _read(path)) is not None:
-            check_version(state.get("format_version"), FORMAT_VERSION, path)
-            for damaged in paths[:index]:
-                with write_errors(damaged):
-                    damaged.replace(damaged.with_suffix(".damaged"))
-                tell(f"{damaged} is damaged: resuming from {path.name} instead.")
-            return state
+        state = _read(path)
+        if state is None:
+            continue
+        check_version(state.get("format_version"), FORMAT_VERSION, path)
+        for damaged in paths[:index]:
+            with write_errors(damaged):
+                damaged.replace(damaged.with_suffix(".damaged"))
+            tell(f"{damaged} is damaged: resuming from {path.name} instead.")
+        return state
     if paths:
         raise UserError(f"Every checkpoint in {run.checkpoints} is damaged: start a new run from its last.safetensors.")
     return None
 
 
 def _read(path: Path) -> dict[str, Any] | None:
+    """A checkpoint's content, or None if it is damaged."""
     try:
         # torch does not look at the archive's checksums.
         with zipfile.ZipFile(path) as archive:

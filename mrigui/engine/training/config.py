@@ -16,6 +16,8 @@ _MAX_BYTES = 1_000_000
 
 @dataclass(frozen=True)
 class Config:
+    """What such a file holds: a heading that says what is trained on which data, and settings not yet checked."""
+
     settings: dict[str, Any] = field(default_factory=dict)
     task: str | None = None
     data: Path | None = None
@@ -24,28 +26,41 @@ class Config:
 
     @classmethod
     def read(cls, path: Path) -> "Config":
-        try:
-            if path.stat().st_size > _MAX_BYTES:
-                raise UserError(f"{path} is too large to be a settings file.")
-            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
-        except UnicodeDecodeError as error:
-            raise UserError(f"{path} is not UTF-8 text, as TOML must be: save it again as UTF-8.") from error
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise UserError(f"{path} is not valid TOML: {cause_of(error)}.") from error
+        """Read a file. Its data folders are taken as relative to the file's own folder."""
+        values = _read_toml(path)
         check_version(values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
         heading = {key: values.pop(key, None) for key in ("task", "data", "validation", "run_id")}
         for key, value in heading.items():
             if not isinstance(value, str | None):
                 raise UserError(f"{path} has a {key} that is not text in quotes.")
-        data, validation = (
-            path.parent / Path(heading[key]).expanduser() if heading[key] else None for key in ("data", "validation")
+        return cls(
+            settings=values,
+            task=heading["task"],
+            data=_folder_named(heading["data"], path),
+            validation=_folder_named(heading["validation"], path),
+            run_id=heading["run_id"],
         )
-        return cls(values, heading["task"], data, validation, heading["run_id"])
 
     def write(self, path: Path) -> None:
+        """Write the file, leaving out what is unset in the heading."""
         heading = {"task": self.task, "data": self.data, "validation": self.validation, "run_id": self.run_id}
         given = {key: str(value) for key, value in heading.items() if value is not None}
         text = tomli_w.dumps({"format_version": FORMAT_VERSION, **given, **self.settings})
         write_bytes(path, text.encode(errors="replace"))
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise UserError(f"{path} is too large to be a settings file.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text, as TOML must be: save it again as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {cause_of(error)}.") from error
+
+
+def _folder_named(text: str | None, config_file: Path) -> Path | None:
+    return config_file.parent / Path(text).expanduser() if text else None

@@ -4,19 +4,31 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from mrigui.engine.recipe import Batch
 
-_THREADS, _BATCHES_AHEAD = 4, 8
+_THREADS = 4
+_BATCHES_AHEAD = 8
 LANES = 8
 """Batches of one draw lie this many apart. Two, four or eight processes then each keep to lanes of their own."""
 
 
+class SeededBatch(NamedTuple):
+    """A batch, and the seed for torch's random numbers while it is used."""
+
+    batch: Batch
+    seed: int
+
+
 class Feeder:
-    """Batch number n follows from the seed and n alone, so drawing ahead and resuming change nothing."""
+    """Hands out a run's batches by number.
+
+    Batch number n follows from the seed and n alone, so drawing ahead and resuming change nothing.
+    """
 
     def __init__(
         self,
@@ -27,31 +39,50 @@ class Feeder:
         stride: int = 1,
         ahead: bool = False,
     ) -> None:
-        """This process takes every `stride`th batch."""
-        self._draw, self._seed, self._device, self._reuse, self._stride = draw, seed, device, reuse, stride
+        """Each draw gives `reuse` batches. This process takes every `stride`th batch, drawn `ahead` if asked."""
+        self._draw = draw
+        self._seed = seed
+        self._device = device
+        self._reuse = reuse
+        self._stride = stride
         self._threads = ThreadPoolExecutor(_THREADS, "batches") if ahead else None
-        self._coming: dict[int, Future[tuple[Batch, int]]] = {}
-        self._kept = lru_cache(LANES + _THREADS * ahead)(self._drawn)
+        self._coming: dict[int, Future[SeededBatch]] = {}
+        draws_in_use = LANES + _THREADS if ahead else LANES
+        self._kept_draw = lru_cache(draws_in_use)(self._new_draw)
 
-    def take(self, number: int) -> tuple[Batch, int]:
-        """The batch, and the seed for torch's random numbers while it is used."""
+    def take(self, number: int) -> SeededBatch:
+        """The batch of this number, on the device."""
         if self._threads:
-            numbers = range(number, number + _BATCHES_AHEAD * self._stride, self._stride)
-            self._coming = {n: self._coming.get(n) or self._threads.submit(self._numbered, n) for n in numbers}
-        batch, seed = self._coming.pop(number).result() if self._threads else self._numbered(number)
+            self._draw_ahead(self._threads, number)
+            batch, seed = self._coming.pop(number).result()
+        else:
+            batch, seed = self._numbered(number)
         pinned = self._device.type == "cuda"
-        return {name: tensor.to(self._device, non_blocking=pinned) for name, tensor in batch.items()}, seed
+        on_device = {name: tensor.to(self._device, non_blocking=pinned) for name, tensor in batch.items()}
+        return SeededBatch(on_device, seed)
 
-    def _numbered(self, number: int) -> tuple[Batch, int]:
+    def _draw_ahead(self, threads: ThreadPoolExecutor, first: int) -> None:
+        """Have this process's next batches under way, from number `first` on, and forget any others."""
+        coming = {}
+        for number in range(first, first + _BATCHES_AHEAD * self._stride, self._stride):
+            coming[number] = self._coming.get(number) or threads.submit(self._numbered, number)
+        self._coming = coming
+
+    def _numbered(self, number: int) -> SeededBatch:
+        """The batch of this number, on the CPU."""
         turn, lane = divmod(number, LANES)
         # Each lane starts at another point of its draw, so that the draws are spread evenly over the steps.
-        draw, use = divmod(turn + lane % self._reuse, self._reuse)
-        return (self._kept if self._reuse > 1 else self._drawn)(draw * LANES + lane)[use]
+        draw_in_lane, use = divmod(turn + lane % self._reuse, self._reuse)
+        draw_number = draw_in_lane * LANES + lane
+        batches = self._kept_draw(draw_number) if self._reuse > 1 else self._new_draw(draw_number)
+        return batches[use]
 
-    def _drawn(self, number: int) -> list[tuple[Batch, int]]:
+    def _new_draw(self, number: int) -> list[SeededBatch]:
+        """All the batches of one draw."""
         rng = np.random.default_rng([self._seed, number])
         seeds = rng.integers(2**63, size=self._reuse).tolist()
-        return list(zip(map(self._pinned, islice(self._draw(rng), self._reuse)), seeds, strict=True))
+        batches = islice(self._draw(rng), self._reuse)
+        return [SeededBatch(self._pinned(batch), seed) for batch, seed in zip(batches, seeds, strict=True)]
 
     def _pinned(self, batch: Batch) -> Batch:
         if self._device.type != "cuda":
@@ -60,6 +91,7 @@ class Feeder:
             return {name: tensor.contiguous().pin_memory() for name, tensor in batch.items()}
 
     def close(self) -> None:
+        """End the threads, and let go of the batches that are held."""
         if self._threads:
             self._threads.shutdown(cancel_futures=True)
-        self._kept.cache_clear()
+        self._kept_draw.cache_clear()

@@ -7,13 +7,13 @@ from typing import Any
 from mrigui.engine.models import Blueprint
 from mrigui.engine.training.learner import Learner
 from mrigui.engine.training.runs import RunRequest
-from mrigui.engine.training.team import Order, Team
+from mrigui.engine.training.team import Action, Team
 from mrigui.errors import UserError
 
 
 @dataclass(frozen=True)
 class Briefing:
-    """Where the leader starts from."""
+    """What the leader starts from: the run's plan, its learner's state, and each process's batches in a step."""
 
     blueprint: Blueprint
     learner: dict[str, Any]
@@ -21,7 +21,9 @@ class Briefing:
 
 
 def follow(request: RunRequest, team: Team) -> None:
-    task, settings = request.task, request.settings
+    """Read the data, take over the leader's state, and obey its orders until it says to leave."""
+    task = request.task
+    settings = request.settings
     try:
         data = task.load_data(request.source, settings, lambda _: None)
     except UserError as error:
@@ -31,14 +33,15 @@ def follow(request: RunRequest, team: Team) -> None:
     briefing: Briefing | None = team.from_leader(None)
     if briefing is None:
         return
-    network, recipe = task.network(briefing.blueprint), task.recipe(data, settings, briefing.blueprint)
+    network = task.network(briefing.blueprint)
+    recipe = task.recipe(data, settings, briefing.blueprint)
     with closing(Learner(network, recipe, settings, team, briefing.batches_each)) as learner:
         learner.restore(briefing.learner)
         while True:
-            match team.order():
-                case Order.STEP, step, rate_factor:
-                    learner.step(step, rate_factor)
-                case Order.REPORT, _, _:
-                    learner.collect()
-                case _:
-                    return
+            order = team.order()
+            if order.action is Action.STEP:
+                learner.step(order.step, order.rate_factor)
+            elif order.action is Action.REPORT:
+                learner.collect()
+            else:
+                return

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,15 @@ from mrigui.files import write_bytes, write_errors
 from mrigui.scans.voxels import Array
 
 BEST = "best"
-"""A curve with a point at each step that gave a new best model."""
+"""The name of the curve that has a point at each step that gave a new best model."""
 RATE = "learning_rate"
-_RECOGNISED_BY = 1000
+_TAIL_BYTES = 1000
+"""A reader tells by this many of the last bytes that it read whether the file has been rewritten."""
 _HEADING = b"step,curve,value\n"
 
 
 class Curve:
-    """Points that are appended in amortised constant time."""
+    """One curve's values by step. Points are appended in amortised constant time."""
 
     def __init__(self) -> None:
         self._points = np.empty((2, 0))
@@ -38,62 +40,90 @@ class Curve:
         return self._points[1, : self._count]
 
     def extend(self, steps: Array, values: Array) -> None:
+        """Append points."""
         end = self._count + len(steps)
         if end > self._points.shape[1]:
             grown = np.empty((2, 2 * end))
             grown[:, : self._count] = self._points[:, : self._count]
             self._points = grown
-        self._points[:, self._count : end] = steps, values
+        self._points[0, self._count : end] = steps
+        self._points[1, self._count : end] = values
         self._count = end
 
 
 History = dict[str, Curve]
 
 
-def points_of(event: TrainingEvent) -> Mapping[str, tuple[Array, Array]]:
-    """The steps and values that an event adds to each curve."""
-    curves: Mapping[str, Array] = {}
-    steps = np.empty(0)
+class Points(NamedTuple):
+    """Some points of one curve."""
+
+    steps: Array
+    values: Array
+
+
+def points_of(event: TrainingEvent) -> Mapping[str, Points]:
+    """The points that an event adds to each curve. Values that are not finite are left out."""
     if isinstance(event, Stepped):
-        steps, curves = event.steps, event.curves
+        steps = event.steps
+        curves = dict(event.curves)
     elif isinstance(event, Validated):
         steps = np.array([event.step])
         curves = {f"validation/{name}": np.array([value]) for name, value in event.metrics.items()}
-        curves |= {BEST: np.ones(1)} if event.best else {}
-    known = {name: np.isfinite(values) for name, values in curves.items()}
-    return {name: (steps[known[name]], values[known[name]]) for name, values in curves.items() if known[name].any()}
+        if event.best:
+            curves[BEST] = np.ones(1)
+    else:
+        return {}
+    points = {}
+    for name, values in curves.items():
+        finite = np.isfinite(values)
+        if finite.any():
+            points[name] = Points(steps[finite], values[finite])
+    return points
 
 
 def read_history(path: Path) -> History:
-    return HistoryReader(path).more()[0]
+    """Read all the curves of a `history.csv`. A file that does not exist has none."""
+    history, _ = HistoryReader(path).more()
+    return history
 
 
 class HistoryReader:
     """Reads on from where it stopped, in a file that may still be growing."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._position, self._last_rows = path, 0, b""
+        self._path = path
+        self._position = 0
+        self._tail = b""
 
     def more(self) -> tuple[History, bool]:
-        """The new points; or, with True, all of them, where a resumed run has taken back some that were read."""
+        """Read the points that are new, and say whether they replace those that were read before.
+
+        They do where a resumed run has taken back some that were read. All points are then returned.
+        """
         try:
             with self._path.open("rb") as file:
-                file.seek(self._position - len(self._last_rows))
-                if anew := file.read(len(self._last_rows)) != self._last_rows:
-                    self._position, self._last_rows = file.seek(0), b""
+                file.seek(self._position - len(self._tail))
+                rewritten = file.read(len(self._tail)) != self._tail
+                if rewritten:
+                    file.seek(0)
+                    self._position = 0
+                    self._tail = b""
                 content = file.read()
         except FileNotFoundError:
             return {}, False
         except OSError as error:
             raise UserError(f"{self._path} could not be read: {cause_of(error)}.") from error
-        content = content[: content.rfind(b"\n") + 1]
-        rows = content if self._position else content.partition(b"\n")[2]
-        self._position, self._last_rows = self._position + len(content), (self._last_rows + content)[-_RECOGNISED_BY:]
-        return self._parsed(rows) if rows else {}, anew
+        content = _whole_lines(content)
+        rows = content if self._position else _without_heading(content)
+        self._position += len(content)
+        self._tail = (self._tail + content)[-_TAIL_BYTES:]
+        history = self._parsed(rows) if rows else {}
+        return history, rewritten
 
     def _parsed(self, rows: bytes) -> History:
         history: History = {}
-        numbers = dict[str, int]()
+        # Each curve's name is turned into a number, so that numpy can read the whole table at once.
+        curve_numbers: dict[str, int] = {}
         try:
             table = np.loadtxt(
                 io.StringIO(rows.decode()),
@@ -101,35 +131,54 @@ class HistoryReader:
                 quotechar='"',
                 comments=None,
                 ndmin=2,
-                converters={1: lambda name: numbers.setdefault(name, len(numbers))},
+                converters={1: lambda name: curve_numbers.setdefault(name, len(curve_numbers))},
             )
-            for name, number in numbers.items():
+            for name, number in curve_numbers.items():
                 steps, _, values = table[table[:, 1] == number].T
-                history.setdefault(name, Curve()).extend(steps, values)
+                history[name] = Curve()
+                history[name].extend(steps, values)
         except ValueError as error:
             raise UserError(f"{self._path} is damaged: {cause_of(error)}.") from error
         return history
 
 
-def _whole_rows(path: Path) -> bytes:
-    """A run that was killed can end in half a row."""
+def _whole_lines(content: bytes) -> bytes:
+    """The content up to its last line break. A run that is writing, or was killed, can end in half a row."""
+    return content[: content.rfind(b"\n") + 1]
+
+
+def _without_heading(content: bytes) -> bytes:
+    _, _, rows = content.partition(b"\n")
+    return rows
+
+
+def _rows_up_to(last_step: int, path: Path) -> list[bytes]:
+    """The whole rows that a file has for the steps up to and including `last_step`."""
     content = path.read_bytes() if path.is_file() else b""
-    return content[content.find(b"\n") + 1 : content.rfind(b"\n") + 1]
+    kept = []
+    for row in _without_heading(_whole_lines(content)).splitlines(keepends=True):
+        step, _, _ = row.partition(b",")
+        if step.isdigit() and int(step) <= last_step:
+            kept.append(row)
+    return kept
 
 
 class HistoryWriter:
+    """A listener that appends each event's points to a `history.csv`."""
+
     def __init__(self, path: Path, resumed_at: int | None) -> None:
-        """Drops what was logged after the checkpoint, since those steps are taken again."""
+        """Start the file. A resumed run drops the rows after its checkpoint, since it takes those steps again."""
         self._path = path
-        rows = [] if resumed_at is None else _whole_rows(path).splitlines(keepends=True)
-        kept = (row for row in rows if (step := row.partition(b",")[0]).isdigit() and int(step) <= (resumed_at or 0))
-        write_bytes(path, _HEADING + b"".join(kept))
+        rows = [] if resumed_at is None else _rows_up_to(resumed_at, path)
+        write_bytes(path, _HEADING + b"".join(rows))
 
     def __call__(self, event: TrainingEvent) -> None:
-        if points := points_of(event):
-            with write_errors(self._path), self._path.open("a", encoding="utf-8", newline="") as file:
-                csv.writer(file, lineterminator="\n").writerows(
-                    (int(step), " ".join(name.split()), f"{value:.7g}")
-                    for name, (steps, values) in points.items()
-                    for step, value in zip(steps, values, strict=True)
-                )
+        curves = points_of(event)
+        if not curves:
+            return
+        with write_errors(self._path), self._path.open("a", encoding="utf-8", newline="") as file:
+            table = csv.writer(file, lineterminator="\n")
+            for name, points in curves.items():
+                name_on_one_line = " ".join(name.split())
+                for step, value in zip(points.steps, points.values, strict=True):
+                    table.writerow((int(step), name_on_one_line, f"{value:.7g}"))

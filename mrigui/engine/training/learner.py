@@ -3,9 +3,9 @@
 import copy
 import warnings
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,26 +21,52 @@ from mrigui.engine.training.muon import Muon
 from mrigui.engine.training.team import Team
 
 _ADAM_SECOND_BETA = 0.99
+_AVERAGE_WARM_UP = 9
+"""After n updates, the average's decay is at most n / (n + this)."""
+
+
+class _Outcome(NamedTuple):
+    """What one batch gives."""
+
+    loss: Tensor
+    """What to minimise."""
+    curves: dict[str, Tensor]
+    group: str
+    """The parameter group to move."""
+
+
+class _StepValues(NamedTuple):
+    """What one step adds to the curves. The tensors are still on the device."""
+
+    curves: dict[str, Tensor]
+    rate: float
 
 
 class _Objective(nn.Module):
-    """A recipe may call its network many times and by any method. DistributedDataParallel needs one forward pass."""
+    """A network and its recipe's losses, as one module.
+
+    A recipe may call its network many times and by any method, but DistributedDataParallel needs one forward pass.
+    """
 
     def __init__(self, network: nn.Module, recipe: Recipe[Any]) -> None:
         super().__init__()
-        self.network, self._recipe = network, recipe
+        self.network = network
+        self._recipe = recipe
 
-    def forward(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor], str]:
-        """What to minimise, each curve's value, and the parameter group to move."""
+    def forward(self, batch: Batch, step: int) -> _Outcome:
         losses = self._recipe.losses(self.network, batch, step)
         total = torch.stack([term.float() for term in losses.terms.values()]).sum()
-        named = {f"loss/{name}": term for name, term in losses.terms.items()}
-        named |= {"loss/total": total} if len(named) > 1 else {}
-        named |= {f"train/{name}": metric for name, metric in losses.metrics.items()}
-        return total, {name: value.detach().float() for name, value in named.items()}, losses.group
+        curves = {f"loss/{name}": term for name, term in losses.terms.items()}
+        if len(curves) > 1:
+            curves["loss/total"] = total
+        curves |= {f"train/{name}": metric for name, metric in losses.metrics.items()}
+        detached = {name: value.detach().float() for name, value in curves.items()}
+        return _Outcome(total, detached, losses.group)
 
 
 class Learner:
+    """A network in training, with its optimisers, its batches and the running average of its weights."""
+
     def __init__(
         self, network: nn.Module, recipe: Recipe[Any], settings: TrainingSettings, team: Team, batches_each: int
     ) -> None:
@@ -49,63 +75,86 @@ class Learner:
         self.network = network.to(device).train()
         self.averaged = copy.deepcopy(self.network).requires_grad_(False).eval()
         self.precision = mixed_precision(device, settings.precision)
-        self._recipe, self._settings, self._team, self._batches = recipe, settings, team, batches_each
-        self._feeder = Feeder(recipe.batches, settings.seed, device, settings.reuse, team.size, device.type != "cpu")
+        self._recipe = recipe
+        self._settings = settings
+        self._team = team
+        self._batches = batches_each
+        self._feeder = Feeder(
+            recipe.batches, settings.seed, device, settings.reuse, stride=team.size, ahead=device.type != "cpu"
+        )
         self._groups = recipe.parameter_groups(self.network)
         self._optimisers = {name: optimiser_for(group, settings, device) for name, group in self._groups.items()}
         self._scaler = torch.GradScaler(device.type, enabled=self.precision is torch.float16)
-        self._own_tensors, self._averaged_tensors = _floating(self.network), _floating(self.averaged)
+        self._own_tensors = _floating(self.network)
+        self._averaged_tensors = _floating(self.averaged)
         self._statistics = [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
-        self._uncollected: list[tuple[dict[str, Tensor], float]] = []
+        self._uncollected: list[_StepValues] = []
         if settings.compile:
             self.network.compile()
 
     @cached_property
     def _objective(self) -> nn.Module:
-        """Made at the first step, since every process must do so at once."""
+        """The module that gives a batch's loss. It is made at the first step, as all processes must do so at once."""
         objective = _Objective(self.network, self._recipe)
         if self._team.size == 1:
             return objective
-        # It is about the axes of length 1 in a pointwise kernel, whose strides mean nothing.
+        # This warning is about the axes of length 1 in a pointwise kernel, whose strides mean nothing.
         warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
         return DistributedDataParallel(objective, find_unused_parameters=self._recipe.skips_parameters)
 
     def step(self, step: int, rate_factor: float) -> None:
         """Take step number `step`, counted from 0. It never waits for the device."""
-        team, objective, values = self._team, self._objective, dict[str, Tensor]()
+        team = self._team
+        objective = self._objective
+        curves: dict[str, Tensor] = {}
         for part in range(self._batches):
             # Every random number follows from the seed and the batch's number, so a checkpoint needs no generator.
             batch, seed = self._feeder.take((step * self._batches + part) * team.size + team.rank)
-            # Seeding every kind of device takes a millisecond.
-            (torch.default_generator if team.device.type == "cpu" else torch).manual_seed(seed)
-            more_to_come = part + 1 < self._batches
-            with (
-                objective.no_sync()
-                if more_to_come and isinstance(objective, DistributedDataParallel)
-                else nullcontext()
-            ):
+            self._seed_torch(seed)
+            with self._gradient_sharing(is_last_batch=part + 1 == self._batches):
                 with torch.autocast(team.device.type, self.precision, enabled=self.precision is not None):
-                    total, named, group = objective(batch, step)
-                self._scaler.scale(total / self._batches).backward()
-            for name, value in named.items():
-                values[name] = values.get(name, 0) + value / self._batches
-        self._uncollected.append((values, self._update(group, rate_factor)))
+                    outcome: _Outcome = objective(batch, step)
+                self._scaler.scale(outcome.loss / self._batches).backward()
+            for name, value in outcome.curves.items():
+                curves[name] = curves.get(name, 0) + value / self._batches
+        rate = self._update(outcome.group, rate_factor)
+        self._uncollected.append(_StepValues(curves, rate))
         self._share_statistics()
         self._average(step + 1)
 
+    def _seed_torch(self, seed: int) -> None:
+        if self._team.device.type == "cpu":
+            torch.default_generator.manual_seed(seed)  # seeding every kind of device takes a millisecond
+        else:
+            torch.manual_seed(seed)
+
+    def _gradient_sharing(self, is_last_batch: bool) -> AbstractContextManager[object]:
+        """The context for one batch. The processes average their gradients only at the last batch of a step."""
+        if not is_last_batch and isinstance(self._objective, DistributedDataParallel):
+            return self._objective.no_sync()
+        return nullcontext()
+
     @property
     def has_values(self) -> bool:
+        """Whether a step was taken since the last `collect`."""
         return bool(self._uncollected)
 
     def collect(self) -> list[dict[str, float]]:
         """The team's mean of each curve, at each step since the last call. Only here do values leave the device."""
-        steps, self._uncollected = self._uncollected, []
-        stacked = torch.stack([value for values, _ in steps for value in values.values()])
-        numbers = iter(self._team.mean(stacked).tolist())
-        return [{RATE: rate} | {name: next(numbers) for name in values} for values, rate in steps]
+        steps = self._uncollected
+        self._uncollected = []
+        stacked = torch.stack([value for step in steps for value in step.curves.values()])
+        means = iter(self._team.mean(stacked).tolist())
+        collected = []
+        for step in steps:
+            curves = {name: next(means) for name in step.curves}
+            collected.append({RATE: step.rate} | curves)
+        return collected
 
-    def _update(self, name: str, rate_factor: float) -> float:
-        group, optimiser = self._groups[name], self._optimisers[name]
+    def _update(self, group_name: str, rate_factor: float) -> float:
+        """Move one parameter group along its gradients, and return the learning rate that was used."""
+        group = self._groups[group_name]
+        optimiser = self._optimisers[group_name]
         rate = rate_factor * (group.learning_rate or self._settings.learning_rate)
         optimiser.param_groups[0]["lr"] = rate
         if self._scaler.is_enabled():
@@ -119,25 +168,30 @@ class Learner:
         return rate
 
     def _share_statistics(self) -> None:
-        """BatchNorm's running means, which each process took from its own batches."""
-        if self._statistics and self._team.size > 1:
-            means = self._team.mean(nn.utils.parameters_to_vector(self._statistics))
-            for buffer, mean in zip(self._statistics, means.split([b.numel() for b in self._statistics]), strict=True):
-                buffer.copy_(mean.view_as(buffer))
+        """Average BatchNorm's running statistics, which each process took from its own batches, over the team."""
+        if not self._statistics or self._team.size == 1:
+            return
+        means = self._team.mean(nn.utils.parameters_to_vector(self._statistics))
+        lengths = [buffer.numel() for buffer in self._statistics]
+        for buffer, mean in zip(self._statistics, means.split(lengths), strict=True):
+            buffer.copy_(mean.view_as(buffer))
 
     def _average(self, steps_done: int) -> None:
+        """Update the averaged weights, if that is due. Until averaging begins, they are a copy of the weights."""
         settings = self._settings
-        updates, off_beat = divmod(steps_done - settings.ema_start, settings.ema_every)
-        if updates >= 0 and off_beat:
+        updates, steps_since_update = divmod(steps_done - settings.ema_start, settings.ema_every)
+        if updates >= 0 and steps_since_update:
             return
         # The decay grows with the number of updates, or a short run's average would be mostly its random start.
-        decay = min(settings.ema_decay, updates / (updates + 9)) if updates > 0 else 0.0
+        decay = min(settings.ema_decay, updates / (updates + _AVERAGE_WARM_UP)) if updates > 0 else 0.0
         get_ema_multi_avg_fn(decay)(self._averaged_tensors, self._own_tensors, 0)
 
     def is_finite(self) -> bool:
+        """Whether all weights are finite. It waits for the device."""
         return bool(torch.stack([tensor.isfinite().all() for tensor in self._own_tensors]).all())
 
     def state(self) -> dict[str, Any]:
+        """What a checkpoint keeps of the learner."""
         return {
             "network": self.network.state_dict(),
             "averaged": self.averaged.state_dict(),
@@ -146,6 +200,7 @@ class Learner:
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
+        """Go on from what `state` returned."""
         self.network.load_state_dict(state["network"])
         self.averaged.load_state_dict(state["averaged"])
         for name, optimiser in self._optimisers.items():
@@ -154,21 +209,27 @@ class Learner:
             self._scaler.load_state_dict(state["scaler"])
 
     def close(self) -> None:
+        """Stop drawing batches."""
         self._feeder.close()
 
 
 def _zero_if_overflowed(gradients: list[Tensor]) -> None:
-    """The scaler would skip the step instead, and wait for the device to learn whether to."""
+    """Set all gradients to zero if any is not finite.
+
+    The scaler would skip the step instead, and wait for the device to learn whether to.
+    """
     overflowed = ~nn.utils.get_total_norm(gradients).isfinite()
     for gradient in gradients:
         gradient.masked_fill_(overflowed, 0)
 
 
 def _floating(network: nn.Module) -> list[Tensor]:
+    """A network's real and complex weights and buffers, without its counters."""
     return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point() or tensor.is_complex()]
 
 
 def optimiser_for(group: ParameterGroup, settings: TrainingSettings, device: torch.device) -> torch.optim.Optimizer:
+    """Make a parameter group's optimiser. Its learning rate is set at each step."""
     kind = group.optimiser or settings.optimiser
     if kind == "sgd":
         return torch.optim.SGD(group.parameters, momentum=settings.momentum, weight_decay=settings.weight_decay)

@@ -19,6 +19,8 @@ from mrigui.files import PARTIAL, home, write_bytes, write_errors
 
 
 class Run:
+    """The folder of one training run, and the paths of its files. It need not exist yet."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         self.config = self.folder / "config.toml"
@@ -31,10 +33,14 @@ class Run:
 
     @property
     def products(self) -> tuple[Path, ...]:
+        """The files and folders that training writes, apart from the config."""
         return self.checkpoints, self.best, self.last, self.history, self.samples, self.tensorboard
 
     def stored_config(self) -> Config | None:
-        """None for a folder that no run has used. Other people's files are never taken for a run's."""
+        """Read the run's config, or return None for a folder that no run has used.
+
+        Other people's files are never taken for a run's: if training would overwrite one, this raises `UserError`.
+        """
         config = Config.read(self.config) if self.config.is_file() else None
         if config and config.run_id:
             return config
@@ -47,6 +53,7 @@ class Run:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keep other processes from training this run, and remove the half-written files of one that was killed."""
         lock = filelock.FileLock(self.folder / ".lock", timeout=0)
         with write_errors(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -62,9 +69,13 @@ class Run:
             lock.release()
 
     def clear(self) -> None:
+        """Remove what an earlier run wrote."""
         with write_errors(self.folder):
             for path in self.products:
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -79,38 +90,64 @@ class RunRequest:
     overwrite: bool = False
 
     def config(self) -> Config:
+        """What the run's `config.toml` is to hold."""
         return Config(self.settings.stored(), self.task.name, self.source.folder, self.source.validation, self.run_id)
 
 
 def request_run(folder: Path, wanted: Config, find_task: TaskLookup, overwrite: bool = False) -> RunRequest:
-    """A new run or, if `folder` holds one already, that run with the changes that resuming allows."""
+    """Check what is `wanted`, and make the request for a new run.
+
+    If `folder` holds a run already, the request is to resume that one, with the changes that resuming allows.
+    """
     run = Run(folder)
     stored = run.stored_config()
     # A run that never reached a checkpoint has nothing that new settings could contradict.
-    resuming = stored if not overwrite and any(run.checkpoints.glob("*.pt")) else None
-    base = stored if stored and (resuming or not (wanted.task and wanted.data)) else Config()
-    name, data, validation = wanted.task or base.task, wanted.data or base.data, wanted.validation or base.validation
-    if not name or not data:
+    resumed = stored if not overwrite and any(run.checkpoints.glob("*.pt")) else None
+    stands_alone = wanted.task and wanted.data
+    base = stored if stored and (resumed or not stands_alone) else Config()
+
+    task_name = wanted.task or base.task
+    data = wanted.data or base.data
+    validation = wanted.validation or base.validation
+    if not task_name or not data:
         raise UserError(f"{folder} holds no run to resume: to start one, give a task and a data folder.")
-    if resuming and name != resuming.task:
+    if resumed and task_name != resumed.task:
         raise UserError(
-            f"{folder} holds a {resuming.task} run, not a {name} run: choose another folder, or overwrite it."
+            f"{folder} holds a {resumed.task} run, not a {task_name} run: choose another folder, or overwrite it."
         )
-    task = find_task(name)
+    task = find_task(task_name)
     settings = task.training_settings.parse(changed(base.settings, wanted.settings))
-    if resuming:
-        _refuse_changes(task.training_settings.parse(resuming.settings).stored(), settings.stored(), folder)
+    if resumed:
+        _refuse_changes(task.training_settings.parse(resumed.settings).stored(), settings.stored(), folder)
     source = DataSource(data.absolute(), validation.absolute() if validation else None)
-    for inputs in (source.folder, source.validation):
-        if inputs and run.folder.resolve().is_relative_to(inputs.resolve()):
+    _refuse_run_inside_data(folder, source)
+
+    if resumed:
+        start = _own_model(run)
+        run_id = str(resumed.run_id)
+    else:
+        settings = _with_absolute_start(settings, folder)
+        start = _held_starting_model(task, settings)
+        run_id = uuid.uuid4().hex
+    return RunRequest(run, task, replace(source, start=start), settings, run_id, overwrite)
+
+
+def _refuse_run_inside_data(folder: Path, source: DataSource) -> None:
+    for data in (source.folder, source.validation):
+        if data and folder.resolve().is_relative_to(data.resolve()):
             raise UserError(f"{folder} lies inside the data folder, where its files would be taken for data.")
-    if settings.start_from and not resuming and (start := Path(settings.start_from).expanduser()).exists():
-        if start.resolve().is_relative_to(run.folder.resolve()):
-            raise UserError(f"Setting start_from names a model in {folder}, which this run would overwrite.")
-        settings = settings.model_copy(update={"start_from": str(start.absolute())})
-    source = replace(source, start=_own_model(run) if resuming else _held_starting_model(task, settings))
-    request = RunRequest(run, task, source, settings, uuid.uuid4().hex, overwrite)
-    return replace(request, run_id=str(resuming.run_id)) if resuming else request
+
+
+def _with_absolute_start(settings: TrainingSettings, folder: Path) -> TrainingSettings:
+    """The settings with `start_from` made absolute, if it is a path. A path inside the run's `folder` is refused."""
+    if not settings.start_from:
+        return settings
+    start = Path(settings.start_from).expanduser()
+    if not start.exists():
+        return settings
+    if start.resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"Setting start_from names a model in {folder}, which this run would overwrite.")
+    return settings.model_copy(update={"start_from": str(start.absolute())})
 
 
 def starting_model(task: AnyTask, settings: TrainingSettings) -> Model | None:
@@ -130,6 +167,7 @@ def _held_starting_model(task: AnyTask, settings: TrainingSettings) -> Model | N
 
 
 def _own_model(run: Run) -> Model | None:
+    """The model that a run has written so far, if one is readable."""
     for path in (run.last, run.best):
         with suppress(UserError):
             return read_model(path)
@@ -137,6 +175,7 @@ def _own_model(run: Run) -> Model | None:
 
 
 def _refuse_changes(before: Mapping[str, object], after: Mapping[str, object], folder: Path) -> None:
+    """Raise `UserError` for a setting that differs, and that resuming may not change."""
     for key in sorted({*before, *after} - {*CHANGEABLE_ON_RESUME, "start_from"}):
         if before.get(key) != after.get(key):
             raise UserError(
@@ -146,12 +185,21 @@ def _refuse_changes(before: Mapping[str, object], after: Mapping[str, object], f
 
 
 def remember(run: Run) -> None:
-    """One small file a run, so that processes never write the same one."""
-    write_bytes(home() / "known-runs" / uuid.uuid5(uuid.NAMESPACE_URL, run.folder.as_uri()).hex, bytes(run.folder))
+    """Add a run to those that `known_runs` lists.
+
+    Each run has a small file of its own that holds its path, so that processes never write the same one.
+    """
+    file_name = uuid.uuid5(uuid.NAMESPACE_URL, run.folder.as_uri()).hex
+    write_bytes(_known_runs_folder() / file_name, bytes(run.folder))
 
 
 def known_runs() -> list[Run]:
     """The runs that still exist, the newest first."""
-    notes = [note for note in (home() / "known-runs").glob("*") if not note.name.endswith(PARTIAL)]
-    runs = [Run(Path(note.read_text("utf-8", "surrogateescape"))) for note in notes]
-    return sorted((run for run in runs if run.config.is_file()), key=lambda run: -run.config.stat().st_mtime)
+    files = [file for file in _known_runs_folder().glob("*") if not file.name.endswith(PARTIAL)]
+    runs = [Run(Path(file.read_text("utf-8", "surrogateescape"))) for file in files]
+    existing = [run for run in runs if run.config.is_file()]
+    return sorted(existing, key=lambda run: -run.config.stat().st_mtime)
+
+
+def _known_runs_folder() -> Path:
+    return home() / "known-runs"

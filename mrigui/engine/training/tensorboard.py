@@ -18,8 +18,12 @@ from mrigui.engine.pictures import grid_png
 from mrigui.engine.training.history import BEST, points_of
 from mrigui.files import write_errors
 
+_RGB = 3
+
 
 class TensorBoardWriter:
+    """A listener that appends curves and previews to a TensorBoard event file."""
+
     def __init__(self, folder: Path, resumed_at: int | None) -> None:
         self._path = folder / f"events.out.tfevents.{time.time_ns()}.mrigui"
         self._write(0, file_version="brain.Event:2")
@@ -29,13 +33,24 @@ class TensorBoardWriter:
 
     def __call__(self, event: TrainingEvent) -> None:
         if isinstance(event, Previewed):
-            png = grid_png(event.rows[:1])
-            width, height = Image.open(io.BytesIO(png)).size
-            image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=png)
-            self._write(event.step, summary=Summary(value=[Summary.Value(tag="preview", image=image)]))
-        elif points := {name: point for name, point in points_of(event).items() if name != BEST}:
-            means = [Summary.Value(tag=name, simple_value=values.mean()) for name, (_, values) in points.items()]
-            self._write(int(max(steps[-1] for steps, _ in points.values())), summary=Summary(value=means))
+            self._write_preview(event)
+        else:
+            self._write_curves(event)
+
+    def _write_preview(self, event: Previewed) -> None:
+        png = grid_png(event.rows[:1])
+        width, height = Image.open(io.BytesIO(png)).size
+        image = Summary.Image(width=width, height=height, colorspace=_RGB, encoded_image_string=png)
+        self._write(event.step, summary=Summary(value=[Summary.Value(tag="preview", image=image)]))
+
+    def _write_curves(self, event: TrainingEvent) -> None:
+        """Write one point for each curve: the mean of the event's values, at its last step."""
+        curves = {name: points for name, points in points_of(event).items() if name != BEST}
+        if not curves:
+            return
+        means = [Summary.Value(tag=name, simple_value=points.values.mean()) for name, points in curves.items()]
+        last_step = max(points.steps[-1] for points in curves.values())
+        self._write(int(last_step), summary=Summary(value=means))
 
     def _write(self, step: int, **content: Any) -> None:
         with write_errors(self._path):

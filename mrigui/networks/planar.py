@@ -11,35 +11,39 @@ from mrigui.networks.blocks import Residual, starting_small
 
 
 class PlanarUNet(nn.Module):
-    """It has no normalisation, so it is local: no output depends on a voxel more than `radius` away.
+    """A 2D U-Net of residual blocks. A subclass makes its features, calls `changes`, and applies the result.
 
-    That allows one voxel for features that a subclass takes from each pixel's neighbours.
+    Level `i` has `widths[i]` channels and `blocks[i]` blocks, and half the resolution of the level before it. Skip
+    connections are added, not stacked.
+
+    It has no normalisation, so it is local: no output depends on a voxel more than `radius` away. That allows one voxel
+    for features that a subclass takes from each pixel's neighbours. Tiles that start at multiples of `stride`, and have
+    a border of `radius`, give just what a whole slice gives.
     """
 
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int]) -> None:
         super().__init__()
         self.widths = tuple(widths)
         self.stride: int = 2 ** (len(widths) - 1)
-        # Each level's blocks run on the way down and again on the way up; the deepest level's run once.
-        reach = [2 * count * 2**level for level, count in enumerate(blocks)]
-        self.radius: int = 3 + sum(reach) + sum(reach[:-1]) + self.stride - 1
-
-        def stages(levels: int) -> nn.ModuleList:
-            pairs = list(zip(widths, blocks, strict=True))[:levels]
-            return nn.ModuleList(nn.Sequential(*(Residual(width) for _ in range(count))) for width, count in pairs)
-
+        self.radius: int = _radius(blocks, self.stride)
         self.first = nn.Conv2d(inputs, widths[0], 3, padding=1)
-        self.encoders, self.decoders = stages(len(widths)), stages(len(widths) - 1)
+        self.encoders = _stages(widths, blocks)
+        self.decoders = _stages(widths[:-1], blocks[:-1])
         self.downs = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in itertools.pairwise(widths))
         self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in itertools.pairwise(widths))
         self.last = starting_small(nn.Conv2d(widths[0], outputs, 3, padding=1))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def changes(self, features: Tensor) -> Tensor:
+        """Run the U-Net, from (batch, inputs, rows, columns) to (batch, outputs, rows, columns) in float32.
+
+        The slices may have any size. The output starts near zero, and is meant to be added to an image.
+        """
         rows, columns = features.shape[2:]
         features = functional.pad(features, (0, -columns % self.stride, 0, -rows % self.stride))
-        features, skips = self.first(features.contiguous(memory_format=torch.channels_last)), []
-        for encoder, down in zip(self.encoders, self.downs, strict=False):
+        features = self.first(features.contiguous(memory_format=torch.channels_last))
+        skips = []
+        for encoder, down in zip(self.encoders, self.downs, strict=False):  # all but the deepest level
             skips.append(encoder(features))
             features = down(skips[-1])
         features = self.encoders[-1](features)
@@ -50,11 +54,35 @@ class PlanarUNet(nn.Module):
         return change[..., :rows, :columns].float()
 
 
+def _stages(widths: Sequence[int], blocks: Sequence[int]) -> nn.ModuleList:
+    """The residual blocks of each level."""
+    stages = nn.ModuleList()
+    for width, count in zip(widths, blocks, strict=True):
+        residuals = [Residual(width) for _ in range(count)]
+        stages.append(nn.Sequential(*residuals))
+    return stages
+
+
+def _radius(blocks: Sequence[int], stride: int) -> int:
+    """How far an output sees, in voxels."""
+    of_ends = 3  # a subclass's features, the first convolution and the last
+    of_levels = [2 * count * 2**level for level, count in enumerate(blocks)]
+    # Each level's blocks run on the way down and again on the way up, but the deepest level's run once.
+    of_blocks: int = sum(of_levels) + sum(of_levels[:-1])
+    of_resampling = stride - 1
+    return of_ends + of_blocks + of_resampling
+
+
 def _tap_by_tap(layer: nn.Conv2d, features: Tensor) -> Tensor:
-    """A 3 × 3 convolution to one channel. A CPU's own takes as long over it as over sixteen."""
+    """Compute a 3 × 3 convolution to one channel, as one matrix product and nine shifted sums.
+
+    A CPU's own convolution takes as long over one channel as over sixteen.
+    """
     assert layer.bias is not None
     batch, _, rows, columns = features.shape
-    taps = (layer.weight[0].flatten(1).T @ features.movedim(1, -1).flatten(0, 2).T).view(3, 3, batch, 1, rows, columns)
+    weights = layer.weight[0].flatten(1).T  # (tap, channel)
+    pixels = features.movedim(1, -1).flatten(0, 2).T  # (channel, pixel)
+    taps = (weights @ pixels).view(3, 3, batch, 1, rows, columns)
     total = layer.bias.expand(batch, 1, rows + 2, columns + 2).clone()
     for row, column in itertools.product(range(3), repeat=2):
         total[..., 2 - row : 2 - row + rows, 2 - column : 2 - column + columns] += taps[row, column]

@@ -1,8 +1,9 @@
-"""What several tasks do alike."""
+"""Small helpers that several tasks share: metrics, reading a data set, blueprints, random draws and pictures."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,29 +18,54 @@ from mrigui.scans.voxels import Array
 Item = TypeVar("Item")
 IMAGE_METRICS = {"psnr": Metric("PSNR", "dB"), "gain": Metric("PSNR gain", "dB"), "ssim": Metric("SSIM")}
 LESION_METRIC = {"lesion_contrast": Metric("Lesion contrast kept")}
+WHITE = 1.1
+"""The intensity that a picture shows as white, in a scan that is scaled to a 99th percentile of 1."""
+
+_GAMMA_RANGE = (0.8, 1.25)
+_NEARLY_ZERO = 1e-12
+
+
+class SplitScans(NamedTuple, Generic[Member]):
+    """The scans of a data set on the two sides of its split, and what the user should be told of them."""
+
+    training: list[Member]
+    validation: list[Member]
+    problems: tuple[str, ...]
+    """Files that are left out, and why."""
+    notes: list[str]
 
 
 def read_and_split(
     source: DataSource, settings: TrainingSettings, read: Callable[[Path], Iterable[Member | str]]
-) -> tuple[list[Member], list[Member], tuple[str, ...], list[str]]:
-    """Training scans, validation scans, problems and notes. `read` yields each scan, or why a file is left out."""
+) -> SplitScans[Member]:
+    """Read a data set, and split it by subject unless it comes with a validation folder.
+
+    `read` yields each scan in a folder, or a sentence on why a file is left out.
+    """
     problems: list[str] = []
 
     def scans_in(folder: Path) -> list[Member]:
         scans: list[Member] = []
-        for found in read(folder):
-            problems.append(found) if isinstance(found, str) else scans.append(found)
+        for scan_or_problem in read(folder):
+            if isinstance(scan_or_problem, str):
+                problems.append(scan_or_problem)
+            else:
+                scans.append(scan_or_problem)
         if not scans:
             raise UserError(f"{folder} holds no scan to train on: {problems[-1]}")
         return scans
 
-    scans, given = scans_in(source.folder), scans_in(source.validation) if source.validation else None
-    training, validation, notes = split_by_subject(scans, given, settings.validation_share, settings.seed)
-    return training, validation, tuple(problems), notes
+    scans = scans_in(source.folder)
+    held_out = scans_in(source.validation) if source.validation else None
+    training, validation, notes = split_by_subject(scans, held_out, settings.validation_share, settings.seed)
+    return SplitScans(training, validation, tuple(problems), notes)
 
 
 def blueprint_from(settings: Settings, network: type[Settings], contrasts: list[str], start: Model | None) -> Blueprint:
-    """For a network that is described by some of the settings, unless a model is fine-tuned."""
+    """Make the blueprint of a network that the fields of `network` describe, with their values from `settings`.
+
+    A model that is fine-tuned keeps its own blueprint.
+    """
     if start:
         return start.metadata.blueprint
     described = settings.model_dump(mode="json", include=set(network.model_fields))
@@ -47,21 +73,26 @@ def blueprint_from(settings: Settings, network: type[Settings], contrasts: list[
 
 
 def log_uniform(limits: Array | Sequence[float], rng: np.random.Generator) -> Any:
-    """A number between two, or an array between two arrays."""
+    """Draw a number between two limits, or an array between two arrays, uniformly on a logarithmic scale."""
     low, high = np.log(limits)
     return np.exp(low + (high - low) * rng.random(low.shape))
 
 
 def bent(image: Array, rng: np.random.Generator) -> Array:
-    """Its magnitudes, with a random gamma. Zeros go round the power, which is many times slower on them."""
-    return np.asarray(np.maximum(np.abs(image), 1e-12) ** rng.uniform(0.8, 1.25) * (image != 0))
+    """Bend an image's grey scale, by raising its magnitudes to a random power (a gamma).
+
+    Zeros are kept out of the power, which is many times slower on them.
+    """
+    gamma = rng.uniform(*_GAMMA_RANGE)
+    return np.asarray(np.maximum(np.abs(image), _NEARLY_ZERO) ** gamma * (image != 0))
 
 
 def spread_over(items: Sequence[Item], most: int) -> Sequence[Item]:
-    """At most so many, from all along the list."""
-    return items[:: -(-len(items) // most)]
+    """Take at most so many items, at even steps along the list."""
+    step = math.ceil(len(items) / most)
+    return items[::step]
 
 
-def slice_picture(image: Array, high: float = 1.1) -> Picture:
-    """One slice of a slices-first scan, the way up that a radiologist expects."""
+def slice_picture(image: Array, high: float = WHITE) -> Picture:
+    """Show one slice of a slices-first scan, the way up that a radiologist expects. `high` is shown as white."""
     return Picture(image[::-1, ::-1].astype("float32"), 0.0, high)

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
+    """The denoising task. Each magnitude scan of a case is a job of its own."""
+
     name = "denoise"
     title = "Denoise"
     summary = "Removes noise from a magnitude scan of any contrast."
@@ -39,7 +41,8 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     def jobs(self, model: Model, case: Case, settings: DenoiseInference) -> list[Case]:
         fitting = [volume for volume in case.volumes if not not_a_magnitude(volume, "denoising")]
         if not fitting:
-            raise UserError(f"{case.volumes[0].name} {not_a_magnitude(case.volumes[0], 'denoising')}.")
+            first = case.volumes[0]
+            raise UserError(f"{first.name} {not_a_magnitude(first, 'denoising')}.")
         return [Case(case.name, (volume,)) for volume in fitting]
 
     def predictor(self, model: Model, settings: DenoiseInference) -> Predictor:
@@ -61,15 +64,14 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
         return Denoiser(shape.slices, shape.widths, shape.blocks)
 
     def network_inputs(self, model: Model) -> Mapping[str, tuple[int, ...]]:
-        return {
-            "stack": (PlanarShape.model_validate(model.metadata.blueprint.network).slices, 0, 0),
-            "sigma": (1, 1, 1),
-        }
+        shape = PlanarShape.model_validate(model.metadata.blueprint.network)
+        return {"stack": (shape.slices, 0, 0), "sigma": (1, 1, 1)}
 
     def recipe(self, data: DenoiseData, settings: DenoiseTraining, blueprint: Blueprint) -> DenoiseRecipe:
         from mrigui.tasks.denoise.training import DenoiseRecipe
 
-        return DenoiseRecipe(data, settings, PlanarShape.model_validate(blueprint.network).slices)
+        shape = PlanarShape.model_validate(blueprint.network)
+        return DenoiseRecipe(data, settings, shape.slices)
 
     def score(self, model: Model, folder: Path, settings: DenoiseInference, control: Control) -> Iterator[Scored | str]:
         from mrigui.tasks.denoise.scoring import score_folder

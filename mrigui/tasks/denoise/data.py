@@ -17,17 +17,20 @@ from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
 from mrigui.scans.volume import Volume, not_a_magnitude
 from mrigui.scans.voxels import Array
-from mrigui.tasks.common import read_and_split, slice_picture
+from mrigui.tasks.common import WHITE, read_and_split, slice_picture
 from mrigui.tasks.denoise.settings import DenoiseTraining
 
 _TISSUE = 0.15
+"""A voxel counts as tissue from this share of the 99th percentile on."""
 _CENTRES_PER_SCAN = 20_000
+_CROP_MARGIN = 8
 _FLOAT16_ROOM = 1000
+"""Scans are kept in half precision, so they are clipped at this many times their 99th percentile."""
 
 
 @dataclass(frozen=True)
 class Example:
-    """One scan as it was read."""
+    """One scan as it was read, with its noisy partner if it has one."""
 
     name: str
     entry: Entry
@@ -47,19 +50,53 @@ class Scan:
     any_plane: bool
     """Whether its voxels are near enough to cubes to be cut along any axis."""
     tissue: Array
-    """Indices on which to centre patches."""
+    """Indices on which to centre patches, of shape (count, 3)."""
 
 
 @dataclass(frozen=True)
 class DenoiseData:
+    """A data set that is ready to train on."""
+
     report: DataReport
     training: list[Scan]
     validation: list[Scan]
 
 
+def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress) -> DenoiseData:
+    """Read, check and split a data set."""
+    cache = ArrayCache()
+    notes: list[str] = []
+
+    def read(folder: Path) -> Iterator[Scan | str]:
+        for example in read_examples(folder, progress):
+            if isinstance(example, str):
+                yield example
+            else:
+                notes.extend(_notes_on(example))
+                yield _prepared(example, settings, cache)
+
+    split = read_and_split(source, settings, read)
+    first = split.training[0]
+    if first.noisy is None:
+        layout = "Clean scans, to which noise is added"
+        preview = {"Clean": middle_picture(first.clean)}
+    else:
+        layout = "Pairs of noisy and clean scans"
+        preview = {"Noisy": middle_picture(first.noisy), "Clean": middle_picture(first.clean)}
+    report = DataReport(
+        layout=layout,
+        cases=summaries(split.training, split.validation),
+        problems=split.problems,
+        notes=(*notes, *split.notes),
+        preview=preview,
+    )
+    return DenoiseData(report, split.training, split.validation or split.training)
+
+
 def read_examples(folder: Path, progress: Progress) -> Iterator[Example | str]:
-    """Each usable scan, or a sentence on why a file is left out."""
-    noisy_folder, clean_folder = child_named(folder, "noisy"), child_named(folder, "clean")
+    """Yield each usable scan in a folder, or a sentence on why a file is left out."""
+    noisy_folder = child_named(folder, "noisy")
+    clean_folder = child_named(folder, "clean")
     if noisy_folder and not clean_folder:
         raise UserError(f"{folder} has noisy/ but no clean/ beside it, to learn from.")
     # In a segmentation data set, only the images are scans.
@@ -69,41 +106,62 @@ def read_examples(folder: Path, progress: Progress) -> Iterator[Example | str]:
         yield f"{partners[name].paths[0]} has no partner of the same name in clean/."
     for number, entry in enumerate(entries, 1):
         progress(f"Reading scan {number} of {len(entries)}")
+        if noisy_folder and entry.name not in partners:
+            yield f"{entry.paths[0]} has no partner of the same name in noisy/."
+            continue
         try:
-            if noisy_folder and entry.name not in partners:
-                raise UserError(f"{entry.paths[0]} has no partner of the same name in noisy/.")
             yield from _examples_in(entry, partners.get(entry.name))
         except UserError as error:
             yield str(error)
 
 
+def middle_picture(slices: Array, high: float = WHITE) -> Picture:
+    """Show the middle slice of a slices-first scan. `high` is shown as white."""
+    return slice_picture(slices[len(slices) // 2], high)
+
+
 def _examples_in(entry: Entry, partner: Entry | None) -> Iterator[Example | str]:
+    """Yield each scan of one clean file or series, paired with that of its noisy partner, or why it is left out."""
     volumes = entry.read()
-    others = partner.read() if partner else []
-    if partner and (len(others) != len(volumes) or not all(map(Volume.same_grid, volumes, others))):
+    noisy_volumes = partner.read() if partner else []
+    if partner and not _on_the_same_grids(volumes, noisy_volumes):
         raise UserError(f"{partner.paths[0]} is not on the same grid as its partner in clean/.")
+    is_one_file_of_one_scan = len(volumes) == len(entry.paths) == 1
     for index, volume in enumerate(volumes):
         name = entry.name if len(volumes) == 1 else f"{entry.name}/{volume.name}"
-        where = entry.paths[0] if len(volumes) == len(entry.paths) == 1 else name
+        where = entry.paths[0] if is_one_file_of_one_scan else name
         if reason := not_a_magnitude(volume, "denoising"):
             yield f"{where} {reason}."
         elif not (volume.frame(0) > 0).any():
             yield f"{where} has no voxel above zero."
         else:
-            yield Example(name, entry, volume, others[index] if partner else None)
+            yield Example(name, entry, volume, noisy_volumes[index] if partner else None)
+
+
+def _on_the_same_grids(volumes: list[Volume], partners: list[Volume]) -> bool:
+    return len(volumes) == len(partners) and all(map(Volume.same_grid, volumes, partners))
+
+
+def _notes_on(example: Example) -> list[str]:
+    volume = example.clean
+    notes = [f"{example.name}: {note}" for note in volume.notes] if volume.calibrated else []
+    if volume.frames > 1:
+        notes.append(f"{example.name}: only the first of its {volume.frames} frames is used.")
+    return notes
 
 
 def _prepared(example: Example, settings: DenoiseTraining, cache: ArrayCache) -> Scan:
-    volume, order = example.clean, AxisOrder.slices_first(example.clean)
+    volume = example.clean
+    order = AxisOrder.slices_first(volume)
     clean = filled(order.view(volume.frame(0)))
     noisy = filled(order.view(example.noisy.frame(0))) if example.noisy else None
-    peak, box = peak_of(clean if noisy is None else noisy), nonzero_box(clean, margin=8)
+    peak = peak_of(clean if noisy is None else noisy)
+    box = nonzero_box(clean, margin=_CROP_MARGIN)
 
     def kept(voxels: Array) -> Array:
         return cache.keep(np.clip(voxels[box] / peak, 0, _FLOAT16_ROOM).astype(np.float16))
 
-    tissue = np.flatnonzero(clean[box] >= min(_TISSUE * peak, clean.max()))
-    centres = np.unravel_index(tissue[:: 1 + len(tissue) // _CENTRES_PER_SCAN], clean[box].shape)
+    tissue = _indices_from(clean[box], min(_TISSUE * peak, clean.max()))
     return Scan(
         name=example.name,
         detail=volume.describe(),
@@ -111,34 +169,13 @@ def _prepared(example: Example, settings: DenoiseTraining, cache: ArrayCache) ->
         clean=kept(clean),
         noisy=None if noisy is None else kept(noisy),
         any_plane=not has_thick_slices(volume) and min(clean[box].shape) >= settings.patch // 2,
-        tissue=np.stack(centres, axis=1).astype(np.int32),
+        tissue=tissue,
     )
 
 
-def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress) -> DenoiseData:
-    cache, notes = ArrayCache(), list[str]()
-
-    def prepared(example: Example) -> Scan:
-        notes.extend(f"{example.name}: {note}" for note in example.clean.notes if example.clean.calibrated)
-        if example.clean.frames > 1:
-            notes.append(f"{example.name}: only the first of its {example.clean.frames} frames is used.")
-        return _prepared(example, settings, cache)
-
-    def read(folder: Path) -> Iterator[Scan | str]:
-        return (found if isinstance(found, str) else prepared(found) for found in read_examples(folder, progress))
-
-    training, validation, problems, remarks = read_and_split(source, settings, read)
-    first = training[0]
-    shown = {"Clean": first.clean} if first.noisy is None else {"Noisy": first.noisy, "Clean": first.clean}
-    report = DataReport(
-        layout="Clean scans, to which noise is added" if first.noisy is None else "Pairs of noisy and clean scans",
-        cases=summaries(training, validation),
-        problems=problems,
-        notes=(*notes, *remarks),
-        preview={title: middle_panel(voxels) for title, voxels in shown.items()},
-    )
-    return DenoiseData(report, training, validation or training)
-
-
-def middle_panel(slices: Array, high: float = 1.1) -> Picture:
-    return slice_picture(slices[len(slices) // 2], high)
+def _indices_from(voxels: Array, threshold: float) -> Array:
+    """An even sample of the indices of the voxels that reach a threshold, of shape (count, 3)."""
+    flat_indices = np.flatnonzero(voxels >= threshold)
+    step = 1 + len(flat_indices) // _CENTRES_PER_SCAN
+    by_axis = np.unravel_index(flat_indices[::step], voxels.shape)
+    return np.stack(by_axis, axis=1).astype(np.int32)

@@ -18,30 +18,50 @@ from mrigui.scans.measures import quality
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.denoise.data import Example, middle_panel, read_examples
+from mrigui.tasks.common import WHITE
+from mrigui.tasks.denoise.data import Example, middle_picture, read_examples
 from mrigui.tasks.denoise.predictor import OUTPUT
 from mrigui.tasks.denoise.settings import TEST_NOISE
 
-_ERROR_SCALE = 0.2
+_WHITE_ERROR = 0.2
+"""The error that a picture shows as white, as a share of the 99th percentile."""
 
 
 def image_scores(output: Array, noisy: Array, clean: Array, peak: float) -> dict[str, float]:
+    """Score an output by its PSNR, its gain in PSNR over the noisy scan, and its SSIM."""
     psnr = quality.psnr(output, clean, peak)
-    return {"psnr": psnr, "gain": psnr - quality.psnr(noisy, clean, peak), "ssim": quality.ssim(output, clean, peak)}
+    gain = psnr - quality.psnr(noisy, clean, peak)
+    return {"psnr": psnr, "gain": gain, "ssim": quality.ssim(output, clean, peak)}
 
 
 def comparison(noisy: Array, output: Array, clean: Array, peak: float) -> PictureRow:
-    row = {"Input": noisy, "Output": output, "Target": clean}
-    error = middle_panel(np.abs(output - clean), _ERROR_SCALE * peak)
-    return {title: middle_panel(voxels, 1.1 * peak) for title, voxels in row.items()} | {"Error": error}
+    """Draw the middle slice of the input, the output, the target and the error."""
+    white = WHITE * peak
+    return {
+        "Input": middle_picture(noisy, white),
+        "Output": middle_picture(output, white),
+        "Target": middle_picture(clean, white),
+        "Error": middle_picture(np.abs(output - clean), _WHITE_ERROR * peak),
+    }
+
+
+def with_fixed_noise(clean: Array, sigma: float) -> Array:
+    """Add Rician noise that is the same every time, so that scores can be compared."""
+    generator = torch.Generator().manual_seed(0)
+    return add_rician(torch.from_numpy(clean), sigma, generator).numpy()
 
 
 def score_folder(predictor: Predictor, folder: Path, control: Control) -> Iterator[Scored | str]:
+    """Denoise and score each scan in a folder, or say in a sentence why it is left out."""
     for example in read_examples(folder, lambda _: control.check()):
-        yield example if isinstance(example, str) else _score(predictor, example, control)
+        if isinstance(example, str):
+            yield example
+        else:
+            yield _score(predictor, example, control)
 
 
 def _score(predictor: Predictor, example: Example, control: Control) -> Scored:
+    """Score one scan. It is denoised again with small lesions put in, to see how much of their contrast is kept."""
     scan = example.clean
     clean = np.maximum(filled(scan.frame(0)), 0)
     peak = peak_of(clean)
@@ -50,21 +70,21 @@ def _score(predictor: Predictor, example: Example, control: Control) -> Scored:
         """The noisy scan of the anatomy plus `change`, with the same noise every time."""
         if example.noisy:
             return np.asarray(filled(example.noisy.frame(0)) + change)
-        return add_rician(torch.from_numpy(clean + change), TEST_NOISE * peak, torch.Generator().manual_seed(0)).numpy()
+        return with_fixed_noise(clean + change, TEST_NOISE * peak)
 
-    def restored(voxels: Array) -> Volume:
-        case = Case(example.name, (replace(scan, voxels=voxels),))
-        return result_of(predictor.predict(case, control)).outputs[OUTPUT]
+    def denoised(voxels: Array) -> Volume:
+        job = Case(example.name, (replace(scan, voxels=voxels),))
+        return result_of(predictor.predict(job, control)).outputs[OUTPUT]
 
     lesions = quality.small_lesions(clean, scan.spacing, peak)
-    noisy, noisy_with_lesions = measured(np.zeros_like(clean)), measured(lesions)
-    result = restored(noisy)
-    output, before, target = map(AxisOrder.slices_first(scan).view, (result.voxels, noisy, clean))
-    kept = quality.contrast_kept(restored(noisy_with_lesions).voxels, result.voxels, lesions)
-    return Scored(
-        example.name,
-        image_scores(output, before, target, peak) | {"lesion_contrast": kept},
-        {"psnr": quality.psnr(before, target, peak), "ssim": quality.ssim(before, target, peak)},
-        {OUTPUT: result},
-        comparison(before, output, target, peak),
-    )
+    noisy = measured(np.zeros_like(clean))
+    result = denoised(noisy)
+    contrast_kept = quality.contrast_kept(denoised(measured(lesions)).voxels, result.voxels, lesions)
+
+    order = AxisOrder.slices_first(scan)
+    output = order.view(result.voxels)
+    before = order.view(noisy)
+    target = order.view(clean)
+    scores = image_scores(output, before, target, peak) | {"lesion_contrast": contrast_kept}
+    baseline = {"psnr": quality.psnr(before, target, peak), "ssim": quality.ssim(before, target, peak)}
+    return Scored(example.name, scores, baseline, {OUTPUT: result}, comparison(before, output, target, peak))

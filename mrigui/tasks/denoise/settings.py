@@ -12,6 +12,8 @@ TEST_NOISE = 0.05
 
 
 class DenoiseTraining(PlanarShape, TrainingSettings):
+    """The settings for training a denoiser."""
+
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 2e-3)
     reuse: int = with_default(TrainingSettings, "reuse", 8)
     patch: int = setting(64, "Side of a training patch.", "Data", "voxels", ge=8, le=1024)
@@ -33,5 +35,7 @@ class DenoiseTraining(PlanarShape, TrainingSettings):
 
 
 class DenoiseInference(TiledInference):
+    """The settings for running a denoiser."""
+
     sigma: float | None = setting(None, "Noise deviation, in the scan's units.", unset="estimated from the scan", gt=0)
     strength: float = setting(1.0, "Multiplies sigma: lower keeps more texture, higher smooths more.", gt=0, le=10)

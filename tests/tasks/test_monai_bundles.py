@@ -11,6 +11,8 @@ from monai import transforms
 from monai.bundle import ConfigParser
 
 import mrigui
+from mrigui.engine.models import Blueprint, Metadata
+from mrigui.engine.weights import save_model
 from mrigui.errors import UserError
 from mrigui.tasks import find_model, find_task, import_model
 from tests.helpers import blobs, save_nifti, stored_as, write_blobs
@@ -123,6 +125,41 @@ def test_a_bundle_that_reorients_and_resamples(tmp_path):
     np.testing.assert_allclose(outputs["probability"].voxels, 1 - expected[0].numpy(), atol=2e-3)
     assert np.mean(outputs["labels"].voxels == expected.argmax(0).numpy()) > 0.999
     assert outputs["labels"].labels == {1: "rim", 2: "core"}
+
+
+# What the first release stored for `organ_bundle`.
+RELEASED_BLUEPRINT = """{
+"network": {"monai": "UNet", "arguments":
+  {"spatial_dims": 3, "in_channels": 1, "out_channels": 3, "channels": [4, 8], "strides": [2], "num_res_units": 1}},
+"inputs": {
+  "contrasts": ["image"], "labels": {"1": "rim", "2": "core"}, "regions": [], "paint_order": [],
+  "orientation": "LPS", "spacing": [1.5, 1.0, 2.5],
+  "before_resampling": [{"method": "percentiles", "channel_wise": false, "nonzero": false,
+    "source": [1.0, 99.0], "target": [0.0, 1.0], "clip": true}],
+  "after_resampling": [
+    {"method": "range", "channel_wise": false, "nonzero": false,
+     "source": [0.1, 0.9], "target": [-1.0, 2.0], "clip": true},
+    {"method": "percentiles", "channel_wise": false, "nonzero": false,
+     "source": [0.0, 100.0], "target": [0.0, 3.0], "clip": false},
+    {"method": "standardise", "channel_wise": false, "nonzero": false,
+     "source": [0.0, 1.0], "target": [0.0, 1.0], "clip": false}],
+  "window": {"size": [16, 16, 16], "overlap": 0.25, "gaussian": true},
+  "patch": [64, 64, 64], "extent": null, "mirror_axes": []},
+"training": {"batch_size": 1}}"""
+
+
+def test_a_bundle_that_the_first_release_imported_still_gives_monais_result(tmp_path):
+    parser = write_bundle(tmp_path / "organ", *organ_bundle())
+    blueprint = Blueprint.model_validate_json(RELEASED_BLUEPRINT)
+    released = tmp_path / "released.safetensors"
+    save_model(released, torch.load(tmp_path / "organ/models/model.pt"), Metadata(task="segment", blueprint=blueprint))
+    # The scan has air around it and finer voxels than the model, so cropping or smoothing it would show.
+    scan = save_nifti(tmp_path / "scan.nii", np.pad(blobs(1)[0]["FLAIR"], 3), np.diag([1.0, 1.3, 2, 1]))
+    original = transforms.LoadImage(ensure_channel_first=True)(scan)
+    expected = transforms.ResampleToMatch()(monai_inference(parser, scan).softmax(0), original)
+    found = mrigui.infer(released, scan, confidence="probability")["probability"].voxels
+    np.testing.assert_allclose(found, 1 - expected[0].numpy(), atol=2e-3)
+    assert find_model(import_model(find_task("segment"), tmp_path / "organ")).metadata.blueprint == blueprint
 
 
 def test_an_imported_model_can_be_fine_tuned(tmp_path):

@@ -5,20 +5,26 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import ndimage
 
 import mrigui
-from mrigui.engine.models import read_model
+from mrigui.engine.models import Blueprint, read_model
 from mrigui.engine.training.history import read_history
 from mrigui.engine.training.samples import newest_samples
+from mrigui.engine.weights import read_weights, save_model
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.datasets.collecting import add_to_training_set
 from mrigui.scans.labels import PALETTE
 from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Kind, Volume
+from mrigui.tasks import find_model, find_task
 from mrigui.tasks.segment.augmentation import warped
-from mrigui.tasks.segment.settings import SegmentTraining
+from mrigui.tasks.segment.blueprint import Inputs
+from mrigui.tasks.segment.channels import jobs_in
+from mrigui.tasks.segment.settings import SegmentInference, SegmentTraining
 from mrigui.tasks.segment.training import dice_and_cross_entropy
 from tests.helpers import (
     BLOB_AFFINE,
@@ -121,6 +127,86 @@ def test_channels_are_matched_by_name_or_header_corrected_by_setting_or_refused_
     ):
         with pytest.raises(UserError, match=cause):
             segment(blob_model, case, **settings)
+
+
+def assigned(contrasts, names, others=()):
+    """The names of the scans that are taken, when `names` are passed for the channels as the window passes them."""
+    text = ", ".join(f"{contrast}={name}" for contrast, name in zip(contrasts, names, strict=True))
+    case = Case("c", tuple(Volume(np.ones((2, 2, 2)), np.eye(4), name) for name in sorted({*names, *others})))
+    [job] = jobs_in(tuple(contrasts), case, SegmentInference.parse({"channels": text}).channels)
+    return [volume.name for volume in job.volumes]
+
+
+@pytest.mark.parametrize(
+    "name", ["a, b", "a; b", "a,", ";a", "a, FLAIR", "a (2)", "[a]", "a*+?\\", " a", "a ", "a  b", " ", "auto", "A"]
+)
+def test_an_exact_name_is_found_whatever_it_holds(name):
+    others = ["a", "b", f"{name} again", f"x{name}"]
+    assert assigned(["T1"], [name], others) == [name]
+    assert assigned(["T1", "FLAIR"], [name, "a"], others) == [name, "a"]
+    assert assigned(["T1", "FLAIR"], ["a", name], others) == ["a", name]
+
+
+@given(st.lists(st.text("aT1,; ()[]\t", min_size=1, max_size=6), min_size=3, max_size=6, unique=True))
+def test_exact_names_are_told_apart_even_where_the_channels_hold_commas(names):
+    assert assigned(["T1, pre", "T1", "T1; post (Gd)"], names[:3], names) == names[:3]
+
+
+@pytest.mark.parametrize("text", ["first", "=first", "T1=", "T1=, FLAIR=second"])
+def test_an_assignment_with_a_part_missing_is_refused(text):
+    with pytest.raises(UserError, match="NAME=VALUE"):
+        SegmentInference.parse({"channels": text})
+
+
+def with_inputs(path, destination, **changes):
+    """A copy of a model file, with some of its inputs changed."""
+    model = read_model(path)
+    inputs = Inputs.model_validate(Inputs.of(model).model_dump() | changes)
+    blueprint = model.metadata.blueprint.model_copy(update={"inputs": inputs.stored()})
+    save_model(destination, read_weights(model), model.metadata.model_copy(update={"blueprint": blueprint}))
+    return destination
+
+
+def test_a_network_that_is_not_monais_can_have_fixed_windows(blob_model, tmp_path):
+    window = {"size": (16, 16, 16), "overlap": 0.5, "gaussian": True}
+    windowed = with_inputs(blob_model, tmp_path / "windowed.safetensors", window=window)
+    assert Inputs.of(read_model(windowed)).preparation == "standard"
+    in_air = case_of({name: np.pad(voxels, 5) for name, voxels in SCANS.items()})
+    tiled, blended = (mrigui.infer(model, in_air, confidence="probability") for model in (blob_model, windowed))
+    assert worst_dice(blended["labels"].voxels, tiled["labels"].voxels) > 0.9
+    assert not np.allclose(blended["probability"].voxels, tiled["probability"].voxels, atol=1e-4)
+    assert not blended["probability"].voxels[:5].any(), "it is still cropped to its non-zero box"
+    assert find_task("segment").network_inputs(read_model(windowed)) == {"images": (2, 16, 16, 16)}
+
+    settings = TINY_SEGMENTER | {"steps": 2, "start_from": str(windowed)}
+    tuned = Inputs.of(read_model(mrigui.train("segment", write_blobs(tmp_path / "data"), tmp_path / "run", **settings)))
+    assert (tuned.preparation, tuned.window.size) == ("standard", (16, 16, 16))
+
+
+def test_a_listed_preparation_needs_no_windows(blob_model, tmp_path):
+    listed = with_inputs(blob_model, tmp_path / "listed.safetensors", preparation="listed")
+    in_air = case_of({name: np.pad(voxels, 4) for name, voxels in SCANS.items()})
+    outputs = mrigui.infer(listed, in_air, confidence="probability")
+    assert worst_dice(outputs["labels"].voxels, np.pad(TRUTH, 4)) > 0.85
+    assert outputs["probability"].voxels[:4].any(), "it is not cropped"
+
+
+def test_windows_that_do_not_suit_the_network_are_refused(blob_model, tmp_path):
+    odd = with_inputs(blob_model, tmp_path / "odd.safetensors", window={"size": (15, 16, 16)})
+    with pytest.raises(UserError, match="must be a multiple of 2 × 2 × 2"):
+        segment(odd, case_of())
+    inputs = read_model(blob_model).metadata.blueprint.inputs
+    with pytest.raises(UserError, match="SegResNet needs windows"):
+        find_task("segment").network(Blueprint(network={"monai": "SegResNet", "arguments": {}}, inputs=inputs))
+
+
+def test_a_trained_model_is_read_and_written_in_the_first_releases_form(blob_model):
+    released = find_model("hippocampus")
+    inputs = Inputs.of(released)
+    assert "preparation" not in released.metadata.blueprint.inputs
+    assert (inputs.preparation, inputs.window) == ("standard", None)
+    assert inputs.stored() == released.metadata.blueprint.inputs
+    assert read_model(blob_model).metadata.blueprint.inputs.keys() == released.metadata.blueprint.inputs.keys()
 
 
 def test_contrasts_on_different_grids_meet_in_the_world(blob_model):

@@ -13,7 +13,7 @@ from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
 from mrigui.scans.volume import Volume
-from mrigui.tasks.segment.blueprint import Inputs
+from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, network_of
 from mrigui.tasks.segment.channels import jobs_in, suggested
 from mrigui.tasks.segment.data import SegmentData, load_data
 from mrigui.tasks.segment.planning import Hardware, plan
@@ -26,9 +26,12 @@ if TYPE_CHECKING:
     from mrigui.tasks.segment.training import SegmentRecipe
 
 _METRICS = {"dice": Metric("Dice"), "hd95": Metric("95% Hausdorff distance", "mm", higher_is_better=False)}
+_ANY_SIDES = (0, 0, 0)
 
 
 class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
+    """The segmentation task. Its models are U-Nets that were trained here, or imported MONAI bundles."""
+
     name = "segment"
     title = "Segment"
     summary = "Labels structures in a 3D scan."
@@ -58,7 +61,8 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
         from mrigui.engine.hardware import devices
 
         device = devices.choose_device(settings.device)
-        return plan(data, settings, start, Hardware.of(device.type, devices.total_memory(device)))
+        hardware = Hardware.of(device.type, devices.total_memory(device))
+        return plan(data, settings, start, hardware)
 
     def network(self, blueprint: Blueprint) -> nn.Module:
         from mrigui.tasks.segment.probabilities import build_network
@@ -67,7 +71,10 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
 
     def network_inputs(self, model: Model) -> dict[str, tuple[int, ...]]:
         inputs = Inputs.of(model)
-        return {} if inputs.window else {"images": (len(inputs.contrasts), 0, 0, 0)}
+        if isinstance(network_of(model.metadata.blueprint), MonaiNetwork):
+            return {}
+        sides = inputs.window.size if inputs.window else _ANY_SIDES
+        return {"images": (len(inputs.contrasts), *sides)}
 
     def recipe(self, data: SegmentData, settings: SegmentTraining, blueprint: Blueprint) -> SegmentRecipe:
         from mrigui.tasks.segment.training import SegmentRecipe

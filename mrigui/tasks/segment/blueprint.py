@@ -1,4 +1,11 @@
-"""What a segmentation model stores beside its weights."""
+"""What a segmentation model stores beside its weights.
+
+A blueprint answers three questions, and no answer depends on another:
+
+- Which family is the network of? `network_of` gives a `UNet` or a `MonaiNetwork`.
+- How is its input prepared? See `Inputs.preparation`.
+- Does it need windows of a fixed size? See `Inputs.window`.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +21,10 @@ from mrigui.scans.voxels import Array
 Count = Annotated[int, Field(ge=1, le=1024)]
 Size = Annotated[float, Field(ge=0.01, le=10_000)]
 Label = Annotated[int, Field(ge=1, le=MAX_LABEL)]
+Preparation = Literal["standard", "listed"]
+
+REGION_THRESHOLD = 0.5
+"""A voxel belongs to a region where its probability is above this."""
 
 
 class _Frozen(BaseModel):
@@ -21,6 +32,8 @@ class _Frozen(BaseModel):
 
 
 class UNet(_Frozen):
+    """The shape of a `Segmenter`: channels and blocks at each level, and the strides between levels."""
+
     widths: Annotated[tuple[Count, ...], Field(min_length=1, max_length=6)]
     blocks: tuple[Annotated[int, Field(ge=1, le=16)], ...]
     strides: tuple[tuple[Literal[1, 2], Literal[1, 2], Literal[1, 2]], ...]
@@ -33,6 +46,8 @@ class UNet(_Frozen):
 
 
 class MonaiNetwork(_Frozen):
+    """One of MONAI's networks: the name of its class, and the arguments that build it."""
+
     monai: str
     arguments: dict[str, Any]
 
@@ -43,37 +58,66 @@ class Scaling(_Frozen):
     method: Literal["standardise", "range", "percentiles"]
     channel_wise: bool = True
     nonzero: bool = False
+    """Whether standardising leaves the zeros out, and as they are."""
     source: tuple[float, float] = (0, 1)
     """The values, or percentiles, that go to `target`."""
     target: tuple[float, float] = (0, 1)
     clip: bool = False
 
 
+STANDARD_SCALING = Scaling(method="standardise", nonzero=True)
+
+
 class Window(_Frozen):
-    """Overlapping windows, for a network whose normalisation makes it see all of its input."""
+    """Overlapping windows of a fixed size, whose outputs are averaged.
+
+    A network needs them if it is not local, as when its normalisation makes it see all of its input.
+    """
 
     size: tuple[Count, Count, Count]
     overlap: Annotated[float, Field(ge=0, le=0.9)] = 0.25
     gaussian: bool = False
+    """Whether the middle of a window counts for more than its edges."""
 
 
 class Inputs(_Frozen):
+    """The scans that a model takes, how they are prepared and tiled, and what its outputs mean."""
+
     contrasts: Annotated[tuple[str, ...], Field(min_length=1)]
     labels: Annotated[dict[Label, str], Field(min_length=1)]
     regions: tuple[LabelRegion, ...] = ()
-    """One an output, each with a sigmoid. With none, the outputs are background and labels, by softmax."""
+    """One for each output, which then has a sigmoid. With none, the outputs are background and labels, by softmax."""
     paint_order: tuple[int, ...] = ()
+    """The order in which the regions are painted, if it is not their own."""
     orientation: Annotated[str, Field(pattern="^[RLAPSI]{3}$")] | None = "RAS"
-    """None: as each file stores it."""
+    """The axis order that the network expects, or None to take the axes as each file stores them."""
     spacing: tuple[Size, Size, Size] | None = None
-    before_resampling: tuple[Scaling, ...] = (Scaling(method="standardise", nonzero=True),)
+    """The voxel size that the network expects, in mm, or None for any."""
+    preparation: Preparation = "standard"
+    """How a scan becomes the network's input.
+
+    - `standard`: it is cropped to its non-zero box, standardised over its non-zero voxels, and smoothed where it is
+      resampled to larger voxels.
+    - `listed`: it is neither cropped nor smoothed, and is scaled only as `before_resampling` and `after_resampling`
+      list. That is how MONAI prepares a scan.
+    """
+    before_resampling: tuple[Scaling, ...] = (STANDARD_SCALING,)
     after_resampling: tuple[Scaling, ...] = ()
     window: Window | None = None
-    """Only imported models have one. They get their input uncropped and unsmoothed, as MONAI gives it."""
+    """The fixed windows that the network needs. With None, its tiles may have any size."""
     patch: tuple[Count, Count, Count] = (64, 64, 64)
+    """The size of a training patch, in voxels."""
     extent: tuple[Size, Size, Size] | None = None
     """The typical size of a training scan, in mm."""
     mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
+    """The axes along which training patches were flipped."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_preparation(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "preparation" not in fields:
+            return fields | {"preparation": _unstated_preparation(has_window=fields.get("window") is not None)}
+        return fields
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -83,35 +127,72 @@ class Inputs(_Frozen):
 
     @classmethod
     def of(cls, model: Model) -> Self:
+        """Read the inputs that a model file stores."""
         try:
             return cls.model_validate(model.metadata.blueprint.inputs)
         except ValidationError as error:
             raise UserError(f"{model.path} is a damaged model file: its inputs cannot be read.") from error
 
+    def stored(self) -> dict[str, Any]:
+        """The fields as a model file holds them.
+
+        The first release refuses a field that it does not know, so `preparation` is written only where a reader would
+        otherwise assume the wrong one.
+        """
+        fields = self.model_dump(mode="json")
+        if self.preparation == _unstated_preparation(has_window=self.window is not None):
+            del fields["preparation"]
+        return fields
+
     @property
     def outputs(self) -> int:
+        """How many channels the network returns."""
         return len(self.regions) or len(self.labels) + 1
 
     @property
     def scored(self) -> dict[str, tuple[int, ...]]:
         """The label values of each structure that gets a score."""
-        return {r.name: r.values for r in self.regions} or {name: (value,) for value, name in self.labels.items()}
+        if self.regions:
+            return {region.name: region.values for region in self.regions}
+        return {name: (value,) for value, name in self.labels.items()}
 
     def targets(self) -> Array:
-        """For each label value, what each output should be."""
-        groups = [region.values for region in self.regions] or [(value,) for value in (0, *sorted(self.labels))]
+        """A table of shape (label value, output), which holds 1 where that output should be on for that label."""
+        if self.regions:
+            groups = [region.values for region in self.regions]
+        else:
+            groups = [(value,) for value in (0, *sorted(self.labels))]
         values = np.arange(max(self.labels) + 1)
         return np.stack([np.isin(values, group) for group in groups], axis=1).astype(np.float32)
 
     def to_labels(self, probabilities: Array) -> Array:
+        """Turn probabilities of shape (output, x, y, z) into a label map of shape (x, y, z)."""
         if not self.regions:
-            return np.asarray(np.array([0, *sorted(self.labels)], np.uint16)[probabilities.argmax(0)])
+            values = np.array([0, *sorted(self.labels)], np.uint16)
+            return np.asarray(values[probabilities.argmax(0)])
         labels = np.zeros(probabilities.shape[1:], np.uint16)
         for index in self.paint_order or range(len(self.regions)):
-            labels[probabilities[index] > 0.5] = self.regions[index].paints
+            labels[probabilities[index] > REGION_THRESHOLD] = self.regions[index].paints
         return labels
 
 
+def _unstated_preparation(has_window: bool) -> Preparation:
+    """The preparation of a model file that names none.
+
+    The first release had no such field. It gave windows to imported MONAI bundles alone, and prepared those as listed.
+    """
+    return "listed" if has_window else "standard"
+
+
+def network_of(blueprint: Blueprint) -> UNet | MonaiNetwork:
+    """Read which network a blueprint describes. One of MONAI's says so by naming its class under `monai`."""
+    if "monai" in blueprint.network:
+        return MonaiNetwork.model_validate(blueprint.network)
+    return UNet.model_validate(blueprint.network)
+
+
 def blueprint_of(network: UNet | MonaiNetwork, inputs: Inputs, batch_size: int = 1) -> Blueprint:
-    stored_network, stored_inputs = network.model_dump(mode="json"), inputs.model_dump(mode="json")
-    return Blueprint(network=stored_network, inputs=stored_inputs, training={"batch_size": batch_size})
+    """Put a network and its inputs into the form that a model file stores."""
+    return Blueprint(
+        network=network.model_dump(mode="json"), inputs=inputs.stored(), training={"batch_size": batch_size}
+    )

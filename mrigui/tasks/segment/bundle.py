@@ -1,26 +1,20 @@
-"""Reading a MONAI bundle's description, as data. Its `$` expressions are never evaluated."""
+"""Translating a MONAI bundle's description into a network, its inputs and a model card."""
 
-import json
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from mrigui.engine.models import Card
 from mrigui.errors import UserError, cause_of
 from mrigui.scans.contrasts import contrast_named
 from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST, LabelRegion, brats_labels
-from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork
+from mrigui.tasks.segment.blueprint import REGION_THRESHOLD, Inputs, MonaiNetwork
+from mrigui.tasks.segment.bundle_config import BundleConfig, Step, class_name, read_fields
 
-_MAX_CONFIG_BYTES = 1_000_000
-_MAX_VALUES = 100_000
-_PLUMBING = {"LoadImage", "EnsureChannelFirst", "AddChannel", "EnsureType", "ToTensor", "ToDevice"}
-_POSTPROCESSING = {"Activations", "AsDiscrete", "Invert", "SaveImage", *_PLUMBING}
-_WITHOUT_EFFECT = {"_target_", "_disabled_", "_desc_", "keys", "allow_missing_keys", "dtype"}
-_ARGUMENTS = {
+_LOADING_STEPS = {"LoadImage", "EnsureChannelFirst", "AddChannel", "EnsureType", "ToTensor", "ToDevice"}
+_APPLIED_POSTPROCESSING = {"Activations", "AsDiscrete", "Invert", "SaveImage", *_LOADING_STEPS}
+_ARGUMENTS_WITHOUT_EFFECT = {"_target_", "_disabled_", "_desc_", "keys", "allow_missing_keys", "dtype"}
+_SUPPORTED_PREPROCESSING = {
     "Orientation": {"axcodes", "labels"},
     "Spacing": {"pixdim", "mode"},
     "NormalizeIntensity": {"nonzero", "channel_wise"},
@@ -28,11 +22,17 @@ _ARGUMENTS = {
     "ScaleIntensityRange": {"a_min", "a_max", "b_min", "b_max", "clip"},
     "ScaleIntensityRangePercentiles": {"lower", "upper", "b_min", "b_max", "clip", "channel_wise"},
 }
-_BRATS_REGIONS = ("whole", "core", "enhanc")
+"""Each kind of step, with the arguments that it may have."""
+_BRATS_REGION_WORDS = ("whole", "core", "enhanc")
+"""A word from the name of each BraTS region, outermost first."""
+_LONGEST_DESCRIPTION = 500
+_LONGEST_CREDIT = 300
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """What a bundle describes, and where its weights lie."""
+
     network: MonaiNetwork
     inputs: Inputs
     card: Card
@@ -40,170 +40,176 @@ class Bundle:
 
 
 def read_bundle(folder: Path) -> Bundle:
-    configs = [folder / "configs" / f"inference.{suffix}" for suffix in ("json", "yaml", "yml")]
-    path = next((path for path in configs if path.is_file()), None)
-    if not path:
-        raise UserError(f"{folder} is not a MONAI bundle: it has no configs/inference.json.")
-    config, metadata = _Config(path), _read(folder / "configs" / "metadata.json")
+    """Read a bundle's description, and refuse by name whatever in it is not supported."""
+    config = BundleConfig(_config_path(folder))
+    metadata = read_fields(folder / "configs" / "metadata.json")
     try:
-        definition = config.get("network_def" if "network_def" in config.fields else "network")
-        network = MonaiNetwork(monai=_name(definition), arguments={k: v for k, v in definition.items() if k[0] != "_"})
-        formats = metadata["network_data_format"]
-        fields = _preprocessing(config) | _outputs(config, next(iter(formats["outputs"].values())))
-        fields |= {"contrasts": _contrasts(next(iter(formats["inputs"].values()))), "window": _window(config)}
-        return Bundle(
-            network, Inputs.model_validate(fields), _card(metadata, config, fields), folder / "models" / "model.pt"
-        )
+        network = _network(config)
+        inputs = _inputs(config, metadata["network_data_format"])
+        return Bundle(network, inputs, _card(metadata, config, inputs), folder / "models" / "model.pt")
     except (KeyError, TypeError, ValueError, AttributeError, StopIteration) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else cause_of(error)
         raise UserError(f"{folder} is not a segmentation bundle that can be read: {cause}.") from error
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > _MAX_CONFIG_BYTES:
-            raise UserError(f"{path} is too large to be a bundle's description.")
-        fields = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes())
-    except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
-    if not isinstance(fields, dict):
-        raise UserError(f"{path} does not describe a bundle.")
-    return fields
+def _config_path(folder: Path) -> Path:
+    for suffix in ("json", "yaml", "yml"):
+        path = folder / "configs" / f"inference.{suffix}"
+        if path.is_file():
+            return path
+    raise UserError(f"{folder} is not a MONAI bundle: it has no configs/inference.json.")
 
 
-class _Config:
-    def __init__(self, path: Path) -> None:
-        self.path, self.fields, self._budget = path, _read(path), _MAX_VALUES
-
-    def get(self, key: str) -> Any:
-        """With plain `@references` replaced by what they name."""
-        try:
-            return self._resolved(self.fields[key])
-        except RecursionError as error:
-            raise UserError(f"{self.path} has references that go round in a circle.") from error
-
-    def _resolved(self, value: Any) -> Any:
-        self._budget -= 1
-        if self._budget < 0:
-            raise UserError(f"{self.path} expands to more than {_MAX_VALUES:,} values.")
-        if isinstance(value, dict):
-            return {key: self._resolved(part) for key, part in value.items()}
-        if isinstance(value, list):
-            return [self._resolved(part) for part in value]
-        if isinstance(value, str) and re.fullmatch(r"@[\w#:]+", value):
-            target: Any = self.fields
-            for part in re.split("#|::", value[1:]):
-                target = target[int(part) if isinstance(target, list) else part]
-            return self._resolved(target)
-        return value
-
-    def steps(self, key: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each transform's name, without the ending of its dictionary version, and its arguments."""
-        waiting = [self.get(key)]
-        while waiting:
-            step = waiting.pop(0)
-            if isinstance(step, list):
-                waiting = step + waiting
-            elif not isinstance(step, dict) or isinstance(step.get("_disabled_"), str):
-                raise UserError(f"{self.path} builds its {key} with an expression, and those are never evaluated.")
-            elif _name(step) == "Compose":
-                waiting.insert(0, step["transforms"])
-            elif not step.get("_disabled_"):
-                yield re.sub(r"(d|D|Dict)$", "", _name(step)), step
+def _network(config: BundleConfig) -> MonaiNetwork:
+    definition = config.get("network_def" if "network_def" in config.fields else "network")
+    name = class_name(definition)
+    arguments = {key: value for key, value in definition.items() if not key.startswith("_")}
+    return MonaiNetwork(monai=name, arguments=arguments)
 
 
-def _name(component: dict[str, Any]) -> str:
-    target = str(component["_target_"])
-    return target.rpartition(".")[2] if target.startswith("monai.") else target
+def _inputs(config: BundleConfig, formats: dict[str, Any]) -> Inputs:
+    fields = _preprocessing(config)
+    fields |= _outputs(config, _channel_names(formats["outputs"]))
+    fields["contrasts"] = _contrasts(_channel_names(formats["inputs"]))
+    fields["window"] = _window(config)
+    return Inputs.model_validate(fields)
 
 
-def _preprocessing(config: _Config) -> dict[str, Any]:
-    fields: dict[str, Any] = {"orientation": None, "before_resampling": [], "after_resampling": []}
-    for name, step in config.steps("preprocessing"):
-        if name in _PLUMBING or "image" not in str(step.get("keys", "image")):
+def _preprocessing(config: BundleConfig) -> dict[str, Any]:
+    """The fields of `Inputs` that say how a scan is turned, resampled and scaled."""
+    fields: dict[str, Any] = {
+        "preparation": "listed",
+        "orientation": None,
+        "before_resampling": [],
+        "after_resampling": [],
+    }
+    for step in config.steps("preprocessing"):
+        changes_the_image = "image" in str(step.arguments.get("keys", "image"))
+        if step.kind in _LOADING_STEPS or not changes_the_image:
             continue
-        refusal = f"{config.path} has the preprocessing step {_name(step)}"
-        if name not in _ARGUMENTS:
-            raise UserError(f"{refusal}, which is not supported.")
-        for key, value in step.items():
-            if key not in _WITHOUT_EFFECT and (key not in _ARGUMENTS[name] or "$" in str(value)):
-                raise UserError(f"{refusal} with a {key} that is not supported.")
-        if name == "Orientation":
-            if len(set(fields.get("spacing", [1]))) > 1:
+        refusal = f"{config.path} has the preprocessing step {step.name}"
+        _check_supported(step, refusal)
+        if step.kind == "Orientation":
+            if len(set(fields.get("spacing", []))) > 1:
                 raise UserError(f"{refusal} after a Spacing of unequal sides, which is not supported.")
-            fields["orientation"] = step["axcodes"]
-        elif name == "Spacing":
-            mode = step.get("mode", "bilinear")
-            if "spacing" in fields or (mode[0] if isinstance(mode, list) else mode) not in ("bilinear", "trilinear"):
+            fields["orientation"] = step.arguments["axcodes"]
+        elif step.kind == "Spacing":
+            if "spacing" in fields or not _is_linear(step):
                 raise UserError(f"{refusal} twice, or with a mode that is not linear, which is not supported.")
-            fields["spacing"] = step["pixdim"] if isinstance(step["pixdim"], list) else [step["pixdim"]] * 3
+            fields["spacing"] = _for_each_axis(step.arguments["pixdim"])
+        elif "spacing" in fields:
+            fields["after_resampling"].append(_scaling(step))
         else:
-            fields["after_resampling" if "spacing" in fields else "before_resampling"].append(_scaling(name, step))
+            fields["before_resampling"].append(_scaling(step))
     return fields
 
 
-def _scaling(name: str, step: dict[str, Any]) -> dict[str, Any]:
-    common = {"channel_wise": step.get("channel_wise", False), "clip": step.get("clip", False)}
-    if name == "NormalizeIntensity":
-        return common | {"method": "standardise", "nonzero": step.get("nonzero", False)}
-    if name == "ScaleIntensity":
-        return common | {
-            "method": "percentiles",
-            "source": (0, 100),
-            "target": (step.get("minv", 0), step.get("maxv", 1)),
-        }
-    method, ends = (
-        ("range", ("a_min", "a_max")) if name == "ScaleIntensityRange" else ("percentiles", ("lower", "upper"))
-    )
-    return common | {"method": method, "source": [step[end] for end in ends], "target": (step["b_min"], step["b_max"])}
+def _check_supported(step: Step, refusal: str) -> None:
+    if step.kind not in _SUPPORTED_PREPROCESSING:
+        raise UserError(f"{refusal}, which is not supported.")
+    for key, value in step.arguments.items():
+        if key in _ARGUMENTS_WITHOUT_EFFECT:
+            continue
+        if key not in _SUPPORTED_PREPROCESSING[step.kind] or "$" in str(value):
+            raise UserError(f"{refusal} with a {key} that is not supported.")
 
 
-def _window(config: _Config) -> dict[str, Any]:
+def _is_linear(spacing: Step) -> bool:
+    mode = spacing.arguments.get("mode", "bilinear")
+    mode_of_image = mode[0] if isinstance(mode, list) else mode
+    return mode_of_image in ("bilinear", "trilinear")
+
+
+def _for_each_axis(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] * 3
+
+
+def _scaling(step: Step) -> dict[str, Any]:
+    """The fields of the `Scaling` that does what an intensity transform does."""
+    given = step.arguments
+    fields = {"channel_wise": given.get("channel_wise", False), "clip": given.get("clip", False)}
+    if step.kind == "NormalizeIntensity":
+        return fields | {"method": "standardise", "nonzero": given.get("nonzero", False)}
+    if step.kind == "ScaleIntensity":
+        target = (given.get("minv", 0), given.get("maxv", 1))
+        return fields | {"method": "percentiles", "source": (0, 100), "target": target}
+    if step.kind == "ScaleIntensityRange":
+        fields |= {"method": "range", "source": (given["a_min"], given["a_max"])}
+    else:
+        fields |= {"method": "percentiles", "source": (given["lower"], given["upper"])}
+    return fields | {"target": (given["b_min"], given["b_max"])}
+
+
+def _window(config: BundleConfig) -> dict[str, Any]:
+    """The fields of the `Window` that the bundle's inferer slides."""
     inferer = config.get("inferer")
-    if _name(inferer) not in ("SlidingWindowInferer", "SlidingWindowInfererAdapt"):
-        raise UserError(f"{config.path} has the inferer {_name(inferer)}, and only a sliding window is supported.")
-    size = inferer["roi_size"] if isinstance(inferer["roi_size"], list) else [inferer["roi_size"]] * 3
-    return {"size": size, "overlap": inferer.get("overlap", 0.25), "gaussian": inferer.get("mode") == "gaussian"}
+    name = class_name(inferer)
+    if name not in ("SlidingWindowInferer", "SlidingWindowInfererAdapt"):
+        raise UserError(f"{config.path} has the inferer {name}, and only a sliding window is supported.")
+    return {
+        "size": _for_each_axis(inferer["roi_size"]),
+        "overlap": inferer.get("overlap", 0.25),
+        "gaussian": inferer.get("mode") == "gaussian",
+    }
 
 
-def _channel_names(data_format: dict[str, Any]) -> list[str]:
-    names = data_format.get("channel_def", {})
-    return [str(names[key]) for key in sorted(names, key=int)]
+def _channel_names(formats: dict[str, Any]) -> list[str]:
+    """The names of the channels of a network's first input or first output, in order."""
+    first = next(iter(formats.values()))
+    names = first.get("channel_def", {})
+    return [str(names[number]) for number in sorted(names, key=int)]
 
 
-def _contrasts(data_format: dict[str, Any]) -> list[str]:
-    names = _channel_names(data_format) or [SINGLE_CONTRAST]
-    known = [contrast_named(name) or name for name in names]
-    return known if len(set(known)) == len(known) else names
+def _contrasts(channel_names: list[str]) -> list[str]:
+    """The usual name of each channel's contrast, unless two channels would then share one."""
+    names = channel_names or [SINGLE_CONTRAST]
+    usual_names = [contrast_named(name) or name for name in names]
+    return usual_names if len(set(usual_names)) == len(usual_names) else names
 
 
-def _outputs(config: _Config, data_format: dict[str, Any]) -> dict[str, Any]:
-    names, steps = _channel_names(data_format), [step for _, step in config.steps("postprocessing")]
-    if not any(step.get("sigmoid") for step in steps):
-        return {"labels": dict(enumerate(names[1:], 1))}
-    if threshold := next((step["threshold"] for step in steps if step.get("threshold") not in (None, 0.5)), None):
-        raise UserError(f"{config.path} has a threshold of {threshold}, and only 0.5 is supported.")
-    # A BraTS bundle writes its label values in an expression, so they are taken from the challenge's convention.
-    places = [[index for index, name in enumerate(names) if word in name.lower()] for word in _BRATS_REGIONS]
-    order = [place[0] for place in places if len(place) == 1]
-    if sorted(order) == list(range(len(names))) and len(names) == len(_BRATS_REGIONS):
-        labels, regions = brats_labels()
-        return {"labels": labels, "regions": [regions[order.index(index)] for index in range(3)], "paint_order": order}
+def _outputs(config: BundleConfig, names: list[str]) -> dict[str, Any]:
+    """The fields of `Inputs` that say what the network's outputs mean."""
+    steps = list(config.steps("postprocessing"))
+    if not any(step.arguments.get("sigmoid") for step in steps):
+        return {"labels": dict(enumerate(names[1:], 1))}  # the first output is the background
+    thresholds = [step.arguments.get("threshold") for step in steps]
+    others = [threshold for threshold in thresholds if threshold not in (None, REGION_THRESHOLD)]
+    if others and others[0]:
+        raise UserError(f"{config.path} has a threshold of {others[0]}, and only {REGION_THRESHOLD} is supported.")
+    if order := _brats_order(names):
+        # A BraTS bundle writes its label values in an expression, so they are taken from the challenge's convention.
+        labels, outermost_first = brats_labels()
+        regions = [outermost_first[order.index(output)] for output in range(len(names))]
+        return {"labels": labels, "regions": regions, "paint_order": order}
     labels = dict(enumerate(names, 1))
     return {"labels": labels, "regions": [LabelRegion(name, (value,), value) for value, name in labels.items()]}
 
 
-def _card(metadata: dict[str, Any], config: _Config, fields: dict[str, Any]) -> Card:
-    skipped = [_name(step) for name, step in config.steps("postprocessing") if name not in _POSTPROCESSING]
-    limits = [
-        "Imported from a MONAI bundle, and not scored here.",
-        str(metadata.get("intended_use", "")).rstrip(".") + "." if metadata.get("intended_use") else "",
-        "It reads the axes as each file stores them." if fields["orientation"] is None else "",
-        f"Its postprocessing with {', '.join(skipped)} is not applied." if skipped else "",
-    ]
+def _brats_order(names: list[str]) -> list[int] | None:
+    """Which output each BraTS region is, outermost first. None unless the outputs are just those regions."""
+    order = []
+    for word in _BRATS_REGION_WORDS:
+        outputs = [index for index, name in enumerate(names) if word in name.lower()]
+        if len(outputs) != 1:
+            return None
+        order.append(outputs[0])
+    return order if sorted(order) == list(range(len(names))) else None
+
+
+def _card(metadata: dict[str, Any], config: BundleConfig, inputs: Inputs) -> Card:
+    limits = ["Imported from a MONAI bundle, and not scored here."]
+    if intended_use := metadata.get("intended_use"):
+        limits.append(str(intended_use).rstrip(".") + ".")
+    if inputs.orientation is None:
+        limits.append("It reads the axes as each file stores them.")
+    skipped = [step.name for step in config.steps("postprocessing") if step.kind not in _APPLIED_POSTPROCESSING]
+    if skipped:
+        limits.append(f"Its postprocessing with {', '.join(skipped)} is not applied.")
+    credited = [str(metadata[key])[:_LONGEST_CREDIT] for key in ("authors", "data_source") if metadata.get(key)]
+    rights = str(metadata.get("copyright", ""))[:_LONGEST_CREDIT]
     return Card(
-        about=str(metadata.get("description", ""))[:500],
-        credit="; ".join(str(metadata[key])[:300] for key in ("authors", "data_source") if metadata.get(key)),
-        licence=f"{str(metadata.get('copyright', ''))[:300]} See the bundle's own licence.".strip(),
-        limits=" ".join(filter(None, limits)),
+        about=str(metadata.get("description", ""))[:_LONGEST_DESCRIPTION],
+        credit="; ".join(credited),
+        licence=f"{rights} See the bundle's own licence.".strip(),
+        limits=" ".join(limits),
     )

@@ -7,83 +7,129 @@ from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.contrasts import contrast_named, contrast_of
 from mrigui.scans.volume import Kind, Volume
-from mrigui.tasks.segment.settings import named_values
-
-
-def images_of(case: Case) -> list[Volume]:
-    return [volume for volume in case.volumes if volume.kind is Kind.IMAGE]
-
-
-def _candidates(contrast: str, number: int, images: list[Volume]) -> list[Volume]:
-    known = contrast_named(contrast)
-    tests = (
-        lambda image: re.search(rf"(^|[_. -]){re.escape(contrast)}$", image.name, re.I),
-        lambda image: known and contrast_of(image) == known,
-        lambda image: image.name.endswith(f"_{number:04}"),  # nnU-Net's channel numbers
-    )
-    return next((found for test in tests if (found := [i for i in images if i.frames == 1 and test(i)])), [])
+from mrigui.tasks.segment.settings import assigned_scans
 
 
 def suggested(contrasts: tuple[str, ...], case: Case) -> dict[str, Volume | None]:
-    """The scan that each channel plainly is, where there is just one."""
-    found = {contrast: _candidates(contrast, number, images_of(case)) for number, contrast in enumerate(contrasts)}
-    return {contrast: images[0] if len(images) == 1 else None for contrast, images in found.items()}
+    """Match each channel to the scan that it plainly is, or to None where no scan fits or several do."""
+    images = _images_of(case)
+    matched = {}
+    for number, contrast in enumerate(contrasts):
+        candidates = _candidates(contrast, number, images)
+        matched[contrast] = candidates[0] if len(candidates) == 1 else None
+    return matched
 
 
-def _chosen(contrasts: tuple[str, ...], case: Case, text: str | None) -> dict[str, Volume]:
-    chosen = {}
-    for key, name in (named_values(text) if text else {}).items():
-        contrast = next((contrast for contrast in contrasts if contrast.lower() == key.lower()), None)
-        if not contrast:
-            raise UserError(f"Setting channels names {key}, and the model's channels are {', '.join(contrasts)}.")
-        images = [image for image in images_of(case) if image.frames == 1]
-        found = [i for i in images if i.name == name] or [i for i in images if name.lower() in i.name.lower()]
-        if len(found) != 1:
-            scans = ", ".join(image.name for image in images)
-            raise UserError(f"Setting channels gives {name!r} as {contrast}, which must name just one of: {scans}.")
-        chosen[contrast] = found[0]
-    return chosen
+def jobs_in(contrasts: tuple[str, ...], case: Case, assignment: str | None) -> list[Case]:
+    """Make a case's jobs. Each holds the model's channels in order, or one 4D volume with a frame for each channel.
 
-
-def jobs_in(contrasts: tuple[str, ...], case: Case, choice: str | None) -> list[Case]:
-    """Cases whose volumes are the channels in order, or one 4D volume with a frame a channel."""
-    images, chosen = images_of(case), _chosen(contrasts, case, choice)
+    `assignment` is the setting `channels`. What it names overrides the automatic match.
+    """
+    images = _images_of(case)
+    chosen = _chosen(contrasts, images, assignment) if assignment else {}
     if not images:
         raise UserError(f"{case.volumes[0].name} is not a grey-scale scan, which segmentation needs.")
     if len(contrasts) == 1:
-        return [Case(case.name, (image,)) for image in chosen.values() or _single_channel(contrasts[0], images)]
+        scans = list(chosen.values()) or _fitting_a_single_channel(contrasts[0], images)
+        return [Case(case.name, (scan,)) for scan in scans]
     matched = suggested(contrasts, case) | chosen
     missing = [contrast for contrast, image in matched.items() if image is None]
-    if stacked := [image for image in images if missing and not chosen and image.frames == len(contrasts)]:
-        return [Case(case.name, (image,)) for image in stacked]
-    for contrast in missing:
-        if several := _candidates(contrast, contrasts.index(contrast), images):
-            names = ", ".join(image.name for image in several)
-            raise UserError(
-                f"{case.name} has several scans that could be {contrast} ({names}): choose one in channels."
-            )
     if missing:
-        raise UserError(f"{case.name} has no {' or '.join(missing)} scan, and the model needs {', '.join(contrasts)}.")
+        stacked = [image for image in images if image.frames == len(contrasts)]
+        if stacked and not chosen:
+            return [Case(case.name, (image,)) for image in stacked]
+        raise UserError(_why_unmatched(missing, contrasts, case))
     volumes = tuple(image for image in matched.values() if image)
-    if twice := next((image for image in volumes if volumes.count(image) > 1), None):
-        raise UserError(f"{twice.name} is matched to more than one channel: correct that in channels.")
+    for image in volumes:
+        if volumes.count(image) > 1:
+            raise UserError(f"{image.name} is matched to more than one channel: correct that in channels.")
     return [Case(case.name, volumes)]
 
 
-def _single_channel(contrast: str, images: list[Volume]) -> list[Volume]:
-    wanted, single = contrast_named(contrast), [image for image in images if image.frames == 1]
-    if not single:
+def split_frames(volumes: tuple[Volume, ...]) -> list[Volume]:
+    """Split any 4D volumes into one volume for each frame."""
+    frames = []
+    for volume in volumes:
+        for frame in range(volume.frames):
+            frames.append(replace(volume, voxels=volume.frame(frame)))
+    return frames
+
+
+def _images_of(case: Case) -> list[Volume]:
+    return [volume for volume in case.volumes if volume.kind is Kind.IMAGE]
+
+
+def _three_dimensional(images: list[Volume]) -> list[Volume]:
+    return [image for image in images if image.frames == 1]
+
+
+def _candidates(contrast: str, number: int, images: list[Volume]) -> list[Volume]:
+    """The scans that could be one channel: by the end of their name, else by their contrast, else by their number."""
+    scans = _three_dimensional(images)
+    ending = re.compile(rf"(^|[_. -]){re.escape(contrast)}$", re.IGNORECASE)
+    if by_name := [scan for scan in scans if ending.search(scan.name)]:
+        return by_name
+    usual_name = contrast_named(contrast)
+    if by_contrast := [scan for scan in scans if usual_name and contrast_of(scan) == usual_name]:
+        return by_contrast
+    return [scan for scan in scans if scan.name.endswith(f"_{number:04}")]  # as nnU-Net numbers its channels
+
+
+def _chosen(contrasts: tuple[str, ...], images: list[Volume], assignment: str) -> dict[str, Volume]:
+    """The scan that the user assigned to each channel that they named."""
+    scans = _three_dimensional(images)
+    chosen = {}
+    for channel, name in assigned_scans(assignment, contrasts).items():
+        contrast = _contrast_called(channel, contrasts)
+        named = _scans_called(name, scans)
+        if len(named) != 1:
+            names = ", ".join(scan.name for scan in scans)
+            raise UserError(
+                f"Setting channels gives {name.strip()!r} as {contrast}, which must name just one of: {names}."
+            )
+        chosen[contrast] = named[0]
+    return chosen
+
+
+def _contrast_called(channel: str, contrasts: tuple[str, ...]) -> str:
+    if channel in contrasts:
+        return channel
+    for contrast in contrasts:
+        if contrast.strip().lower() == channel.lower():
+            return contrast
+    raise UserError(f"Setting channels names {channel}, and the model's channels are {', '.join(contrasts)}.")
+
+
+def _scans_called(name: str, scans: list[Volume]) -> list[Volume]:
+    """The scans of exactly this name; else of this name without the spaces around it; else whose names hold it."""
+    trimmed = name.strip()
+    for wanted in (name, trimmed):
+        if exact := [scan for scan in scans if scan.name == wanted]:
+            return exact
+    return [scan for scan in scans if trimmed and trimmed.lower() in scan.name.lower()]
+
+
+def _why_unmatched(missing: list[str], contrasts: tuple[str, ...], case: Case) -> str:
+    for contrast in missing:
+        if several := _candidates(contrast, contrasts.index(contrast), _images_of(case)):
+            names = ", ".join(image.name for image in several)
+            return f"{case.name} has several scans that could be {contrast} ({names}): choose one in channels."
+    return f"{case.name} has no {' or '.join(missing)} scan, and the model needs {', '.join(contrasts)}."
+
+
+def _fitting_a_single_channel(contrast: str, images: list[Volume]) -> list[Volume]:
+    """The scans that a model of one channel can take: those of its contrast, and those whose contrast is unknown."""
+    scans = _three_dimensional(images)
+    if not scans:
         raise UserError(f"{images[0].name} has {images[0].frames} frames, and the model takes one 3D scan.")
-    # A T1-weighted scan is still one after contrast agent.
-    fitting = [image for image in single if not wanted or (contrast_of(image) or wanted).startswith(wanted)]
+    wanted = contrast_named(contrast)
+    if not wanted:
+        return scans
+    # Only the start is compared, since a T1-weighted scan is still one after contrast agent (T1c).
+    fitting = [scan for scan in scans if (contrast_of(scan) or wanted).startswith(wanted)]
     if not fitting:
         raise UserError(
-            f"{single[0].name} is {contrast_of(single[0])}, and the model needs {wanted}: to use it anyway, "
+            f"{scans[0].name} is {contrast_of(scans[0])}, and the model needs {wanted}: to use it anyway, "
             "choose it in channels."
         )
     return fitting
-
-
-def split_frames(volumes: tuple[Volume, ...]) -> list[Volume]:
-    """A 4D volume as one volume a frame."""
-    return [replace(volume, voxels=volume.frame(frame)) for volume in volumes for frame in range(volume.frames)]

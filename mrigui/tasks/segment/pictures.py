@@ -8,33 +8,56 @@ from mrigui.scans.labels import PALETTE, outlines, palette_indices
 from mrigui.scans.voxels import Array
 
 _SIDE = 256
-_MISSED, _EXTRA, _CONFUSED = 2, 1, 3  # blue, red and yellow in the palette
+"""A small slice is enlarged to about this many pixels, so that its contours are thin."""
+_THICK_RATIO = 1.3
+
+# The colours of errors, as labels in the palette.
+_EXTRA = 1  # red
+_MISSED = 2  # blue
+_CONFUSED = 3  # yellow
 
 
 def telling_slice(labels: Array, spacing: Array) -> tuple[slice | int, ...]:
-    """An index into an RAS array, across its thickest or else its shortest axis."""
-    across = int(spacing.argmax()) if spacing.max() > 1.3 * spacing.min() else 2 - int(np.argmin(labels.shape[::-1]))
-    areas = np.count_nonzero(labels, axis=tuple(axis for axis in range(3) if axis != across))
+    """Find the slice of an RAS array that holds the most labelled voxels, as an index that also turns it for viewing.
+
+    Slices run across the axis whose voxels are thickest, or else across the shortest axis.
+    """
+    has_thick_slices = spacing.max() > _THICK_RATIO * spacing.min()
+    last_shortest_axis = 2 - int(np.argmin(labels.shape[::-1]))
+    across = int(spacing.argmax()) if has_thick_slices else last_shortest_axis
+    in_plane = tuple(axis for axis in range(3) if axis != across)
+    areas = np.count_nonzero(labels, axis=in_plane)
     index = int(areas.argmax()) if areas.any() else len(areas) // 2
-    return tuple(index if axis == across else slice(None, None, -1) for axis in range(3))
+    backwards = slice(None, None, -1)
+    return tuple(index if axis == across else backwards for axis in range(3))
 
 
 def outlined(image: Array, labels: Array, filled: bool = False) -> Picture:
-    image, scale = np.nan_to_num(image.T.astype(np.float32)), max(1, _SIDE // max(image.shape))
+    """Draw one slice in grey, with its labels in colour: as contours, or `filled`."""
+    scale = max(1, _SIDE // max(image.shape))
+    image = np.nan_to_num(image.T.astype(np.float32))
     low, high = display_range(image)
-    grey = np.clip(255 * (image - low) / (high - low), 0, 255).repeat(scale, 0).repeat(scale, 1)
-    marks = palette_indices(labels.T)
-    marks = marks.repeat(scale, 0).repeat(scale, 1) if filled else outlines(marks, scale)
-    return Picture(np.where(marks[..., None], PALETTE[marks], grey[..., None]).astype(np.uint8), 0, 255)
+    grey = _enlarged(np.clip(255 * (image - low) / (high - low), 0, 255), scale)
+    colours = palette_indices(labels.T)
+    marks = _enlarged(colours, scale) if filled else outlines(colours, scale)
+    pixels = np.where(marks[..., None], PALETTE[marks], grey[..., None])
+    return Picture(pixels.astype(np.uint8), 0, 255)
 
 
-def comparison(image: Array, found: Array, truth: Array, spacing: Array) -> PictureRow:
-    where = telling_slice(truth, spacing)
-    image, found, truth = image[where], found[where], truth[where]
-    errors = np.select([found == truth, found == 0, truth == 0], [0, _MISSED, _EXTRA], _CONFUSED)
+def comparison(image: Array, predicted: Array, truth: Array, spacing: Array) -> PictureRow:
+    """Draw the input, the output, the target and the errors, all on one slice."""
+    shown = telling_slice(truth, spacing)
+    image = image[shown]
+    predicted = predicted[shown]
+    truth = truth[shown]
+    errors = np.select([predicted == truth, predicted == 0, truth == 0], [0, _MISSED, _EXTRA], _CONFUSED)
     return {
-        "Input": outlined(image, 0 * truth),
-        "Output": outlined(image, found),
+        "Input": outlined(image, np.zeros_like(truth)),
+        "Output": outlined(image, predicted),
         "Target": outlined(image, truth),
         "Error (blue missed, red extra)": outlined(image, errors, filled=True),
     }
+
+
+def _enlarged(pixels: Array, scale: int) -> Array:
+    return pixels.repeat(scale, 0).repeat(scale, 1)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,23 +10,38 @@ import numpy as np
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import DEFAULT_MINUTES
 from mrigui.scans.voxels import Array
-from mrigui.tasks.segment.blueprint import UNet, blueprint_of
+from mrigui.tasks.segment.blueprint import Inputs, UNet, blueprint_of, network_of
 from mrigui.tasks.segment.data import SegmentData
 from mrigui.tasks.segment.settings import SegmentTraining
 
 _BLOCKS = (1, 2, 2, 4, 2, 2)
+"""Residual blocks on the way down, at each level."""
 _WIDEST = 256
 _LEAST_STEPS = 1000
 _SMALLEST_SIDE = 8
+"""No axis is halved to fewer voxels than this, unless the user sets the depth."""
+_SMALLEST_FORCED_SIDE = 2
 _LEAST_PATCH_VOXELS = 32**3
+_USUAL_BATCH = 2
 _LARGEST_BATCH = 8
-# Of one voxel in a training step, at a width of 16. Time goes with the square of the width, and memory with the width.
-_FLOP_PER_VOXEL, _BYTES_PER_VOXEL = 400e3, 1500
+_DEEPEST_MONAI_STRIDE = 32
+
+# What one voxel costs in a training step, at the reference width. Time goes with the square of the width, and memory
+# with the width.
+_REFERENCE_WIDTH = 16
+_FLOP_PER_VOXEL = 400e3
+_BYTES_PER_VOXEL = 1500
+_BYTES_PER_OUTPUT = 40
+
+_NAMES_A_SIDE = re.compile(r"left|right|(^|[^a-z])[lr]h?($|[^a-z])")
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """Nominal figures, not measured ones, so that one command always gives one plan."""
+    """What a kind of device can do, and the network and patch that suit it.
+
+    The figures are nominal, not measured, so that one command always gives one plan.
+    """
 
     flop_per_second: float
     memory_bytes: int
@@ -35,81 +51,135 @@ class Hardware:
 
     @classmethod
     def of(cls, kind: str, memory_bytes: int) -> "Hardware":
+        """The figures for a device of the kind `cuda`, `mps` or `cpu`."""
         if kind == "cuda":
-            return cls(20e12, memory_bytes, 32, 5, 128)
-        return cls(1e12 if kind == "mps" else 0.22e12, memory_bytes, 16, 4, 96)
+            return cls(20e12, memory_bytes, width=32, depth=5, patch_side=128)
+        flop_per_second = 1e12 if kind == "mps" else 0.22e12
+        return cls(flop_per_second, memory_bytes, width=16, depth=4, patch_side=96)
 
 
 def plan(data: SegmentData, settings: SegmentTraining, start: Model | None, hardware: Hardware) -> Blueprint:
-    inputs, width = data.inputs, settings.width or hardware.width
+    """Plan a run's network, patch and batch. Settings override the plan, and fine-tuning keeps `start`'s network."""
+    width = settings.width or hardware.width
     shape = np.median([case.labels.shape for case in data.training], axis=0)
     spacing = np.median([case.spacing for case in data.training], axis=0)
-    seconds = 60 * (settings.minutes or (math.inf if settings.steps or settings.epochs else DEFAULT_MINUTES))
-    voxels_per_step = min(
-        hardware.flop_per_second * seconds / _LEAST_STEPS / (_FLOP_PER_VOXEL * (width / 16) ** 2),
-        hardware.memory_bytes / 2 / (_BYTES_PER_VOXEL * width / 16 + 40 * inputs.outputs),
-    )
-    largest = max(_LEAST_PATCH_VOXELS, min(voxels_per_step / (settings.batch_size or 2), hardware.patch_side**3))
-    patch = np.array(settings.patch) if settings.patch else _fitted(shape, spacing, largest)
-    if start and inputs.window:
-        multiple = np.gcd(inputs.window.size, 32)  # whatever divides the window also suits its network
-    elif start:
-        multiple = np.prod([(1, 1, 1), *UNet.model_validate(start.metadata.blueprint.network).strides], axis=0)
+    voxels_per_step = _voxels_per_step(settings, hardware, width, data.inputs.outputs)
+
+    if settings.patch:
+        patch = np.array(settings.patch)
     else:
-        strides = _strides(patch, spacing, settings.depth or hardware.depth, settings.depth is not None)
-        multiple = np.prod([(1, 1, 1), *strides], axis=0)
-    patch = np.maximum(1, np.round(patch / multiple + 0.01)).astype(int) * multiple
-    # Small scans leave room for a larger batch, but on a CPU more steps are worth more.
-    batch = int(np.clip(voxels_per_step / patch.prod() / 4, 2, _LARGEST_BATCH)) if hardware.width > 16 else 2
-    changes: dict[str, object] = {"patch": tuple(patch.tolist()), "mirror_axes": _mirror_axes(data, settings)}
-    inputs = inputs.model_copy(update=changes | {"extent": tuple((shape * spacing).round(1).tolist())})
-    if start:
-        stored = {"inputs": inputs.model_dump(mode="json"), "training": {"batch_size": settings.batch_size or batch}}
-        return start.metadata.blueprint.model_copy(update=stored)
-    levels = range(len(strides) + 1)
-    widths, blocks = [min(width * 2**level, _WIDEST) for level in levels], _BLOCKS[: len(levels)]
-    network = UNet.model_validate({"widths": widths, "blocks": blocks, "strides": strides})
-    return blueprint_of(network, inputs, settings.batch_size or batch)
+        affordable = min(voxels_per_step / (settings.batch_size or _USUAL_BATCH), hardware.patch_side**3)
+        patch = _fitted(shape, spacing, max(_LEAST_PATCH_VOXELS, affordable))
+    network = network_of(start.metadata.blueprint) if start else _unet(patch, spacing, width, settings, hardware)
+    multiple = _total_stride(network.strides) if isinstance(network, UNet) else _safe_multiple(data.inputs)
+    patch = _rounded(patch, multiple)
+
+    planned = {
+        "patch": tuple(patch.tolist()),
+        "mirror_axes": _mirror_axes(data, settings),
+        "extent": tuple((shape * spacing).round(1).tolist()),
+    }
+    batch_size = settings.batch_size or _batch_size(voxels_per_step, patch, hardware)
+    return blueprint_of(network, data.inputs.model_copy(update=planned), batch_size)
 
 
-def _fitted(shape: Array, spacing: Array, largest: float) -> Array:
+def _voxels_per_step(settings: SegmentTraining, hardware: Hardware, width: int, outputs: int) -> float:
+    """The most voxels in a step that leave time for enough steps, and fit in half the memory."""
+    is_counted = settings.steps or settings.epochs
+    minutes = settings.minutes or (math.inf if is_counted else DEFAULT_MINUTES)
+    seconds = 60 * minutes
+    flop_per_voxel = _FLOP_PER_VOXEL * (width / _REFERENCE_WIDTH) ** 2
+    bytes_per_voxel = _BYTES_PER_VOXEL * width / _REFERENCE_WIDTH + _BYTES_PER_OUTPUT * outputs
+    by_time = hardware.flop_per_second * seconds / _LEAST_STEPS / flop_per_voxel
+    by_memory = hardware.memory_bytes / 2 / bytes_per_voxel
+    return min(by_time, by_memory)
+
+
+def _batch_size(voxels_per_step: float, patch: Array, hardware: Hardware) -> int:
+    """Choose the batch size. Small scans leave room for a larger batch, but on a CPU more steps are worth more."""
+    if hardware.width <= _REFERENCE_WIDTH:
+        return _USUAL_BATCH
+    return int(np.clip(voxels_per_step / patch.prod() / 4, _USUAL_BATCH, _LARGEST_BATCH))
+
+
+def _fitted(shape: Array, spacing: Array, most_voxels: float) -> Array:
     """The whole of a typical scan or, if that is too large, a part that is as near a cube in millimetres as can be."""
     patch = shape.astype(float)
-    while patch.prod() > largest:
-        patch[np.argmax(patch * spacing * (patch > 1))] *= 0.98
+    while patch.prod() > most_voxels:
+        longest = np.argmax(patch * spacing * (patch > 1))
+        patch[longest] *= 0.98
     return patch
 
 
+def _rounded(patch: Array, multiple: Array) -> Array:
+    """Round each side to the nearest multiple, with halves going up, and never to zero."""
+    count = np.maximum(1, np.round(patch / multiple + 0.01)).astype(int)
+    return np.asarray(count * multiple)
+
+
+def _total_stride(strides: Sequence[Sequence[int]]) -> Array:
+    return np.asarray(np.prod([(1, 1, 1), *strides], axis=0))
+
+
+def _safe_multiple(inputs: Inputs) -> Array:
+    """What a patch's sides must be multiples of, for a network whose strides are not known.
+
+    The network takes its own window, so whatever divides the window also suits it.
+    """
+    sides = inputs.window.size if inputs.window else inputs.patch
+    return np.asarray(np.gcd(sides, _DEEPEST_MONAI_STRIDE))
+
+
+def _unet(patch: Array, spacing: Array, width: int, settings: SegmentTraining, hardware: Hardware) -> UNet:
+    strides = _strides(patch, spacing, settings.depth or hardware.depth, exactly=settings.depth is not None)
+    levels = len(strides) + 1
+    widths = [min(width * 2**level, _WIDEST) for level in range(levels)]
+    return UNet.model_validate({"widths": widths, "blocks": _BLOCKS[:levels], "strides": strides})
+
+
 def _strides(patch: Array, spacing: Array, depth: int, exactly: bool) -> list[tuple[int, ...]]:
-    """Halve the axes that are long enough, and leave a thick one alone until the others have caught up."""
+    """Choose the strides between up to `depth` levels, or between `exactly` so many.
+
+    Axes that are long enough are halved, but a thick one is left alone until the others have caught up.
+    """
+    smallest_side = _SMALLEST_FORCED_SIDE if exactly else _SMALLEST_SIDE
     strides = []
     for _ in range(depth - 1):
-        long_enough = patch >= 2 * (2 if exactly else _SMALLEST_SIDE)
-        halved = long_enough & (spacing < 2 * spacing[long_enough].min(initial=np.inf))
+        long_enough = patch >= 2 * smallest_side
         if not exactly and long_enough.sum() < 2:
             break
-        strides.append(tuple((1 + halved).tolist()))
-        patch, spacing = patch / (1 + halved), spacing * (1 + halved)
+        finest = spacing[long_enough].min(initial=np.inf)
+        stride = np.where(long_enough & (spacing < 2 * finest), 2, 1)
+        strides.append(tuple(stride.tolist()))
+        patch = patch / stride
+        spacing = spacing * stride
     return strides
 
 
 def _mirror_axes(data: SegmentData, settings: SegmentTraining) -> tuple[int, ...]:
+    """The axes along which patches may be flipped."""
     orientation = data.inputs.orientation
     if settings.flips == "all":
         return 0, 1, 2
     if settings.flips == "none" or orientation is None:
         return ()
-    across = next(axis for axis, letter in enumerate(orientation) if letter in "RL")
-    return () if settings.flips == "auto" and _has_sides(data, across) else (across,)
+    left_right = next(axis for axis, letter in enumerate(orientation) if letter in "RL")
+    if settings.flips == "auto" and _has_sides(data, left_right):
+        return ()
+    return (left_right,)
 
 
-def _has_sides(data: SegmentData, across: int) -> bool:
+def _has_sides(data: SegmentData, left_right: int) -> bool:
     """Whether flipping would swap the meaning of labels: by their names, or since two always lie side by side."""
-    if any(re.search(r"left|right|(^|[^a-z])[lr]h?($|[^a-z])", name.lower()) for name in data.inputs.labels.values()):
+    if any(_NAMES_A_SIDE.search(name.lower()) for name in data.inputs.labels.values()):
         return True
+    if data.inputs.regions:
+        return False
+    # How far each label lies from the middle of all labels in each case, in units of its own spread.
     offsets: dict[int, list[float]] = {}
     for case in data.training:
-        middle = np.mean([centres[:, across].mean() for centres in case.centres.values()] or [0])
-        for value, centres in case.centres.items():
-            offsets.setdefault(value, []).append((centres[:, across].mean() - middle) / (centres[:, across].std() + 1))
-    return not data.inputs.regions and any(min(found) > 1 or max(found) < -1 for found in offsets.values())
+        positions = {value: centres[:, left_right] for value, centres in case.centres.items()}
+        middle = np.mean([along.mean() for along in positions.values()] or [0])
+        for value, along in positions.items():
+            offsets.setdefault(value, []).append((along.mean() - middle) / (along.std() + 1))
+    return any(min(of_label) > 1 or max(of_label) < -1 for of_label in offsets.values())

@@ -1,6 +1,6 @@
 """Segmenting a case, tile by tile, onto the grid of its first channel."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -26,32 +26,31 @@ from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
 from mrigui.tasks.segment.settings import SegmentInference
 
 OUTPUT = "labels"
-_DWARFS = 20
-"""A scan with this many times the volume of the training scans gets a box."""
+_FAR_LARGER = 20
+"""A scan with over this many times the volume of the training scans gets a box."""
 
 
 class SegmentPredictor:
+    """Runs a segmentation network on one job at a time."""
+
     def __init__(self, network: nn.Module, inputs: Inputs, settings: SegmentInference) -> None:
-        self._network, self._inputs, self._settings = for_inference(network), inputs, settings
+        self._network = for_inference(network)
+        self._inputs = inputs
+        self._settings = settings
 
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
-        inputs, settings, tiler = self._inputs, self._settings, Tiler.of(self._settings, control)
+        inputs = self._inputs
+        settings = self._settings
+        tiler = Tiler.of(settings, control)
         reference, *others = split_frames(case.volumes)
-        box, channels = self._box(reference, control), [reference]
-        for scan in others:
-            control.check()
-            if settings.align:
-                from mrigui.scans.geometry.registration import aligned_affine
-
-                yield Status(f"Aligning {scan.name}")
-                scan = replace(scan, affine=aligned_affine(scan, reference))
-            channels.append(_on_grid_of(scan, reference))
+        box = self._box(reference, control)
+        channels = yield from self._on_one_grid(reference, others, control)
         if settings.mirror and not inputs.mirror_axes:
             yield Notice("This model was trained without flips, so mirror has no effect.")
         images, grid = prepare([channel.voxels for channel in channels], reference, inputs, box)
-        result = replace(
-            reference.derive(np.zeros(reference.shape, np.uint16), OUTPUT, Kind.LABELS), labels=inputs.labels
-        )
+
+        result = reference.derive(np.zeros(reference.shape, np.uint16), OUTPUT, Kind.LABELS)
+        result = replace(result, labels=inputs.labels)
         labels = grid.order.view(result.voxels)
         labels[grid.box] = PENDING
         confidence = np.zeros(reference.shape, np.float32) if settings.confidence != "none" else None
@@ -69,23 +68,42 @@ class SegmentPredictor:
             yield TileDone(OUTPUT, grid.order.stored_region(region), 0, progress)
         if settings.min_component:
             self._drop_small_parts(labels[grid.box])
+
         outputs = {OUTPUT: result}
         if confidence is not None:
             outputs[settings.confidence] = reference.derive(confidence, settings.confidence, Kind.MAP)
-        found = {
-            "channels": {contrast: scan.name for contrast, scan in zip(inputs.contrasts, channels, strict=True)},
-            "millilitres": {s.name: round(s.millilitres, 3) for s in structures(result) if result.calibrated},
-        }
         scans = dict(zip(inputs.contrasts, channels, strict=True))
-        yield Result(outputs, found, scans, grid.order.stored_region(box) if box else None)
+        findings = {
+            "channels": {contrast: scan.name for contrast, scan in scans.items()},
+            "millilitres": _millilitres(result),
+        }
+        yield Result(outputs, findings, scans, grid.order.stored_region(box) if box else None)
+
+    def _on_one_grid(
+        self, reference: Volume, others: list[Volume], control: Control
+    ) -> Generator[Status, None, list[Volume]]:
+        """Return all the channels on the reference's grid. If they are aligned first, yield a status for each."""
+        channels = [reference]
+        for scan in others:
+            control.check()
+            if self._settings.align:
+                from mrigui.scans.geometry.registration import aligned_affine
+
+                yield Status(f"Aligning {scan.name}")
+                scan = replace(scan, affine=aligned_affine(scan, reference))
+            channels.append(_on_grid_of(scan, reference))
+        return channels
 
     def _box(self, scan: Volume, control: Control) -> Region | None:
-        """In working axis order, or None for the whole scan."""
-        settings, order = self._settings, order_for(scan, self._inputs)
-        shape, spacing = np.take(scan.shape, order.axes), scan.spacing[list(order.axes)]
+        """Choose the part of a scan to segment, in working axis order. None stands for the whole scan."""
+        settings = self._settings
+        order = order_for(scan, self._inputs)
+        shape = np.take(scan.shape, order.axes)
+        spacing = scan.spacing[list(order.axes)]
         size = settings.box or self._inputs.extent
-        dwarfs = size is not None and np.prod(shape * spacing) > _DWARFS * np.prod(size)
-        if settings.region == "whole" or not (settings.region == "box" or settings.centre or settings.box or dwarfs):
+        is_asked_for = settings.region == "box" or settings.centre or settings.box
+        is_far_larger = size is not None and np.prod(shape * spacing) > _FAR_LARGER * np.prod(size)
+        if settings.region == "whole" or not (is_asked_for or is_far_larger):
             return None
         if size is None:
             raise UserError("Setting box is needed, since this model does not say how large its training scans were.")
@@ -95,29 +113,49 @@ class SegmentPredictor:
                 f"The model works on a box of {' × '.join(f'{side:g}' for side in size)} mm, and {scan.name} is "
                 "larger: set centre=R,A,S in mm, or region=whole."
             )
-        middle, sides = order.index(scan.to_index(centre)), np.minimum(np.ceil(size / spacing), shape).astype(int)
+        middle = order.index(scan.to_index(centre))
         if ((middle < -0.5) | (middle > shape - 0.5)).any():
-            raise UserError(
-                f"The box's centre, {', '.join(f'{at:.0f}' for at in centre)} mm, lies outside {scan.name}."
-            )
-        start = np.clip(np.floor(middle - sides / 2 + 1.001).astype(int), 0, shape - sides)
-        return tuple(map(slice, start.tolist(), (start + sides).tolist()))
+            position = ", ".join(f"{coordinate:.0f}" for coordinate in centre)
+            raise UserError(f"The box's centre, {position} mm, lies outside {scan.name}.")
+        sides = np.minimum(np.ceil(size / spacing), shape).astype(int)
+        return _box_around(middle, sides, shape)
 
     def _confidence(self, probabilities: Array) -> Array:
-        nested = bool(self._inputs.regions)
+        """Reduce probabilities of shape (output, x, y, z) to the map that the setting `confidence` asks for.
+
+        That is the probability of any structure, or the entropy -sum(p log p) over its largest possible value. Nested
+        regions are each a yes or a no, so the largest of their probabilities or entropies is taken.
+        """
+        is_nested = bool(self._inputs.regions)
         if self._settings.confidence == "probability":
-            return np.asarray(probabilities.max(0) if nested else 1 - probabilities[0])
+            return np.asarray(probabilities.max(0) if is_nested else 1 - probabilities[0])
         probabilities = probabilities.clip(0, 1)
-        if nested:
+        if is_nested:
             return np.asarray((entr(probabilities) + entr(1 - probabilities)).max(0) / np.log(2))
         return np.asarray(entr(probabilities).sum(0) / np.log(len(probabilities)))
 
     def _drop_small_parts(self, labels: Array) -> None:
-        """Of each class, or of the outermost of nested regions."""
-        groups = [tuple(self._inputs.labels)] if self._inputs.regions else [(value,) for value in self._inputs.labels]
+        """Erase the small separate parts of each class, or of the outermost of nested regions."""
+        all_values = tuple(self._inputs.labels)
+        groups = [all_values] if self._inputs.regions else [(value,) for value in all_values]
         for values in groups:
             mask = np.isin(labels, values)
             labels[mask & ~without_small_components(mask, self._settings.min_component)] = 0
+
+
+def _box_around(middle: Array, sides: Array, shape: Array) -> Region:
+    """A box centred on an index, and moved as far as is needed to lie inside the scan."""
+    # The extra thousandth keeps a rounding error from shifting the box by a voxel.
+    centred = np.floor(middle - sides / 2 + 1.001).astype(int)
+    start = np.clip(centred, 0, shape - sides)
+    return tuple(map(slice, start.tolist(), (start + sides).tolist()))
+
+
+def _millilitres(labels: Volume) -> dict[str, float]:
+    """The volume of each structure, or nothing if the size of the voxels is not known."""
+    if not labels.calibrated:
+        return {}
+    return {structure.name: round(structure.millilitres, 3) for structure in structures(labels)}
 
 
 def _on_grid_of(scan: Volume, reference: Volume) -> Volume:

@@ -1,4 +1,7 @@
-"""From scans to a network's input, and from its output back to their grid. Training and inference share this."""
+"""From scans to a network's input, and from its output back to their grid. Training and inference share this.
+
+The input is a `TileSource`, which computes only the region that is asked for, so no whole copy of a scan is made.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,11 +18,15 @@ from mrigui.scans.intensity import filled_part, mean_and_deviation, nonzero_box,
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array, Region
-from mrigui.tasks.segment.blueprint import Inputs, Scaling
+from mrigui.tasks.segment.blueprint import STANDARD_SCALING, Inputs, Scaling
 
+_SAME_SPACING = 1e-3
+"""Spacings that differ by less than this share count as equal."""
+_LARGEST_UNSMOOTHED_STEP = 1.2
 _BLUR_REACH = 4.0
+"""How far the smoothing reaches, in standard deviations."""
 _MOST_RANKED = 2**24
-_OWN_SCALING = Scaling(method="standardise", nonzero=True)
+"""Percentiles are taken from at most about this many voxels."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class WorkingGrid:
     order: AxisOrder
     box: Region
     step: Array
-    """Scan voxels to a working voxel."""
+    """How many of the scan's voxels make one working voxel, along each axis."""
 
     @property
     def corner(self) -> Array:
@@ -44,22 +51,28 @@ class WorkingGrid:
         return tuple(np.round((self.box_shape - 1) / self.step + 1).astype(int).tolist())
 
     def sample(self, cropped: Array, nearest: bool = False) -> Array:
-        return along_axes(
-            cropped, [np.arange(n) * step for n, step in zip(self.shape, self.step, strict=True)], nearest
-        )
+        """Resample an array that fills the box onto this grid."""
+        positions = [np.arange(size) * step for size, step in zip(self.shape, self.step, strict=True)]
+        return along_axes(cropped, positions, nearest)
 
     def back(self, part: Region, values: Array) -> tuple[Region, Array]:
-        """The scan's voxels that lie in a part of this grid, in working axis order, and `values` interpolated there."""
-        region, positions = [], []
+        """Take the values of a part of this grid back to the scan's grid.
+
+        Returns the scan's voxels that lie in that part, in working axis order, and `values` interpolated there.
+        """
+        region = []
+        positions = []
         for piece, whole, size, step in zip(part, self.box, self.shape, self.step, strict=True):
-            wanted = np.arange(whole.stop - whole.start) / step
-            first, last = np.searchsorted(np.minimum(np.floor(wanted + 0.5), size - 1), (piece.start, piece.stop))
+            on_this_grid = np.arange(whole.stop - whole.start) / step
+            nearest = np.minimum(np.floor(on_this_grid + 0.5), size - 1)
+            first, last = np.searchsorted(nearest, (piece.start, piece.stop))
             region.append(slice(whole.start + int(first), whole.start + int(last)))
-            positions.append(wanted[first:last] - piece.start)
+            positions.append(on_this_grid[first:last] - piece.start)
         return tuple(region), along_axes(values, positions)
 
 
 def order_for(reference: Volume, inputs: Inputs) -> AxisOrder:
+    """The working axis order: that which turns a scan to the model's orientation, if the model has one."""
     if inputs.orientation is None:
         return AxisOrder((0, 1, 2), (False, False, False), reference.shape)
     return AxisOrder.towards(reference, inputs.orientation)
@@ -68,74 +81,113 @@ def order_for(reference: Volume, inputs: Inputs) -> AxisOrder:
 def prepare(
     channels: Sequence[Array], reference: Volume, inputs: Inputs, box: Region | None = None
 ) -> tuple[TileSource, WorkingGrid]:
-    """`channels` lie on the grid of `reference`. `box` is in working axis order."""
+    """Prepare scans as `inputs.preparation` says. Returns the input, of shape (channel, x, y, z), and its grid.
+
+    `channels` lie on the grid of `reference`. `box` is the part to take, in working axis order.
+    """
     order = order_for(reference, inputs)
     views = [order.view(channel) for channel in channels]
-    if box is None and inputs.window:
-        box = tuple(slice(0, size) for size in views[0].shape)
-    elif box is None:
-        box = nonzero_box(views)
-    own_spacing = reference.spacing[list(order.axes)]
-    step = np.array(inputs.spacing) / own_spacing if inputs.spacing else np.ones(3)
-    grid = WorkingGrid(order, box, np.where(np.abs(step - 1) < 1e-3, 1, step))
+    if box is None:
+        whole = tuple(slice(0, size) for size in views[0].shape)
+        box = nonzero_box(views) if inputs.preparation == "standard" else whole
+    grid = WorkingGrid(order, box, _step(reference, order, inputs))
     if np.prod(grid.shape, dtype=float) * len(channels) > MAX_VOXELS:
         raise UserError(f"{reference.name} would be past the limit of {MAX_VOXELS:,} voxels at the model's spacing.")
     cropped = [view[box] for view in views]
-    images = TileSource(cropped[0].shape, lambda region: np.stack([filled_part(each, region) for each in cropped]))
-    if not inputs.window:
-        standardised = _mapped(images, [nonzero_statistics(each) for each in cropped], _OWN_SCALING)
-        return _resampled(standardised, grid, smooth=True), grid
+    if inputs.preparation == "standard":
+        return _standard(cropped, grid), grid
+    return _as_listed(cropped, grid, inputs), grid
+
+
+def _step(reference: Volume, order: AxisOrder, inputs: Inputs) -> Array:
+    if not inputs.spacing:
+        return np.ones(3)
+    step = np.array(inputs.spacing) / reference.spacing[list(order.axes)]
+    return np.where(np.abs(step - 1) < _SAME_SPACING, 1, step)
+
+
+def _standard(channels: list[Array], grid: WorkingGrid) -> TileSource:
+    statistics = [nonzero_statistics(channel) for channel in channels]
+    standardised = _mapped(_stacked(channels), statistics, STANDARD_SCALING)
+    return _resampled(standardised, grid, smooth=True)
+
+
+def _as_listed(channels: list[Array], grid: WorkingGrid, inputs: Inputs) -> TileSource:
+    images = _stacked(channels)
     for scaling in inputs.before_resampling:
-        images = _scaled(images, len(cropped), scaling)
+        images = _scaled(images, len(channels), scaling)
     images = _resampled(images, grid, smooth=False)
     for scaling in inputs.after_resampling:
-        images = _scaled(images, len(cropped), scaling)
-    return images, grid
+        images = _scaled(images, len(channels), scaling)
+    return images
+
+
+def _stacked(channels: list[Array]) -> TileSource:
+    def read(region: Region) -> Array:
+        return np.stack([filled_part(channel, region) for channel in channels])
+
+    return TileSource(channels[0].shape, read)
 
 
 def _resampled(images: TileSource, grid: WorkingGrid, smooth: bool) -> TileSource:
-    blur = np.maximum(grid.step - 1, 0) / 2 * (smooth and grid.step.max() > 1.2)  # against aliasing
+    """Resample linearly onto the working grid. With `smooth`, a blur first prevents aliasing in larger voxels."""
+    is_blurred = smooth and grid.step.max() > _LARGEST_UNSMOOTHED_STEP
+    blur = np.maximum(grid.step - 1, 0) / 2 if is_blurred else np.zeros(3)
     margins = np.ceil(_BLUR_REACH * blur).astype(int)
 
     def read(region: Region) -> Array:
         positions = [np.arange(part.start, part.stop) * step for part, step in zip(region, grid.step, strict=True)]
-        needed = tuple(
-            slice(max(0, min(int(along[0]), size - 1) - margin), min(size, math.ceil(along[-1]) + 1 + margin))
-            for along, size, margin in zip(positions, grid.box_shape, margins, strict=True)
-        )
+        needed = tuple(map(_covering, positions, grid.box_shape, margins))
         values = images.read(needed)
-        if blur.any():
+        if is_blurred:
             values = scipy.ndimage.gaussian_filter(values, (0, *blur), truncate=_BLUR_REACH)
         return along_axes(values, [along - part.start for along, part in zip(positions, needed, strict=True)])
 
     return TileSource(grid.shape, read)
 
 
+def _covering(positions: Array, size: int, margin: int) -> slice:
+    """The voxels of one axis that are needed to interpolate at rising `positions`, with a margin."""
+    first = min(int(positions[0]), size - 1)
+    last = math.ceil(positions[-1])
+    return slice(max(0, first - margin), min(size, last + 1 + margin))
+
+
 def _scaled(images: TileSource, channels: int, scaling: Scaling) -> TileSource:
-    """It goes through all of `images` first, where the scaling depends on them."""
+    """Apply one scaling. Where that depends on the intensities, all of `images` is gone through first."""
 
     def origin_and_width(chosen: int | slice) -> tuple[float, float]:
-        parts = (images.read(region)[chosen] for region in slab_regions(images.shape, 0))
+        slabs = (images.read(region)[chosen] for region in slab_regions(images.shape, 0))
         if scaling.method == "standardise":
-            return mean_and_deviation(part[part != 0] if scaling.nonzero else part for part in parts)
+            return mean_and_deviation(slab[slab != 0] if scaling.nonzero else slab for slab in slabs)
         low, high = scaling.source
         if scaling.method == "percentiles":
-            low, high = _percentiles(parts, math.prod(images.shape), scaling.source)
+            low, high = _percentiles(slabs, math.prod(images.shape), scaling.source)
         return low, (high - low) or 1
 
     if scaling.channel_wise:
         return _mapped(images, [origin_and_width(channel) for channel in range(channels)], scaling)
-    return _mapped(images, [origin_and_width(slice(None))] * channels, scaling)
+    of_all_channels = origin_and_width(slice(None))
+    return _mapped(images, [of_all_channels] * channels, scaling)
 
 
-def _percentiles(parts: Iterable[Array], voxels: int, wanted: tuple[float, float]) -> Array:
-    """Of a large scan, they come from an even sample. The extremes are always exact."""
-    step = -(-voxels // _MOST_RANKED) | 1  # odd, so as not to keep to a few columns
-    sample = [part.flatten() if step == 1 else np.append(part.flat[::step], (part.min(), part.max())) for part in parts]
-    return np.asarray(np.percentile(np.concatenate(sample), wanted, overwrite_input=True))
+def _percentiles(slabs: Iterable[Array], voxels: int, wanted: tuple[float, float]) -> Array:
+    """Find two percentiles of a scan. Those of a large one come from an even sample, but its extremes are exact."""
+    step = math.ceil(voxels / _MOST_RANKED)
+    if step % 2 == 0:
+        step += 1  # an even step could keep to a few columns
+
+    def sample_of(slab: Array) -> Array:
+        if step == 1:
+            return slab.flatten()
+        return np.append(slab.flat[::step], (slab.min(), slab.max()))
+
+    samples = [sample_of(slab) for slab in slabs]
+    return np.asarray(np.percentile(np.concatenate(samples), wanted, overwrite_input=True))
 
 
 def _mapped(images: TileSource, origins_and_widths: Sequence[tuple[float, float]], scaling: Scaling) -> TileSource:
+    """Map each channel linearly, so that its origin and its origin plus its width go to the scaling's target."""
     bottom, top = scaling.target
 
     def read(region: Region) -> Array:

@@ -10,39 +10,40 @@ from torch import Tensor, nn
 from mrigui.engine.models import Blueprint
 from mrigui.engine.tile_planning import Footprint, TileSource
 from mrigui.engine.tiled import Batched, Locate, Tiler, Tiles
+from mrigui.errors import UserError
 from mrigui.networks.segmenter import Segmenter
 from mrigui.scans.voxels import Array, Region
-from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, UNet
+from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, network_of
 
-# The full receptive field of a deep U-Net is wider than any tile, and its outskirts count for very little.
 _BORDER = 16
+"""A tile's border. A deep U-Net's full reach is wider than any tile, and its outskirts count for very little."""
 _LIVE_FEATURE_MAPS = 4
+_LIVE_OUTPUTS = 3
+_FLOAT_BYTES = 4
+_FIRST_SPATIAL_AXIS = 2
+"""Of a stack of tiles, which is (batch, channel, x, y, z)."""
 
 
 def build_network(blueprint: Blueprint) -> nn.Module:
+    """Build the network that a blueprint describes, and check that it can be tiled as the blueprint says."""
     inputs = Inputs.model_validate(blueprint.inputs)
-    if inputs.window:
+    described = network_of(blueprint)
+    if isinstance(described, MonaiNetwork):
         from mrigui.tasks.segment.monai_networks import build_monai_network
 
-        return build_monai_network(MonaiNetwork.model_validate(blueprint.network))
-    shape = UNet.model_validate(blueprint.network)
-    return Segmenter(len(inputs.contrasts), inputs.outputs, shape.widths, shape.blocks, shape.strides)
+        if not inputs.window:
+            raise UserError(f"The model is damaged: its {described.monai} needs windows, and their size is missing.")
+        return build_monai_network(described)
+    network = Segmenter(len(inputs.contrasts), inputs.outputs, described.widths, described.blocks, described.strides)
+    if inputs.window and np.remainder(inputs.window.size, network.stride).any():
+        multiple = " × ".join(map(str, network.stride))
+        raise UserError(f"The model is damaged: the size of its windows must be a multiple of {multiple}.")
+    return network
 
 
 def for_inference(network: nn.Module) -> nn.Module:
+    """The fastest form of a network that gives the same results."""
     return network.folded() if isinstance(network, Segmenter) else network
-
-
-def _padded(images: TileSource, channels: int, before: Array, shape: Array) -> TileSource:
-    def read(region: Region) -> Array:
-        start, stop = np.array([(part.start, part.stop) for part in region]).T - before
-        first, last = np.maximum(start, 0), np.minimum(stop, images.shape)
-        values = np.zeros((*(stop - start), channels), np.float32).transpose(3, 0, 1, 2)  # channels last
-        if (last > first).all():
-            values[:, *map(slice, first - start, last - start)] = images.read(tuple(map(slice, first, last)))
-        return values
-
-    return TileSource(tuple(shape.tolist()), read)
 
 
 def probability_tiles(
@@ -53,55 +54,97 @@ def probability_tiles(
     mirror: bool = False,
     locate: Locate = None,
 ) -> Tiles:
-    """Yield a region of `images`, its probabilities, and the progress. Overlapping windows yield a region again."""
-    axes = inputs.mirror_axes if mirror else ()
-    flips = [
-        tuple(2 + axis for axis in some)
-        for count in range(len(axes) + 1)
-        for some in itertools.combinations(axes, count)
-    ]
+    """Yield a region of `images`, its probabilities of shape (output, x, y, z), and the progress.
+
+    Overlapping windows yield a region again. With `mirror`, the logits of mirrored copies are averaged.
+    """
     shape = np.array(images.shape)
-    least = np.maximum(shape, inputs.window.size if inputs.window else inputs.patch)
-    if isinstance(network, Segmenter):
-        least = -(-least // network.stride) * network.stride
-    before = (least - shape) // 2
-    padded = _padded(images, len(inputs.contrasts), before, least)
+    padded_shape = _padded_shape(shape, network, inputs)
+    before = (padded_shape - shape) // 2
+    padded = _padded(images, len(inputs.contrasts), before, padded_shape)
+    logits = _mean_logits(network, inputs.mirror_axes if mirror else ())
 
-    def mirrored(tiles: Tensor, core: Region, flip: tuple[int, ...]) -> Tensor:
-        core = tuple(
-            slice(size - part.stop, size - part.start) if axis in flip else part
-            for axis, (part, size) in enumerate(zip(core, tiles.shape[2:], strict=True), 2)
-        )
-        tiles = tiles.flip(flip) if flip else tiles
-        found: Tensor = network(tiles, core) if isinstance(network, Segmenter) else network(tiles)[..., *core]
-        return found.flip(flip) if flip else found
-
-    logits = Batched(
-        lambda tiles, core: reduce(torch.add, (mirrored(tiles, core, flip) for flip in flips)) / len(flips)
-    )
-
-    def located(world: Array) -> Array:
+    def locate_in_padded(world: Array) -> Array:
         assert locate is not None
         return np.asarray(locate(world) + before)
 
-    if window := inputs.window:
-        tiles = tiler.blend(
-            logits, padded, inputs.outputs, window.size, window.overlap, window.gaussian, locate and located
-        )
-    else:
-        assert isinstance(network, Segmenter)
-        cost = 4 * (_LIVE_FEATURE_MAPS * network.head.in_channels + 3 * inputs.outputs)
-        footprint = Footprint(tuple(min(radius, _BORDER) for radius in network.radius), network.stride, cost)
-        tiles = tiler.run(logits, padded, footprint, locate and located)
-    for region, values, progress in tiles:
-        first = np.maximum([part.start for part in region], before)
+    for region, values, progress in _logit_tiles(logits, network, padded, inputs, tiler, locate and locate_in_padded):
+        corner = [part.start for part in region]
+        first = np.maximum(corner, before)
         last = np.minimum([part.stop for part in region], before + shape)
+        if (last <= first).any():
+            continue  # this tile holds only padding
+        inside = torch.from_numpy(values[:, *_between(first - corner, last - corner)]).contiguous()
+        probabilities = inside.sigmoid() if inputs.regions else inside.softmax(0)
+        yield _between(first - before, last - before), probabilities.numpy(), progress
+
+
+def _logit_tiles(
+    logits: Batched, network: nn.Module, images: TileSource, inputs: Inputs, tiler: Tiler, locate: Locate
+) -> Tiles:
+    """Go through the images in the model's fixed windows if it has them, and otherwise in planned tiles."""
+    if window := inputs.window:
+        return tiler.blend(logits, images, inputs.outputs, window.size, window.overlap, window.gaussian, locate)
+    assert isinstance(network, Segmenter), "only a network whose reach is known can do without windows"
+    border = tuple(min(radius, _BORDER) for radius in network.radius)
+    values_per_voxel = _LIVE_FEATURE_MAPS * network.head.in_channels + _LIVE_OUTPUTS * inputs.outputs
+    return tiler.run(logits, images, Footprint(border, network.stride, _FLOAT_BYTES * values_per_voxel), locate)
+
+
+def _between(start: Array, stop: Array) -> Region:
+    return tuple(map(slice, start.tolist(), stop.tolist()))
+
+
+def _padded_shape(shape: Array, network: nn.Module, inputs: Inputs) -> Array:
+    """The shape to pad to: at least one window or training patch, and a multiple of a `Segmenter`'s stride."""
+    padded = np.maximum(shape, inputs.window.size if inputs.window else inputs.patch)
+    if isinstance(network, Segmenter):
+        padded = padded + -padded % network.stride
+    return np.asarray(padded)
+
+
+def _padded(images: TileSource, channels: int, before: Array, shape: Array) -> TileSource:
+    """Surround the images with zeros to `shape`, with `before` of them ahead on each axis."""
+
+    def read(region: Region) -> Array:
+        start = np.array([part.start for part in region]) - before
+        stop = np.array([part.stop for part in region]) - before
+        first = np.maximum(start, 0)
+        last = np.minimum(stop, images.shape)
+        values = np.zeros((*(stop - start), channels), np.float32).transpose(3, 0, 1, 2)  # channels last in memory
         if (last > first).all():
-            corner = [part.start for part in region]
-            inside = torch.from_numpy(values[:, *map(slice, first - corner, last - corner)]).contiguous()
-            probabilities = inside.sigmoid() if inputs.regions else inside.softmax(0)
-            yield (
-                tuple(map(slice, (first - before).tolist(), (last - before).tolist())),
-                probabilities.numpy(),
-                progress,
-            )
+            values[:, *_between(first - start, last - start)] = images.read(_between(first, last))
+        return values
+
+    return TileSource(tuple(shape.tolist()), read)
+
+
+def _mean_logits(network: nn.Module, mirror_axes: tuple[int, ...]) -> Batched:
+    """The network's logits, averaged over every combination of flips along `mirror_axes`."""
+    stack_axes = [_FIRST_SPATIAL_AXIS + axis for axis in mirror_axes]
+    flips: list[tuple[int, ...]] = []
+    for count in range(len(stack_axes) + 1):
+        flips.extend(itertools.combinations(stack_axes, count))
+
+    def compute(tiles: Tensor, core: Region) -> Tensor:
+        total = reduce(torch.add, (_mirrored_logits(network, tiles, core, axes) for axes in flips))
+        return total / len(flips)
+
+    return Batched(compute)
+
+
+def _mirrored_logits(network: nn.Module, tiles: Tensor, core: Region, axes: tuple[int, ...]) -> Tensor:
+    """Flip the tiles along `axes`, run the network, and flip the logits of the core back."""
+    if not axes:
+        return _core_logits(network, tiles, core)
+    flipped_core = []
+    for axis, part in enumerate(core, _FIRST_SPATIAL_AXIS):
+        size = tiles.shape[axis]
+        flipped_core.append(slice(size - part.stop, size - part.start) if axis in axes else part)
+    return _core_logits(network, tiles.flip(axes), tuple(flipped_core)).flip(axes)
+
+
+def _core_logits(network: nn.Module, tiles: Tensor, core: Region) -> Tensor:
+    """The logits in the core of the tiles. A `Segmenter` saves work by being told which part is wanted."""
+    logits: Tensor = network(tiles, core) if isinstance(network, Segmenter) else network(tiles)[..., *core]
+    return logits

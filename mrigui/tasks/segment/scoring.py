@@ -1,6 +1,6 @@
 """Scoring labels against true ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -16,45 +16,56 @@ from mrigui.scans.measures.overlap import dice, hausdorff95
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import Inputs
-from mrigui.tasks.segment.data import in_channel_order, read_example
+from mrigui.tasks.segment.examples import in_channel_order, read_example
 from mrigui.tasks.segment.pictures import comparison
 
 
-def label_scores(found: Array, truth: Array, inputs: Inputs, spacing: Array) -> dict[str, float]:
-    """The means over the structures, then each one's own."""
-    masks = {name: (np.isin(found, values), np.isin(truth, values)) for name, values in inputs.scored.items()}
-    each = {
-        "dice": {name: dice(*pair) for name, pair in masks.items()},
-        "hd95": {name: hausdorff95(*pair, spacing) for name, pair in masks.items()},
-    }
-    known = {metric: [value for value in scores.values() if np.isfinite(value)] for metric, scores in each.items()}
-    means = {metric: float(np.mean(values)) if values else np.nan for metric, values in known.items()}
-    return means | {f"{metric}/{name}": value for metric, scores in each.items() for name, value in scores.items()}
+def label_scores(predicted: Array, truth: Array, inputs: Inputs, spacing: Array) -> dict[str, float]:
+    """Score a label map: `dice` and `hd95` are the means, and `dice/NAME` and `hd95/NAME` each structure's own."""
+    dices = {}
+    distances = {}
+    for name, values in inputs.scored.items():
+        predicted_mask = np.isin(predicted, values)
+        true_mask = np.isin(truth, values)
+        dices[f"dice/{name}"] = dice(predicted_mask, true_mask)
+        distances[f"hd95/{name}"] = hausdorff95(predicted_mask, true_mask, spacing)
+    return {"dice": _mean_of_defined(dices), "hd95": _mean_of_defined(distances), **dices, **distances}
 
 
 def score_folder(predictor: Predictor, inputs: Inputs, folder: Path, control: Control) -> Iterator[Scored | str]:
-    labelled, previous = find_labelled_set(folder), None
+    """Segment and score each labelled case in a folder, or say in a sentence why it is left out."""
+    labelled = find_labelled_set(folder)
     yield from labelled.problems
+    previous_truth = None
     for case in in_channel_order(labelled, inputs.contrasts):
         try:
             example = read_example(case, len(inputs.contrasts), inputs.labels)
-            outputs = result_of(predictor.predict(Case(case.name, tuple(example.channels)), control)).outputs
+            job = Case(case.name, tuple(example.channels))
+            outputs = result_of(predictor.predict(job, control)).outputs
         except UserError as error:
             yield str(error)
             continue
         scan = example.channels[-1]
         order = AxisOrder.ras(scan)
-        image, found, truth = map(order.view, (scan.voxels, outputs["labels"].voxels, example.labels))
-        spacing, baseline = scan.spacing[list(order.axes)], dict[str, float]()
-        if previous is not None:
-            stretch = [np.linspace(0, old - 1, new) for old, new in zip(previous.shape, truth.shape, strict=True)]
-            scores = label_scores(along_axes(previous, stretch, nearest=True), truth, inputs, spacing)
-            baseline = {name: scores[name] for name in ("dice", "hd95")}
-        previous = truth
-        yield Scored(
-            case.name,
-            label_scores(found, truth, inputs, spacing),
-            baseline,
-            outputs,
-            comparison(image, found, truth, spacing),
-        )
+        predicted = order.view(outputs["labels"].voxels)
+        truth = order.view(example.labels)
+        spacing = scan.spacing[list(order.axes)]
+        baseline: dict[str, float] = {}
+        if previous_truth is not None:
+            baseline = _baseline_scores(previous_truth, truth, inputs, spacing)
+        previous_truth = truth
+        scores = label_scores(predicted, truth, inputs, spacing)
+        picture = comparison(order.view(scan.voxels), predicted, truth, spacing)
+        yield Scored(case.name, scores, baseline, outputs, picture)
+
+
+def _mean_of_defined(scores: Mapping[str, float]) -> float:
+    defined = [value for value in scores.values() if np.isfinite(value)]
+    return float(np.mean(defined)) if defined else np.nan
+
+
+def _baseline_scores(previous: Array, truth: Array, inputs: Inputs, spacing: Array) -> dict[str, float]:
+    """The mean scores of the previous case's labels, stretched to this case's shape."""
+    positions = [np.linspace(0, old - 1, new) for old, new in zip(previous.shape, truth.shape, strict=True)]
+    scores = label_scores(along_axes(previous, positions, nearest=True), truth, inputs, spacing)
+    return {"dice": scores["dice"], "hd95": scores["hd95"]}

@@ -1,9 +1,10 @@
 """The settings of `segment`."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from mrigui.engine.setting_types import ChannelAssignment, Point
 from mrigui.engine.settings import Optimiser, TiledInference, TrainingSettings, setting, with_default
@@ -11,24 +12,52 @@ from mrigui.scans.labels import MAX_LABEL
 
 Millimetres = Annotated[float, Field(ge=0.01, le=1000)]
 _TRIPLE = {"min_length": 3, "max_length": 3}
+_NOT_NAMED_VALUES = "it should be NAME=VALUE, with commas between several"
 
 
-def named_values(text: str) -> dict[str, str]:
-    """`a=1, b=2`. A value may hold commas of its own."""
-    pairs = [part.partition("=") for part in re.split(r"[,;](?=[^,;=]+=)", text)]
-    if not all(key.strip() and value.strip() for key, _, value in pairs):
-        raise ValueError("it should be NAME=VALUE, with commas between several")
-    return {key.strip(): value.strip() for key, _, value in pairs}
+def assigned_scans(text: str, channels: Sequence[str] = ()) -> dict[str, str]:
+    """Read `T1=name, FLAIR=name` into the name of a scan for each channel.
+
+    A scan's name runs from its `=` to the comma or semicolon before the next channel, and is kept exactly as written,
+    so it may hold commas, semicolons and spaces of its own. Given the model's `channels`, so may their names.
+    """
+    longest_first = sorted(channels, key=len, reverse=True)
+    patterns = [rf"\s*{re.escape(channel.strip())}\s*" for channel in longest_first]
+    any_channel = "|".join([*patterns, "[^,;=]+"])
+    first_channel, _, rest = text.partition("=")
+    # The split keeps what its group matched, so channels and names take turns.
+    parts = [first_channel, *re.split(rf"[,;]({any_channel})=", rest, flags=re.IGNORECASE)]
+    assigned = {channel.strip(): name for channel, name in zip(parts[::2], parts[1::2], strict=True)}
+    if not all(channel and name for channel, name in assigned.items()):
+        raise ValueError(_NOT_NAMED_VALUES)
+    return assigned
 
 
 def region_groups(text: str) -> dict[str, tuple[int, ...]]:
-    groups = {name: [part.strip() for part in values.split("+")] for name, values in named_values(text).items()}
-    if not all(part.isdecimal() and 0 < int(part) <= MAX_LABEL for parts in groups.values() for part in parts):
-        raise ValueError("it should be written like whole=1+2+4, core=1+4")
-    return {name: tuple(map(int, parts)) for name, parts in groups.items()}
+    """Read `whole=1+2+4, core=1+4` into the label values of each region."""
+    groups = {}
+    for name, written in _named_values(text).items():
+        values = [value.strip() for value in written.split("+")]
+        if not all(value.isdecimal() and 0 < int(value) <= MAX_LABEL for value in values):
+            raise ValueError("it should be written like whole=1+2+4, core=1+4")
+        groups[name] = tuple(map(int, values))
+    return groups
+
+
+def _named_values(text: str) -> dict[str, str]:
+    """Read `a=1, b=2`."""
+    values = {}
+    for entry in re.split(r"[,;](?=[^,;=]+=)", text):
+        name, _, value = entry.partition("=")
+        if not name.strip() or not value.strip():
+            raise ValueError(_NOT_NAMED_VALUES)
+        values[name.strip()] = value.strip()
+    return values
 
 
 class SegmentTraining(TrainingSettings):
+    """The settings for training a segmentation model."""
+
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 5e-3)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
@@ -71,6 +100,8 @@ class SegmentTraining(TrainingSettings):
 
 
 class SegmentInference(TiledInference):
+    """The settings for running a segmentation model."""
+
     region: Literal["auto", "whole", "box"] = setting(
         "auto",
         "A box lies around the crosshair. Auto takes one where the scan dwarfs those that the model learnt from.",
@@ -89,12 +120,16 @@ class SegmentInference(TiledInference):
         None, "The box's size along R, A and S.", "Input", "mm", unset="that of the training scans", **_TRIPLE
     )
 
-    @field_validator("channels")
+    @field_validator("channels", mode="wrap")
     @classmethod
-    def _valid_channels(cls, value: str | None) -> str | None:
-        if value:
-            named_values(value)
-        return value
+    def _valid_channels(cls, value: object, as_any_text: ValidatorFunctionWrapHandler) -> str | None:
+        """Check the text, and keep the spaces at its end that other settings lose: they may belong to a scan's name."""
+        trimmed: str | None = as_any_text(value)
+        if not trimmed:
+            return trimmed
+        text = value if isinstance(value, str) else trimmed
+        assigned_scans(text)
+        return text
 
     @model_validator(mode="after")
     def _box_is_wanted(self) -> Self:

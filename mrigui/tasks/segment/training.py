@@ -1,4 +1,7 @@
-"""Training a segmenter: the mean of a soft Dice loss and cross-entropy, on patches that favour the structures."""
+"""Training a segmenter: the mean of a soft Dice loss and cross-entropy, on patches that favour the structures.
+
+The recipe follows Lachinov, Shipunova and Turlapov, "Knowledge Distillation for Brain Tumor Segmentation" (2020).
+"""
 
 import numpy as np
 import torch
@@ -22,29 +25,50 @@ from mrigui.tasks.segment.scoring import label_scores
 from mrigui.tasks.segment.settings import SegmentTraining
 
 _PREVIEW_ROWS = 3
-_SHIFT_SHARE = 8  # a patch that holds a whole scan still moves by an eighth of its side
+_MARGINS_PER_SIDE = 8
+"""A patch's margin is an eighth of its side. A patch that holds a whole scan still moves by as much."""
+_LEAST_PROBABILITY = 1e-6
 
 
 def dice_and_cross_entropy(logits: Tensor, targets: Tensor, exclusive: bool) -> tuple[Tensor, Tensor]:
-    """Dice is taken over the whole batch, so a patch that lacks a structure is no special case."""
+    """Compute the soft Dice loss and the cross-entropy, each as one number.
+
+    `logits` and `targets` are (batch, output, x, y, z), and the targets t lie between 0 and 1. For `exclusive` classes
+    the probabilities p are the softmax over the outputs, and for nested regions they are each output's sigmoid.
+
+        Dice loss               = 1 - mean over outputs of (2 sum(p t) + 1) / (sum(p) + sum(t) + 1)
+        cross-entropy (classes) = -mean over voxels of the sum over outputs of t log p
+        cross-entropy (regions) = -mean over voxels and outputs of t log p + (1 - t) log(1 - p)
+
+    Dice leaves the background class out. Its sums run over the whole batch, so a patch that lacks a structure is no
+    special case.
+    """
     logits = logits.float()
     if exclusive:
-        logarithms = logits.log_softmax(1)
-        cross_entropy = -(targets * logarithms).sum(1).mean()
-        found, targets = logarithms[:, 1:].exp(), targets[:, 1:]
+        log_probabilities = logits.log_softmax(1)
+        cross_entropy = -(targets * log_probabilities).sum(1).mean()
+        probabilities = log_probabilities[:, 1:].exp()
+        targets = targets[:, 1:]
     else:
-        cross_entropy, found = functional.binary_cross_entropy_with_logits(logits, targets), logits.sigmoid()
-    axes = (0, 2, 3, 4)
-    dice = (2 * (found * targets).sum(axes) + 1) / (found.sum(axes) + targets.sum(axes) + 1)
+        cross_entropy = functional.binary_cross_entropy_with_logits(logits, targets)
+        probabilities = logits.sigmoid()
+    batch_and_space = (0, 2, 3, 4)
+    overlap = (probabilities * targets).sum(batch_and_space)
+    dice = (2 * overlap + 1) / (probabilities.sum(batch_and_space) + targets.sum(batch_and_space) + 1)
     return 1 - dice.mean(), cross_entropy
 
 
 class SegmentRecipe(Recipe[nn.Module]):
+    """Draws patches on the CPU, augments them on the device, and validates on whole volumes."""
+
     def __init__(self, data: SegmentData, settings: SegmentTraining, blueprint: Blueprint) -> None:
-        self._cases, self._settings = data.training, settings
+        self._cases = data.training
+        self._settings = settings
         self._inputs = Inputs.model_validate(blueprint.inputs)
+        self._is_exclusive = not self._inputs.regions
         self._targets = torch.from_numpy(self._inputs.targets())
         self._patch = np.array(self._inputs.patch)
+        self._margin = self._patch // _MARGINS_PER_SIDE
         chosen = np.linspace(0, len(data.validation) - 1, min(len(data.validation), settings.validation_cases))
         self._validation = [data.validation[round(index)] for index in chosen]
         self.batch_size = blueprint.training["batch_size"]
@@ -52,58 +76,80 @@ class SegmentRecipe(Recipe[nn.Module]):
 
     def batch(self, rng: np.random.Generator) -> Batch:
         cases = [self._cases[index] for index in rng.integers(len(self._cases), size=self.batch_size)]
-        images, labels = zip(*(self._draw(case, rng) for case in cases), strict=True)
+        patches = [self._draw(case, rng) for case in cases]
         return {
-            "images": torch.from_numpy(np.stack(images)),
-            "labels": torch.from_numpy(np.stack(labels)),
+            "images": torch.from_numpy(np.stack([images for images, _ in patches])),
+            "labels": torch.from_numpy(np.stack([labels for _, labels in patches])),
             "spacing": torch.from_numpy(np.stack([case.spacing for case in cases], dtype=np.float32)),
             "targets": self._targets,
         }
 
     def _draw(self, case: Prepared, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A patch with a margin, from which a turned one can be cut."""
-        patch, shape = self._patch, np.array(case.labels.shape)
-        room, slack = shape - patch, patch // _SHIFT_SHARE
-        lowest, highest = np.minimum(room, 0) - slack, np.maximum(room, 0) + slack
-        start = rng.integers(lowest, highest + 1)
-        if case.centres and rng.random() < self._settings.foreground_share:
-            centres = list(case.centres.values())[rng.integers(len(case.centres))]
-            wanted = centres[rng.integers(len(centres))] - patch // 2 + rng.integers(-(patch // 4), patch // 4 + 1)
-            start = np.where(room > slack, np.clip(wanted, lowest, highest), start)
-        start, size = start - slack, patch + 2 * slack
-        first, last = np.maximum(start, 0), np.minimum(start + size, shape)
-        inside, source = tuple(map(slice, first - start, last - start)), tuple(map(slice, first, last))
-        images, labels = np.zeros((len(case.images), *size), np.float16), np.zeros(size, np.int32)
-        images[:, *inside], labels[inside] = case.images[:, *source], case.labels[source]
+        """Draw the images and labels of one patch, with a margin from which a turned patch can be cut."""
+        start = self._draw_corner(case, rng) - self._margin
+        size = self._patch + 2 * self._margin
+        first = np.maximum(start, 0)
+        last = np.minimum(start + size, case.labels.shape)
+        in_case = tuple(map(slice, first, last))
+        in_patch = tuple(map(slice, first - start, last - start))
+        images = np.zeros((len(case.images), *size), np.float16)
+        images[:, *in_patch] = case.images[:, *in_case]
+        labels = np.zeros(size, np.int32)
+        labels[in_patch] = case.labels[in_case]
+        # Counted from the end, an axis is the same one in the images and in the labels.
         flips = tuple(axis - 3 for axis in self._inputs.mirror_axes if rng.random() < 0.5)
         return np.flip(images, flips), np.flip(labels, flips)
 
+    def _draw_corner(self, case: Prepared, rng: np.random.Generator) -> Array:
+        """Draw where a patch starts: anywhere in the case, or such that a structure lies near its middle."""
+        patch = self._patch
+        room = np.array(case.labels.shape) - patch
+        lowest = np.minimum(room, 0) - self._margin
+        highest = np.maximum(room, 0) + self._margin
+        anywhere = rng.integers(lowest, highest + 1)
+        if not case.centres or rng.random() >= self._settings.foreground_share:
+            return np.asarray(anywhere)
+        centres = list(case.centres.values())[rng.integers(len(case.centres))]
+        centre = centres[rng.integers(len(centres))]
+        shift = rng.integers(-(patch // 4), patch // 4 + 1)
+        on_structure = np.clip(centre - patch // 2 + shift, lowest, highest)
+        # Along an axis that the patch spans nearly whole, it holds the structure wherever it starts.
+        return np.asarray(np.where(room > self._margin, on_structure, anywhere))
+
     def losses(self, network: nn.Module, batch: Batch, step: int) -> Losses:
+        images, targets = self._augmented(batch)
+        logits = network(images)
+        dice_loss, cross_entropy = dice_and_cross_entropy(logits.contiguous(), targets, self._is_exclusive)
+        return Losses({"dice": dice_loss / 2, "cross-entropy": cross_entropy / 2}, {"dice": 1 - dice_loss.detach()})
+
+    def _augmented(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The batch's images and targets, warped together. Both are (batch, channel, *patch)."""
         channels = batch["images"].shape[1]
         with in_float32(batch["images"]):  # half precision would misplace the grid
             targets = functional.embedding(batch["labels"], batch["targets"]).movedim(-1, 1)
-            stack = warped(
-                torch.cat([batch["images"].float(), targets], 1), self._inputs.patch, batch["spacing"], self._settings
-            )
-            images, targets = recoloured(stack[:, :channels], self._settings.intensity), stack[:, channels:]
-        logits = network(images)
-        dice, cross_entropy = dice_and_cross_entropy(logits.contiguous(), targets, exclusive=not self._inputs.regions)
-        return Losses({"dice": dice / 2, "cross-entropy": cross_entropy / 2}, {"dice": 1 - dice.detach()})
+            stack = torch.cat([batch["images"].float(), targets], 1)
+            stack = warped(stack, self._inputs.patch, batch["spacing"], self._settings)
+            return recoloured(stack[:, :channels], self._settings.intensity), stack[:, channels:]
 
     def validate(self, network: nn.Module, tiler: Tiler) -> Validation:
-        network, inputs, scores, preview = for_inference(network), self._inputs, [], list[PictureRow]()
+        network = for_inference(network)
+        inputs = self._inputs
+        scores = []
+        preview: list[PictureRow] = []
         for case in self._validation:
             tiles = probability_tiles(network, TileSource.of(case.images), inputs, tiler)
             probabilities = assembled(tiles, (inputs.outputs, *case.labels.shape))
-            found = inputs.to_labels(probabilities)
-            scores.append(
-                {"loss": self._loss(probabilities, case), **label_scores(found, case.labels, inputs, case.spacing)}
-            )
+            predicted = inputs.to_labels(probabilities)
+            loss = self._validation_loss(probabilities, case)
+            scores.append({"loss": loss, **label_scores(predicted, case.labels, inputs, case.spacing)})
             if len(preview) < _PREVIEW_ROWS:
-                preview.append(comparison(case.images[-1], found, case.labels, case.spacing))
+                preview.append(comparison(case.images[-1], predicted, case.labels, case.spacing))
         return Validation(mean_scores(scores), tuple(preview))
 
-    def _loss(self, probabilities: Array, case: Prepared) -> float:
-        found, exclusive = torch.from_numpy(probabilities).clamp(1e-6, 1 - 1e-6)[None], not self._inputs.regions
+    def _validation_loss(self, probabilities: Array, case: Prepared) -> float:
+        """The training loss over a whole case, from its probabilities."""
+        clamped = torch.from_numpy(probabilities).clamp(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)[None]
+        logits = clamped.log() if self._is_exclusive else clamped.logit()
         targets = self._targets[torch.from_numpy(case.labels.astype(np.int32))].movedim(-1, 0)[None]
-        return float(sum(dice_and_cross_entropy(found.log() if exclusive else found.logit(), targets, exclusive))) / 2
+        dice_loss, cross_entropy = dice_and_cross_entropy(logits, targets, self._is_exclusive)
+        return float(dice_loss + cross_entropy) / 2

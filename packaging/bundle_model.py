@@ -15,18 +15,21 @@ from mrigui.engine.weights import read_weights, save_model
 from mrigui.files import RESOURCES
 from mrigui.tasks import task_of
 
+MODELS = RESOURCES / "models"
+_CARD_SETTINGS = ("about", "credit", "licence", "limits")
+
 
 def bundle(name: str, run: Path, test_folder: Path, scored_on: str) -> None:
-    model, recipe = read_model(Run(run).best), Config.read(RESOURCES / "models" / f"{name}.toml").settings
+    """Score a run's best model, and save it beside its recipe, `resources/models/NAME.toml`."""
+    model = read_model(Run(run).best)
+    recipe = Config.read(MODELS / f"{name}.toml").settings
     task = task_of(model)
-    scores = evaluate(task, model, test_folder, task.inference_settings(), None, Control()).mean.metrics
-    card = Card(
-        **{key: recipe[key] for key in ("about", "credit", "licence", "limits")},
-        scores={metric: round(value, 4) for metric, value in scores.items()},
-        scored_on=scored_on,
-    )
+    evaluation = evaluate(task, model, test_folder, task.inference_settings(), None, Control())
+    scores = {metric: round(value, 4) for metric, value in evaluation.mean.metrics.items()}
+    texts = {key: recipe[key] for key in _CARD_SETTINGS}
+    card = Card(**texts, scores=scores, scored_on=scored_on)
     metadata = model.metadata.model_copy(update={"card": card, "run_id": ""})
-    save_model(RESOURCES / "models" / f"{name}{SUFFIX}", read_weights(model), metadata)
+    save_model(MODELS / f"{name}{SUFFIX}", read_weights(model), metadata)
     print(card.scores)
 
 

@@ -6,6 +6,7 @@ python packaging/narrow_model.py MODEL OUT.safetensors WIDTH...
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,45 +14,65 @@ from torch import Tensor
 from mrigui.engine.weights import read_weights, save_model
 from mrigui.tasks import find_model
 
-Channels = tuple[int, str]
-"""A level, and the block whose inner channels they are; or no block, for those that run through the level."""
+
+class Channels(NamedTuple):
+    """A set of channels that several layers share, so that all of them must keep the same ones."""
+
+    level: int
+    block: str = ""
+    """The block whose inner channels they are. It is empty for those that run through the level."""
 
 
-def channels_of(name: str) -> tuple[Channels | None, Channels | None]:
-    """Along the first two axes of a layer's weight. None for the network's own inputs and outputs."""
-    kind, *place = name.split(".")
-    if kind in ("first", "last"):
-        return ((0, ""), None) if kind == "first" else (None, (0, ""))
+def channels_of(layer: str) -> tuple[Channels | None, Channels | None]:
+    """Name the channels along the first two axes of a layer's weight. The network's inputs and outputs are None."""
+    kind, *place = layer.split(".")
+    if kind == "first":
+        return Channels(0), None
+    if kind == "last":
+        return None, Channels(0)
     level = int(place[0])
     if kind in ("downs", "ups"):
-        return (level + 1, ""), (level, "")
-    through, inner = (level, ""), (level, f"{kind}.{place[1]}")
+        return Channels(level + 1), Channels(level)
+    through = Channels(level)
+    inner = Channels(level, f"{kind}.{place[1]}")
     return (inner, through) if place[2] == "first" else (through, inner)
 
 
-def narrowed(weights: dict[str, Tensor], widths: list[int]) -> dict[str, Tensor]:
-    layers = {name.removesuffix(".weight"): weight for name, weight in weights.items() if name.endswith(".weight")}
+def strengths_of(layers: dict[str, Tensor]) -> dict[Channels, Tensor]:
+    """Rate each channel by the sum of the logarithms of its weights' norms, over all the layers that touch it."""
     strengths: dict[Channels, Tensor] = defaultdict(lambda: torch.zeros(()))
     for name, weight in layers.items():
         for axis, channels in enumerate(channels_of(name)):
             if channels:
-                strengths[channels] = strengths[channels] + weight.movedim(axis, 0).flatten(1).norm(dim=1).log()
-    kept = {channels: strength.topk(widths[channels[0]]).indices for channels, strength in strengths.items()}
+                norms = weight.movedim(axis, 0).flatten(1).norm(dim=1)
+                strengths[channels] = strengths[channels] + norms.log()
+    return strengths
+
+
+def narrowed(weights: dict[str, Tensor], widths: list[int]) -> dict[str, Tensor]:
+    """Cut a U-Net's weights down to the strongest `widths[level]` channels at each level."""
+    layers = {name.removesuffix(".weight"): weight for name, weight in weights.items() if name.endswith(".weight")}
+    kept: dict[Channels | None, Tensor | slice] = {None: slice(None)}
+    for channels, strength in strengths_of(layers).items():
+        kept[channels] = strength.topk(widths[channels.level]).indices
     result = {}
     for name, weight in layers.items():
-        first, second = (kept[each] if each else slice(None) for each in channels_of(name))
-        result[f"{name}.weight"] = weight[first][:, second]
-        result[f"{name}.bias"] = weights[f"{name}.bias"][second if name.startswith("ups") else first]
+        first, second = channels_of(name)
+        # A transposed convolution has its outputs along the second axis.
+        outputs = second if name.startswith("ups") else first
+        result[f"{name}.weight"] = weight[kept[first]][:, kept[second]]
+        result[f"{name}.bias"] = weights[f"{name}.bias"][kept[outputs]]
     return result
 
 
 def main(name: str, out: str, *sizes: str) -> None:
-    model, widths = find_model(name), list(map(int, sizes))
-    blueprint = model.metadata.blueprint
-    blueprint = blueprint.model_copy(update={"network": blueprint.network | {"widths": widths}})
-    save_model(
-        Path(out), narrowed(read_weights(model), widths), model.metadata.model_copy(update={"blueprint": blueprint})
-    )
+    """Save a narrower copy of a model. The arguments are the command line's words."""
+    model = find_model(name)
+    widths = [int(size) for size in sizes]
+    network = model.metadata.blueprint.network | {"widths": widths}
+    blueprint = model.metadata.blueprint.model_copy(update={"network": network})
+    metadata = model.metadata.model_copy(update={"blueprint": blueprint})
+    save_model(Path(out), narrowed(read_weights(model), widths), metadata)
 
 
 if __name__ == "__main__":

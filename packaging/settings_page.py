@@ -20,17 +20,19 @@ the file's, whichever unit that was in.
 
 
 def _row(field: Description) -> str:
-    allowed = ", ".join(field.choices) or " ".join(filter(None, (field.limits, field.unit)))
+    allowed = ", ".join(field.choices) or f"{field.limits} {field.unit}".strip()
     return f"| `{field.name}` | {as_text(field.default)} | {allowed} | {field.full_help} |"
 
 
 def _section(title: str, model: type[Settings], base: type[Settings] | None = None) -> str:
+    """Write the table of a model's settings, without those that it takes unchanged from `base`."""
     inherited = base.described() if base else []
     rows = [_row(field) for field in model.described() if field not in inherited]
     return "\n".join([f"## {title}", "", "| setting | default | allowed | meaning |", "|---|---|---|---|", *rows, ""])
 
 
 def page() -> str:
+    """Write the whole page, as Markdown."""
     sections = [_section("Running any model", InferenceSettings), _section("Training any task", TrainingSettings)]
     for name, task in TASKS.items():
         sections.append(_section(f"Running a `{name}` model", task.inference_settings, InferenceSettings))

@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PINS = ROOT / "packaging" / "pins.txt"
+# The programs that some tests call, each with its Debian package.
 TEST_TOOLS = {
     "Orthanc": "orthanc",
     "dciodvfy": "dicom3tools",
@@ -24,13 +25,19 @@ TEST_TOOLS = {
 
 
 def call(*command: object) -> None:
-    if status := subprocess.run([str(word) for word in command], cwd=ROOT, check=False).returncode:
-        sys.exit(status)
+    """Run a command in the checkout. If it fails, end this script with its status."""
+    finished = subprocess.run([str(word) for word in command], cwd=ROOT, check=False)
+    if finished.returncode:
+        sys.exit(finished.returncode)
 
 
 def install() -> None:
-    """Does nothing when the same versions are installed already, so later starts are quick and need no network."""
-    wanted = hashlib.sha256(PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    """Install the app and its tools into `.venv`, in the pinned versions.
+
+    It does nothing when the same versions are installed already, so later starts are quick and need no network.
+    """
+    depends_on = PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
+    wanted = hashlib.sha256(depends_on).hexdigest()
     stamp = VENV / "installed.sha256"
     if stamp.is_file() and stamp.read_text() == wanted:
         return
@@ -40,28 +47,34 @@ def install() -> None:
     stamp.write_text(wanted)
 
 
+def can_install_packages() -> bool:
+    """Tell whether this is root on a system with apt, as in a container."""
+    return shutil.which("apt-get") is not None and os.geteuid() == 0
+
+
 def ensure_qt_libraries() -> None:
-    """Installs them only as root, as in a container. Anyone else is given the command."""
+    """Install the system libraries that Qt lacks. Only root can: anyone else is given the command."""
     sys.path.insert(0, str(ROOT))
     from mrigui.gui import system
 
     missing = system.missing_libraries(offscreen=True)
-    if missing and shutil.which("apt-get") and os.geteuid() == 0:
+    if missing and can_install_packages():
         call("apt-get", "update", "-qq")
-        call("apt-get", "install", "-qq", "--yes", *(debian for debian, _ in missing.values()))
+        call("apt-get", "install", "-qq", "--yes", *(packages.debian for packages in missing.values()))
     if advice := system.missing_libraries_advice(offscreen=True):
         sys.exit(advice)
 
 
 def ensure_test_tools() -> None:
-    """The tests that need one skip without it, so it is installed only as root, as in a container."""
+    """Install the programs that some tests call, if this is root. Without them, those tests skip."""
     missing = [package for program, package in TEST_TOOLS.items() if not shutil.which(program)]
-    if missing and shutil.which("apt-get") and os.geteuid() == 0:
+    if missing and can_install_packages():
         call("apt-get", "update", "-qq")
         call("apt-get", "install", "-qq", "--yes", "--no-install-recommends", *missing)
 
 
 def test(arguments: list[str]) -> None:
+    """Run the linters, then the tests. `arguments` go to pytest."""
     ensure_qt_libraries()
     ensure_test_tools()
     call(PROGRAMS / "ruff", "check", ".")
@@ -73,12 +86,16 @@ def test(arguments: list[str]) -> None:
 
 
 def main(arguments: list[str]) -> None:
+    """Install what is missing, then do what the command line asks."""
     if sys.version_info < (3, 11):  # noqa: UP036 (this script runs before pip could say so)
         sys.exit("mrigui needs Python 3.11 or later.")
     if arguments[:1] not in ([], ["test"]):
         sys.exit(__doc__)
     install()
-    test(arguments[1:]) if arguments else call(PROGRAMS / "python", "-m", "mrigui", "--sample")
+    if arguments:
+        test(arguments[1:])
+    else:
+        call(PROGRAMS / "python", "-m", "mrigui", "--sample")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import mrigui
 HERE = Path(SPECPATH)
 ROOT = HERE.parent.parent
 ICON = str(ROOT / "build" / "mrigui.png")  # PyInstaller converts it for Windows and macOS
+UNWANTED = ("torch/include/", "torch/test/", "torch/bin/test_", "pydicom/data/test_files/")
 
 analysis = Analysis(
     [str(HERE / "launch.py")],
@@ -23,9 +24,15 @@ analysis = Analysis(
     # Both read their own source as they load.
     module_collection_mode={"monai": "py", "torch": "py"},
 )
-for name in ("datas", "binaries"):
-    unwanted = ("torch/include/", "torch/test/", "torch/bin/test_", "pydicom/data/test_files/")
-    setattr(analysis, name, [entry for entry in getattr(analysis, name) if not entry[0].replace("\\", "/").startswith(unwanted)])
+
+
+def without_unwanted(entries):
+    """Leave out headers and test files. Each entry begins with its path in the app."""
+    return [entry for entry in entries if not entry[0].replace("\\", "/").startswith(UNWANTED)]
+
+
+analysis.datas = without_unwanted(analysis.datas)
+analysis.binaries = without_unwanted(analysis.binaries)
 archive = PYZ(analysis.pure)
 
 
@@ -40,7 +47,11 @@ if sys.platform == "win32":
 folder = COLLECT(*programs, analysis.binaries, analysis.datas, name="mrigui")
 
 if sys.platform == "darwin":
-    scans = {"CFBundleTypeName": "MRI scan", "CFBundleTypeRole": "Viewer", "CFBundleTypeExtensions": ["dcm", "nii", "mgz", "mrd", "cfl"]}
+    scans = {
+        "CFBundleTypeName": "MRI scan",
+        "CFBundleTypeRole": "Viewer",
+        "CFBundleTypeExtensions": ["dcm", "nii", "mgz", "mrd", "cfl"],
+    }
     BUNDLE(
         folder,
         name="mrigui.app",

@@ -5,12 +5,14 @@ python benchmarks/against_bart.py ../shared/data
 
 import subprocess
 import sys
-import time
 from pathlib import Path
+from typing import NamedTuple
 
+from common import SCRATCH, timed
+
+# isort: split
 import numpy as np
 import torch
-from common import SCRATCH
 
 import mrigui
 from mrigui.engine.control import Control
@@ -26,77 +28,110 @@ from mrigui.tasks import find_model, task_of
 from mrigui.tasks.kspace.simulation import measured, smooth_phase
 
 PENALTIES = (0.0003, 0.001, 0.003, 0.01)
+ACCELERATION = 4
+SIMULATED_SIDE = 256
+COILS_AND_NOISE = ((1, 0.01), (8, 0.01), (8, 0.002), (16, 0.003), (16, 0.001))
 
 
-def cases(data, heads):
+class Problem(NamedTuple):
+    """One undersampled slice, as (coils, rows, columns), and the image that it should give."""
+
+    title: str
+    kspace: np.ndarray
+    truth: np.ndarray
+
+
+class Outcome(NamedTuple):
+    """How good one reconstruction is, and how long it took."""
+
+    psnr: float
+    seconds: float
+
+
+def middle_slice(path):
+    """Take a head's middle slice, scaled to its peak and padded to a square."""
+    [head] = mrigui.open_case(path).volumes
+    stack = AxisOrder.slices_first(head).view(head.voxels)
+    image = np.float32(stack[len(stack) // 2].clip(0) / peak_of(stack))
+    rooms = [SIMULATED_SIDE - side for side in image.shape]
+    return np.pad(image, [(room // 2, room - room // 2) for room in rooms])
+
+
+def problems(data, head):
+    """Yield one slice of real k-space, then a head's slice simulated with each number of coils and level of noise."""
     [real] = mrigui.open_case(data / "kspace/brain_flash_16ch.h5").volumes
     rng = np.random.default_rng(0)
-    yield "real, 16 coils", real.raw.samples[0, 0] * make_mask("regular", (128, 128), 4, 16, rng), real.voxels[..., 0]
-    [head] = mrigui.open_case(heads).volumes
-    stack = AxisOrder.slices_first(head).view(head.voxels)
-    truth = np.float32(stack[len(stack) // 2].clip(0) / peak_of(stack))
-    truth = np.pad(truth, [((256 - side) // 2, (257 - side) // 2) for side in truth.shape])
-    for coils, noise in ((1, 0.01), (8, 0.01), (8, 0.002), (16, 0.003), (16, 0.001)):
-        maps, phase = simulated_maps(truth.shape, coils, rng), smooth_phase(truth.shape, rng)
-        mask = make_mask("regular" if coils > 1 else "gaussian", truth.shape, 4, 24, rng)
-        yield (
-            f"{coils} coil{'s' * (coils > 1)}, {noise:.1%} noise",
-            measured(torch.from_numpy(truth), phase, maps, noise, rng).numpy() * mask,
-            truth,
-        )
+    mask = make_mask("regular", (128, 128), ACCELERATION, 16, rng)
+    yield Problem("real, 16 coils", real.raw.samples[0, 0] * mask, real.voxels[..., 0])
+    truth = middle_slice(head)
+    for coils, noise in COILS_AND_NOISE:
+        maps = simulated_maps(truth.shape, coils, rng)
+        phase = smooth_phase(truth.shape, rng)
+        mask = make_mask("regular" if coils > 1 else "gaussian", truth.shape, ACCELERATION, 24, rng)
+        kspace = measured(torch.from_numpy(truth), phase, maps, noise, rng).numpy()
+        coil_count = f"{coils} coils" if coils > 1 else "1 coil"
+        yield Problem(f"{coil_count}, {noise:.1%} noise", kspace * mask, truth)
 
 
 def score(image, truth):
-    """After fitting the scale, which BART does not keep."""
-    inside = truth > quality.ANATOMY * (peak := peak_of(truth))
-    return quality.psnr(image * (image[inside] @ truth[inside]) / (image[inside] @ image[inside]), truth, peak)
-
-
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+    """Compute an image's PSNR after fitting its scale to the truth's, which BART does not keep."""
+    peak = peak_of(truth)
+    inside = truth > quality.ANATOMY * peak
+    fitted = image * (image[inside] @ truth[inside]) / (image[inside] @ image[inside])
+    return quality.psnr(fitted, truth, peak)
 
 
 def bart(*words):
-    return seconds(lambda: subprocess.run(["bart", *map(str, words)], cwd=SCRATCH, check=True, capture_output=True))
+    """Run a command of BART's, and return the seconds that it took."""
+    return timed(subprocess.run, ["bart", *words], cwd=SCRATCH, check=True, capture_output=True).seconds
 
 
 def by_bart(kspace, truth):
-    """The best of four penalties, and the time of one, less that of starting the program."""
-    (SCRATCH / "k.hdr").write_text(f"# Dimensions\n{kspace.shape[1]} {kspace.shape[2]} 1 {len(kspace)}\n")
+    """Reconstruct with BART: the best PSNR of four penalties, and the time of one, less that of starting it."""
+    coils, rows, columns = kspace.shape
+    (SCRATCH / "k.hdr").write_text(f"# Dimensions\n{rows} {columns} 1 {coils}\n")
     kspace.transpose(0, 2, 1).astype("c8").tofile(SCRATCH / "k.cfl")
-    calibrating, runs = min(bart("ecalib", "-m1", "k", "maps") for _ in range(2)), []
+    calibrating = min(bart("ecalib", "-m1", "k", "maps") for _ in range(2))
+    tries = []
     for penalty in PENALTIES:
-        solving = bart("pics", "-S", "-l1", f"-r{penalty}", "-i100", "k", "maps", "image")
-        runs.append(
-            (score(np.abs(np.fromfile(SCRATCH / "image.cfl", "c8")).reshape(truth.shape[::-1]).T, truth), solving)
-        )
-    return max(psnr for psnr, _ in runs), calibrating + min(spent for _, spent in runs) - 2 * bart("version")
+        seconds = bart("pics", "-S", "-l1", f"-r{penalty}", "-i100", "k", "maps", "image")
+        image = np.fromfile(SCRATCH / "image.cfl", "c8").reshape(truth.shape[::-1]).T
+        tries.append(Outcome(score(np.abs(image), truth), seconds))
+    solving = min(outcome.seconds for outcome in tries)
+    starting_twice = 2 * bart("version")
+    return Outcome(max(outcome.psnr for outcome in tries), calibrating + solving - starting_twice)
 
 
 def by_mrigui(name, scan, truth):
+    """Reconstruct with one of mrigui's models, and take the shorter time of two."""
     model = find_model(name)
-    predictor, results = task_of(model).predictor(model, task_of(model).inference_settings()), []
+    task = task_of(model)
+    predictor = task.predictor(model, task.inference_settings())
 
-    def run():
-        results.append(result_of(predictor.predict(mrigui.Case("", (scan,)), Control())))
+    def reconstruct():
+        return result_of(predictor.predict(mrigui.Case("", (scan,)), Control()))
 
-    spent = min(seconds(run) for _ in range(2))
-    return score(results[0].outputs["reconstruction"].voxels[..., 0], truth), spent
+    first = timed(reconstruct)
+    second = timed(reconstruct)
+    image = first.outcome.outputs["reconstruction"].voxels[..., 0]
+    return Outcome(score(image, truth), min(first.seconds, second.seconds))
 
 
 def main(data, head="anatomy/validation/mscross_p26_FLAIR_stripped.nii.gz", model="reconstruct"):
+    """Print a Markdown table of each method's gain over zero filling, and of its time."""
     print("| 4× | BART | `reconstruct` | `compressed-sensing` |\n|---|---|---|---|")
-    for title, kspace, truth in cases(Path(data), Path(data, head)):
+    for title, kspace, truth in problems(Path(data), Path(data, head)):
         scan = zero_filled_volume(KSpace(kspace[None, None]))
-        plain, (psnr, spent) = score(scan.voxels[..., 0], truth), by_bart(kspace, truth)
-        ours = (by_mrigui(name, scan, truth) for name in (model, "compressed-sensing"))
-        cells = " | ".join(f"{found - plain:.1f} dB, {its / spent:.2f} of BART's time" for found, its in ours)
+        zero_filled = score(scan.voxels[..., 0], truth)
+        peer = by_bart(kspace, truth)
+        cells = [title, f"{peer.psnr - zero_filled:.1f} dB, {peer.seconds:.2f} s"]
+        for name in (model, "compressed-sensing"):
+            own = by_mrigui(name, scan, truth)
+            cells.append(f"{own.psnr - zero_filled:.1f} dB, {own.seconds / peer.seconds:.2f} of BART's time")
         if len(kspace) == 1:
-            diffusion = by_mrigui("reconstruct-diffusion", scan, truth)[1]
-            print(f"(reconstruct-diffusion takes {diffusion:.1f} s, {diffusion / spent:.1f} of BART's time)")
-        print(f"| {title} | {psnr - plain:.1f} dB, {spent:.2f} s | {cells} |", flush=True)
+            seconds = by_mrigui("reconstruct-diffusion", scan, truth).seconds
+            print(f"(reconstruct-diffusion takes {seconds:.1f} s, {seconds / peer.seconds:.1f} of BART's time)")
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

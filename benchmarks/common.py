@@ -1,4 +1,7 @@
-"""What the benchmarks share: a scratch home, the real scans, and this machine's matrix product."""
+"""What the benchmarks share: a scratch home, the real scans, and this machine's matrix product.
+
+Importing this tunes the allocator as the `mrigui` command does, so a benchmark imports it before torch.
+"""
 
 import atexit
 import os
@@ -7,41 +10,66 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from mrigui.engine.hardware.allocation import avoid_page_faults
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SCRATCH = Path(tempfile.mkdtemp(prefix="mrigui-benchmark-"))
+_MATRIX_SIDE = 2048
+_PRODUCT_ROUNDS = 9
+PRODUCT_FLOP = 2 * _MATRIX_SIDE**3
+
 os.environ["MRIGUI_HOME"] = str(SCRATCH / "home")
 atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
-PRODUCT_FLOP = 2 * 2048**3
+avoid_page_faults()
 
 
-def timed(work):
-    """Its seconds, and what it returns."""
+class Timed(NamedTuple):
+    """How long a call took, and what it returned."""
+
+    seconds: float
+    outcome: Any
+
+
+def timed(work, *arguments, **keywords):
+    """Call `work` with these arguments, and time it."""
     started = time.perf_counter()
-    outcome = work()
-    return time.perf_counter() - started, outcome
+    outcome = work(*arguments, **keywords)
+    return Timed(time.perf_counter() - started, outcome)
+
+
+def untuned_environment():
+    """Copy the environment without what mrigui sets for torch's allocator, for a peer's process."""
+    return {name: value for name, value in os.environ.items() if name != "THP_MEM_ALLOC_ENABLE"}
 
 
 def product_seconds():
-    """Of one 2048 x 2048 float32 matrix product, by the faster of torch and NumPy."""
+    """Time one 2048 x 2048 float32 matrix product, by the faster of torch and NumPy."""
     import torch
 
-    matrix = torch.randn(2048, 2048)
-    return min(statistics.median(timed(lambda m=m: m @ m)[0] for _ in range(9)) for m in (matrix.numpy(), matrix))
+    def median_seconds(matrix):
+        return statistics.median(timed(lambda: matrix @ matrix).seconds for _ in range(_PRODUCT_ROUNDS))
+
+    tensor = torch.randn(_MATRIX_SIDE, _MATRIX_SIDE)
+    return min(median_seconds(tensor.numpy()), median_seconds(tensor))
 
 
 def first_tile_and_whole(name, case, **settings):
-    """Seconds from Run to the first tile at the middle of the scan, and to the end, as the window's job takes them."""
+    """Time a model as the window runs it: the seconds to the first tile, at the middle of the scan, and to the end."""
     from mrigui.engine.control import Control
     from mrigui.engine.events import TileDone
     from mrigui.tasks import find_model, task_of
 
-    model, control, first = find_model(str(name)), Control(), None
-    task, started = task_of(model), time.perf_counter()
+    model = find_model(str(name))
+    task = task_of(model)
+    control = Control()
+    first = None
+    started = time.perf_counter()
     parsed = task.inference_settings.parse(settings)
     job = task.jobs(model, case, parsed)[0]
     control.focus = job.volumes[0].centre
     for event in task.predictor(model, parsed).predict(job, control):
-        if isinstance(event, TileDone) and not first:
+        if isinstance(event, TileDone) and first is None:
             first = time.perf_counter() - started
     return first, time.perf_counter() - started

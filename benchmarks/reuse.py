@@ -22,7 +22,9 @@ SEEDS = range(6)
 
 
 def compare(name, steps, *reuses):
-    task, data = find_task(name), None
+    """Train a task with each value of `reuse`, and print the mean score. The arguments are the command line's words."""
+    task = find_task(name)
+    data = None  # read once, so that every seed has the same split
     for reuse in reuses:
         scores = []
         for seed in SEEDS:
@@ -31,8 +33,9 @@ def compare(name, steps, *reuses):
             request = request_run(SCRATCH / f"{reuse}-{seed}", wanted, find_task)
             data = data or task.load_data(request.source, request.settings, lambda _: None)
             train(request, lambda _: None, Control(), data)
-            found = read_model(request.run.last).metadata.card.scores
-            scores.append(found[metric := "gain" if "gain" in found else next(iter(task.metrics))])
+            card = read_model(request.run.last).metadata.card
+            metric = "gain" if "gain" in card.scores else next(iter(task.metrics))
+            scores.append(card.scores[metric])
         print(f"{name}, {steps} steps, reuse {reuse}: {metric} {np.mean(scores):.3f} ± {sem(scores):.3f}")
 
 

@@ -6,16 +6,17 @@ With no model, one is first trained for five minutes on the other tumour case.
 """
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
 import sys
 from pathlib import Path
 
+from common import DATA, PRODUCT_FLOP, SCRATCH, Timed, first_tile_and_whole, product_seconds, timed, untuned_environment
+
+# isort: split
 import numpy as np
 import torch
-from common import DATA, PRODUCT_FLOP, SCRATCH, first_tile_and_whole, product_seconds, timed
 from torch.utils.flop_counter import FlopCounterMode
 
 import mrigui
@@ -29,64 +30,95 @@ from mrigui.tasks.segment.preparation import prepare
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
 
 PEER = Path(__file__).with_name("sliding_window.py")
-TRAINED_ON, CASE = (DATA / "tumour" / f"BraTS2021_0000{number}" for number in (0, 2))
+TRAINED_ON = DATA / "tumour" / "BraTS2021_00000"
+CASE = DATA / "tumour" / "BraTS2021_00002"
+PROBE_SIDE = 64
 
 
 def trained():
+    """Train a model for five minutes on the other tumour case."""
     shutil.copytree(TRAINED_ON, SCRATCH / "data" / TRAINED_ON.name)
     return mrigui.train("segment", SCRATCH / "data", SCRATCH / "run", minutes=5, depth=4, device="cpu")
 
 
-def main():
-    model = find_model(str(sys.argv[1] if len(sys.argv) > 1 else trained()))
-    task, inputs, case = task_of(model), Inputs.of(model), mrigui.open_case(CASE)
-    settings, network = task.inference_settings(device="cpu"), load_network(model, task.network)
-    scans = task.jobs(model, case, settings)[0].volumes
-    uncropped = tuple(slice(0, side) for side in scans[0].shape)
+class Contest:
+    """One model and one case, uncropped, which mrigui and MONAI each segment."""
 
-    fast, performed = for_inference(network), []
+    def __init__(self, model, case):
+        task = task_of(model)
+        self.model = model
+        self.inputs = Inputs.of(model)
+        self.settings = task.inference_settings(device="cpu")
+        self.scans = task.jobs(model, case, self.settings)[0].volumes
+        self.shape = self.scans[0].shape
+        self.network = load_network(model, task.network)
+        self.performed_flop = 0
+        """The operations of mrigui's convolutions in its latest pass."""
+        self._fast_network = for_inference(self.network)
+        for module in self._fast_network.modules():
+            if hasattr(module, "convolution"):
+                module.register_forward_hook(self._count_flop)
 
-    def count(module, given, output):
-        layer = module.convolution
-        performed.append(2 * layer.weight.numel() * (given[0] if layer.transposed else output)[:, 0].numel())
-
-    for module in fast.modules():
-        if hasattr(module, "convolution"):
-            module.register_forward_hook(count)
-
-    def source():
-        return prepare([scan.voxels for scan in scans], scans[0], inputs, uncropped)[0]
-
-    def own():
-        labels, tiler = np.zeros(scans[0].shape, np.uint16), Tiler.of(settings, Control())
-        for region, values, _ in probability_tiles(fast, source(), inputs, tiler):
-            labels[region] = inputs.to_labels(values)
+    def by_mrigui(self):
+        """Segment tile by tile, and return the labels."""
+        self.performed_flop = 0
+        labels = np.zeros(self.shape, np.uint16)
+        tiler = Tiler.of(self.settings, Control())
+        for region, values, _ in probability_tiles(self._fast_network, self._source(), self.inputs, tiler):
+            labels[region] = self.inputs.to_labels(values)
         return labels
 
-    def peer(layout):
-        torch.save((torch.from_numpy(source().whole()), network.state_dict()), SCRATCH / "given.pt")
-        given = json.dumps(model.metadata.blueprint.network | {"inputs": len(scans), "outputs": inputs.outputs})
-        environment = {name: value for name, value in os.environ.items() if name != "THP_MEM_ALLOC_ENABLE"}
-        subprocess.run([sys.executable, PEER, SCRATCH, given, layout], check=True, env=environment)
+    def by_monai(self, memory_format):
+        """Segment in the peer's process, and return the seconds that it measured with the labels."""
+        torch.save((torch.from_numpy(self._source().whole()), self.network.state_dict()), SCRATCH / "given.pt")
+        shape = self.model.metadata.blueprint.network | {"inputs": len(self.scans), "outputs": self.inputs.outputs}
+        command = [sys.executable, PEER, SCRATCH, json.dumps(shape), memory_format]
+        subprocess.run(command, check=True, env=untuned_environment())
         seconds, logits = torch.load(SCRATCH / "found.pt")
-        return seconds, inputs.to_labels((logits.sigmoid() if inputs.regions else logits.softmax(0)).numpy())
+        probabilities = logits.sigmoid() if self.inputs.regions else logits.softmax(0)
+        return Timed(seconds, self.inputs.to_labels(probabilities.numpy()))
 
-    before, (peer_seconds, theirs), after = timed(own), peer("contiguous_format"), timed(own)
-    seconds = statistics.mean([before[0], after[0]])
+    def useful_flop(self):
+        """Count the operations that the case would take with no borders around tiles. This spends the network."""
+        probe = torch.empty(1, len(self.scans), PROBE_SIDE, PROBE_SIDE, PROBE_SIDE, device="meta")
+        with FlopCounterMode(display=False) as counter:
+            self.network.to("meta")(probe)
+        return counter.get_total_flops() / PROBE_SIDE**3 * np.prod(self.shape)
+
+    def _source(self):
+        uncropped = tuple(slice(0, side) for side in self.shape)
+        return prepare([scan.voxels for scan in self.scans], self.scans[0], self.inputs, uncropped)[0]
+
+    def _count_flop(self, module, given, output):
+        layer = module.convolution
+        coarse_side = given[0] if layer.transposed else output
+        positions = coarse_side[:, 0].numel()
+        self.performed_flop += 2 * layer.weight.numel() * positions
+
+
+def main():
+    """Print the two times, the agreement of the results, mrigui's rate of arithmetic, and the wait for a tile."""
+    model = find_model(str(sys.argv[1] if len(sys.argv) > 1 else trained()))
+    case = mrigui.open_case(CASE)
+    contest = Contest(model, case)
+
+    # mrigui runs on both sides of the peer, so that a machine which slows down or speeds up favours neither.
+    before = timed(contest.by_mrigui)
+    peer = contest.by_monai("contiguous_format")
+    after = timed(contest.by_mrigui)
+    seconds = statistics.mean([before.seconds, after.seconds])
     print(f"network: {model.metadata.blueprint.network}")
-    print(f"mrigui {seconds:.1f} s, MONAI {peer_seconds:.1f} s: {peer_seconds / seconds:.1f} times as fast")
-    tuned, _ = peer("channels_last_3d")
+    print(f"mrigui {seconds:.1f} s, MONAI {peer.seconds:.1f} s: {peer.seconds / seconds:.1f} times as fast")
+    tuned = contest.by_monai("channels_last_3d").seconds
     print(f"MONAI with the network made channels-last: {tuned:.1f} s, {tuned / seconds:.1f} times as long")
-    for name, values in inputs.scored.items():
-        print(f"  Dice between the two, {name}: {dice(np.isin(after[1], values), np.isin(theirs, values)):.4f}")
+    for name, values in contest.inputs.scored.items():
+        agreement = dice(np.isin(after.outcome, values), np.isin(peer.outcome, values))
+        print(f"  Dice between the two, {name}: {agreement:.4f}")
 
-    flop, products = sum(performed) / 2, PRODUCT_FLOP / product_seconds()
-    rate = flop / seconds
-    print(f"convolutions: {rate / 1e9:.0f} GFLOP/s over the whole run, {rate / products:.0%} of {products / 1e9:.0f}")
-    with FlopCounterMode(display=False) as counter:
-        network.to("meta")(torch.empty(1, len(scans), 64, 64, 64, device="meta"))
-    useful = counter.get_total_flops() / 64**3 * np.prod(scans[0].shape)
-    print(f"  without those of the tiles' borders: {useful / seconds / products:.0%}")
+    rate = contest.performed_flop / seconds
+    best = PRODUCT_FLOP / product_seconds()
+    print(f"convolutions: {rate / 1e9:.0f} GFLOP/s over the whole run, {rate / best:.0%} of {best / 1e9:.0f}")
+    print(f"  without those of the tiles' borders: {contest.useful_flop() / seconds / best:.0%}")
     first, whole = first_tile_and_whole(model.path, case, device="cpu")
     print(f"cropped, as the window runs it: first tile after {first:.2f} s of {whole:.1f} s, {first / whole:.1%}")
 

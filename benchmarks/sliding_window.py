@@ -10,17 +10,33 @@ from monai.inferers import sliding_window_inference
 
 from mrigui.networks.segmenter import Segmenter
 
-folder, network, layout = Path(sys.argv[1]), Segmenter(**json.loads(sys.argv[2])), getattr(torch, sys.argv[3])
-images, weights = torch.load(folder / "given.pt")
-network.load_state_dict(weights)
-network.eval().to(memory_format=layout)
-network.downs[0].register_forward_pre_hook(lambda _, given: given[0].contiguous(memory_format=layout))
-# A U-Net's result changes a little with its input's place on the stride, so both get the same padding.
-room = [-side % stride for side, stride in zip(images.shape[1:], network.stride, strict=True)]
-padded = torch.nn.functional.pad(images, [part for each in reversed(room) for part in (each // 2, each - each // 2)])
-with torch.inference_mode():
-    started = time.perf_counter()
-    logits = sliding_window_inference(padded[None], (128, 128, 128), 1, network, overlap=0.5, mode="gaussian")[0]
-    seconds = time.perf_counter() - started
-inside = (slice(each // 2, each // 2 + side) for each, side in zip(room, images.shape[1:], strict=True))
-torch.save((seconds, logits[:, *inside]), folder / "found.pt")
+WINDOW = (128, 128, 128)
+
+
+def main(folder, network_shape, format_name):
+    """Segment `given.pt` in the folder, and save the seconds and the logits as `found.pt`."""
+    memory_format = getattr(torch, format_name)
+    images, weights = torch.load(Path(folder, "given.pt"))
+    network = Segmenter(**json.loads(network_shape))
+    network.load_state_dict(weights)
+    network.eval().to(memory_format=memory_format)
+    network.downs[0].register_forward_pre_hook(lambda _, given: given[0].contiguous(memory_format=memory_format))
+
+    # A U-Net's result changes a little with its input's place on the stride, so both get the same padding.
+    sides = images.shape[1:]
+    rooms = [-side % stride for side, stride in zip(sides, network.stride, strict=True)]
+    padding = []
+    for room in reversed(rooms):
+        padding += [room // 2, room - room // 2]
+    padded = torch.nn.functional.pad(images, padding)
+
+    with torch.inference_mode():
+        started = time.perf_counter()
+        logits = sliding_window_inference(padded[None], WINDOW, 1, network, overlap=0.5, mode="gaussian")[0]
+        seconds = time.perf_counter() - started
+    unpadded = [slice(room // 2, room // 2 + side) for room, side in zip(rooms, sides, strict=True)]
+    torch.save((seconds, logits[:, *unpadded]), Path(folder, "found.pt"))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -6,10 +6,11 @@ xvfb-run .venv/bin/python benchmarks/startup.py
 import statistics
 import subprocess
 import sys
-import time
 
-import common  # noqa: F401 (gives the app a scratch home)
+from common import timed, untuned_environment
 
+ROUNDS = 5
+TORCH = "import os, torch; os._exit(0)"
 WINDOW = """
 import os, sys
 from mrigui.cli import main
@@ -24,15 +25,16 @@ main([])
 """
 
 
-def timed(script):
-    started = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    return time.perf_counter() - started, done.stdout.strip()
+def output_of(script):
+    """Run a script in a new Python, and return what it prints."""
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, env=untuned_environment())
+    return done.stdout.strip()
 
 
 if __name__ == "__main__":
-    windows = [timed(WINDOW) for _ in range(5)]
-    window = statistics.median(seconds for seconds, _ in windows)
-    peer = statistics.median(timed("import os, torch; os._exit(0)")[0] for _ in range(5))
-    print(f"torch imported at the first paint: {', '.join({said for _, said in windows})}")
+    starts = [timed(output_of, WINDOW) for _ in range(ROUNDS)]
+    window = statistics.median(start.seconds for start in starts)
+    peer = statistics.median(timed(output_of, TORCH).seconds for _ in range(ROUNDS))
+    print(f"torch imported at the first paint: {', '.join({start.outcome for start in starts})}")
     print(f"window: {window:.2f} s; importing torch: {peer:.2f} s; ratio: {window / peer:.2f}")

@@ -9,9 +9,11 @@ recipes/quick-look.toml, or its defaults for MINUTES. The peer has no augmentati
 import sys
 import time
 
+from common import DATA, SCRATCH, timed
+
+# isort: split
 import numpy as np
 import torch
-from common import DATA, SCRATCH
 from monai.inferers import sliding_window_inference
 from monai.losses import DiceCELoss
 from monai.networks.nets import UNet
@@ -25,17 +27,27 @@ from mrigui.files import RESOURCES
 from mrigui.scans.measures.overlap import dice
 from mrigui.tasks import find_task
 
-GOAL, CASES, PEER_PATCH, PEER_BATCH, STEPS_BETWEEN_SCORES, PEER_ALLOWANCE = 0.87, 24, (32, 48, 32), 2, 100, 8
+GOAL = 0.87
+SCORED_CASES = 24
+PEER_PATCH = (32, 48, 32)
+PEER_BATCH = 2
+STEPS_BETWEEN_SCORES = 100
+# The peer is stopped once it has had this many times mrigui's seconds.
+PEER_ALLOWANCE = 8
 
 
 def own_seconds(request, data):
-    control, reached, seconds, mark = Control(), [], 0.0, time.perf_counter()
+    """Train with mrigui until a validation reaches the goal, and return the seconds spent outside validation."""
+    control = Control()
+    reached = []
+    seconds = 0.0
+    last_event_at = time.perf_counter()
 
     def listener(event):
-        nonlocal seconds, mark
+        nonlocal seconds, last_event_at
         if isinstance(event, events.Started | events.Stepped):
-            seconds += time.perf_counter() - mark
-        mark = time.perf_counter()
+            seconds += time.perf_counter() - last_event_at
+        last_event_at = time.perf_counter()
         if isinstance(event, events.Validated):
             print(f"mrigui, step {event.step}, {seconds:.0f} s: {event.metrics['dice']:.4f}")
             if event.metrics["dice"] >= GOAL:
@@ -43,56 +55,81 @@ def own_seconds(request, data):
                 control.cancel()
 
     train(request, listener, control, data)
-    return reached[0] if reached else sys.exit("mrigui did not reach the goal: give it a larger budget.")
+    if not reached:
+        sys.exit("mrigui did not reach the goal: give it a larger budget.")
+    return reached[0]
 
 
 def padded(case):
-    room = np.maximum(case.labels.shape, PEER_PATCH) - case.labels.shape
-    around = [(each // 2, each - each // 2) for each in room]
-    return np.pad(case.images.astype(np.float32), [(0, 0), *around]), np.pad(case.labels, around)[None].astype(int)
+    """Pad a case's images and labels to the peer's patch at least. Both get a channel axis first."""
+    rooms = np.maximum(case.labels.shape, PEER_PATCH) - case.labels.shape
+    around = [(room // 2, room - room // 2) for room in rooms]
+    images = np.pad(case.images.astype(np.float32), [(0, 0), *around])
+    labels = np.pad(case.labels, around)[None].astype(int)
+    return images, labels
 
 
-def peer_seconds(data, allowed):
-    torch.manual_seed(0)
-    network, rng = UNet(3, 1, 3, (16, 32, 64, 128, 256), (2, 2, 2, 2), num_res_units=2), np.random.default_rng(0)
-    optimiser, loss = torch.optim.Adam(network.parameters(), 1e-3), DiceCELoss(to_onehot_y=True, softmax=True)
-    cases = [padded(case) for case in data.training]
-    scored = [data.validation[round(index)] for index in np.linspace(0, len(data.validation) - 1, CASES)]
+class Peer:
+    """MONAI's UNet, trained with Adam on random patches."""
 
-    def patch():
-        images, labels = cases[rng.integers(len(cases))]
-        start = rng.integers(np.subtract(labels.shape[1:], PEER_PATCH) + 1)
+    def __init__(self, data):
+        torch.manual_seed(0)
+        self.rng = np.random.default_rng(0)
+        self.network = UNet(3, 1, 3, (16, 32, 64, 128, 256), (2, 2, 2, 2), num_res_units=2)
+        self.optimiser = torch.optim.Adam(self.network.parameters(), 1e-3)
+        self.loss = DiceCELoss(to_onehot_y=True, softmax=True)
+        self.training = [padded(case) for case in data.training]
+        evenly_spread = np.linspace(0, len(data.validation) - 1, SCORED_CASES)
+        self.validation = [data.validation[round(index)] for index in evenly_spread]
+
+    def train(self, steps):
+        """Take this many steps."""
+        for _ in range(steps):
+            patches = [self._patch() for _ in range(PEER_BATCH)]
+            images = torch.from_numpy(np.stack([images for images, _ in patches]))
+            labels = torch.from_numpy(np.stack([labels for _, labels in patches]))
+            self.optimiser.zero_grad()
+            self.loss(self.network(images), labels).backward()
+            self.optimiser.step()
+
+    def score(self):
+        """Compute the mean Dice of the validation cases."""
+        return np.mean([self._dice(case) for case in self.validation])
+
+    def _patch(self):
+        images, labels = self.training[self.rng.integers(len(self.training))]
+        start = self.rng.integers(np.subtract(labels.shape[1:], PEER_PATCH) + 1)
         region = (slice(None), *map(slice, start, start + PEER_PATCH))
         return images[region], labels[region]
 
     @torch.inference_mode()
-    def score(case):
+    def _dice(self, case):
         images, labels = padded(case)
         # In windows of the size that it learnt from, which its instance normalisation needs.
-        logits = sliding_window_inference(torch.from_numpy(images)[None], PEER_PATCH, 4, network, 0.5, "gaussian")
-        found = logits[0].argmax(0).numpy()
-        return np.mean([dice(found == value, labels[0] == value) for value in (1, 2)])
+        logits = sliding_window_inference(torch.from_numpy(images)[None], PEER_PATCH, 4, self.network, 0.5, "gaussian")
+        predicted = logits[0].argmax(0).numpy()
+        return np.mean([dice(predicted == value, labels[0] == value) for value in (1, 2)])
 
-    seconds, steps = 0.0, 0
+
+def peer_seconds(data, allowed):
+    """Train the peer until it reaches the goal or its time is up. Return its seconds, and whether it got there."""
+    peer = Peer(data)
+    seconds = 0.0
+    steps = 0
     while seconds < allowed:
-        started = time.perf_counter()
-        for _ in range(STEPS_BETWEEN_SCORES):
-            images, labels = (
-                torch.from_numpy(np.stack(each)) for each in zip(*(patch() for _ in range(PEER_BATCH)), strict=True)
-            )
-            optimiser.zero_grad()
-            loss(network(images), labels).backward()
-            optimiser.step()
-        seconds, steps = seconds + time.perf_counter() - started, steps + STEPS_BETWEEN_SCORES
-        print(f"MONAI, step {steps}, {seconds:.0f} s: {(mean := np.mean(list(map(score, scored)))):.4f}", flush=True)
-        if mean >= GOAL:
+        seconds += timed(peer.train, STEPS_BETWEEN_SCORES).seconds
+        steps += STEPS_BETWEEN_SCORES
+        score = peer.score()
+        print(f"MONAI, step {steps}, {seconds:.0f} s: {score:.4f}", flush=True)
+        if score >= GOAL:
             return seconds, True
     return seconds, False
 
 
 def main():
+    """Print both times to the goal."""
     recipe = {"minutes": sys.argv[1]} if sys.argv[1:] else Config.read(RESOURCES / "recipes/quick-look.toml").settings
-    settings = recipe | {"cases_per_subject": 2, "validation_cases": CASES, "device": "cpu"}
+    settings = recipe | {"cases_per_subject": 2, "validation_cases": SCORED_CASES, "device": "cpu"}
     request = request_run(SCRATCH / "run", Config(settings, "segment", DATA / "hippocampus/train"), find_task)
     data = request.task.load_data(request.source, request.settings, lambda _: None)
     own = own_seconds(request, data)

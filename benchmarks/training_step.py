@@ -9,10 +9,13 @@ both loops.
 
 import sys
 import time
+from typing import NamedTuple
 
+from common import DATA, SCRATCH
+
+# isort: split
 import numpy as np
 import torch
-from common import DATA, SCRATCH
 
 from mrigui.engine import events
 from mrigui.engine.control import Control
@@ -25,55 +28,77 @@ from mrigui.engine.training.trainer import train
 from mrigui.scans.sample import write_sample_set
 from mrigui.tasks import TASKS, find_task
 
-SECONDS, WARM_UP_STEPS = 20, LANES
+SECONDS = 20
+WARM_UP_STEPS = LANES
+NEVER = 10**6
+
+
+class Turn(NamedTuple):
+    """The same few steps, taken by the engine and then by the bare loop."""
+
+    steps: int
+    engine_seconds: float
+    bare_seconds: float
 
 
 def bare_loop(request, data, device):
-    """Returns a function that takes the given steps, and says how long they took."""
-    task, settings = request.task, request.settings
+    """Make the bare loop: a function that takes the steps with the given numbers, and returns their seconds."""
+    task = request.task
+    settings = request.settings
     blueprint = task.blueprint(data, settings, None)
-    recipe, network = task.recipe(data, settings, blueprint), task.network(blueprint).to(device)
-    groups, precision = recipe.parameter_groups(network), devices.mixed_precision(device, settings.precision)
+    recipe = task.recipe(data, settings, blueprint)
+    network = task.network(blueprint).to(device)
+    precision = devices.mixed_precision(device, settings.precision)
+    groups = recipe.parameter_groups(network)
     optimisers = {name: optimiser_for(group, settings, device) for name, group in groups.items()}
-
     feeder = Feeder(recipe.batches, settings.seed, device, settings.reuse)
 
-    def drawn(number):
-        """The engine's own batch, since in some tasks a batch's size varies."""
-        return feeder.take(number)[0]
+    def batches_of(step):
+        """Draw the engine's own batches for a step, since in some tasks a batch's size varies."""
+        first = step * settings.accumulate
+        return [feeder.take(number)[0] for number in range(first, first + settings.accumulate)]
 
-    def run(steps):
-        batches = [[drawn(step * settings.accumulate + n) for n in range(settings.accumulate)] for step in steps]
+    def take_steps(steps):
+        ready = {step: batches_of(step) for step in steps}
         started = time.perf_counter()
-        for step, parts in zip(steps, batches, strict=True):
-            for batch in parts:
+        for step, batches in ready.items():
+            for batch in batches:
                 with torch.autocast(device.type, precision, enabled=precision is not None):
                     losses = recipe.losses(network, batch, step)
-                (total := sum(losses.terms.values())).backward()
+                total = sum(losses.terms.values())
+                total.backward()
             optimisers[losses.group].step()
             network.zero_grad()
-        total.item()
+        total.item()  # waits for the device
         return time.perf_counter() - started
 
-    return run
+    return take_steps
 
 
 def compare(name, device):
+    """Train a task through the engine, repeat each of its steps in the bare loop, and print both speeds."""
     real = DATA / ("hippocampus/train" if name == "segment" else "anatomy/train")
     folder = real if real.is_dir() else write_sample_set(SCRATCH / "heads")
-    settings = {"steps": 10**6, "validate_every": 10**6, "device": device}
+    settings = {"steps": NEVER, "validate_every": NEVER, "device": device}
     request = request_run(SCRATCH / name, Config(settings, name, folder), find_task)
     data = request.task.load_data(request.source, request.settings, lambda _: None)
-    bare, control, turns, resumed = bare_loop(request, data, devices.choose_device(device)), Control(), [], [0.0]
+    take_bare_steps = bare_loop(request, data, devices.choose_device(device))
+    control = Control()
+    turns = []
+    engine_resumed_at = 0.0
 
     def listener(event):
-        if isinstance(event, events.Stepped) and not control.cancelled:
-            own, steps = time.perf_counter() - resumed[0], (event.steps - 1).tolist()
-            peer = bare(steps)
-            turns.extend([(len(steps), own, peer)] if steps[0] >= WARM_UP_STEPS else [])
-            if sum(turn[1] for turn in turns) > SECONDS:
-                control.cancel()
-            resumed[0] = time.perf_counter()
+        nonlocal engine_resumed_at
+        if not isinstance(event, events.Stepped) or control.cancelled:
+            return
+        engine_seconds = time.perf_counter() - engine_resumed_at
+        steps = (event.steps - 1).tolist()
+        bare_seconds = take_bare_steps(steps)
+        if steps[0] >= WARM_UP_STEPS:
+            turns.append(Turn(len(steps), engine_seconds, bare_seconds))
+        if sum(turn.engine_seconds for turn in turns) > SECONDS:
+            control.cancel()
+        engine_resumed_at = time.perf_counter()
 
     train(request, listener, control, data)
     steps, own, peer = np.sum(turns, axis=0)
@@ -81,5 +106,6 @@ def compare(name, device):
 
 
 if __name__ == "__main__":
-    for task in sys.argv[2:] or TASKS:
-        compare(task, sys.argv[1] if len(sys.argv) > 1 else "cpu")
+    chosen_device = sys.argv[1] if len(sys.argv) > 1 else "cpu"
+    for task_name in sys.argv[2:] or TASKS:
+        compare(task_name, chosen_device)

@@ -1,32 +1,55 @@
 """The denoiser of a diffusion model: cascades that know which parts of k-space they were given, and how noisily."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from mrigui.networks.unrolled import CONDITIONS, Cascade, planes_of
+from mrigui.networks.unrolled import CONDITIONS, PLANES, Cascade, next_prior, planes_of
 
-Update = Callable[[Tensor, Tensor], Tensor]
-"""From a prior image and three numbers on its expected error, each (batch, 1, 1), to the image given the evidence."""
+
+class PriorError(NamedTuple):
+    """The error that the network expects of a prior image. Each number is (batch, 1, 1)."""
+
+    log_level: Tensor
+    """The error's logarithm at middle frequencies."""
+    slope: Tensor
+    """How fast that falls with the frequency's logarithm."""
+    log_on_measured: Tensor
+    """The error's logarithm on measured lines."""
+
+
+Update = Callable[[Tensor, PriorError], Tensor]
+"""From a prior image and its expected error, to the image given the evidence."""
+_ERROR_NUMBERS = len(PriorError._fields)
 
 
 class Diffuser(nn.Module):
+    """Estimates clean complex images, as (batch, row, column), from evidence that it sees only through `update`.
+
+    It is built like `Unrolled`, with `update` in the place of data consistency:
+
+        x = update(prior_k, error_k),    error_k = errors_k + error_changes_k · conditions
+    """
+
     def __init__(self, cascades: int, width: int) -> None:
         super().__init__()
-        self.cascades = nn.ModuleList(Cascade(4, width) for _ in range(cascades))
-        # For each update: the log error at middle frequencies, its slope, and the log error on measured lines.
+        self.cascades = nn.ModuleList(Cascade(PLANES, width) for _ in range(cascades))
+        # One `PriorError` for each update: the blank image's, and then each cascade's.
         self.errors = nn.Parameter(torch.tensor([[-2.5, 1.3, 0.0]] + [[-3.2, 0.6, -3.0]] * cascades))
-        self.error_changes = nn.Parameter(torch.zeros(3 * (cascades + 1) * CONDITIONS))
+        self.error_changes = nn.Parameter(torch.zeros((cascades + 1) * _ERROR_NUMBERS * CONDITIONS))
         self.imaginary_kept = nn.Parameter(torch.full((cascades,), 0.5))
 
     def forward(self, blank: Tensor, update: Update, conditions: Tensor) -> Tensor:
-        changes = (self.error_changes.view(-1, 3, 1, CONDITIONS) * conditions).sum(-1)
-        errors = (self.errors[..., None] + changes)[..., None, None]
-        prior, memory = blank, None
-        images = update(prior, errors[0])
+        """The clean images, from a first prior of zeros. `conditions` (batch, `CONDITIONS`) describes the evidence."""
+        changes = (self.error_changes.view(-1, _ERROR_NUMBERS, 1, CONDITIONS) * conditions).sum(-1)
+        errors = (self.errors[..., None] + changes)[..., None, None]  # (update, number, batch, 1, 1)
+        prior = blank
+        memory = None
+        images = update(prior, PriorError(*errors[0]))
         for index, cascade in enumerate(self.cascades):
             change, memory = cascade(planes_of(images, prior), memory, conditions)
-            prior = torch.complex(images.real, self.imaginary_kept[index] * images.imag) + 0.15 * change
-            images = update(prior, errors[index + 1])
+            prior = next_prior(images, self.imaginary_kept[index], change)
+            images = update(prior, PriorError(*errors[index + 1]))
         return images

@@ -1,4 +1,8 @@
-"""Sampling masks over (readout, phase). A mask of whole lines has one row, which stands for all."""
+"""Sampling masks: drawing them, and finding their fully sampled centre.
+
+A mask is a boolean (readout, phase) array that is true where k-space is measured. A mask of whole lines has one row,
+which stands for all. An acceleration of R measures 1 / R of the samples.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,106 +13,138 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 _Shape = tuple[int, int]
-_POISSON_RELAXATION = 0.9
+# The range of a Gaussian density's deviation, as a share of k-space's width.
+_GAUSSIAN_WIDTHS = (0.15, 0.3)
+_DISC_GROWTH = 4
+_FIRST_DISC_SCALE = 1.3
+_DISC_SHRINKAGE = 0.9
 
 
 def _offsets(count: int) -> NDArray[Any]:
+    """Each sample's distance from zero frequency along one axis, with its sign."""
     return np.arange(count) - count // 2
 
 
 def _central(count: int, length: int) -> Mask:
-    return (-(length // 2) <= _offsets(count)) & (_offsets(count) < length - length // 2)
+    """True at the middle `length` of `count` samples."""
+    offsets = _offsets(count)
+    return (-(length // 2) <= offsets) & (offsets < length - length // 2)
+
+
+def _central_block(shape: _Shape, rows: int, columns: int) -> Mask:
+    return _central(shape[0], rows)[:, None] & _central(shape[1], columns)
 
 
 def _radius(shape: _Shape) -> NDArray[Any]:
+    """Each sample's distance from zero frequency, which is 0.5 at the middle of an edge."""
     return np.asarray(np.hypot(_offsets(shape[0])[:, None] / shape[0], _offsets(shape[1]) / shape[1]))
 
 
-def _drawn(kept: Mask, density: NDArray[Any], acceleration: float, rng: np.random.Generator) -> Mask:
-    """Add to `kept` without replacement, up to the acceleration's share."""
+def _gaussian_density(shape: _Shape, rng: np.random.Generator) -> NDArray[Any]:
+    """exp(-radius² / 2 width²), with a random width."""
+    width = rng.uniform(*_GAUSSIAN_WIDTHS)
+    return np.asarray(np.exp(-0.5 * (_radius(shape) / width) ** 2))
+
+
+def _filled_up(kept: Mask, density: NDArray[Any], acceleration: float, rng: np.random.Generator) -> Mask:
+    """`kept`, and further samples up to the acceleration's share, drawn by their density without replacement."""
+    # Each sample waits a random time, at a rate of its density. The first to arrive are measured.
     waits = np.where(kept, -1, rng.exponential(size=kept.shape) / density)
+    count = max(kept.sum(), round(kept.size / acceleration))
     mask = np.zeros(kept.size, bool)
-    mask[np.argsort(waits, axis=None)[: max(kept.sum(), round(kept.size / acceleration))]] = True
+    mask[np.argsort(waits, axis=None)[:count]] = True
     return mask.reshape(kept.shape)
 
 
-def _regular(shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:
-    """As scanners count it: every so many lines, and the centre on top."""
-    cells = np.floor(_offsets(shape[1]) / acceleration)
-    return np.asarray((cells != np.floor((_offsets(shape[1]) - 1) / acceleration)) | _central(shape[1], centre))[None]
+def _regular_lines(shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:
+    """Every so many lines, with the centre on top of them. That is how scanners count acceleration."""
+    offsets = _offsets(shape[1])
+    starts_a_period = np.floor(offsets / acceleration) != np.floor((offsets - 1) / acceleration)
+    return np.asarray(starts_a_period | _central(shape[1], centre))[None]
 
 
 def _random_lines(shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:
-    return _drawn(_central(shape[1], centre)[None], np.ones(1), acceleration, rng)
+    return _filled_up(_central(shape[1], centre)[None], np.ones(1), acceleration, rng)
 
 
 def _gaussian_lines(shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:
-    density = np.exp(-0.5 * (_radius((1, shape[1])) / rng.uniform(0.15, 0.3)) ** 2)
-    return _drawn(_central(shape[1], centre)[None], density, acceleration, rng)
-
-
-def _central_block(shape: _Shape, centre: int) -> Mask:
-    return _central(shape[0], centre)[:, None] & _central(shape[1], centre)
+    density = _gaussian_density((1, shape[1]), rng)
+    return _filled_up(_central(shape[1], centre)[None], density, acceleration, rng)
 
 
 def _gaussian_points(shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:
-    density = np.exp(-0.5 * (_radius(shape) / rng.uniform(0.15, 0.3)) ** 2)
-    return _drawn(_central_block(shape, centre), density, acceleration, rng)
+    density = _gaussian_density(shape, rng)
+    return _filled_up(_central_block(shape, centre, centre), density, acceleration, rng)
 
 
 def _poisson_disc(shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:
-    """Dart throwing with discs that grow outwards, and that shrink whenever no dart fits."""
-    mask, discs = _central_block(shape, centre), 1 + 4 * _radius(shape)
+    """Random points that each keep a disc around them clear, by dart throwing.
+
+    The discs grow towards the edge of k-space, and all of them shrink whenever no further dart fits.
+    """
+    mask = _central_block(shape, centre, centre)
     missing = round(mask.size / acceleration) - int(mask.sum())
-    discs *= 1.3 * math.sqrt(acceleration * np.mean(discs**-2.0))
-    reach = math.ceil(discs.max())
-    distances = np.hypot(*np.indices((2 * reach + 1,) * 2) - reach)
-    padded = np.pad(np.where(mask, 0.0, np.inf), reach)
-    nearest = padded[reach:-reach, reach:-reach]
+    disc_radii = 1 + _DISC_GROWTH * _radius(shape)
+    disc_radii *= _FIRST_DISC_SCALE * math.sqrt(acceleration * np.mean(disc_radii**-2.0))
+    reach = math.ceil(disc_radii.max())
+    side = 2 * reach + 1
+    distances_from_dart = np.hypot(*np.indices((side, side)) - reach)
+    # Each sample's distance to the nearest measured one, as a view of an array with room for darts at the edge.
+    padded_nearest = np.pad(np.where(mask, 0.0, np.inf), reach)
+    nearest = padded_nearest[reach:-reach, reach:-reach]
     while missing > 0:
-        for row, column in rng.permutation(np.argwhere(nearest >= discs)).tolist():
-            if missing and nearest[row, column] >= discs[row, column]:
-                around = padded[row : row + 2 * reach + 1, column : column + 2 * reach + 1]
-                np.minimum(around, distances, out=around)
-                mask[row, column], missing = True, missing - 1
-        discs *= _POISSON_RELAXATION
+        for row, column in rng.permutation(np.argwhere(nearest >= disc_radii)).tolist():
+            if missing and nearest[row, column] >= disc_radii[row, column]:
+                around = padded_nearest[row : row + side, column : column + side]
+                np.minimum(around, distances_from_dart, out=around)
+                mask[row, column] = True
+                missing -= 1
+        disc_radii *= _DISC_SHRINKAGE
     return mask
 
 
 _Pattern = Callable[[_Shape, float, int, np.random.Generator], Mask]
-LINE_MASKS: dict[str, _Pattern] = {"regular": _regular, "random": _random_lines, "gaussian": _gaussian_lines}
+LINE_MASKS: dict[str, _Pattern] = {"regular": _regular_lines, "random": _random_lines, "gaussian": _gaussian_lines}
 POINT_MASKS: dict[str, _Pattern] = {"gaussian-2d": _gaussian_points, "poisson": _poisson_disc}
 
 
 def make_mask(kind: str, shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:
-    """`centre` is the width, in samples, of the fully sampled middle."""
-    return (LINE_MASKS | POINT_MASKS)[kind](shape, acceleration, centre, rng)
+    """Draw one of `LINE_MASKS` or `POINT_MASKS`. `centre` is the width, in samples, of its fully sampled middle."""
+    pattern = (LINE_MASKS | POINT_MASKS)[kind]
+    return pattern(shape, acceleration, centre, rng)
 
 
 def sampled_centre(mask: Mask, largest: _Shape) -> _Shape:
-    """The size of a fully sampled block around the centre, grown along both axes in turn."""
+    """The size of a fully sampled block around the centre, grown along both axes in turn up to `largest`."""
 
     def is_full(rows: int, columns: int) -> bool:
-        top, left = mask.shape[0] // 2 - rows // 2, mask.shape[1] // 2 - columns // 2
+        top = mask.shape[0] // 2 - rows // 2
+        left = mask.shape[1] // 2 - columns // 2
         return bool(mask[max(0, top) : top + rows, max(0, left) : left + columns].all())
 
-    if not is_full(rows := 1, columns := 1):
+    if not is_full(1, 1):
         return 0, 0
-    for _ in range(max(largest)):
-        rows += (taller := rows < largest[0] and is_full(rows + 1, columns))
-        columns += (wider := columns < largest[1] and is_full(rows, columns + 1))
-        if not (taller or wider):
-            break
-    return rows, columns
+    rows = 1
+    columns = 1
+    while True:
+        size_before = (rows, columns)
+        if rows < largest[0] and is_full(rows + 1, columns):
+            rows += 1
+        if columns < largest[1] and is_full(rows, columns + 1):
+            columns += 1
+        if (rows, columns) == size_before:
+            return rows, columns
 
 
 def outer_part(mask: Mask) -> Mask:
     """What was sampled outside the fully sampled centre."""
-    rows, columns = sampled_centre(mask, (mask.shape[0], mask.shape[1]))
-    return mask & ~(_central(mask.shape[0], rows)[:, None] & _central(mask.shape[1], columns))
+    shape = (mask.shape[0], mask.shape[1])
+    rows, columns = sampled_centre(mask, shape)
+    return mask & ~_central_block(shape, rows, columns)
 
 
 def compact(mask: Mask) -> Mask:
+    """The mask as one row if it consists of whole lines, and otherwise as it is."""
     return mask[:1] if (mask == mask[:1]).all() else mask
 
 

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrigui.physics import coils, masks, wavelets
+from mrigui.physics import coils, espirit, masks, wavelets
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import to_image, to_kspace
 from tests.kspace import fft, head_slices, lines, scanned
@@ -80,7 +80,7 @@ def test_compression_keeps_all_of_a_signal_of_that_rank():
 def test_espirit_finds_the_maps_and_the_noise(noise):
     image = head_slices()
     true = to_image(torch.from_numpy(scanned(np.ones_like(image), 8, 0)[0]))
-    maps, support, found = coils.espirit_maps(torch.from_numpy(scanned(image, 8, noise)[0]), (36, 24))
+    maps, support, found = espirit.calibrate(torch.from_numpy(scanned(image, 8, noise)[0]), (36, 24))
     assert (maps * true.conj()).sum(0).abs()[image[0] > 0.1].min() > 0.99
     assert support[image[0] > 0.1].all()
     assert found == pytest.approx(noise, rel=0.1)

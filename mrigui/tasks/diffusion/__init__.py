@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
+    """The task of GSURE diffusion, after Kawar et al. (2023)."""
+
     name = "diffusion"
     title = "GSURE diffusion"
     summary = "Reconstructs undersampled k-space by sampling, and shows where the samples disagree."
@@ -33,23 +35,24 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
     )
 
     def jobs(self, model: Model, case: Case, settings: DiffusionInference) -> list[Case]:
-        return [Case(case.name, case.volumes[:1])] if settings.generate else super().jobs(model, case, settings)
+        if settings.generate:
+            return [Case(case.name, case.volumes[:1])]
+        return super().jobs(model, case, settings)
 
     def predictor(self, model: Model, settings: DiffusionInference) -> Predictor:
         from mrigui.tasks.diffusion.sampling import Generator
 
-        return (
-            Generator(self.method(model, settings).network, settings)
-            if settings.generate
-            else super().predictor(model, settings)
-        )
+        if settings.generate:
+            return Generator(self.method(model, settings).network, settings)
+        return super().predictor(model, settings)
 
     def method(self, model: Model, settings: DiffusionInference) -> DiffusionMethod:
         from mrigui.engine.weights import load_network
         from mrigui.tasks.diffusion.sampling import DiffusionMethod
 
         network = load_network(model, self.network)
-        return DiffusionMethod(network, Network.model_validate(model.metadata.blueprint.network).is_guided, settings)
+        shape = Network.model_validate(model.metadata.blueprint.network)
+        return DiffusionMethod(network, shape.is_guided, settings)
 
     def load_data(self, source: DataSource, settings: DiffusionTraining, progress: Progress) -> Measurements:
         from mrigui.tasks.diffusion.measurements import load_measurements
@@ -57,7 +60,7 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
         return load_measurements(source, settings, progress)
 
     def blueprint(self, data: Measurements, settings: DiffusionTraining, start: Model | None) -> Blueprint:
-        """A model is sampled as suits the loss that it last had."""
+        """The plan, with this run's loss even when fine-tuning: a model is sampled as suits its last loss."""
         blueprint = super().blueprint(data, settings, start)
         return blueprint.model_copy(update={"network": {**blueprint.network, "loss": settings.loss}})
 

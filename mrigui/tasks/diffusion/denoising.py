@@ -1,4 +1,7 @@
-"""Giving the denoiser its evidence. Sigmas are per real component, on a scale where the image peaks near 1."""
+"""Running the denoiser: telling it how noisy its evidence is, and weighing that evidence against its priors.
+
+Sigmas are deviations of each real component, on a scale where the image peaks near 1.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,63 +11,89 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrigui.networks.diffuser import Diffuser
+from mrigui.networks.diffuser import Diffuser, PriorError
 from mrigui.physics.fourier import to_image, to_kspace
 from mrigui.tasks.kspace.problem import Problem
 
-# The ends of the usual schedule of 1,000 steps, where sigma² = (1 - abar) / abar.
-_ABAR = np.cumprod(1 - np.linspace(1e-4, 0.02, 1000))
-SIGMA_MIN, SIGMA_MAX = (math.sqrt((1 - abar) / abar) for abar in _ABAR[[0, -1]])
+# The ends of the usual schedule of 1,000 steps (Ho et al. 2020), where sigma² = (1 - alpha_bar) / alpha_bar.
+_ALPHA_BARS = np.cumprod(1 - np.linspace(1e-4, 0.02, 1000))
+SIGMA_MIN = math.sqrt((1 - _ALPHA_BARS[0]) / _ALPHA_BARS[0])
+SIGMA_MAX = math.sqrt((1 - _ALPHA_BARS[-1]) / _ALPHA_BARS[-1])
+_MIDDLING_SIGMA = 0.1
 _CG_STEPS = 3
 _DOUBTFUL_DETAIL = 0.05
 
 
 @dataclass(frozen=True)
 class State:
-    """The diffusion's noisy k-space, (batch, row, column), of the image times `phase`."""
+    """Where the diffusion stands: kspace = mask F (phase x) + noise of `sigma`, for a clean image x."""
 
     kspace: Tensor
+    """(batch, row, column)."""
     sigma: Tensor
+    """(batch, 1, 1)."""
     mask: Tensor | float = 1.0
     """Where it holds anything but noise."""
     phase: Tensor | float = 1.0
 
 
 def denoised(network: Diffuser, state: State, measured: Problem | None) -> Tensor:
-    """The estimate of the clean image. Each update weighs the prior against the state, then the measurements."""
-    rows, columns = (
-        torch.fft.fftshift(torch.fft.fftfreq(side, device=state.sigma.device)) for side in state.kspace.shape[1:]
-    )
-    log_frequency = (4 * torch.hypot(rows[:, None], columns) + 0.02).log()
+    """The estimate of the clean complex images, as (batch, row, column), from the state and any measurements.
 
-    def update(prior: Tensor, errors: Tensor) -> Tensor:
-        trust = state.mask * torch.sigmoid(2 * (errors[0] - errors[1] * log_frequency - state.sigma.log()))
-        news = to_image(trust * (state.kspace - to_kspace(state.phase * prior))) / state.phase
+    After each cascade, the prior is weighed against the state as in a Wiener filter, frequency by frequency. With e
+    the error that the network expects of its prior at a frequency:
+
+        x = prior + F^H [mask e² / (e² + sigma²) (state - F prior)]
+
+    If there are measurements, that correction counts only where the prior has fine detail, and x is then made
+    consistent with them.
+    """
+    log_frequency = _log_frequency(state.kspace)
+
+    def update(prior: Tensor, error: PriorError) -> Tensor:
+        log_error = error.log_level - error.slope * log_frequency
+        trust = state.mask * torch.sigmoid(2 * (log_error - state.sigma.log()))
+        correction = to_image(trust * (state.kspace - to_kspace(state.phase * prior))) / state.phase
         if measured is None:
-            return prior + news
-        image = prior + _doubt(prior.real.detach()) * news
-        return measured.consistent(image, (measured.noise / errors[2].exp()).square(), _CG_STEPS)
+            return prior + correction
+        images = prior + _doubt(prior.real.detach()) * correction
+        weight = (measured.noise / error.log_on_measured.exp()).square()
+        return measured.consistent(images, weight, _CG_STEPS)
 
+    images: Tensor = network(torch.zeros_like(state.kspace), update, _conditions(state, measured))
+    return images
+
+
+def _log_frequency(kspace: Tensor) -> Tensor:
+    """The logarithm of each sample's frequency, as (row, column). It is near zero halfway to the edge."""
+    down = torch.fft.fftshift(torch.fft.fftfreq(kspace.shape[1], device=kspace.device))
+    across = torch.fft.fftshift(torch.fft.fftfreq(kspace.shape[2], device=kspace.device))
+    # The offset keeps it finite at zero frequency.
+    return (4 * torch.hypot(down[:, None], across) + 0.02).log()
+
+
+def _conditions(state: State, measured: Problem | None) -> Tensor:
+    """What the network is told about its evidence, as (batch, 4) numbers of a size near 1."""
     sigma = state.sigma.flatten()
-    best = sigma if measured is None else measured.noise.flatten().clamp(min=SIGMA_MIN / 2).expand_as(sigma)
-    conditions = (
-        torch.full_like(sigma, measured is None),
-        (best / SIGMA_MIN).log() / 4,
-        2 * sigma.square() / (sigma.square() + 0.1**2) - 1,
-        2 * best / (best + 0.1),
-    )
-    image: Tensor = network(torch.zeros_like(state.kspace), update, torch.stack(conditions, 1))
-    return image
+    # The noise of the cleanest evidence that there is.
+    lowest = sigma if measured is None else measured.noise.flatten().clamp(min=SIGMA_MIN / 2).expand_as(sigma)
+    is_unguided = torch.full_like(sigma, measured is None)
+    log_lowest = (lowest / SIGMA_MIN).log() / 4
+    bounded_sigma = 2 * sigma.square() / (sigma.square() + _MIDDLING_SIGMA**2) - 1
+    bounded_lowest = 2 * lowest / (lowest + _MIDDLING_SIGMA)
+    return torch.stack((is_unguided, log_lowest, bounded_sigma, bounded_lowest), 1)
 
 
 def _doubt(images: Tensor) -> Tensor:
-    """From 0 where an image is flat to 1 where it has fine detail, as in a local Wiener filter.
+    """How doubtful each pixel is: from 0 where an image is flat to 1 where it has fine detail.
 
-    A few withheld lines tell how large the error is, but too little about where it lies for that to be learnt.
+    It is fixed, as in a local Wiener filter. A few withheld lines tell how large the error is, but too little about
+    where it lies for that to be learnt.
     """
     energy = local_mean((images - local_mean(images)).square())
     return energy / (energy + _DOUBTFUL_DETAIL**2)
 
 
 def local_mean(images: Tensor) -> Tensor:
+    """The mean of each pixel's 3 × 3 square."""
     return functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)

@@ -1,7 +1,9 @@
 """What diffusion learns from: slices of one coil each, with one fixed mask and one draw of noise."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,22 +24,31 @@ from mrigui.tasks.kspace.drawing import augmented, fitted
 from mrigui.tasks.kspace.inputs import FULLY_SAMPLED
 from mrigui.tasks.kspace.simulation import mask_for, varied_phase, white_noise
 
-_SIDE_STEP, _LONGEST_SIDE = 32, 320
+_SIDE_STEP = 32
+_LONGEST_SIDE = 320
 _VALIDATION_SLICES = 6
+# Training and validation scans are corrupted by separate streams of random numbers.
+_TRAINING_STREAM = 0
+_VALIDATION_STREAM = 1
 
 
 @dataclass(frozen=True)
 class Measurement:
+    """What one coil measured of one slice."""
+
     values: Array
     """The measured samples, and no others."""
     mask: Mask
     shape: tuple[int, ...]
+    """(readout, phase)."""
     noise: float
+    """The noise's deviation in each real component."""
     clean: Array | None = None
     """All of k-space, which is kept for the oracle alone."""
 
     @property
     def kspace(self) -> Array:
+        """The samples in their places, with zeros between them."""
         kspace = np.zeros(self.shape, np.complex64)
         kspace[np.broadcast_to(self.mask, self.shape)] = self.values
         return kspace
@@ -45,76 +56,134 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Measurements:
+    """The measurements of a run, split by subject."""
+
     report: DataReport
     training: list[Measurement]
     validation: list[Measurement]
 
 
-def by_mask_shape(measurements: list[Measurement]) -> dict[tuple[int, ...], tuple[list[Measurement], Array]]:
-    """Those that can share a batch, and their E[P]."""
-    groups: dict[tuple[int, ...], list[Measurement]] = {}
+class Group(NamedTuple):
+    """Measurements whose masks have one shape, so that they can share a batch."""
+
+    members: list[Measurement]
+    expected_mask: Array
+    """E[P]: the share of them that measure each line or point."""
+
+
+class _Acquired(NamedTuple):
+    """One slice of all coils, before any further undersampling. K-space is (coil, readout, phase)."""
+
+    clean: Array
+    noisy: Array
+    mask: Mask
+    noise: float | None
+    """None if it is yet to be estimated."""
+
+
+def by_mask_shape(measurements: list[Measurement]) -> dict[tuple[int, ...], Group]:
+    """The measurements in groups, by the shape of their masks."""
+    by_shape: dict[tuple[int, ...], list[Measurement]] = {}
     for measurement in measurements:
-        groups.setdefault(measurement.mask.shape, []).append(measurement)
-    return {
-        shape: (group, np.array([each.mask for each in group], np.float32).mean(0)) for shape, group in groups.items()
-    }
+        by_shape.setdefault(measurement.mask.shape, []).append(measurement)
+    groups = {}
+    for shape, members in by_shape.items():
+        masks = np.array([member.mask for member in members], np.float32)
+        groups[shape] = Group(members, masks.mean(0))
+    return groups
 
 
 def load_measurements(source: DataSource, settings: DiffusionTraining, progress: Progress) -> Measurements:
-    data, cache = load_data(source, settings, progress, undersampled_too=settings.loss != "oracle"), ArrayCache()
+    """Read a run's scans, and corrupt once those that are not undersampled already."""
+    is_oracle = settings.loss == "oracle"
+    data = load_data(source, settings, progress, undersampled_too=not is_oracle)
+    cache = ArrayCache()
 
-    def measured(scans: list[Scan], most: int, side: int) -> list[Measurement]:
-        found: list[Measurement] = []
+    def measure(scans: list[Scan], most_slices: int, stream: int) -> list[Measurement]:
+        measurements: list[Measurement] = []
         for number, scan in enumerate(scans):
             progress(f"Preparing scan {number + 1} of {len(scans)}")
-            rng = np.random.default_rng([settings.seed, side, number])
-            for place in range(count := min(most, len(scan.slices))):
-                found += _of_slice(scan.slice((2 * place + 1) * len(scan.slices) // (2 * count)), settings, rng, cache)
-        if not found:
+            rng = np.random.default_rng([settings.seed, stream, number])
+            for values in _evenly_spaced_slices(scan, most_slices):
+                measurements += _of_slice(values, settings, rng, cache)
+        if not measurements:
             raise UserError(f"{source.folder} holds no slice with measured samples.")
-        return found
+        return measurements
 
-    training = measured(data.training, settings.slices_per_scan, 0)
-    validation = measured(data.validation, -(-_VALIDATION_SLICES // len(data.validation)), 1)
-    shown = training[len(training) // (2 * len(data.training))]
-    image = np.abs(coil_images(shown.kspace))
-    report = replace(
-        data.report,
-        notes=(*data.report.notes, *(_never_measured(training) if settings.loss != "oracle" else ())),
-        preview={"Measured": slice_picture(image, float(image.max()))},
-    )
+    training = measure(data.training, settings.slices_per_scan, _TRAINING_STREAM)
+    validation = measure(data.validation, math.ceil(_VALIDATION_SLICES / len(data.validation)), _VALIDATION_STREAM)
+
+    notes = data.report.notes
+    if not is_oracle:
+        notes += tuple(_never_measured(training))
+    middle_of_first_scan = training[len(training) // (2 * len(data.training))]
+    image = np.abs(coil_images(middle_of_first_scan.kspace))
+    report = replace(data.report, notes=notes, preview={"Measured": slice_picture(image, float(image.max()))})
     return Measurements(report, training, list(spread_over(validation, _VALIDATION_SLICES)))
+
+
+def _evenly_spaced_slices(scan: Scan, most: int) -> Iterator[Array]:
+    """The middle slice of each of at most so many equal parts of the scan."""
+    parts = min(most, len(scan.slices))
+    for part in range(parts):
+        yield scan.slice((2 * part + 1) * len(scan.slices) // (2 * parts))
 
 
 def _of_slice(
     values: Array, settings: DiffusionTraining, rng: np.random.Generator, cache: ArrayCache
 ) -> Iterator[Measurement]:
-    noise = settings.sigma_0 and settings.sigma_0 / 100
+    """One measurement for each coil of a slice that holds any signal. A fully sampled slice is undersampled first."""
+    stated_noise = None if settings.sigma_0 is None else settings.sigma_0 / 100
     if values.ndim == 2:
-        image, noise = augmented(values, rng), noise or ADDED_NOISE / 100
-        rows, columns = (min(_LONGEST_SIDE, side + -side % _SIDE_STEP) for side in image.shape)
-        image = fitted(image, (rows, columns), rng)
-        clean = to_kspace(torch.polar(image, varied_phase(image, rng)))[None].numpy()
-        noisy, mask = clean + noise * white_noise(clean.shape, rng).numpy(), np.ones((1, columns), bool)
+        acquired = _simulated(values, stated_noise or ADDED_NOISE / 100, rng)
     else:
-        clean = noisy = values.swapaxes(1, 2).copy() if lines_run_across(mask_of(values)) else values
-        if not (mask := compact(mask_of(noisy))).any():
-            return
+        acquired = _as_scanned(values, stated_noise)
+    mask = acquired.mask
     if mask.mean() * FULLY_SAMPLED >= 1:
-        mask = mask & mask_for(settings.mask, noisy.shape[1:], settings.acceleration, settings.centre / 100, rng)
-    for whole, coil in zip(clean, noisy, strict=True):
-        if (samples := coil[np.broadcast_to(mask, coil.shape)]).any():
-            level = noise or outer_noise(torch.from_numpy(coil[None]), torch.from_numpy(mask))
-            yield Measurement(
-                cache.keep(samples), mask, coil.shape, level, cache.keep(whole) if settings.loss == "oracle" else None
-            )
+        shape = (acquired.noisy.shape[1], acquired.noisy.shape[2])
+        mask = mask & mask_for(settings.mask, shape, settings.acceleration, settings.centre / 100, rng)
+    for clean, noisy in zip(acquired.clean, acquired.noisy, strict=True):
+        samples = noisy[np.broadcast_to(mask, noisy.shape)]
+        if not samples.any():
+            continue
+        yield Measurement(
+            values=cache.keep(samples),
+            mask=mask,
+            shape=noisy.shape,
+            noise=acquired.noise or outer_noise(torch.from_numpy(noisy[None]), torch.from_numpy(mask)),
+            clean=cache.keep(clean) if settings.loss == "oracle" else None,
+        )
+
+
+def _simulated(magnitude: Array, noise: float, rng: np.random.Generator) -> _Acquired:
+    """A magnitude image as one coil might have measured all of it, with a random phase and noise."""
+    image = augmented(magnitude, rng)
+    rows = _common_side(image.shape[0])
+    columns = _common_side(image.shape[1])
+    image = fitted(image, (rows, columns), rng)
+    clean = to_kspace(torch.polar(image, varied_phase(image, rng)))[None].numpy()
+    noisy = clean + noise * white_noise(clean.shape, rng).numpy()
+    return _Acquired(clean, noisy, np.ones((1, columns), bool), noise)
+
+
+def _common_side(side: int) -> int:
+    """The side rounded up to one of a few lengths, so that many slices can share a batch."""
+    return min(_SIDE_STEP * math.ceil(side / _SIDE_STEP), _LONGEST_SIDE)
+
+
+def _as_scanned(kspace: Array, noise: float | None) -> _Acquired:
+    """Raw data with its missing lines as columns. There is nothing cleaner, so it stands for clean k-space too."""
+    if lines_run_across(mask_of(kspace)):
+        kspace = kspace.swapaxes(1, 2).copy()
+    return _Acquired(kspace, kspace, compact(mask_of(kspace)), noise)
 
 
 def _never_measured(training: list[Measurement]) -> Iterator[str]:
-    for (rows, columns), (group, expected) in by_mask_shape(training).items():
-        if count := np.count_nonzero(expected == 0):
-            what = f"{columns} lines" if rows == 1 else f"{rows} × {columns} points"
+    """A note for each group with lines or points that none of its members measures."""
+    for (rows, columns), group in by_mask_shape(training).items():
+        if count := np.count_nonzero(group.expected_mask == 0):
+            size = f"{columns} lines" if rows == 1 else f"{rows} × {columns} points"
             yield (
-                f"Among the {len(group)} slices of {what}, none measures {count} of those, "
-                "so they cannot teach the model to fill these."
+                f"Among the {len(group.members)} slices of {size}, none measures {count} of those, "
+                "so the model cannot learn to fill them in."
             )

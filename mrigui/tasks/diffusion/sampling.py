@@ -1,7 +1,7 @@
 """Drawing samples by DDIM or DDPM: consistent with a scan's measurements, or from noise alone."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -19,10 +19,11 @@ from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, denoised, local_mean
 from mrigui.tasks.diffusion.settings import DiffusionInference
-from mrigui.tasks.kspace.predictor import OUTPUT, Method, Output
+from mrigui.tasks.kspace.predictor import OUTPUT, Estimate, Method, Output
 from mrigui.tasks.kspace.problem import Problem
 
-UNCERTAINTY, GENERATED = "uncertainty", "generated"
+UNCERTAINTY = "uncertainty"
+GENERATED = "generated"
 # Beside measurements, a noisier state than this says nothing new, and a cleaner one changes nothing.
 _GUIDED_SIGMAS = (0.15, 0.025)
 _CG_STEPS = 8
@@ -31,8 +32,17 @@ _CG_STEPS = 8
 def sample(
     network: Diffuser, guided: bool, problem: Problem | None, shape: tuple[int, ...], settings: DiffusionInference
 ) -> Iterator[Tensor]:
-    """After each step, every sample's estimate of its clean image."""
-    device, generator = network.errors.device, torch.Generator().manual_seed(settings.seed)
+    """After each step, every sample's estimate of its clean complex image, as (sample, row, column).
+
+    A step is that of DDIM (Song et al. 2021). With s the state at the noise level sigma, and c the k-space of the
+    estimate, the state at the next lower level is
+
+        c + lower (sqrt(1 - fresh²) (s - c) / sigma + fresh noise),    fresh = eta sqrt(1 - (lower / sigma)²)
+
+    A `guided` network is shown the problem's measurements. Any other has its estimates made consistent with them.
+    """
+    device = network.errors.device
+    generator = torch.Generator().manual_seed(settings.seed)
 
     def noise() -> Tensor:
         drawn = torch.view_as_complex(torch.randn((settings.samples, *shape, 2), generator=generator)).to(device)
@@ -41,59 +51,80 @@ def sample(
         return drawn
 
     guide = problem if guided else None
-    sigmas = (
-        [SIGMA_MAX, *np.geomspace(*_GUIDED_SIGMAS, settings.steps - 1)]
-        if guide
-        else np.geomspace(SIGMA_MAX, SIGMA_MIN, settings.steps)
-    )
-    state = SIGMA_MAX * noise()
-    for sigma, lower in pairwise([*map(float, sigmas), 0.0]):
-        images = denoised(network, State(state, torch.full((len(state), 1, 1), sigma, device=device)), guide)
+    kspace = SIGMA_MAX * noise()
+    for sigma, lower in pairwise(_noise_levels(settings.steps, guided=guide is not None)):
+        state = State(kspace, torch.full((settings.samples, 1, 1), sigma, device=device))
+        images = denoised(network, state, guide)
         if problem and not guide:
             images = problem.consistent(images, (problem.noise / sigma).square(), _CG_STEPS)
         yield images
-        clean, fresh = to_kspace(images), settings.eta * math.sqrt(1 - (lower / sigma) ** 2)
-        state = clean + lower * (math.sqrt(1 - fresh**2) * (state - clean) / sigma + fresh * noise())
+        clean = to_kspace(images)
+        fresh = settings.eta * math.sqrt(1 - (lower / sigma) ** 2)
+        kept_noise = math.sqrt(1 - fresh**2) * (kspace - clean) / sigma
+        kspace = clean + lower * (kept_noise + fresh * noise())
+
+
+def _noise_levels(steps: int, guided: bool) -> list[float]:
+    """The state's sigma before each step, falling from that of noise alone, and then the zero that it ends at."""
+    if guided:
+        sigmas = [SIGMA_MAX, *np.geomspace(*_GUIDED_SIGMAS, steps - 1).tolist()]
+    else:
+        sigmas = np.geomspace(SIGMA_MAX, SIGMA_MIN, steps).tolist()
+    return [*sigmas, 0.0]
 
 
 class DiffusionMethod(Method):
+    """Reconstructs by sampling. The image is the samples' mean magnitude, and the uncertainty their deviation."""
+
     network: Diffuser
 
     def __init__(self, network: Diffuser, guided: bool, settings: DiffusionInference) -> None:
-        self.network, self._guided, self._settings = network, guided, settings
-        self.further_outputs = {UNCERTAINTY: Output(Kind.MAP)} if settings.samples > 1 else {}
+        self.network = network
+        self._guided = guided
+        self._settings = settings
+        if settings.samples > 1:
+            self.further_outputs = {UNCERTAINTY: Output(Kind.MAP)}
 
-    def solve(self, problem: Problem) -> Iterator[tuple[Mapping[str, Tensor], float]]:
+    def solve(self, problem: Problem) -> Iterator[Estimate]:
         steps = sample(self.network, self._guided, problem, problem.aliased.shape[2:], self._settings)
         for done, images in enumerate(steps, 1):
             magnitudes = problem.magnitude(images)
             outputs = {OUTPUT: magnitudes.mean(0, keepdim=True)}
-            if self.further_outputs:  # a few samples give a speckled variance, so neighbours pool theirs
-                outputs[UNCERTAINTY] = local_mean(local_mean(magnitudes.var(0, correction=0, keepdim=True))).sqrt()
-            yield outputs, done / self._settings.steps
+            if UNCERTAINTY in self.further_outputs:
+                variance = magnitudes.var(0, correction=0, keepdim=True)
+                # A few samples give a speckled variance, so neighbours pool theirs.
+                outputs[UNCERTAINTY] = local_mean(local_mean(variance)).sqrt()
+            yield Estimate(outputs, share_done=done / self._settings.steps)
 
 
 class Generator:
-    """One frame a sample, on the scan's middle slice. Nothing of the scan or its patient is in them."""
+    """Draws images from noise alone, one frame a sample.
+
+    They have the size and the place of the scan's middle slice. Nothing else of the scan or its patient is in them.
+    """
 
     def __init__(self, network: Diffuser, settings: DiffusionInference) -> None:
-        self._network, self._settings = network, settings
+        self._network = network
+        self._settings = settings
 
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
-        scan, device = case.volumes[0], devices.choose_device(self._settings.device)
-        across, affine = AxisOrder.slices_first(scan).axes[0], scan.affine.copy()
-        affine[:3, 3] += scan.shape[across] // 2 * affine[:3, across]
-        shape = tuple(side for axis, side in enumerate(scan.shape) if axis != across)
-        blank = np.expand_dims(np.full((*shape, self._settings.samples), np.nan, np.float32), across)
+        scan = case.volumes[0]
+        device = devices.choose_device(self._settings.device)
+        slice_axis = AxisOrder.slices_first(scan).axes[0]
+        shape = tuple(side for axis, side in enumerate(scan.shape) if axis != slice_axis)
+        affine = scan.affine.copy()
+        affine[:3, 3] += scan.shape[slice_axis] // 2 * affine[:3, slice_axis]
+        blank = np.expand_dims(np.full((*shape, self._settings.samples), np.nan, np.float32), slice_axis)
         volume = Volume(
             blank, affine, GENERATED, origin=Origin.GENERATED, oriented=scan.oriented, calibrated=scan.calibrated
         )
         yield OutputBegan(GENERATED, volume, devices.describe(device))
-        steps = sample(self._network.to(device), False, None, shape, self._settings)
+
+        steps = sample(self._network.to(device), guided=False, problem=None, shape=shape, settings=self._settings)
         for done in range(1, self._settings.steps + 1):
             control.check()
             with torch.inference_mode():
                 images = next(steps).abs().permute(1, 2, 0).cpu().numpy()
-            volume = replace(volume, voxels=np.expand_dims(images, across))
+            volume = replace(volume, voxels=np.expand_dims(images, slice_axis))
             yield FrameDone(GENERATED, volume, done / self._settings.steps)
         yield Result({GENERATED: volume})

@@ -6,10 +6,14 @@ from mrigui.engine.settings import BASIC, Optimiser, Settings, TrainingSettings,
 from mrigui.tasks.kspace.settings import MaskKind, RawInference, RawTraining
 
 ADDED_NOISE = 1.0
-_CORRUPTION, _LOSS = "Corrupting clean scans", "Loss"
+"""The noise that a magnitude scan gets unless `sigma_0` is set, in per cent of its 99th percentile."""
+_CORRUPTION = "Corrupting clean scans"
+_LOSS = "Loss"
 
 
 class Network(Settings):
+    """The denoiser's shape and its loss. Both are stored in a model, since the loss decides how it is sampled."""
+
     cascades: int = setting(5, "U-Nets in the denoiser.", "Network", ge=1, le=32)
     width: int = setting(24, "Channels at each U-Net's first level.", "Network", ge=2, le=256)
     loss: Literal["hidden-lines", "gsure", "oracle"] = setting(
@@ -23,6 +27,8 @@ class Network(Settings):
 
 
 class DiffusionTraining(Network, RawTraining):
+    """The settings for training the denoiser."""
+
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
@@ -31,10 +37,10 @@ class DiffusionTraining(Network, RawTraining):
 
     sigma_0: float | None = setting(
         None,
-        "Noise in each real component, of the scan's 99th percentile. "
-        f"Unset: estimated for raw data, and {ADDED_NOISE:g}% is added to magnitude scans.",
+        "Noise in each real component, of the scan's 99th percentile.",
         _LOSS,
         "%",
+        unset=f"estimated for raw data, and {ADDED_NOISE:g}% is added to magnitude scans",
         gt=0,
         le=100,
     )
@@ -54,6 +60,8 @@ class DiffusionTraining(Network, RawTraining):
 
 
 class DiffusionInference(RawInference):
+    """The settings for drawing samples."""
+
     samples: int = setting(
         4, "Samples to draw. Their mean is the result, and their deviation the uncertainty.", ge=1, le=64
     )

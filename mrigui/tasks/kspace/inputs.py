@@ -13,7 +13,7 @@ FULLY_SAMPLED = 1.5
 
 
 def with_axes(volume: Volume, axes: Axes | None) -> Volume:
-    """Raises `UserError` if they are neither known nor given."""
+    """The scan, read with these axes if it is a bare array. Raises `UserError` if its axes remain unknown."""
     if volume.raw and axes and volume.raw.readings:
         return read_as(volume, axes)
     if volume.raw and not volume.raw.settled:
@@ -22,7 +22,7 @@ def with_axes(volume: Volume, axes: Axes | None) -> Volume:
 
 
 def why_not_a_reference(volume: Volume) -> str:
-    """Why a scan cannot stand for the truth, to follow its name; or nothing."""
+    """Why a scan cannot stand for the true image, as words that follow its name. It is empty if the scan can."""
     if volume.raw and volume.raw.acceleration > FULLY_SAMPLED:
         return f"is undersampled {volume.raw.acceleration:.1f} times already, so its true image is unknown"
     if sorted(volume.shape)[1] < LEAST_SIDE:
@@ -31,17 +31,20 @@ def why_not_a_reference(volume: Volume) -> str:
 
 
 def check_can_be_undersampled(volume: Volume, settings: Undersampling) -> None:
+    """Raise `UserError` unless a faster scan can be simulated from this one."""
     if not settings.acceleration:
-        raise UserError("Setting acceleration is needed, to undersample a scan.")
+        raise UserError("Setting acceleration is needed to undersample a scan.")
     if reason := why_not_a_reference(with_axes(volume, None)):
         raise UserError(f"{volume.name} {reason}.")
 
 
 def raw_jobs(case: Case, settings: RawInference) -> list[Case]:
-    jobs, objections = [], []
+    """One job for each scan that can be reconstructed. If none can, the first one's objection is raised."""
+    jobs = []
+    objections = []
     for volume in case.volumes:
         try:
-            _check(volume, settings)
+            _check_can_be_reconstructed(volume, settings)
             jobs.append(Case(case.name, (volume,)))
         except UserError as error:
             objections.append(error)
@@ -50,7 +53,7 @@ def raw_jobs(case: Case, settings: RawInference) -> list[Case]:
     return jobs
 
 
-def _check(volume: Volume, settings: RawInference) -> None:
+def _check_can_be_reconstructed(volume: Volume, settings: RawInference) -> None:
     if settings.axes and volume.raw and volume.raw.readings:
         return  # naming the axes reads the data anew, which is left to the predictor
     if settings.acceleration:

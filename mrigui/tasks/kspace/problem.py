@@ -11,80 +11,111 @@ import torch
 from torch import Tensor
 
 from mrigui.errors import UserError
-from mrigui.physics import coils
+from mrigui.physics import coils, espirit
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import power, to_image, to_kspace
 from mrigui.physics.masks import Mask, compact, sampled_centre
 
-_CALIBRATION = (36, 24)
+LEAST_NOISE = 1e-4
+"""The lowest noise level that is assumed, as a share of the 99th percentile."""
+_MOST_CALIBRATION_ROWS = 36
+_MOST_CALIBRATION_COLUMNS = 24
 _WIDEST_PHASE_SHARE = 0.12
+_NARROWEST_PHASE_CENTRE = 3
+# How much finer the smooth phase may be along the readout than across the lines.
+_FINER_READOUT_PHASE = 1.3
+_UNFOLDING_WEIGHT = 0.01
+_UNFOLDING_CG_STEPS = 12
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A batch of them, of one size. Being in image space, one under a mask of lines can be cut into strips."""
+    """A batch of slices of one size, each to be solved for x in y = A x + noise.
+
+    The measurements y are held in image space, so a problem under a mask of lines can be cut into strips of rows.
+    """
 
     aliased: Tensor
-    """The zero-filled coil images, (batch, coil, row, column), with a 99th percentile of 1."""
+    """F^H y: the zero-filled coil images, as (batch, coil, row, column), with a 99th percentile of 1."""
     encoding: Encoding
     noise: Tensor
-    """(batch, 1, 1): the deviation of each real component."""
+    """The noise's deviation in each real component, as (batch, 1, 1)."""
     scale: Tensor
-    """(batch, 1, 1): what gives back the data's own units."""
+    """The factor that gives back the data's own units, as (batch, 1, 1)."""
     support: Tensor | float = 1.0
-    """Where the coils see any signal."""
+    """One where the coils see any signal, and zero elsewhere."""
 
     @classmethod
     def of(cls, kspace: Tensor, mask: Mask, virtual_coils: int, calibration: Tensor | None = None) -> Problem:
-        """From (coil, readout, phase), with zeros outside `mask`."""
-        scale = peak(coils.rss(to_image(kspace / (largest := float(kspace.abs().max()) or 1.0)))) * largest
-        kspace, mask = kspace / scale, compact(mask)
+        """Prepare one slice, as a batch of one.
+
+        `kspace` is (coil, readout, phase), with zeros outside `mask`. The coil maps come from its centre, or from a
+        separate `calibration` scan if there is one. Raises `UserError` if that centre is too narrow.
+        """
+        scale = _zero_filled_peak(kspace)
+        kspace = kspace / scale
+        mask = compact(mask)
         reference = kspace if calibration is None else calibration / calibration.abs().max()
         if len(kspace) > virtual_coils:
             mixing = coils.compression(reference, virtual_coils)
-            kspace, reference = coils.mixed(mixing, kspace), coils.mixed(mixing, reference)
+            kspace = coils.mixed(mixing, kspace)
+            reference = coils.mixed(mixing, reference)
+
         sampled = torch.from_numpy(mask).to(kspace.device)
-        noise, phase_centre = coils.outer_noise(kspace, sampled), _phase_centre(mask, kspace.shape)
+        noise = coils.outer_noise(kspace, sampled)
         if len(kspace) == 1:
-            maps, support = coils.blurred_maps(kspace, phase_centre), torch.ones_like(sampled)
+            maps = coils.blurred_maps(kspace, _phase_centre(mask, kspace.shape))
+            support = torch.ones_like(sampled)
         else:
-            maps, support, calibration_noise = coils.espirit_maps(
-                reference, _calibration_size(reference, mask, calibration)
-            )
-            noise = min(noise, calibration_noise) if calibration is None else noise
-        numbers = torch.tensor([max(noise, 1e-4), scale], device=kspace.device).view(2, 1, 1, 1)
+            reference_mask = mask if calibration is None else (calibration != 0).any(0).cpu().numpy()
+            centre = _calibration_centre(reference_mask, reference.shape)
+            maps, support, centre_noise = espirit.calibrate(reference, centre)
+            if calibration is None:  # a separate scan's noise says nothing about this one's
+                noise = min(noise, centre_noise)
+
+        noise_and_scale = torch.tensor([max(noise, LEAST_NOISE), scale], device=kspace.device).view(2, 1, 1, 1)
         problem = cls(
-            to_image(kspace)[None],
-            Encoding(maps[None], sampled[None, None].float()),
-            numbers[0],
-            numbers[1],
-            support.float(),
+            aliased=to_image(kspace)[None],
+            encoding=Encoding(maps[None], sampled[None, None].float()),
+            noise=noise_and_scale[0],
+            scale=noise_and_scale[1],
+            support=support.float(),
         )
         return problem if calibration is None else problem._with_own_phase()
 
     def _with_own_phase(self) -> Problem:
-        """Maps from a separate scan carry that scan's phase, not this one's."""
-        unfolded = self.consistent(torch.zeros_like(self.measured), 0.01, 12)
-        phase = coils.blurred_maps(
-            to_kspace(unfolded), _phase_centre(np.ones((1, unfolded.shape[2]), bool), unfolded.shape)
-        )
+        """The problem with the image's smooth phase moved into the maps.
+
+        Maps from a separate scan carry that scan's phase, not this one's, so a first rough image supplies it.
+        """
+        unfolded = self.consistent(torch.zeros_like(self.measured), _UNFOLDING_WEIGHT, _UNFOLDING_CG_STEPS)
+        every_line = np.ones((1, unfolded.shape[2]), bool)
+        phase = coils.blurred_maps(to_kspace(unfolded), _phase_centre(every_line, unfolded.shape))
         return replace(self, encoding=Encoding(self.encoding.maps * phase, self.encoding.mask))
 
     @classmethod
     def from_tensors(cls, batch: Mapping[str, Tensor]) -> Problem:
+        """The problem in a training batch. This undoes `tensors`."""
         return cls(batch["aliased"], Encoding(batch["maps"], batch["mask"]), batch["noise"], batch["scale"])
 
     def tensors(self) -> dict[str, Tensor]:
-        images = {"aliased": self.aliased, "maps": self.encoding.maps}
-        return images | {"mask": self.encoding.mask, "noise": self.noise, "scale": self.scale}
+        """The problem as the named tensors of a training batch. Training needs no `support`."""
+        return {
+            "aliased": self.aliased,
+            "maps": self.encoding.maps,
+            "mask": self.encoding.mask,
+            "noise": self.noise,
+            "scale": self.scale,
+        }
 
     @cached_property
     def measured(self) -> Tensor:
-        """A^H y."""
+        """A^H y: the complex zero-filled images, as (batch, row, column)."""
         return self.encoding.combined(self.aliased)
 
     @property
     def zero_filled(self) -> Tensor:
+        """The zero-filled root sum of squares, as (batch, row, column)."""
         return coils.rss(self.aliased)
 
     @property
@@ -92,39 +123,52 @@ class Problem:
         return self.aliased.shape[1]
 
     def consistent(self, prior: Tensor, weight: Tensor | float, iterations: int) -> Tensor:
+        """The complex images x that minimise |A x - y|² + weight |x - prior|²."""
         return self.encoding.nearest_consistent(self.measured, prior, weight, iterations)
 
     def unexplained(self, images: Tensor) -> Tensor:
-        """What the measurements hold beyond these images, as coil images."""
+        """F^H (y - A x): what the measurements hold beyond these images, as coil images."""
         return self.aliased - self.encoding.aliased(self.encoding.spread(images))
 
     def magnitude(self, images: Tensor) -> Tensor:
-        """With whatever was measured that the coil maps cannot express, so that their faults hide nothing."""
+        """The magnitude of complex images, together with whatever was measured that the coil maps cannot express.
+
+        Adding that back means that a fault in the maps hides nothing.
+        """
         if self.coils == 1:
             return images.abs()
-        rest = self.unexplained(images)
-        rest = rest - self.encoding.spread(self.encoding.combined(rest))
-        return (power(images) + power(rest).sum(1)).sqrt()
+        unexplained = self.unexplained(images)
+        beyond_maps = unexplained - self.encoding.spread(self.encoding.combined(unexplained))
+        return (power(images) + power(beyond_maps).sum(1)).sqrt()
 
 
-def peak(magnitudes: Tensor) -> float:
-    return float(magnitudes.flatten().topk(max(1, magnitudes.numel() // 100), sorted=False).values.min()) or 1.0
+def _zero_filled_peak(kspace: Tensor) -> float:
+    """The 99th percentile of the zero-filled image, or 1 for an empty slice."""
+    # Raw data comes at any scale, and its squares could leave the range of float32.
+    largest = float(kspace.abs().max()) or 1.0
+    magnitudes = coils.rss(to_image(kspace / largest)).flatten()
+    brightest = magnitudes.topk(max(1, len(magnitudes) // 100), sorted=False).values
+    percentile = float(brightest.min()) or 1.0
+    return percentile * largest
 
 
 def _phase_centre(mask: Mask, shape: torch.Size) -> tuple[int, int]:
-    """As wide as the sampled centre allows, and no finer along the readout than the lines can follow."""
+    """The size of the block of k-space that gives the smooth phase.
+
+    It is as wide as the sampled centre allows, and no finer along the readout than the lines can follow.
+    """
     rows, columns = shape[-2:]
-    widest = round(_WIDEST_PHASE_SHARE * rows), round(_WIDEST_PHASE_SHARE * columns)
+    widest = (round(_WIDEST_PHASE_SHARE * rows), round(_WIDEST_PHASE_SHARE * columns))
     down, across = sampled_centre(np.broadcast_to(mask, (rows, columns)), widest)
-    return max(3, min(down, round(1.3 * across * rows / columns))), max(3, across)
+    down = min(down, round(_FINER_READOUT_PHASE * across * rows / columns))
+    return max(_NARROWEST_PHASE_CENTRE, down), max(_NARROWEST_PHASE_CENTRE, across)
 
 
-def _calibration_size(reference: Tensor, mask: Mask, calibration: Tensor | None) -> tuple[int, int]:
-    sampled = mask if calibration is None else (calibration != 0).any(0).cpu().numpy()
-    rows, columns = reference.shape[1:]
-    size = sampled_centre(
-        np.broadcast_to(sampled, (rows, columns)), (min(rows, _CALIBRATION[0]), min(columns, _CALIBRATION[1]))
-    )
+def _calibration_centre(mask: Mask, shape: torch.Size) -> tuple[int, int]:
+    """The size of the fully sampled block that gives the coil maps. Raises `UserError` if it is too narrow."""
+    rows, columns = shape[-2:]
+    largest = (min(rows, _MOST_CALIBRATION_ROWS), min(columns, _MOST_CALIBRATION_COLUMNS))
+    size = sampled_centre(np.broadcast_to(mask, (rows, columns)), largest)
     if min(size) < coils.LEAST_CALIBRATION:
         raise UserError(
             f"its fully sampled centre is {min(size)} samples wide, and coil maps need {coils.LEAST_CALIBRATION}"

@@ -1,8 +1,9 @@
 """Scoring a reconstruction against fully sampled scans, on a test folder and during training."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -29,37 +30,39 @@ from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.kspace.settings import RawInference
 from mrigui.tasks.kspace.simulation import undersampled
 
-TEST_ACCELERATION = 4.0
-TEST_SLICES = 6
-_ERROR_SCALE = 0.2
+_TEST_ACCELERATION = 4.0
+_TEST_SLICES = 6
+# What is white in a picture, as a share of the peak.
+_IMAGE_WHITE = 1.1
+_ERROR_WHITE = 0.2
 _PREVIEW_ROWS = 3
 
 
-def comparison(zero_filled: Array, output: Array, truth: Array, peak: float) -> PictureRow:
-    row = {"Zero-filled": zero_filled, "Output": output, "Target": truth}
-    error = slice_picture(np.abs(output - truth), _ERROR_SCALE * peak)
-    return {title: slice_picture(image, 1.1 * peak) for title, image in row.items()} | {"Error": error}
+class Solution(NamedTuple):
+    """A network's answer to a validation slice."""
+
+    magnitude: Tensor
+    metrics: dict[str, float]
+    """The loss, and any further metrics of the task."""
 
 
-def with_gain(output: Array, zero_filled: Array, truth: Array, peak: float) -> dict[str, float]:
-    scores = image_scores(output, truth, peak)
-    return scores | {"gain": scores["psnr"] - quality.psnr(zero_filled, truth, peak)}
-
-
-Solver = Callable[[Problem, Tensor], tuple[Tensor, dict[str, float]]]
-"""From a problem and its truth, for scores alone: the magnitude, and the loss with any further metrics."""
+Solver = Callable[[Problem, Tensor], Solution]
+"""Solves a problem. It is given the true image too, but only to compute its metrics."""
 
 
 def validate(slices: list[Drawn], solve: Solver, tiler: Tiler) -> Validation:
-    scores, preview = [], []
+    """The mean scores on the validation slices, and pictures of the first few."""
+    scores = []
+    preview = []
     for drawn in slices:
         tiler.control.check()
         problem = drawn.problem(tiler.device)
-        magnitude, further = solve(problem, drawn.truth.to(tiler.device) / problem.scale)
-        output, before = ((image * problem.scale).cpu().numpy() for image in (magnitude, problem.zero_filled))
+        solution = solve(problem, drawn.truth.to(tiler.device) / problem.scale)
+        output = (solution.magnitude * problem.scale).cpu().numpy()
+        zero_filled = (problem.zero_filled * problem.scale).cpu().numpy()
         truth = drawn.truth.numpy()[None]
-        scores.append(further | with_gain(output, before, truth, 1.0))
-        preview.append(comparison(before[0], output[0], truth[0], 1.0))
+        scores.append(solution.metrics | _scores_with_gain(output, zero_filled, truth, peak=1.0))
+        preview.append(_comparison(output[0], zero_filled[0], truth[0], peak=1.0))
     return Validation(mean_scores(scores), tuple(preview[:_PREVIEW_ROWS]))
 
 
@@ -70,61 +73,103 @@ def score_folder(
     controls: Mapping[str, str],
     control: Control,
 ) -> Iterator[Scored | str]:
-    running = settings.model_copy(update={"acceleration": None, "axes": None})
-    predictor = predictor_for(running)
-    reduced = {name: predictor_for(running.model_copy(update={setting: False})) for name, setting in controls.items()}
-    settings = settings.model_copy(update={"acceleration": settings.acceleration or TEST_ACCELERATION})
-    for found in usable_volumes(folder, settings.axes, lambda _: control.check()):
+    """Undersample, reconstruct and score each scan in a folder, or say in a sentence why it is left out.
+
+    `controls` names further metrics, each of which is the gain with one setting turned off.
+    """
+    # The predictors get scans that are read and undersampled already.
+    reconstructing = settings.model_copy(update={"acceleration": None, "axes": None})
+    predictor = predictor_for(reconstructing)
+    reduced = {}
+    for metric, setting in controls.items():
+        reduced[metric] = predictor_for(reconstructing.model_copy(update={setting: False}))
+    undersampling = settings.model_copy(update={"acceleration": settings.acceleration or _TEST_ACCELERATION})
+    scorer = _Scorer(predictor, reduced, undersampling, control)
+
+    for usable in usable_volumes(folder, settings.axes, lambda _: control.check()):
+        if isinstance(usable, str):
+            yield usable
+            continue
         try:
-            yield found if isinstance(found, str) else _score(predictor, reduced, found[1], settings, control)
+            yield scorer.score(usable.volume)
         except UserError as error:
             yield str(error)
 
 
-def some_slices(volume: Volume) -> Volume:
+@dataclass(frozen=True)
+class _Scorer:
+    """Scores one model on test scans."""
+
+    predictor: Predictor
+    reduced: Mapping[str, Predictor]
+    """The same model with one setting turned off, by the name of the metric that gives its gain."""
+    undersampling: RawInference
+    control: Control
+
+    def score(self, volume: Volume) -> Scored:
+        """The model's metrics on one scan, beside those of zero-filling."""
+        full = volume if volume.raw else _some_slices(volume)
+        scan = undersampled(full, self.undersampling, self.control)
+        peak = peak_of(full.voxels)
+        outputs = self._outputs(self.predictor, scan)
+
+        def slices_of(image: Volume) -> Array:
+            assert scan.raw is not None
+            first_frame: Array = scan.raw.slices_of(image.voxels)[0]
+            return first_frame
+
+        output = slices_of(outputs[OUTPUT])
+        zero_filled = slices_of(scan)
+        truth = slices_of(full)
+        metrics = _scores_with_gain(output, zero_filled, truth, peak)
+        baseline = image_scores(zero_filled, truth, peak)
+        for metric, predictor in self.reduced.items():
+            reduced_output = slices_of(self._outputs(predictor, scan)[OUTPUT])
+            metrics[metric] = quality.psnr(reduced_output, truth, peak) - baseline["psnr"]
+        if not volume.raw:
+            lesions = quality.small_lesions(full.voxels, np.maximum(full.spacing, volume.spacing), peak)
+            diseased = undersampled(replace(full, voxels=full.voxels + lesions), self.undersampling, self.control)
+            diseased_output = self._outputs(self.predictor, diseased)[OUTPUT]
+            metrics["lesion_contrast"] = quality.contrast_kept(diseased_output.voxels, outputs[OUTPUT].voxels, lesions)
+            baseline["lesion_contrast"] = quality.contrast_kept(diseased.voxels, scan.voxels, lesions)
+        if "uncertainty" in outputs:
+            metrics["uncertainty"] = quality.rank_agreement(slices_of(outputs["uncertainty"]), output, truth, peak)
+        middle = len(truth) // 2
+        pictures = _comparison(output[middle], zero_filled[middle], truth[middle], peak)
+        return Scored(volume.name, metrics, baseline, outputs, pictures)
+
+    def _outputs(self, predictor: Predictor, scan: Volume) -> Mapping[str, Volume]:
+        return result_of(predictor.predict(Case(scan.name, (scan,)), self.control)).outputs
+
+
+def _some_slices(volume: Volume) -> Volume:
     """A few evenly spaced slices from the middle half of a magnitude scan."""
     axis = AxisOrder.slices_first(volume).axes[0]
     voxels = np.maximum(filled(volume.frame(0)), 0)
     extent = nonzero_box(voxels)[axis]
     length = extent.stop - extent.start
-    step = max(1, length // (2 * TEST_SLICES))
-    first = extent.start + max(0, length - 1 - step * (TEST_SLICES - 1)) // 2
+    step = max(1, length // (2 * _TEST_SLICES))
+    first = extent.start + max(0, length - 1 - step * (_TEST_SLICES - 1)) // 2
+    chosen = range(first, extent.stop, step)[:_TEST_SLICES]
     affine = volume.affine.copy()
     affine[:3, 3] += first * affine[:3, axis]
     affine[:3, axis] *= step
-    return replace(
-        volume, voxels=voxels.take(range(first, extent.stop, step)[:TEST_SLICES], axis), affine=affine, header=None
-    )
+    return replace(volume, voxels=voxels.take(chosen, axis), affine=affine, header=None)
 
 
-def _score(
-    predictor: Predictor, reduced: Mapping[str, Predictor], volume: Volume, settings: RawInference, control: Control
-) -> Scored:
-    def reconstructed(scan: Volume, by: Predictor = predictor) -> dict[str, Volume]:
-        return dict(result_of(by.predict(Case(volume.name, (scan,)), control)).outputs)
+def _scores_with_gain(output: Array, zero_filled: Array, truth: Array, peak: float) -> dict[str, float]:
+    """The `image_scores` of the output, and its gain in PSNR over zero-filling."""
+    scores = image_scores(output, truth, peak)
+    scores["gain"] = scores["psnr"] - quality.psnr(zero_filled, truth, peak)
+    return scores
 
-    full = volume if volume.raw else some_slices(volume)
-    scan, peak = undersampled(full, settings, control), peak_of(full.voxels)
-    raw = scan.raw
-    assert raw is not None
-    outputs = reconstructed(scan)
-    output, before, truth = (raw.slices_of(each.voxels)[0] for each in (outputs[OUTPUT], scan, full))
-    metrics, baseline = with_gain(output, before, truth, peak), image_scores(before, truth, peak)
-    for name, other in reduced.items():
-        image = raw.slices_of(reconstructed(scan, other)[OUTPUT].voxels)[0]
-        metrics[name] = quality.psnr(image, truth, peak) - baseline["psnr"]
-    if not volume.raw:
-        lesions = quality.small_lesions(full.voxels, np.maximum(full.spacing, volume.spacing), peak)
-        changed = undersampled(replace(full, voxels=full.voxels + lesions), settings, control)
-        metrics["lesion_contrast"] = quality.contrast_kept(
-            reconstructed(changed)[OUTPUT].voxels, outputs[OUTPUT].voxels, lesions
-        )
-        baseline["lesion_contrast"] = quality.contrast_kept(changed.voxels, scan.voxels, lesions)
-    if "uncertainty" in outputs:
-        metrics["uncertainty"] = quality.rank_agreement(
-            raw.slices_of(outputs["uncertainty"].voxels)[0], output, truth, peak
-        )
-    middle = len(truth) // 2
-    return Scored(
-        volume.name, metrics, baseline, outputs, comparison(before[middle], output[middle], truth[middle], peak)
-    )
+
+def _comparison(output: Array, zero_filled: Array, truth: Array, peak: float) -> PictureRow:
+    """One slice's pictures, side by side."""
+    white = _IMAGE_WHITE * peak
+    return {
+        "Zero-filled": slice_picture(zero_filled, white),
+        "Output": slice_picture(output, white),
+        "Target": slice_picture(truth, white),
+        "Error": slice_picture(np.abs(output - truth), _ERROR_WHITE * peak),
+    }

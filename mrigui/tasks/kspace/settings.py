@@ -16,6 +16,8 @@ SIMULATION = "Simulation"
 
 
 class Undersampling(Settings):
+    """How a faster scan is simulated from a fully sampled one, or from a magnitude image."""
+
     acceleration: float | None = setting(
         None, "Undersample a fully sampled scan or a magnitude image by this factor first.", SIMULATION, gt=1, le=32
     )
@@ -33,6 +35,8 @@ class Undersampling(Settings):
 
 
 class _NamedAxes(Settings):
+    """How raw data is read, in training and in use alike."""
+
     axes: AxisNames = setting(
         None, "The axes of a bare array, such as coil, readout, phase.", "Data", unset="worked out, or asked for"
     )
@@ -41,21 +45,27 @@ class _NamedAxes(Settings):
     @field_validator("axes")
     @classmethod
     def _known_axes(cls, value: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        names = tuple(name.lower().removesuffix("s") for name in value or ())
-        if value is not None and not (len(set(names)) == len(names) and {"readout", "phase"} <= {*names} <= {*AXES}):
+        """Check the axes' names, and bring them into lower case and the singular."""
+        if value is None:
+            return None
+        names = tuple(name.lower().removesuffix("s") for name in value)
+        distinct = set(names)
+        if len(distinct) < len(names) or not {"readout", "phase"} <= distinct <= set(AXES):
             raise ValueError("it should name each axis once: readout, phase, and any of coil, slice and frame")
-        return names or None
+        return names
 
 
 class RawInference(Undersampling, _NamedAxes, InferenceSettings):
-    pass
+    """The settings for running any reconstruction."""
 
 
 class RawTraining(_NamedAxes, TrainingSettings):
-    pass
+    """The settings for training any reconstruction."""
 
 
 class SupervisedTraining(RawTraining):
+    """The settings for training on fully sampled scans, which are undersampled anew for each batch."""
+
     masks: tuple[MaskKind, ...] = setting(
         ("regular", "random", "gaussian", "gaussian-2d", "poisson"), "The masks to train for.", "Data", min_length=1
     )
@@ -72,6 +82,7 @@ class SupervisedTraining(RawTraining):
     @model_validator(mode="after")
     def _ranges_in_order(self) -> Self:
         for name in ("accelerations", "noise_range"):
-            if sorted(pair := getattr(self, name)) != list(pair):
+            least, most = getattr(self, name)
+            if least > most:
                 raise ValueError(f"{name} should give the lower number first")
         return self

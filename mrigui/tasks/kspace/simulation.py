@@ -21,21 +21,31 @@ from mrigui.scans.volume import Origin, Volume
 from mrigui.tasks.kspace.inputs import check_can_be_undersampled
 from mrigui.tasks.kspace.settings import Undersampling
 
-_ROUGH_SHARE, _SKIN = 0.25, 0.08
+_ROUGH_SHARE = 0.25
+_BRIGHT_FAT_SHARE = 0.3
+_SKIN_LEVEL = 0.08
+_CENTRE_MARGIN = 2
 
 
 def smooth_phase(shape: tuple[int, int], rng: np.random.Generator) -> Tensor:
-    return smooth_field(shape, int(rng.integers(2, 6)), rng) * rng.uniform(0.2, 1.3) + rng.uniform(0, 2 * math.pi)
+    """A random phase in radians, as (row, column), which varies slowly around a random constant."""
+    knots = int(rng.integers(2, 6))
+    variation = smooth_field(shape, knots, rng) * rng.uniform(0.2, 1.3)
+    return variation + rng.uniform(0, 2 * math.pi)
 
 
 def varied_phase(magnitude: Tensor, rng: np.random.Generator, fat: bool = False) -> Tensor:
-    """Mostly smooth, as in a spin echo. At times it is rough and follows the tissue, as in a gradient echo."""
-    rows, columns = magnitude.shape
-    phase = smooth_phase((rows, columns), rng)
+    """A random phase in radians for a (row, column) training image.
+
+    It is mostly smooth, as in a spin echo. At times it is rough and follows the tissue, as in a gradient echo.
+    With `fat`, what might be fat gets a phase of its own, as it does in a gradient echo too.
+    """
+    shape = (magnitude.shape[0], magnitude.shape[1])
+    phase = smooth_phase(shape, rng)
     if rng.random() < _ROUGH_SHARE:
         tissue = functional.avg_pool2d(magnitude[None], 3, 1, 1)[0]
-        rough = smooth_field((rows, columns), int(rng.integers(6, 24)), rng)
-        ripples = torch.sin(rng.uniform(2, 8) * tissue + smooth_field((rows, columns), 6, rng))
+        rough = smooth_field(shape, int(rng.integers(6, 24)), rng)
+        ripples = torch.sin(rng.uniform(2, 8) * tissue + smooth_field(shape, 6, rng))
         phase += rng.uniform(0, 0.7) * rough + rng.uniform(0, 0.4) * ripples
     if fat:
         phase += rng.uniform(-math.pi, math.pi) * _fat(magnitude, rng)
@@ -43,31 +53,39 @@ def varied_phase(magnitude: Tensor, rng: np.random.Generator, fat: bool = False)
 
 
 def _fat(magnitude: Tensor, rng: np.random.Generator) -> Tensor:
-    """Fat, which a gradient echo catches at a phase of its own: a rim under the skin, or the brightest tissue."""
-    if rng.random() < 0.3:
-        return torch.sigmoid(30 * (magnitude - rng.uniform(0.7, 1.0)))
-    depth = ndimage.distance_transform_edt(ndimage.binary_fill_holes(magnitude.numpy() > _SKIN))
-    return torch.sigmoid(2 * (rng.uniform(3, 10) - torch.from_numpy(depth).float()))
+    """Where fat might be, from 0 to 1: either the brightest tissue, or a rim under the skin."""
+    if rng.random() < _BRIGHT_FAT_SHARE:
+        threshold = rng.uniform(0.7, 1.0)
+        return torch.sigmoid(30 * (magnitude - threshold))
+    body = ndimage.binary_fill_holes(magnitude.numpy() > _SKIN_LEVEL)
+    depth = torch.from_numpy(ndimage.distance_transform_edt(body)).float()
+    rim_pixels = rng.uniform(3, 10)
+    return torch.sigmoid(2 * (rim_pixels - depth))
 
 
 def measured(magnitude: Tensor, phase: Tensor, maps: Tensor, noise: float, rng: np.random.Generator) -> Tensor:
-    """Fully sampled (coil, readout, phase) k-space. `noise` is the deviation of each real component."""
+    """Fully sampled k-space, F S (magnitude exp(i phase)) + noise, as (coil, readout, phase).
+
+    `noise` is the deviation of each real component.
+    """
     return to_kspace(maps * torch.polar(magnitude, phase)) + noise * white_noise(maps.shape, rng)
 
 
 def white_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+    """Complex Gaussian noise with a deviation of 1 in each real component."""
     return torch.view_as_complex(torch.from_numpy(rng.standard_normal((*shape, 2), np.float32)))
 
 
 def mask_for(
     kind: str, shape: tuple[int, int], acceleration: float, centre_share: float, rng: np.random.Generator
 ) -> Mask:
-    """With a centre that is always wide enough for coil maps."""
-    return make_mask(kind, shape, acceleration, max(LEAST_CALIBRATION + 2, round(centre_share * shape[1])), rng)
+    """Draw a mask whose fully sampled centre has this share of the lines, but is always wide enough for coil maps."""
+    centre = max(LEAST_CALIBRATION + _CENTRE_MARGIN, round(centre_share * shape[1]))
+    return make_mask(kind, shape, acceleration, centre, rng)
 
 
 def undersampled(volume: Volume, settings: Undersampling, control: Control) -> Volume:
-    """A simulated scan on the same grid, which remembers the truth."""
+    """A simulated faster scan on the same grid. Its raw data keeps the original image, to be scored against."""
     check_can_be_undersampled(volume, settings)
     assert settings.acceleration is not None
     rng = np.random.default_rng(settings.seed)
@@ -80,17 +98,18 @@ def undersampled(volume: Volume, settings: Undersampling, control: Control) -> V
 
 
 def _simulated(volume: Volume, settings: Undersampling, rng: np.random.Generator, control: Control) -> KSpace:
+    """Fully sampled raw data for a magnitude scan. All slices share one set of coils and one phase."""
     check_shape((settings.coils, *volume.voxels.shape), f"{volume.name}, with {settings.coils} coils,")
-    truth, order = np.maximum(filled(volume.voxels), 0), AxisOrder.slices_first(volume)
+    truth = np.maximum(filled(volume.voxels), 0)
+    order = AxisOrder.slices_first(volume)
     slices, rows, columns = np.take(volume.shape, order.axes).tolist()
-    raw = KSpace(
-        np.empty((volume.frames, slices, settings.coils, rows, columns), np.complex64), order=order, reference=truth
-    )
-    maps, phase = simulated_maps((rows, columns), settings.coils, rng), smooth_phase((rows, columns), rng)
+    samples = np.empty((volume.frames, slices, settings.coils, rows, columns), np.complex64)
+    raw = KSpace(samples, order=order, reference=truth)
+    maps = simulated_maps((rows, columns), settings.coils, rng)
+    phase = smooth_phase((rows, columns), rng)
     noise = settings.noise / 100 * peak_of(truth)
-    for index in np.ndindex(volume.frames, slices):
+    for place in np.ndindex(volume.frames, slices):
         control.check()
-        raw.stored[index] = measured(
-            torch.from_numpy(raw.slices_of(truth)[index].copy()), phase, maps, noise, rng
-        ).numpy()
+        magnitude = torch.from_numpy(raw.slices_of(truth)[place].copy())
+        samples[place] = measured(magnitude, phase, maps, noise, rng).numpy()
     return raw

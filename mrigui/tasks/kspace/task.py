@@ -32,15 +32,19 @@ Data = TypeVar("Data", bound=TrainingData)
 
 
 class RawTask(Task[Training, Inference, Data]):
+    """A task that reconstructs raw data slice by slice. A subclass supplies the `method` for one slice."""
+
     metrics = METRICS
     baseline = "zero-filling"
     simulator = Undersampler()
     network_settings: type[Settings]
+    """The part of the training settings that describes the network, and is stored in a model."""
     controls: Mapping[str, str] = MappingProxyType({})
     """Metrics that give the gain with one setting turned off, each with its setting."""
 
     @abstractmethod
-    def method(self, model: Model, settings: Inference) -> Method | None: ...
+    def method(self, model: Model, settings: Inference) -> Method | None:
+        """How this model reconstructs one slice, or None for zero-filling."""
 
     def jobs(self, model: Model, case: Case, settings: Inference) -> list[Case]:
         return raw_jobs(case, settings)
@@ -63,6 +67,8 @@ class RawTask(Task[Training, Inference, Data]):
 
 
 class SupervisedRawTask(RawTask[Training, Inference, RawData]):
+    """A reconstruction that learns from scans whose true image is known."""
+
     data_help = "A folder of fully sampled raw files, or of magnitude scans, from which k-space is simulated."
 
     def load_data(self, source: DataSource, settings: Training, progress: Progress) -> RawData:

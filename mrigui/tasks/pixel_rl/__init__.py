@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class PixelRL(SupervisedRawTask[PixelTraining, PixelInference]):
+    """The task of pixel-wise reinforcement learning, after Li et al. (2020)."""
+
     name = "pixel-rl"
     title = "Pixel-wise RL"
     summary = "Reconstructs undersampled k-space by choosing a named filter for each pixel, step by step."
@@ -36,7 +38,8 @@ class PixelRL(SupervisedRawTask[PixelTraining, PixelInference]):
         from mrigui.engine.weights import load_network
         from mrigui.tasks.pixel_rl.method import PixelMethod
 
-        return PixelMethod(load_network(model, self.network), _shape(model.metadata.blueprint).episode_steps, settings)
+        network = load_network(model, self.network)
+        return PixelMethod(network, _shape(model.metadata.blueprint).episode_steps, settings)
 
     def network(self, blueprint: Blueprint) -> Agent:
         from mrigui.networks.agent import Agent

@@ -1,4 +1,7 @@
-"""The environment: what each action does to a pixel, and playing an episode."""
+"""The environment: what each action does to a pixel, playing an episode, and the reward.
+
+Every pixel is an agent, and its state is its value. Images are (batch, row, column), in [0, 1].
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,61 +14,88 @@ from mrigui.physics import filters
 from mrigui.tasks.pixel_rl.settings import STRENGTH_LIMITS
 
 GREY_LEVELS = 255
+_DARKENING = 3 / GREY_LEVELS
 # Undersampling dims the brightest structures, which need room to come back.
 _HEADROOM = 1.15
+_TINY = 1e-12
 
 
 def full_scale(zero_filled: Tensor) -> Tensor:
-    """The value that an episode's 1 stands for."""
-    return _HEADROOM * zero_filled.amax((1, 2), keepdim=True) + 1e-12
+    """The value that an episode's 1 stands for, as (batch, 1, 1)."""
+    return _HEADROOM * zero_filled.amax((1, 2), keepdim=True) + _TINY
 
 
 def outcomes(images: Tensor, strengths: Tensor) -> Tensor:
-    """(batch, action, row, column), in the order of `ACTIONS`. `strengths` are shares of their limits."""
-    smoothed = (
+    """What each pixel would become under each action, as (batch, action, row, column), in the order of `ACTIONS`.
+
+    A sharpening action gives x + limit × strength × filter(x). `strengths` is (batch, sharpening action), from 0 to 1.
+    """
+    results = [
+        images,
         filters.box(images),
         filters.median(images),
-        filters.gaussian(images, 0.5),
-        filters.bilateral(images, 0.1, 5),
-    )
-    down, across = filters.sobel(images, 0), filters.sobel(images, 1)
-    responses = filters.laplacian(images), down, -down, across, -across, images - filters.gaussian(images, 1.0)
-    sharpened = (
-        images + limit * strength[:, None, None] * response
-        for limit, strength, response in zip(STRENGTH_LIMITS.values(), strengths.T, responses, strict=True)
-    )
-    return torch.stack([images, *smoothed, images - 3 / GREY_LEVELS, *sharpened], 1).clamp_(0, 1)
+        filters.gaussian(images, sigma=0.5),
+        filters.bilateral(images, range_sigma=0.1, space_sigma=5),
+        images - _DARKENING,
+    ]
+    rise_down = filters.sobel(images, 0)
+    rise_across = filters.sobel(images, 1)
+    fine_detail = images - filters.gaussian(images, sigma=1.0)
+    responses = (filters.laplacian(images), rise_down, -rise_down, rise_across, -rise_across, fine_detail)
+    for limit, strength, response in zip(STRENGTH_LIMITS.values(), strengths.T, responses, strict=True):
+        results.append(images + limit * strength[:, None, None] * response)
+    return torch.stack(results, 1).clamp_(0, 1)
 
 
 @dataclass(frozen=True)
 class Move:
+    """One step of an episode: what the agent saw, what it could have done, and what it did."""
+
     before: Tensor
     features: Tensor
     strengths: Tensor
+    """(batch, sharpening action), as shares of their limits."""
     log_policy: Tensor
+    """Each action's log probability, as (batch, action, row, column)."""
     outcomes: Tensor
+    """What each action would have left, in the same shape."""
     actions: Tensor
+    """The number of the action that each pixel took, as (batch, row, column)."""
     after: Tensor
 
     def of_actions(self, values: Tensor) -> Tensor:
-        return values.gather(1, self.actions[:, None])[:, 0]
+        """From (batch, action, row, column), each pixel's value for the action that it took."""
+        return _chosen(values, self.actions)
 
 
 def play(agent: Agent, images: Tensor, steps: int, strength_noise: float | None = None) -> Iterator[Move]:
-    """Greedily or, given a `strength_noise`, exploring. No gradient passes from one step to the next."""
+    """Play one episode. No gradient passes from one step to the next.
+
+    Each pixel takes its likeliest action. Given a `strength_noise`, the agent explores instead: it draws the actions
+    from its policy, and adds noise of that deviation to the strengths' logits.
+    """
     for step in range(steps):
         features = agent.features(images, step / steps)
         log_policy = agent.policy(features).float().log_softmax(1)
         with torch.no_grad():
-            logits, preferences = agent.strength_logits(features), log_policy
+            logits = agent.strength_logits(features)
+            preferences = log_policy
             if strength_noise is not None:
                 logits = logits + strength_noise * torch.randn_like(logits)
-                preferences = log_policy - (-torch.rand_like(log_policy).log()).log()  # a draw, by Gumbel's trick
-            possible, actions = outcomes(images, logits.sigmoid()), preferences.max(1).indices
-        after = possible.gather(1, actions[:, None])[:, 0]
-        yield Move(images, features, logits.sigmoid(), log_policy, possible, actions, after)
+                # With Gumbel noise added, the largest log probability is a draw from the policy.
+                preferences = log_policy - (-torch.rand_like(log_policy).log()).log()
+            strengths = logits.sigmoid()
+            possible = outcomes(images, strengths)
+            actions = preferences.max(1).indices
+        after = _chosen(possible, actions)
+        yield Move(images, features, strengths, log_policy, possible, actions, after)
         images = after
 
 
 def reward(before: Tensor, after: Tensor, truth: Tensor) -> Tensor:
+    """Each pixel's fall in error, in grey levels: 255 (|before - truth| - |after - truth|)."""
     return GREY_LEVELS * ((before - truth).abs() - (after - truth).abs())
+
+
+def _chosen(values: Tensor, actions: Tensor) -> Tensor:
+    return values.gather(1, actions[:, None])[:, 0]

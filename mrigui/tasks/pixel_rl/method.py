@@ -1,41 +1,64 @@
-"""A greedy episode on one slice, and data consistency at its end."""
+"""Reconstructing one slice with a trained agent: a greedy episode, and data consistency at its end."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
 from mrigui.networks.agent import Agent
 from mrigui.scans.volume import Kind
-from mrigui.tasks.kspace.predictor import OUTPUT, Method, Output
+from mrigui.tasks.kspace.predictor import OUTPUT, Estimate, Method, Output
 from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.pixel_rl.episode import full_scale, play
 from mrigui.tasks.pixel_rl.settings import ACTIONS, PixelInference
 
+_EPISODE_OUTPUT = "episode"
+_ACTIONS_OUTPUT = "actions"
 _EXPECTED_ERROR = 0.1
 _CG_STEPS = 20
 
 
 def made_consistent(problem: Problem, magnitude: Tensor) -> Tensor:
-    """The problem's maps give the magnitude the phase of the k-space centre."""
+    """The magnitude of the x that minimises |A x - y|² + (noise / expected error)² |x - magnitude|².
+
+    A real image will do as the prior, since the problem's maps give it the phase of the k-space centre.
+    """
     weight = (problem.noise / _EXPECTED_ERROR).square()
-    return problem.magnitude(problem.consistent(magnitude.to(torch.complex64), weight, _CG_STEPS))
+    images = problem.consistent(magnitude.to(torch.complex64), weight, _CG_STEPS)
+    return problem.magnitude(images)
 
 
 class PixelMethod(Method):
+    """Reconstructs with an agent. Its further outputs are each step's actions, and the image that they left."""
+
     network: Agent
 
     def __init__(self, network: Agent, steps: int, settings: PixelInference) -> None:
-        self.network, self._steps, self._settings = network, steps, settings
+        self.network = network
+        self._steps = steps
+        self._settings = settings
         if settings.policy:
-            actions = Output(Kind.STEPS, steps, dict(enumerate(ACTIONS)))
-            self.further_outputs = {"episode": Output(steps=steps), "actions": actions}
+            self.further_outputs = {
+                _EPISODE_OUTPUT: Output(steps=steps),
+                _ACTIONS_OUTPUT: Output(Kind.STEPS, steps, labels=dict(enumerate(ACTIONS))),
+            }
 
-    def solve(self, problem: Problem) -> Iterator[tuple[Mapping[str, Tensor], float]]:
-        image, outputs = problem.zero_filled, {}
+    def solve(self, problem: Problem) -> Iterator[Estimate]:
+        image = problem.zero_filled
+        outputs = {}
         if self._settings.policy:
-            top = full_scale(image)
-            moves = [(move.after * top, move.actions) for move in play(self.network, image / top, self._steps)]
-            outputs["episode"], outputs["actions"] = map(torch.cat, zip(*moves, strict=True))
-            image = outputs["episode"][-1:]
-        yield outputs | {OUTPUT: made_consistent(problem, image) if self._settings.consistency else image}, 1.0
+            outputs = self._episode(image)
+            image = outputs[_EPISODE_OUTPUT][-1:]
+        if self._settings.consistency:
+            image = made_consistent(problem, image)
+        yield Estimate(outputs | {OUTPUT: image})
+
+    def _episode(self, zero_filled: Tensor) -> dict[str, Tensor]:
+        """The further outputs of one greedy episode, each as (step, row, column)."""
+        scale = full_scale(zero_filled)
+        images = []
+        actions = []
+        for move in play(self.network, zero_filled / scale, self._steps):
+            images.append(move.after * scale)
+            actions.append(move.actions)
+        return {_EPISODE_OUTPUT: torch.cat(images), _ACTIONS_OUTPUT: torch.cat(actions)}

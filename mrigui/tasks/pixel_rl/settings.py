@@ -14,16 +14,21 @@ STRENGTH_LIMITS = {
     "Sobel −phase": 0.2,
     "unsharp mask": 1.0,
 }
+"""The sharpening actions, each with the most of its filter's response that it may add."""
 ACTIONS = (*FIXED_ACTIONS, *STRENGTH_LIMITS)
 _RL = "Reinforcement learning"
 
 
 class Network(Settings):
+    """The agent's size and the length of its episodes, which are stored in a model."""
+
     width: int = setting(64, "Channels of the trunk and the heads.", "Network", ge=2, le=256)
     episode_steps: int = setting(3, "Actions that each pixel takes.", "Network", ge=1, le=16)
 
 
 class PixelTraining(Network, SupervisedTraining):
+    """The settings for training the agent."""
+
     schedule: Schedule = with_default(TrainingSettings, "schedule", "polynomial")
     decay_power: float = with_default(TrainingSettings, "decay_power", 1.0)
     accumulate: int = with_default(TrainingSettings, "accumulate", 2)
@@ -50,5 +55,7 @@ class PixelTraining(Network, SupervisedTraining):
 
 
 class PixelInference(RawInference):
+    """The settings for running the agent. Either half of the method can be turned off, as a control."""
+
     policy: bool = setting(True, "Turn off to see what data consistency gains by itself.", "Controls")
     consistency: bool = setting(True, "Turn off to see what the policy gains by itself.", "Controls")

@@ -15,17 +15,18 @@ if TYPE_CHECKING:
     from mrigui.tasks.reconstruct.training import ReconstructRecipe
 
 
-def _method(name: str, about: str, limits: str) -> Model:
+def _untrained(name: str, about: str, limits: str) -> Model:
+    """The list entry of a method that has no weights."""
     card = Card(about=about, credit="None: it is not trained.", limits=limits)
     return Model(name, Metadata(task="reconstruct", card=card))
 
 
-_ZERO_FILLED = _method(
+_ZERO_FILLED = _untrained(
     "zero-filled",
     "The inverse Fourier transform, with zeros for what was not measured, and the coils' root sum of squares.",
     "An undersampled scan stays aliased.",
 )
-_COMPRESSED_SENSING = _method(
+_COMPRESSED_SENSING = _untrained(
     "compressed-sensing",
     "Parallel imaging with an L1-wavelet penalty. It has learnt nothing, so it assumes no anatomy.",
     "Fine texture turns patchy. It cannot undo regular undersampling of one coil.",
@@ -33,6 +34,8 @@ _COMPRESSED_SENSING = _method(
 
 
 class Reconstruct(SupervisedRawTask[ReconstructTraining, ReconstructInference]):
+    """The task of the unrolled network, and of the two methods that it is compared with."""
+
     name = "reconstruct"
     title = "Reconstruct"
     summary = "Reconstructs undersampled 2D Cartesian k-space, from one coil or many."
@@ -45,18 +48,24 @@ class Reconstruct(SupervisedRawTask[ReconstructTraining, ReconstructInference]):
         from mrigui.engine.weights import load_network
         from mrigui.tasks.reconstruct.methods import CompressedSensing, UnrolledMethod
 
-        if not model.path:
-            return CompressedSensing(settings.penalty, settings.iterations) if model == _COMPRESSED_SENSING else None
-        network = load_network(model, self.network)
-        return UnrolledMethod(network, Network.model_validate(model.metadata.blueprint.network).iterations)
+        if model.path:
+            network = load_network(model, self.network)
+            return UnrolledMethod(network, _shape(model.metadata.blueprint).iterations)
+        if model == _COMPRESSED_SENSING:
+            return CompressedSensing(settings.penalty, settings.iterations)
+        return None
 
     def network(self, blueprint: Blueprint) -> Unrolled:
         from mrigui.networks.unrolled import Unrolled
 
-        shape = Network.model_validate(blueprint.network)
+        shape = _shape(blueprint)
         return Unrolled(shape.cascades, shape.width)
 
     def recipe(self, data: RawData, settings: ReconstructTraining, blueprint: Blueprint) -> ReconstructRecipe:
         from mrigui.tasks.reconstruct.training import ReconstructRecipe
 
-        return ReconstructRecipe(data, settings, Network.model_validate(blueprint.network).iterations)
+        return ReconstructRecipe(data, settings, _shape(blueprint).iterations)
+
+
+def _shape(blueprint: Blueprint) -> Network:
+    return Network.model_validate(blueprint.network)

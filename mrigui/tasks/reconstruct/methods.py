@@ -1,7 +1,7 @@
 """The unrolled network and compressed sensing, on one slice."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -11,56 +11,91 @@ from torch import Tensor
 from mrigui.networks.unrolled import Unrolled
 from mrigui.physics import wavelets
 from mrigui.physics.fourier import power
-from mrigui.tasks.kspace.predictor import OUTPUT, Method
+from mrigui.tasks.kspace.predictor import OUTPUT, Estimate, Method
 from mrigui.tasks.kspace.problem import Problem
 
-_LEVELS = 2
+# The network's conditions are zero at this noise and acceleration.
+_USUAL_NOISE = 0.01
+_USUAL_ACCELERATION = 3.5
+_LEAST_UNROLLED_CG_STEPS = 12
+
+_WAVELET_LEVELS = 2
 _PENALTY_PER_NOISE = 0.15
-_THRESHOLD = 0.02
-_CG_STEPS, _LEAST_CG_STEPS = 2, 12
+_FINEST_THRESHOLD = 0.02
+_ADMM_CG_STEPS = 2
+_TINY = 1e-20
 
 
 def unrolled(network: Unrolled, problem: Problem, iterations: int) -> Tensor:
-    """The complex image."""
-    noise, mask = problem.noise.flatten(), problem.encoding.mask
-    conditions = (
-        (noise / 0.01).log() / 2,
-        (3.5 * mask.mean((1, 2, 3))).log(),
-        torch.full_like(noise, min(1.0, math.log2(problem.coils) / 3)),
-        torch.full_like(noise, mask.shape[2] > 1),
-    )
+    """The network's complex images, as (batch, row, column), with so many conjugate gradient steps a cascade."""
     consistent = partial(problem.consistent, iterations=iterations)
-    images: Tensor = network(problem.measured, consistent, problem.noise, torch.stack(conditions, 1))
+    images: Tensor = network(problem.measured, consistent, problem.noise, _conditions(problem))
     return images
 
 
+def _conditions(problem: Problem) -> Tensor:
+    """What the network is told about the acquisition, as (batch, 4) numbers of a size near 1."""
+    noise = problem.noise.flatten()
+    mask = problem.encoding.mask
+    noisiness = (noise / _USUAL_NOISE).log() / 2
+    share_measured = (_USUAL_ACCELERATION * mask.mean((1, 2, 3))).log()
+    many_coils = torch.full_like(noise, min(1.0, math.log2(problem.coils) / 3))  # 0 for one coil, 1 from eight on
+    is_points = torch.full_like(noise, mask.shape[2] > 1)
+    return torch.stack((noisiness, share_measured, many_coils, is_points), 1)
+
+
 class UnrolledMethod(Method):
+    """Reconstructs with a trained unrolled network."""
+
     network: Unrolled
 
     def __init__(self, network: Unrolled, iterations: int) -> None:
-        # Training cuts conjugate gradients short to save time. On a clean scan they pay to be run further.
-        self.network, self._iterations = network, max(iterations, _LEAST_CG_STEPS)
+        self.network = network
+        # Training cuts conjugate gradients short to save time. On a clean scan it pays to run them further.
+        self._iterations = max(iterations, _LEAST_UNROLLED_CG_STEPS)
 
-    def solve(self, problem: Problem) -> Iterator[tuple[Mapping[str, Tensor], float]]:
-        yield {OUTPUT: problem.magnitude(unrolled(self.network, problem, self._iterations))}, 1.0
+    def solve(self, problem: Problem) -> Iterator[Estimate]:
+        images = unrolled(self.network, problem, self._iterations)
+        yield Estimate({OUTPUT: problem.magnitude(images)})
 
 
 class CompressedSensing(Method):
-    """Minimises |A x - y|² / 2 + penalty |W x|_1 by ADMM, with W the details of an undecimated Haar transform."""
+    """Minimises |A x - y|² / 2 + penalty |W x|_1, with W the details of an undecimated Haar transform.
+
+    This is the L1-wavelet reconstruction of Lustig et al. (2007), solved by ADMM. With u the scaled duals, one
+    iteration is
+
+        b = W x + u
+        u = b, with its magnitude clipped to the threshold    (so b - u is b, soft-thresholded)
+        x = argmin |A x - y|² + (penalty / threshold) |x - W^H (b - 2 u)|²
+    """
 
     def __init__(self, penalty: float | None, iterations: int) -> None:
-        self._penalty, self._iterations = penalty, iterations
+        """With no `penalty`, it follows each slice's noise."""
+        self._penalty = penalty
+        self._iterations = iterations
 
-    def solve(self, problem: Problem) -> Iterator[tuple[Mapping[str, Tensor], float]]:
+    def solve(self, problem: Problem) -> Iterator[Estimate]:
         penalty = self._penalty or _PENALTY_PER_NOISE * float(problem.noise)
-        weight, images = penalty / _THRESHOLD, problem.measured * problem.support
-        encoding, measured = replace(problem.encoding, maps=problem.encoding.maps * problem.support), images
-        levels = [0.5 ** (band // 3) for band in range(3 * _LEVELS)]
-        thresholds = _THRESHOLD * images.real.new_tensor([*levels, 0]).view(-1, 1, 1, 1)
+        weight = penalty / _FINEST_THRESHOLD
+        # Where the coils see no signal, none is looked for.
+        encoding = replace(problem.encoding, maps=problem.encoding.maps * problem.support)
+        measured = problem.measured * problem.support
+        thresholds = _FINEST_THRESHOLD * measured.real.new_tensor(_threshold_shares()).view(-1, 1, 1, 1)
+
+        images = measured
         duals = images.new_zeros((len(thresholds), *images.shape))
         for _ in range(self._iterations):
-            bands = wavelets.analysis(images, _LEVELS) + duals
-            duals = bands * (thresholds * (power(bands) + 1e-20).rsqrt()).clamp_(max=1)
+            bands = wavelets.analysis(images, _WAVELET_LEVELS) + duals
+            duals = bands * (thresholds * (power(bands) + _TINY).rsqrt()).clamp_(max=1)
             prior = wavelets.synthesis(bands - 2 * duals)
-            images = encoding.nearest_consistent(measured, prior, weight, _CG_STEPS, images)
-        yield {OUTPUT: problem.magnitude(images)}, 1.0
+            images = encoding.nearest_consistent(measured, prior, weight, _ADMM_CG_STEPS, start=images)
+        yield Estimate({OUTPUT: problem.magnitude(images)})
+
+
+def _threshold_shares() -> list[float]:
+    """Each wavelet band's threshold, as a share of the finest. It halves with each level, and spares the last band."""
+    shares = []
+    for level in range(_WAVELET_LEVELS):
+        shares += [0.5**level] * wavelets.DETAILS_PER_LEVEL
+    return [*shares, 0.0]

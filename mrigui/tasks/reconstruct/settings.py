@@ -5,6 +5,8 @@ from mrigui.tasks.kspace.settings import RawInference, SupervisedTraining
 
 
 class Network(Settings):
+    """The shape of the unrolled network, which is stored in a model."""
+
     cascades: int = setting(8, "U-Nets, each followed by data consistency.", "Network", ge=1, le=32)
     width: int = setting(24, "Channels at each U-Net's first level.", "Network", ge=2, le=256)
     iterations: int = setting(
@@ -13,6 +15,8 @@ class Network(Settings):
 
 
 class ReconstructTraining(Network, SupervisedTraining):
+    """The settings for training the unrolled network."""
+
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
@@ -21,6 +25,8 @@ class ReconstructTraining(Network, SupervisedTraining):
 
 
 class ReconstructInference(RawInference):
+    """The settings for running the unrolled network, compressed sensing or zero-filling."""
+
     penalty: float | None = setting(
         None,
         "compressed-sensing: the weight of the wavelet penalty.",

@@ -8,7 +8,7 @@ import pytest
 
 import mrigui
 from mrigui.engine.control import Control
-from mrigui.engine.events import TileDone
+from mrigui.engine.events import Doubt, Notice, TileDone
 from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run
 from mrigui.physics.fourier import to_kspace
@@ -57,6 +57,16 @@ def test_a_fully_sampled_or_empty_slice_is_left_as_measured():
     np.testing.assert_allclose(reconstructed("reconstruct", kspace), rss(kspace), atol=1e-5)
 
 
+@pytest.mark.parametrize(("step", "notices"), [(1, 1), (3, 0)])
+def test_a_fully_sampled_scan_gets_a_notice_and_no_ordinary_scan_a_warning(step, notices):
+    scan = zero_filled_volume(KSpace((scanned(IMAGE, 4) * lines(WIDTH, step))[None]))
+    model = find_model("reconstruct")
+    predictor = task_of(model).predictor(model, task_of(model).inference_settings())
+    events = list(predictor.predict(mrigui.Case("", (scan,)), Control()))
+    assert sum(isinstance(event, Notice) for event in events) == notices
+    assert not any(isinstance(event, Doubt) for event in events)
+
+
 def test_many_coils_with_no_centre_are_refused_with_the_cause():
     with pytest.raises(mrigui.UserError, match="centre is 1 samples wide, and coil maps need 8"):
         reconstructed("reconstruct", scanned(IMAGE, 4) * (np.arange(WIDTH) % 2 == WIDTH // 2 % 2))
@@ -90,15 +100,15 @@ def test_a_magnitude_scan_is_undersampled_marked_and_scored_on_its_own_grid(tmp_
 def test_training_learns(tmp_path, heads, source):
     if source == "raw files":
         heads = tmp_path / "raw"
-        for seed in range(3):
-            save_fastmri(heads / f"{seed}.h5", 1e-6 * scanned(head_slices(3, 4.0, seed), 2, seed=seed))
+        for seed in (1, 2, 3):  # other heads than IMAGE, at its voxel size
+            save_fastmri(heads / f"{seed}.h5", 1e-6 * scanned(head_slices(3, 2.0, seed), 2, seed=seed))
     model = mrigui.train(
         "reconstruct",
         heads,
         tmp_path / "run",
         steps=120,
         validate_every=120,
-        learning_rate=0.01,
+        learning_rate=0.03,
         precision="float32",
         masks="gaussian",
         **TINY_UNROLLED,
@@ -106,7 +116,8 @@ def test_training_learns(tmp_path, heads, source):
     first, last = read_history(Run(tmp_path / "run").history)["validation/psnr"].values
     assert last > first + 0.2
     kspace = scanned(IMAGE, 2) * lines(WIDTH)
-    assert gain(reconstructed(model, kspace), kspace, IMAGE) > 0.5
+    # An untrained network gains 0.4 dB, by data consistency alone. This training reaches 5 dB or more.
+    assert gain(reconstructed(model, kspace), kspace, IMAGE) > 2
 
 
 def test_undersampled_files_are_no_truth_to_train_on(tmp_path):

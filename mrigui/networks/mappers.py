@@ -1,4 +1,12 @@
-"""Networks that refine a voxel-wise estimate of three parameter maps, guided by the scans and their parameters."""
+"""Networks that refine a voxel-wise estimate of three parameter maps, guided by the scans and their parameters.
+
+Both take the same inputs, and return better maps in the form in which they got them:
+
+    maps        (batch, 3, row, column)       logarithms of T1, T2 and PD over their usual values
+    guides      (batch, guide, row, column)   the scans
+    conditions  (batch, condition)            the scans' acquisition parameters and noise levels
+    style       (batch or 1, 3, row, column)  maps whose statistics to take on; only `HierarchyFlow` uses them
+"""
 
 from collections.abc import Sequence
 from typing import cast
@@ -11,24 +19,47 @@ from mrigui.networks.blocks import starting_small
 from mrigui.networks.planar import PlanarUNet
 
 MAPS = 3
+_OUTPUT_SCALE = 0.1
+"""Corrections are small, so a layer's outputs of about 1 are scaled down to their size."""
+_DETAIL_GAIN = 10
+_FIRST_GROUPS = 10
+_SECOND_GROUPS = 4
+_COPIES_OF_A_MAP = _FIRST_GROUPS * _SECOND_GROUPS
+_LEAST_VARIANCE = 1e-6
 
 
-def _beside(planes: Tensor, conditions: Tensor) -> Tensor:
-    return torch.cat([planes, conditions[..., None, None].expand(-1, -1, *planes.shape[2:])], 1)
+def _with_conditions(planes: Tensor, conditions: Tensor) -> Tensor:
+    """Append a constant plane for each condition to (batch, channel, row, column)."""
+    constant_planes = conditions[..., None, None].expand(-1, -1, *planes.shape[2:])
+    return torch.cat([planes, constant_planes], 1)
 
 
 class LocalMapper(PlanarUNet):
+    """A U-Net that corrects lightly smoothed maps. It is local, so it can run in tiles.
+
+        output = (maps + smooth) / 2 + 0.1 · UNet(smooth, asinh(10 · (maps − smooth)), guides, conditions)
+
+    `smooth` is the maps' mean over 3 × 3 pixels.
+    """
+
     def __init__(self, guides: int, conditions: int, widths: Sequence[int], blocks: Sequence[int]) -> None:
         super().__init__(2 * MAPS + guides + conditions, MAPS, widths, blocks)
 
     def forward(self, maps: Tensor, guides: Tensor, conditions: Tensor, style: Tensor | None = None) -> Tensor:
-        smooth = functional.avg_pool2d(maps, 3, 1, 1, count_include_pad=False)
-        planes = torch.cat([smooth, torch.asinh(10 * (maps - smooth)), guides], 1)
-        return (maps + smooth) / 2 + 0.1 * self.changes(_beside(planes, conditions))
+        smooth = functional.avg_pool2d(maps, 3, stride=1, padding=1, count_include_pad=False)
+        detail = torch.asinh(_DETAIL_GAIN * (maps - smooth))
+        planes = torch.cat([smooth, detail, guides], 1)
+        return (maps + smooth) / 2 + _OUTPUT_SCALE * self.changes(_with_conditions(planes, conditions))
 
 
 class Coupling(nn.Module):
-    """Predicts `count` groups of features, subtracts them one after another, and stacks the running differences."""
+    """Hierarchy Flow's invertible block, which turns `channels` features into `count` times as many.
+
+    Three convolutions predict `count` groups g from the features x and any extra planes. The groups are subtracted
+    one after another, and the running differences d are stacked:
+
+        d[i] = x − g[0] − ... − g[i]
+    """
 
     def __init__(self, channels: int, count: int, extra: int, width: int) -> None:
         super().__init__()
@@ -43,53 +74,88 @@ class Coupling(nn.Module):
         self.blend = nn.Parameter(torch.zeros(count - 1))
 
     def forward(self, features: Tensor, extra: Tensor) -> tuple[Tensor, Tensor]:
-        """The stack, and the groups that `inverse` needs."""
+        """Return the stack, and the groups that `inverse` needs.
+
+        The stack is (batch, count · channel, row, column), and the groups are (batch, count, channel, row, column).
+        """
         groups = self.predict(torch.cat([features, extra], 1)).unflatten(1, (self.count, -1))
-        return (features[:, None] - groups.cumsum(1)).flatten(1, 2), groups
+        differences = features[:, None] - groups.cumsum(1)
+        return differences.flatten(1, 2), groups
 
     def inverse(self, stack: Tensor, groups: Tensor) -> Tensor:
-        """Exact for an unchanged stack, whatever the blend."""
-        differences, added = stack.reshape(groups.shape).unbind(1), groups.unbind(1)
-        features = differences[-1] + added[-1]
+        """Add the groups back, from the last to the first, with a learnt blend b between 0 and 1.
+
+            x ← d[last] + g[last],  and then  x ← b[i] · x + (1 − b[i]) · d[i] + g[i]
+
+        For an unchanged stack, x equals d[i] before each step, so the inverse is exact whatever the blend.
+        """
+        differences = stack.reshape(groups.shape).unbind(1)
+        subtracted = groups.unbind(1)
+        features = differences[-1] + subtracted[-1]
         for index in reversed(range(self.count - 1)):
             blend = self.blend[index].sigmoid()
-            features = blend * features + (1 - blend) * differences[index] + added[index]
+            features = blend * features + (1 - blend) * differences[index] + subtracted[index]
         return features
 
 
 def adain(features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
-    """Give each channel of each picture these statistics, which are (batch, channel)."""
-    variance, own_mean = torch.var_mean(features, (2, 3), correction=0, keepdim=True)
-    return (features - own_mean) * (variance + 1e-6).rsqrt() * deviation[..., None, None] + mean[..., None, None]
+    """Give each channel of each picture a new mean and deviation, by adaptive instance normalisation.
+
+        output = (features − own mean) / own deviation · deviation + mean
+
+    The features are (batch, channel, row, column), and the statistics (batch, channel). See Huang and Belongie (2017).
+    """
+    own_variance, own_mean = torch.var_mean(features, (2, 3), correction=0, keepdim=True)
+    normalised = (features - own_mean) * (own_variance + _LEAST_VARIANCE).rsqrt()
+    return normalised * deviation[..., None, None] + mean[..., None, None]
 
 
 class HierarchyFlow(nn.Module):
-    """After Fan, Chen and Liu (2023): 3 to 30 to 120 channels, AdaIN, and back. It needs whole slices."""
+    """Hierarchy Flow, after Fan, Chen and Liu (2023).
+
+    Two coupling blocks take the maps from 3 to 30 to 120 channels. AdaIN gives those the statistics of the style,
+    which is the maps themselves unless another is given, and the blocks' inverses lead back to 3 channels. The
+    statistics are global, so it needs whole slices.
+    """
 
     def __init__(self, guides: int, conditions: int, width: int) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList([Coupling(MAPS, 10, guides + conditions, width), Coupling(10 * MAPS, 4, 0, width)])
+        first = Coupling(MAPS, _FIRST_GROUPS, guides + conditions, width)
+        second = Coupling(_FIRST_GROUPS * MAPS, _SECOND_GROUPS, 0, width)
+        self.blocks = nn.ModuleList([first, second])
         self.style = nn.Sequential(
-            nn.Conv2d(MAPS, width, 3, 2, 1),
+            nn.Conv2d(MAPS, width, 3, stride=2, padding=1),
             nn.SiLU(),
-            nn.Conv2d(width, width, 3, 2, 1),
+            nn.Conv2d(width, width, 3, stride=2, padding=1),
             nn.SiLU(),
             nn.AdaptiveAvgPool2d(1),
         )
-        self.statistics = nn.Linear(width + conditions, 2 * 40 * MAPS)
+        self.statistics = nn.Linear(width + conditions, 2 * _COPIES_OF_A_MAP * MAPS)
         nn.init.zeros_(self.statistics.weight)
         nn.init.zeros_(self.statistics.bias)
 
     def forward(self, maps: Tensor, guides: Tensor, conditions: Tensor, style: Tensor | None = None) -> Tensor:
-        style = maps if style is None else style
-        features, extra, groups = maps, _beside(guides, conditions), list[Tensor]()
+        features = maps
+        extra = _with_conditions(guides, conditions)
+        groups_by_block = []
         for block in self.blocks:
-            features, group = block(features, extra)
-            extra, groups = extra[:, :0], [*groups, group]
-        shift, stretch = (0.1 * self.statistics(torch.cat([self.style(style).flatten(1), conditions], 1))).chunk(2, 1)
-        # The encoder corrects the style's own statistics, or absolute values would have to be learnt from nothing.
-        deviation, mean = (each.repeat(1, 40) for each in torch.std_mean(style, (2, 3), correction=0))
-        features = adain(features, mean + shift, deviation * stretch.exp())
-        for block, group in zip(reversed(self.blocks), reversed(groups), strict=True):
-            features = cast(Coupling, block).inverse(features, group)
+            features, groups = block(features, extra)
+            groups_by_block.append(groups)
+            extra = extra[:, :0]  # only the first block sees the guides
+        mean, deviation = self._statistics_of(maps if style is None else style, conditions)
+        features = adain(features, mean, deviation)
+        for block, groups in zip(reversed(self.blocks), reversed(groups_by_block), strict=True):
+            features = cast(Coupling, block).inverse(features, groups)
         return features.float()
+
+    def _statistics_of(self, style: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
+        """Find the mean and the deviation for AdaIN, each (batch, 120).
+
+        The encoder only corrects the style's own statistics, or absolute values would have to be learnt from nothing.
+        """
+        code = torch.cat([self.style(style).flatten(1), conditions], 1)
+        shift, log_stretch = (_OUTPUT_SCALE * self.statistics(code)).chunk(2, 1)
+        own_deviation, own_mean = torch.std_mean(style, (2, 3), correction=0)
+        mean = own_mean.repeat(1, _COPIES_OF_A_MAP) + shift
+        deviation = own_deviation.repeat(1, _COPIES_OF_A_MAP) * log_stretch.exp()
+        return mean, deviation

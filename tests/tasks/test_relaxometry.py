@@ -13,6 +13,7 @@ from scipy import ndimage
 
 import mrigui
 from mrigui.engine.control import Control
+from mrigui.engine.events import Doubt, Notice
 from mrigui.engine.library import find_model
 from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run
@@ -247,6 +248,22 @@ def test_maps_rebuilt_from_their_outputs_are_the_live_ones(model, scans, values)
     assert rebuilt.can_synthesise == live.can_synthesise
     if live.can_synthesise:
         np.testing.assert_array_equal(rebuilt.synthesised(9, 0.1, 2.2), live.synthesised(9, 0.1, 2.2))
+
+
+def test_only_the_network_doubts_and_only_times_that_it_was_not_trained_for():
+    def notices(model, scans):
+        task = find_task("relaxometry")
+        predictor = task.predictor(find_model(model, task.methods), task.inference_settings(device="cpu"))
+        return [event for event in predictor.predict(Case("case", scans), Control()) if isinstance(event, Notice)]
+
+    t1w, t2w, pdw = spin_echoes(5)
+    [about_a_fourth] = notices("relaxometry", (t1w, t2w, pdw, replace(edited(t2w, EchoTime=0.07), name="mid")))
+    assert not isinstance(about_a_fourth, Doubt)
+    unusual = (t1w, edited(t2w, EchoTime=0.2), pdw)
+    [doubt] = notices("relaxometry", unusual)
+    assert isinstance(doubt, Doubt)
+    assert doubt.text.startswith("T2w has a TR or TE that the model was not trained for")
+    assert not notices("relaxometry-fit", unusual)
 
 
 def test_maps_are_rebuilt_without_torch_and_only_from_outputs_that_fit(tmp_path):

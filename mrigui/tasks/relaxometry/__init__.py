@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mrigui.tasks.relaxometry.mapping import Mapper
     from mrigui.tasks.relaxometry.training import RelaxometryRecipe
 
-_ERRORS = {
+_ERROR_TITLES = {
     "signal_error": "Error of the re-synthesised scans",
     "t1_error": "T1 error",
     "fit_t1_error": "The fit's T1 error",
@@ -35,7 +35,7 @@ _ERRORS = {
     "t2_error": "T2 error",
     "pd_error": "PD error",
 }
-_METRICS = {name: Metric(title, "%", higher_is_better=False) for name, title in _ERRORS.items()}
+_METRICS = {name: Metric(title, "%", higher_is_better=False) for name, title in _ERROR_TITLES.items()}
 _FIT_CARD = Card(
     about="Fits each voxel by least squares: spin echoes, inversion recovery, several echoes, or several flip angles.",
     credit="None: it is not trained.",
@@ -44,6 +44,8 @@ _FIT_CARD = Card(
 
 
 class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
+    """The task of making quantitative maps. Its one training-free method is the voxel-wise fit."""
+
     name = "relaxometry"
     title = "Relaxometry"
     summary = "Maps T1, T2 and proton density from T1-, T2- and PD-weighted spin echoes."
@@ -59,6 +61,7 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
         return [case]
 
     def _network_of(self, model: Model) -> Mapper | None:
+        """Load the model's network. The fit has none."""
         from mrigui.engine.weights import load_network
 
         return load_network(model, self.network) if model.path else None
@@ -103,8 +106,10 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
         from mrigui.engine.tiled import Tiler
         from mrigui.tasks.relaxometry.scoring import by_fit, by_network, score_folder
 
-        tiler, network = Tiler.of(settings, control), self._network_of(model)
-        return score_folder(by_network(network.to(tiler.device), tiler) if network else by_fit, folder, settings, tiler)
+        tiler = Tiler.of(settings, control)
+        network = self._network_of(model)
+        solve = by_network(network.to(tiler.device), tiler) if network else by_fit
+        return score_folder(solve, folder, settings, tiler)
 
     def write_sample_data(self, folder: Path) -> Path:
         return write_sample_set(folder) / "images"

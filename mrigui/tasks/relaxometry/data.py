@@ -1,8 +1,9 @@
-"""A folder to learn from: cases of weighted scans, or any scans as anatomy for simulations."""
+"""Reading a folder to learn from: cases of weighted scans, or any scans as anatomy for simulations."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,122 +20,56 @@ from mrigui.scans.parameters import Correction, frame_parameters
 from mrigui.scans.volume import Volume, not_a_magnitude
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import slice_picture
-from mrigui.tasks.relaxometry.mapping import Triple, noise_of
-from mrigui.tasks.relaxometry.predictor import three_scans
+from mrigui.tasks.relaxometry.mapping import PD_WEIGHTED, Triple, noise_of
 from mrigui.tasks.relaxometry.scheme import choose_scheme
 from mrigui.tasks.relaxometry.series import Series
-from mrigui.tasks.relaxometry.settings import CaseSettings, RelaxometryTraining
+from mrigui.tasks.relaxometry.settings import CaseSettings, LearnFrom, RelaxometryTraining
+from mrigui.tasks.relaxometry.tiles import ThreeScans
+
+_BRIGHTEST_ANATOMY = 100
+"""In peaks. Outliers are cut off here, so that they fit into half precision."""
 
 
 @dataclass(frozen=True)
 class Example:
+    """One case of weighted scans, or one scan that serves as anatomy."""
+
     name: str
     detail: str
     subject: str
     scans: Array
     """(3, slice, row, column) of weighted scans, or (1, ...) of anatomy, scaled to a peak near 1."""
     tissue: Array
+    """(voxel, 3): the indices of some voxels that are not air."""
     triple: Triple | None = None
+    """The weighted scans' times. Anatomy has none."""
     noise: Array | None = None
+    """The weighted scans' noise levels. Anatomy has none."""
 
 
 @dataclass(frozen=True)
 class Examples:
+    """The examples of a run, split by subject."""
+
     report: DataReport
     training: list[Example]
     validation: list[Example]
 
 
-def _cases(folder: Path, pattern: str, progress: Progress) -> Iterator[tuple[str, Case] | str]:
-    """With their subjects. A case is the scans of one subject in one folder."""
-    groups: dict[tuple[Path, str], list[Volume]] = {}
-    for found in read_volumes(folder, progress):
-        if isinstance(found, str):
-            yield found
-            continue
-        entry, volume = found
-        parent = Path(entry.name if len(entry.paths) > 1 else Path(entry.name).parent)
-        if groups and all(parent != other for other, _ in groups):
-            yield from _emptied(groups)
-        subject = (
-            subject_of(entry, volume, pattern) if pattern or volume.patient or not parent.parts else parent.parts[0]
-        )
-        groups.setdefault((parent, subject), []).append(replace(volume, name=Path(volume.name).name))
-    yield from _emptied(groups)
-
-
-def _emptied(groups: dict[tuple[Path, str], list[Volume]]) -> Iterator[tuple[str, Case]]:
-    while groups:
-        parent, subject = key = next(iter(groups))
-        volumes = groups.pop(key)
-        yield subject, Case(parent.parts[0] if parent.parts else subject, tuple(volumes))
-
-
-def find_examples(
-    folder: Path, settings: CaseSettings, source: str, pattern: str, progress: Progress
-) -> tuple[list[Example], list[str]]:
-    """And a sentence on each case that is left out."""
-    cache, corrections = ArrayCache(), settings.corrections(folder)
-    measured, anatomy, unread, unfit = list[Example](), list[Example](), list[str](), list[str]()
-    meant = source == "scans"
-    for found in _cases(folder, pattern, progress):
-        if isinstance(found, str):
-            unread.append(found)
-            continue
-        subject, case = found
-        meant |= source == "auto" and sum("TE" in row.values for row in frame_parameters(case)) >= 3
-        try:
-            measured += [_measured(case, subject, corrections, settings.align, cache)] if source != "simulation" else []
-        except UserError as error:
-            unfit.append(f"{case.name}: {error}")
-        if not (measured or meant):
-            anatomy += _anatomy(case, subject, cache)
-    meant |= source == "auto" and bool(measured or corrections)
-    examples, problems = (measured, unread + unfit) if meant else (anatomy, unread)
-    if not examples:
-        raise UserError(f"{folder} holds no usable case{f': {problems[-1]}' if problems else '.'}")
-    return examples, problems
-
-
-def _measured(case: Case, subject: str, corrections: list[Correction], align: bool, cache: ArrayCache) -> Example:
-    series = Series.of(case, choose_scheme(frame_parameters(case, corrections), all_maps=True)[0], align)
-    source, triple, _ = three_scans(series, AxisOrder.slices_first(series.grid))
-    scans = source.whole()
-    times = ", ".join(
-        f"{1000 * recovery:.0f}/{1000 * echo:.0f}" for recovery, echo in zip(triple.recovery, triple.echo, strict=True)
-    )
-    return Example(
-        case.name,
-        f"{series.grid.describe()}; TR/TE {times} ms",
-        subject,
-        cache.keep(scans),
-        tissue_sample(scans[1]),
-        triple,
-        noise_of(scans),
-    )
-
-
-def _anatomy(case: Case, subject: str, cache: ArrayCache) -> Iterator[Example]:
-    for volume in (
-        volume for volume in case.volumes if not not_a_magnitude(volume, "") and (volume.frame(0) > 0).any()
-    ):
-        voxels = filled(AxisOrder.slices_first(volume).view(volume.frame(0)))
-        voxels = np.clip(voxels / peak_of(voxels), 0, 100)
-        yield Example(
-            volume.name, volume.describe(), subject, cache.keep(voxels[None].astype(np.float16)), tissue_sample(voxels)
-        )
-
-
 def load_examples(source: DataSource, settings: RelaxometryTraining, progress: Progress) -> Examples:
+    """Read and split a run's examples. A validation folder is read as the same kind as the training folder."""
     pattern = settings.subject_pattern or ""
     examples, problems = find_examples(source.folder, settings, settings.learn_from, pattern, progress)
-    kind, given = "scans" if examples[0].triple else "simulation", None
+    given_validation = None
     if source.validation:
-        given, further = find_examples(source.validation, settings, kind, pattern, progress)
-        problems += further
-    training, validation, notes = split_by_subject(examples, given, settings.validation_share, settings.seed)
+        kind: LearnFrom = "scans" if examples[0].triple else "simulation"
+        given_validation, more_problems = find_examples(source.validation, settings, kind, pattern, progress)
+        problems += more_problems
+    training, validation, notes = split_by_subject(examples, given_validation, settings.validation_share, settings.seed)
+
     first = training[0]
-    titles, middle = ("T1w", "PDw", "T2w") if first.triple else ("Anatomy",), int(np.median(first.tissue[:, 0]))
+    titles = ("T1w", "PDw", "T2w") if first.triple else ("Anatomy",)
+    middle = int(np.median(first.tissue[:, 0]))
     report = DataReport(
         layout="Weighted scans, with no maps" if first.triple else "Anatomy, on which maps and scans are simulated",
         cases=summaries(training, validation),
@@ -143,3 +78,118 @@ def load_examples(source: DataSource, settings: RelaxometryTraining, progress: P
         preview={title: slice_picture(scan[middle]) for title, scan in zip(titles, first.scans, strict=True)},
     )
     return Examples(report, training, validation or training)
+
+
+def find_examples(
+    folder: Path, settings: CaseSettings, learn_from: LearnFrom, subject_pattern: str, progress: Progress
+) -> tuple[list[Example], list[str]]:
+    """Read a folder's examples, and say in a sentence each what is left out.
+
+    With `auto`, any sign that the folder is meant to hold weighted scans decides for them. A fault in their parameters
+    is then reported, and they are not silently taken for anatomy.
+    """
+    cache = ArrayCache()
+    corrections = settings.corrections(folder)
+    weighted: list[Example] = []
+    anatomy: list[Example] = []
+    unreadable: list[str] = []
+    unsuitable: list[str] = []
+    wants_weighted = learn_from == "scans"
+    for read in _read_cases(folder, subject_pattern, progress):
+        if isinstance(read, str):
+            unreadable.append(read)
+            continue
+        subject, case = read
+        if learn_from == "auto" and _has_three_echo_times(case):
+            wants_weighted = True
+        if learn_from != "simulation":
+            try:
+                weighted.append(_weighted_example(case, subject, corrections, settings.align, cache))
+                wants_weighted = True
+            except UserError as error:
+                unsuitable.append(f"{case.name}: {error}")
+        if not wants_weighted:
+            anatomy += _anatomy_examples(case, subject, cache)
+    if learn_from == "auto" and corrections:
+        wants_weighted = True
+
+    examples = weighted if wants_weighted else anatomy
+    problems = unreadable + unsuitable if wants_weighted else unreadable
+    if not examples:
+        reason = f": {problems[-1]}" if problems else "."
+        raise UserError(f"{folder} holds no usable case{reason}")
+    return examples, problems
+
+
+def _has_three_echo_times(case: Case) -> bool:
+    """Whether three images or more state their echo time."""
+    return sum("TE" in image.values for image in frame_parameters(case)) >= 3
+
+
+class _SubjectsCase(NamedTuple):
+    subject: str
+    case: Case
+
+
+def _read_cases(folder: Path, subject_pattern: str, progress: Progress) -> Iterator[_SubjectsCase | str]:
+    """Group a folder's scans into cases, each the scans of one subject in one subfolder; or say why a file is left out.
+
+    Only one subfolder's scans are held in memory at a time.
+    """
+    subfolder = Path()
+    scans_by_subject: dict[str, list[Volume]] = {}
+    for read in read_volumes(folder, progress):
+        if isinstance(read, str):
+            yield read
+            continue
+        entry, volume = read
+        is_series_of_files = len(entry.paths) > 1
+        parent = Path(entry.name) if is_series_of_files else Path(entry.name).parent
+        if parent != subfolder:
+            yield from _take_cases(scans_by_subject, subfolder)
+            subfolder = parent
+        if subject_pattern or volume.patient or not parent.parts:
+            subject = subject_of(entry, volume, subject_pattern)
+        else:
+            subject = parent.parts[0]
+        scans_by_subject.setdefault(subject, []).append(replace(volume, name=Path(volume.name).name))
+    yield from _take_cases(scans_by_subject, subfolder)
+
+
+def _take_cases(scans_by_subject: dict[str, list[Volume]], subfolder: Path) -> Iterator[_SubjectsCase]:
+    """Empty `scans_by_subject`, one case at a time."""
+    for subject in list(scans_by_subject):
+        name = subfolder.parts[0] if subfolder.parts else subject
+        yield _SubjectsCase(subject, Case(name, tuple(scans_by_subject.pop(subject))))
+
+
+def _weighted_example(
+    case: Case, subject: str, corrections: list[Correction], align: bool, cache: ArrayCache
+) -> Example:
+    """Prepare a case's three weighted scans. Raises `UserError` if it has no such three."""
+    scheme = choose_scheme(frame_parameters(case, corrections), all_maps=True).scheme
+    series = Series.of(case, scheme, align)
+    source, triple, _ = ThreeScans.of(series)
+    scans = source.whole()
+    times = zip(1000 * triple.recovery, 1000 * triple.echo, strict=True)
+    listed_times = ", ".join(f"{recovery:.0f}/{echo:.0f}" for recovery, echo in times)
+    return Example(
+        name=case.name,
+        detail=f"{series.grid.describe()}; TR/TE {listed_times} ms",
+        subject=subject,
+        scans=cache.keep(scans),
+        tissue=tissue_sample(scans[PD_WEIGHTED]),
+        triple=triple,
+        noise=noise_of(scans),
+    )
+
+
+def _anatomy_examples(case: Case, subject: str, cache: ArrayCache) -> Iterator[Example]:
+    """Prepare each of a case's magnitude scans as anatomy."""
+    for volume in case.volumes:
+        if not_a_magnitude(volume, "") or not (volume.frame(0) > 0).any():
+            continue
+        voxels = filled(AxisOrder.slices_first(volume).view(volume.frame(0)))
+        voxels = np.clip(voxels / peak_of(voxels), 0, _BRIGHTEST_ANATOMY)
+        kept = cache.keep(voxels[None].astype(np.float16))
+        yield Example(volume.name, volume.describe(), subject, kept, tissue_sample(voxels))

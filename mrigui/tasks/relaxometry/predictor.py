@@ -1,6 +1,6 @@
-"""Making maps, by the fit or by a network, and finding what they leave unexplained."""
+"""Making a job's maps, finding what they leave unexplained, and saying what was assumed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,202 +9,164 @@ import torch
 from torch import Tensor
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
+from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
 from mrigui.engine.hardware import devices
-from mrigui.engine.tile_planning import TileSource
-from mrigui.engine.tiled import Locate, Tiler, Tiles
+from mrigui.engine.tiled import Tiler, Tiles
 from mrigui.errors import UserError
 from mrigui.networks.mappers import LocalMapper
 from mrigui.physics.noise import middle_slices
 from mrigui.scans.case import Case
-from mrigui.scans.intensity import even_grid, filled_part, peak_of
 from mrigui.scans.opening import open_case
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.parameters import frame_parameters
-from mrigui.scans.volume import Kind
-from mrigui.scans.voxels import Array, Region, widened, within
-from mrigui.tasks.planar import planar_footprint
-from mrigui.tasks.relaxometry.fitting import fit
-from mrigui.tasks.relaxometry.mapping import LARGEST, NAMES, Mapper, Triple, inputs_of, maps_of, noise_of, voxelwise
-from mrigui.tasks.relaxometry.scheme import Family, choose_scheme
-from mrigui.tasks.relaxometry.series import Maps, Series
+from mrigui.scans.volume import Kind, Volume
+from mrigui.scans.voxels import Array
+from mrigui.tasks.relaxometry.mapping import NAMES, Mapper, Triple, voxelwise
+from mrigui.tasks.relaxometry.scheme import Choice, Family, Scheme, choose_scheme
+from mrigui.tasks.relaxometry.series import Maps, Series, output_name
 from mrigui.tasks.relaxometry.settings import RelaxometryInference
 from mrigui.tasks.relaxometry.simulation import ECHOES, RECOVERIES
-
-_VOXELS_AT_ONCE = 20_000
-
-
-def mapped_tiles(
-    network: Mapper, scans: TileSource, triple: Triple, tiler: Tiler, locate: Locate = None, style: Tensor | None = None
-) -> Tiles:
-    """`scans` is (3, slice, row, column), and so is each tile of maps."""
-    noise = noise_of(scans.read(middle_slices(scans.shape)))
-
-    def compute(tile: Tensor) -> Tensor:
-        inputs = {
-            name: torch.from_numpy(each).to(tiler.device)
-            for name, each in inputs_of(tile.cpu().numpy(), triple, noise).items()
-        }
-        start, guides = (inputs[name].transpose(0, 1) for name in ("start", "guides"))
-        maps = maps_of(network(start, guides, inputs["conditions"].expand(len(start), -1), style))
-        return maps.minimum(maps.new_tensor(LARGEST)[:, None, None]).transpose(0, 1)
-
-    if isinstance(network, LocalMapper):
-        return tiler.run(compute, scans, planar_footprint(network), locate)
-    return tiler.blend(compute, scans, len(NAMES), (1, *scans.shape[1:]), 0, False, locate)
-
-
-def three_scans(series: Series, order: AxisOrder) -> tuple[TileSource, Triple, float]:
-    """Slices first and scaled, with the scale."""
-    triple = Triple.of(series.scheme.times)
-    peak = peak_of(series.images[triple.places[1]].read(even_grid(series.grid.shape)))
-    return _source_of(series, triple.places, order, peak), triple, peak
-
-
-def _source_of(series: Series, places: list[int], order: AxisOrder, peak: float) -> TileSource:
-    shape = order.view(series.grid.voxels).shape
-
-    def read(region: Region) -> Array:
-        around = widened(region, shape)
-        parts = (order.view(series.images[place].read(order.stored_region(around))) for place in places)
-        return np.stack([filled_part(part, within(region, around)) / np.float32(peak) for part in parts])
-
-    return TileSource(shape, read)
+from mrigui.tasks.relaxometry.tiles import ThreeScans, fitted_tiles, learnt_tiles, noise_in, source_of
 
 
 class RelaxometryPredictor:
-    def __init__(self, network: Mapper | None, settings: RelaxometryInference) -> None:
-        """With no network, it fits."""
-        self._network, self._settings = network, settings
+    """Maps a job's scans with a network, or with the fit if it is given none."""
 
-    def _series(self, case: Case) -> tuple[Series, list[str]]:
-        scheme, notes = choose_scheme(frame_parameters(case, self._settings.corrections()), self._network is not None)
-        return Series.of(case, scheme, self._settings.align), notes
+    def __init__(self, network: Mapper | None, settings: RelaxometryInference) -> None:
+        self._network = network
+        self._settings = settings
 
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
         yield Status("Aligning the scans…" if self._settings.align else "Gathering the scans…")
-        tiler, (series, notes) = Tiler.of(self._settings, control), self._series(case)
-        yield from map(Notice, notes)
-        scheme, grid, order = series.scheme, series.grid, AxisOrder.slices_first(series.grid)
-        first, names = _source_of(series, [0], order, 1), (*scheme.unknowns, "PD")
-        [noise] = noise_of(first.read(middle_slices(first.shape))).tolist()
-        tissue = series.tissue(self._settings.threshold / 100, noise)
-        values = {name: np.full(grid.shape, np.nan, np.float32, "F") for name in names}
-        outputs = {
-            f"{name}map": replace(
-                grid.derive(values[name], f"{name}map", Kind.MAP), acquisition={}, unit="a.u." if name == "PD" else "s"
-            )
-            for name in NAMES
-            if name in names
-        }
-        main = next(iter(outputs))
-        yield OutputBegan(main, outputs[main], devices.describe(tiler.device))
-        if self._network:
-            yield from map(Notice, _beyond_training(series))
-        tiles = (
-            self._learnt(self._network, series, order, tiler)
-            if self._network
-            else _fitted(series, order, tissue, tiler)
-        )
-        for region, maps, done in tiles:
-            for name, tile in zip(names, maps, strict=True):
-                order.view(values[name])[region] = np.where(order.view(tissue)[region], tile, 0)
-            yield TileDone(main, order.stored_region(region), 0, done)
-        outputs["residual"] = replace(outputs[main], voxels=_residual(series, values, tissue), name="residual", unit="")
-        scans = {row.name: {"gain": 1.0, **row.values} for row in scheme.images}
-        found = {"signal_model": str(scheme.family), "scans": scans, "assumed": _assumed(series)}
-        outputs = {name: volume.noting(*found["assumed"]) for name, volume in outputs.items()}
-        yield Result(outputs, found, maps=Maps(series, values))
+        tiler = Tiler.of(self._settings, control)
+        scheme, notes = self._choose_scheme(case)
+        series = Series.of(case, scheme, self._settings.align)
+        for note in notes:
+            yield Notice(note)
 
-    def _learnt(self, network: Mapper, series: Series, order: AxisOrder, tiler: Tiler) -> Tiles:
-        (scans, triple, peak), style = three_scans(series, order), None
+        first_images_noise = float(noise_in(source_of(series, [0], peak=1))[0])
+        tissue = series.tissue(self._settings.threshold / 100, first_images_noise)
+        values = {name: np.full(series.grid.shape, np.nan, np.float32, "F") for name in (*scheme.unknowns, "PD")}
+        outputs = _outputs_of(values, series.grid)
+        first_output = next(iter(outputs))
+        yield OutputBegan(first_output, outputs[first_output], devices.describe(tiler.device))
+
+        if self._network:
+            yield from _limits_of_network(scheme)
+            tiles = self._learnt_tiles(self._network, series, tiler)
+        else:
+            tiles = fitted_tiles(series, tissue, tiler)
+        order = AxisOrder.slices_first(series.grid)
+        for region, maps, done in tiles:
+            for whole, tile in zip(values.values(), maps, strict=True):
+                order.view(whole)[region] = np.where(order.view(tissue)[region], tile, 0)
+            yield TileDone(first_output, order.stored_region(region), 0, done)
+
+        residual = _residual(series, values, tissue)
+        outputs["residual"] = replace(outputs[first_output], voxels=residual, name="residual", unit="")
+        yield _result(outputs, Maps(series, values))
+
+    def _choose_scheme(self, case: Case) -> Choice:
+        images = frame_parameters(case, self._settings.corrections())
+        return choose_scheme(images, all_maps=self._network is not None)
+
+    def _learnt_tiles(self, network: Mapper, series: Series, tiler: Tiler) -> Tiles:
+        """Run the network, and bring its proton density back to the scans' units."""
+        scans = ThreeScans.of(series)
+        style = None
         if self._settings.style:
             if isinstance(network, LocalMapper):
                 raise UserError("Setting style is for a Hierarchy Flow model, and this one is local.")
-            other = self._series(open_case(Path(self._settings.style)))[0]
-            reference, its_triple, _ = three_scans(other, AxisOrder.slices_first(other.grid))
-            middle = reference.read(middle_slices(reference.shape))
-            style = torch.from_numpy(voxelwise(middle[:, middle.shape[1] // 2], its_triple))[None].to(tiler.device)
-        tiles = mapped_tiles(
-            network.to(tiler.device),
-            scans,
-            triple,
-            tiler,
-            lambda world: order.index(series.grid.to_index(world)),
-            style,
-        )
-        return (
-            (region, maps * np.array([1, 1, peak], np.float32)[:, None, None, None], done)
-            for region, maps, done in tiles
-        )
+            style = self._style_of(Path(self._settings.style)).to(tiler.device)
+        order = AxisOrder.slices_first(series.grid)
+
+        def locate(world: Array) -> Array:
+            return order.index(series.grid.to_index(world))
+
+        scales = np.array([1, 1, scans.peak], np.float32)[:, None, None, None]
+        tiles = learnt_tiles(network.to(tiler.device), scans.source, scans.triple, tiler, locate, style)
+        return ((region, maps * scales, done) for region, maps, done in tiles)
+
+    def _style_of(self, path: Path) -> Tensor:
+        """Solve the middle slice of a reference case voxel by voxel, as (1, 3, row, column) of logs."""
+        case = open_case(path)
+        scans = ThreeScans.of(Series.of(case, self._choose_scheme(case).scheme, self._settings.align))
+        slices = scans.source.read(middle_slices(scans.source.shape))
+        middle = slices[:, slices.shape[1] // 2]
+        return torch.from_numpy(voxelwise(middle, scans.triple))[None]
 
 
-def _fitted(series: Series, order: AxisOrder, tissue: Array, tiler: Tiler) -> Tiles:
-    tissue, peak = order.view(tissue), series.peak
-    device = torch.device("cpu") if tiler.device.type == "mps" else tiler.device  # MPS has no float64
-    step = max(1, _VOXELS_AT_ONCE // tissue.shape[2])
-    regions = [
-        (slice(index, index + 1), slice(row, min(row + step, tissue.shape[1])), slice(0, tissue.shape[2]))
-        for index in range(len(tissue))
-        for row in range(0, tissue.shape[1], step)
-    ]
-    if tiler.control.focus is not None:
-        wanted = order.index(series.grid.to_index(tiler.control.focus))[0]
-        regions.sort(key=lambda region: abs(region[0].start - wanted))
-    for done, region in enumerate(regions, 1):
-        tiler.control.check()
-        inside = tissue[region]
-        b1 = None if series.b1 is None else torch.from_numpy(order.view(series.b1)[region][inside]).to(device)
-        maps = np.zeros((len(series.scheme.unknowns) + 1, *inside.shape), np.float32)
-        if inside.any():
-            samples = order.view(series.read(order.stored_region(region)))[inside]
-            found = fit(series.scheme, torch.from_numpy(samples / peak).to(device), b1)
-            maps[:, inside] = torch.stack(list(found.values())).cpu().numpy()
-        maps[-1] *= peak
-        yield region, maps, done / len(regions)
+def _outputs_of(values: Mapping[str, Array], grid: Volume) -> dict[str, Volume]:
+    """Wrap those of the arrays that are outputs, without copying them."""
+    outputs = {}
+    for name in NAMES:
+        if name in values:
+            volume = grid.derive(values[name], output_name(name), Kind.MAP)
+            outputs[volume.name] = replace(volume, acquisition={}, unit="a.u." if name == "PD" else "s")
+    return outputs
 
 
-def _residual(series: Series, values: dict[str, Array], tissue: Array) -> Array:
-    """The root mean square over the scans, in their units."""
-    values = values | ({} if series.b1 is None else {"B1": series.b1})
-    times = {name: each.astype(np.float32) for name, each in series.scheme.times.items()}
+def _residual(series: Series, values: Mapping[str, Array], tissue: Array) -> Array:
+    """Find what the maps leave unexplained: the root mean square over the images, in their units."""
+    if series.b1 is not None:
+        values = {**values, "B1": series.b1}
+    times = {name: seconds.astype(np.float32) for name, seconds in series.scheme.times.items()}
     residual = np.zeros(tissue.shape, np.float32, "F")
     for index in range(tissue.shape[2]):
-        inside = tissue[region := (slice(None), slice(None), slice(index, index + 1))]
-        maps = {name: each[region][inside][:, None] for name, each in values.items()}
-        errors = maps["PD"] * series.scheme.signal(maps, times) - series.read(region)[inside]
-        residual[region][inside] = np.sqrt(np.nanmean(errors**2, 1))
+        plane = (slice(None), slice(None), slice(index, index + 1))
+        inside = tissue[plane]
+        maps = {name: whole[plane][inside][:, None] for name, whole in values.items()}
+        errors = maps["PD"] * series.scheme.signal(maps, times) - series.read(plane)[inside]
+        residual[plane][inside] = np.sqrt(np.nanmean(errors**2, 1))
     return residual
 
 
-def _assumed(series: Series) -> list[str]:
-    scheme, sentences = series.scheme, []
-    if len({row.volume for row in scheme.images}) > 1:
-        given = any("gain" in row.values for row in scheme.images)
-        sentences.append(
-            "The scans are taken to have the receiver gains that were given."
-            if given
-            else "The scans are taken to share one receiver gain."
-        )
+def _result(outputs: Mapping[str, Volume], maps: Maps) -> Result:
+    """Record on the finished outputs how they were made."""
+    scheme = maps.series.scheme
+    assumptions = _assumptions(maps.series)
+    found = {
+        "signal_model": str(scheme.family),
+        "scans": {image.name: {"gain": 1.0, **image.values} for image in scheme.images},
+        "assumed": assumptions,
+    }
+    return Result({name: volume.noting(*assumptions) for name, volume in outputs.items()}, found, maps=maps)
+
+
+def _assumptions(series: Series) -> list[str]:
+    """Say what the maps take for granted, a sentence each."""
+    scheme = series.scheme
+    sentences = []
+    if len({image.volume for image in scheme.images}) > 1:
+        if any("gain" in image.values for image in scheme.images):
+            sentences.append("The scans are taken to have the receiver gains that were given.")
+        else:
+            sentences.append("The scans are taken to share one receiver gain.")
     if scheme.family is Family.FLIP:
-        sentences.append(
-            "The flip angles are taken as nominal: there is no B1 map."
-            if series.b1 is None
-            else "The flip angles follow the B1 map."
-        )
-    unmapped = [name for name in ("T1", "T2") if name not in scheme.unknowns]
-    return [
-        *sentences,
-        f"PD is in the scans' units{''.join(f', and keeps their {name} weighting' for name in unmapped)}.",
-    ]
+        if series.b1 is None:
+            sentences.append("The flip angles are taken as nominal: there is no B1 map.")
+        else:
+            sentences.append("The flip angles follow the B1 map.")
+    weightings = [f", and keeps their {name} weighting" for name in ("T1", "T2") if name not in scheme.unknowns]
+    sentences.append(f"PD is in the scans' units{''.join(weightings)}.")
+    return sentences
 
 
-def _beyond_training(series: Series) -> Iterator[str]:
-    triple, rows = Triple.of(series.scheme.times), series.scheme.images
-    if len(rows) > len(triple.places):
-        yield f"Unlike the fit, the network takes three scans: {', '.join(rows[at].name for at in triple.places)}."
-    for place, recovery, echo, recoveries, echoes in zip(
-        triple.places, triple.recovery, triple.echo, RECOVERIES, ECHOES, strict=True
-    ):
-        if not (recoveries[0] <= recovery <= recoveries[1] and echoes[0] <= echo <= echoes[1]):
-            yield f"{rows[place].name} has a TR or TE that the model was not trained for: compare with the fit."
+def _limits_of_network(scheme: Scheme) -> Iterator[Notice]:
+    """Say which images the network takes, if not all, and doubt those with times outside the simulated ranges."""
+    triple = Triple.of(scheme.times)
+    names = [scheme.images[place].name for place in triple.places]
+    if len(scheme.images) > len(names):
+        yield Notice(f"Unlike the fit, the network takes three scans: {', '.join(names)}.")
+    is_familiar = _within(triple.recovery, RECOVERIES) & _within(triple.echo, ECHOES)
+    for name, familiar in zip(names, is_familiar, strict=True):
+        if not familiar:
+            yield Doubt(
+                f"{name} has a TR or TE that the model was not trained for, so the maps may be wrong. "
+                "Compare them with those of relaxometry-fit."
+            )
+
+
+def _within(times: Array, limits: Array) -> Array:
+    shortest, longest = limits.T
+    return np.asarray((shortest <= times) & (times <= longest))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,95 +17,157 @@ from mrigui.scans.voxels import Array
 from mrigui.tasks.common import slice_picture
 from mrigui.tasks.relaxometry.data import Example, find_examples
 from mrigui.tasks.relaxometry.fitting import fit
-from mrigui.tasks.relaxometry.mapping import NAMES, Mapper, Triple, resynthesised
-from mrigui.tasks.relaxometry.predictor import mapped_tiles
+from mrigui.tasks.relaxometry.mapping import (
+    NAMES,
+    PD_WEIGHTED,
+    T2_WEIGHTED,
+    Mapper,
+    Triple,
+    along_first_axis,
+    resynthesised,
+)
 from mrigui.tasks.relaxometry.scheme import Family, Scheme
 from mrigui.tasks.relaxometry.settings import RelaxometryInference
 from mrigui.tasks.relaxometry.simulation import Simulated, standard_case
+from mrigui.tasks.relaxometry.tiles import learnt_tiles
 
-_SLICES = 4
-_EXTRA_NOISE = 0.5
-_TISSUE, _FLUID_T1, _EDGE_STEP = 0.2, 2.0, 1.3
 Solver = Callable[[Array, Triple], Array]
+"""Turns (3, slice, row, column) of scans into maps of the same shape."""
+_TRIAL_QUANTILES = np.linspace(0.3, 0.7, 4)
+"""Where a trial's slices lie within the tissue."""
+_EXTRA_NOISE = 0.5
+_FAINTEST_TISSUE = 0.2
+"""Voxels are scored where the PD-weighted scan is brighter than this."""
+_UNFITTED = np.float32(1e-3)
+_FLUID_T1 = 2.0
+_EDGE_STEP = 1.3
+_BESIDE_THE_FIT = ("t1_error", "edge_error", "lesion_error")
 
 
-def recorrupted(scans: Array, noise: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Two copies with independent noise (Pang et al. 2021), and the first one's level.
+class Recorrupted(NamedTuple):
+    """Two copies of noisy scans, whose noises are independent."""
 
-    Maps from the first that are scored on the second gain nothing by fitting noise.
+    scans: Array
+    target: Array
+    noise: Array
+    """The standard deviations in `scans`."""
+
+
+def recorrupted(measured: Array, noise: Array, rng: np.random.Generator) -> Recorrupted:
+    """Split (3, ...) of scans y with the noise levels σ in two, by Recorrupted-to-Recorrupted (Pang et al. 2021).
+
+        scans = y + a · σ · z,  target = y − σ · z / a,  where z is unit Gaussian noise and a = 0.5
+
+    The two noises are uncorrelated, so maps from `scans` that are scored on `target` gain nothing by fitting noise.
     """
-    drawn = noise.reshape(3, *[1] * (scans.ndim - 1)).astype(np.float32) * rng.standard_normal(scans.shape, np.float32)
-    return scans + _EXTRA_NOISE * drawn, scans - drawn / _EXTRA_NOISE, noise * np.hypot(1, _EXTRA_NOISE)
+    drawn = along_first_axis(noise, measured.ndim).astype(np.float32) * rng.standard_normal(measured.shape, np.float32)
+    return Recorrupted(
+        scans=measured + _EXTRA_NOISE * drawn,
+        target=measured - drawn / _EXTRA_NOISE,
+        noise=noise * np.hypot(1, _EXTRA_NOISE),
+    )
 
 
 def by_network(network: Mapper, tiler: Tiler) -> Solver:
+    """Make a solver of a network."""
+
     def solve(scans: Array, triple: Triple) -> Array:
-        return assembled(mapped_tiles(network, TileSource.of(scans), triple, tiler), scans.shape)
+        return assembled(learnt_tiles(network, TileSource.of(scans), triple, tiler), scans.shape)
 
     return solve
 
 
 def by_fit(scans: Array, triple: Triple) -> Array:
-    scheme = Scheme(Family.SPIN_ECHO, NAMES[:2], {"TR": triple.recovery, "TE": triple.echo})
-    maps, lit = np.ones_like(scans) * np.float32(1e-3), scans[1] > _TISSUE / 4
-    maps[:, lit] = torch.stack(list(fit(scheme, torch.from_numpy(scans[:, lit].T)).values())).numpy()
+    """Solve by the voxel-wise fit. Voxels that are far too dark to be scored are not fitted."""
+    scheme = Scheme(Family.SPIN_ECHO, ("T1", "T2"), {"TR": triple.recovery, "TE": triple.echo})
+    bright = scans[PD_WEIGHTED] > _FAINTEST_TISSUE / 4
+    fitted = fit(scheme, torch.from_numpy(scans[:, bright].T))
+    maps = np.full_like(scans, _UNFITTED)
+    maps[:, bright] = torch.stack(list(fitted.values())).numpy()
     return maps
+
+
+class Outcome(NamedTuple):
+    """How a solver did on a trial."""
+
+    scores: dict[str, float]
+    picture: PictureRow
 
 
 @dataclass(frozen=True)
 class Trial:
+    """A fixed test of a solver, on (3, slice, row, column)."""
+
     scans: Array
+    """What the solver is given."""
     target: Array
+    """What the scans that follow from its maps are compared with."""
     triple: Triple
     truth: Simulated | None = None
 
     @classmethod
     def of(cls, example: Example) -> "Trial":
-        """On a few slices from the middle of the tissue."""
-        chosen = np.unique(np.quantile(example.tissue[:, 0], np.linspace(0.3, 0.7, _SLICES)).astype(int))
-        scans = example.scans[:, chosen].astype(np.float32)
+        """Make the trial of a few slices from the middle of an example's tissue."""
+        slices = np.unique(np.quantile(example.tissue[:, 0], _TRIAL_QUANTILES).astype(int))
+        scans = example.scans[:, slices].astype(np.float32)
         if example.triple and example.noise is not None:
-            return cls(*recorrupted(scans, example.noise, np.random.default_rng(0))[:2], example.triple)
+            copies = recorrupted(scans, example.noise, np.random.default_rng(0))
+            return cls(copies.scans, copies.target, example.triple)
         truth = standard_case(scans[0])
         return cls(truth.scans, truth.clean, truth.triple, truth)
 
-    def run(self, solve: Solver) -> tuple[dict[str, float], PictureRow]:
+    def run(self, solve: Solver) -> Outcome:
+        """Score a solver. `signal_error` is the root mean square in tissue, in % of the scans' peak."""
         maps = solve(self.scans, self.triple)
-        times = (torch.tensor(each, dtype=torch.float32)[None] for each in (self.triple.recovery, self.triple.echo))
-        scans, inside = (
-            resynthesised(torch.from_numpy(maps).transpose(0, 1), *times).transpose(0, 1).numpy(),
-            self.target[1] > _TISSUE,
-        )
-        scores = {"signal_error": 100 * float(np.sqrt(np.mean((scans - self.target)[:, inside] ** 2)))}
-        images = {
-            "T2w scan": (self.scans[2], 0.8),
-            "T1": (maps[0] * inside, 3.5),
-            "T2": (maps[1] * inside, 0.25),
-            "PD": (maps[2], 1.3),
-            "T2w from the maps": (scans[2], 0.8),
+        predicted = self._scans_from(maps)
+        inside = self.target[PD_WEIGHTED] > _FAINTEST_TISSUE
+        errors = (predicted - self.target)[:, inside]
+        scores = {"signal_error": 100 * float(np.sqrt(np.mean(errors**2)))}
+        if self.truth:
+            scores |= _map_errors(maps, self.truth, inside)
+
+        t1, t2, density = maps
+        middle = len(inside) // 2
+        picture = {
+            "T2w scan": slice_picture(self.scans[T2_WEIGHTED, middle], high=0.8),
+            "T1": slice_picture(t1[middle] * inside[middle], high=3.5),
+            "T2": slice_picture(t2[middle] * inside[middle], high=0.25),
+            "PD": slice_picture(density[middle], high=1.3),
+            "T2w from the maps": slice_picture(predicted[T2_WEIGHTED, middle], high=0.8),
         }
-        picture = {title: slice_picture(image[len(image) // 2], high) for title, (image, high) in images.items()}
-        return scores | (_map_errors(maps, self.truth, inside) if self.truth else {}), picture
+        return Outcome(scores, picture)
+
+    def _scans_from(self, maps: Array) -> Array:
+        recovery = torch.tensor(self.triple.recovery, dtype=torch.float32)[None]
+        echo = torch.tensor(self.triple.echo, dtype=torch.float32)[None]
+        slices_as_batch = torch.from_numpy(maps).transpose(0, 1)
+        return resynthesised(slices_as_batch, recovery, echo).transpose(0, 1).numpy()
 
 
 def _map_errors(maps: Array, truth: Simulated, inside: Array) -> dict[str, float]:
-    """Median errors in %. Those at edges and in lesions are T1's, which is the hardest."""
-    errors, t1 = 100 * np.abs(maps / np.maximum(truth.maps, 1e-6) - 1), truth.maps[0]
-    tissue = inside & (t1 < _FLUID_T1)
-    edges = ndimage.maximum_filter(t1, (1, 3, 3)) > _EDGE_STEP * ndimage.minimum_filter(t1, (1, 3, 3))
+    """Find the median relative errors in %, in tissue that is not fluid.
+
+    Those at edges and in lesions are of T1, which is the hardest map.
+    """
+    errors = 100 * np.abs(maps / np.maximum(truth.maps, 1e-6) - 1)
+    true_t1 = truth.maps[0]
+    tissue = inside & (true_t1 < _FLUID_T1)
+    in_plane = (1, 3, 3)
+    edges = ndimage.maximum_filter(true_t1, in_plane) > _EDGE_STEP * ndimage.minimum_filter(true_t1, in_plane)
     parts = {f"{name.lower()}_error": error[tissue] for name, error in zip(NAMES, errors, strict=True)}
-    parts |= {"edge_error": errors[0][tissue & edges], "lesion_error": errors[0][truth.lesions]}
+    parts["edge_error"] = errors[0][tissue & edges]
+    parts["lesion_error"] = errors[0][truth.lesions]
     return {name: float(np.median(values)) if values.size else np.nan for name, values in parts.items()}
 
 
 def score_folder(solve: Solver, folder: Path, settings: RelaxometryInference, tiler: Tiler) -> Iterator[Scored | str]:
+    """Score a solver, beside the fit, on each example in a folder; or say why one is left out."""
     examples, problems = find_examples(folder, settings, "auto", "", lambda _: tiler.control.check())
     yield from problems
     for example in examples:
         tiler.control.check()
         trial = Trial.of(example)
-        (metrics, picture), baseline = trial.run(solve), trial.run(by_fit)[0]
-        beside = {
-            f"fit_{name}": baseline[name] for name in ("t1_error", "edge_error", "lesion_error") if name in baseline
-        }
-        yield Scored(example.name, metrics | beside, baseline, {}, picture)
+        scores, picture = trial.run(solve)
+        baseline = trial.run(by_fit).scores
+        scores |= {f"fit_{name}": baseline[name] for name in _BESIDE_THE_FIT if name in baseline}
+        yield Scored(example.name, scores, baseline, {}, picture)

@@ -11,8 +11,12 @@ from mrigui.scans.parameter_file import read_corrections
 from mrigui.scans.parameters import Correction, typed_corrections
 from mrigui.tasks.planar import PlanarWidths
 
+LearnFrom = Literal["auto", "scans", "simulation"]
+
 
 class Network(PlanarWidths):
+    """The shape of the network, which a model stores."""
+
     architecture: Literal["local", "hierarchy-flow"] = setting(
         "local", "A U-Net, or Hierarchy Flow with the last of the widths.", "Network"
     )
@@ -20,6 +24,8 @@ class Network(PlanarWidths):
 
 
 class CaseSettings(Settings):
+    """How a case's scans are read, both in training and in inference."""
+
     parameters: ScanParameters = setting(
         None,
         "Adds to the headers or corrects them, in ms: `T1w: TR=550 TE=12; T2w: ESP=9 gain=1.1; scout: use=no`.",
@@ -33,18 +39,27 @@ class CaseSettings(Settings):
     align: bool = setting(False, "Align the scans rigidly first, where the patient moved between them.")
 
     def corrections(self, folder: Path | None = None) -> list[Correction]:
-        path = (
-            Path(self.parameters_file) if self.parameters_file else folder and next(folder.glob("parameters.csv"), None)
-        )
-        return (read_corrections(path) if path else []) + typed_corrections(self.parameters or "")
+        """Gather the user's corrections: those in a file, and then the typed ones, which so have the last word.
+
+        If no file is named, a `parameters.csv` in `folder` is read.
+        """
+        path = None
+        if self.parameters_file:
+            path = Path(self.parameters_file)
+        elif folder:
+            path = next(folder.glob("parameters.csv"), None)
+        from_file = read_corrections(path) if path else []
+        return from_file + typed_corrections(self.parameters or "")
 
 
 class RelaxometryTraining(Network, CaseSettings, TrainingSettings):
+    """The settings of a run that trains a network to make maps."""
+
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
     reuse: int = with_default(TrainingSettings, "reuse", 16)
-    learn_from: Literal["auto", "scans", "simulation"] = setting(
+    learn_from: LearnFrom = setting(
         "auto",
         "Weighted scans, with no maps; or maps drawn on any anatomy. Auto takes scans if a case has them.",
         "Data",
@@ -55,6 +70,8 @@ class RelaxometryTraining(Network, CaseSettings, TrainingSettings):
 
 
 class RelaxometryInference(CaseSettings, TiledInference):
+    """The settings for making maps, with a network or with the fit."""
+
     threshold: float = setting(
         5.0,
         "Under this share of the brightest scan, or in the noise, a voxel is air. 0 maps every voxel.",

@@ -1,4 +1,4 @@
-"""The maps go through the signal equation, and are compared with the scans. A simulation compares the maps too."""
+"""Training a network to map three spin echoes, on measured scans or on simulations."""
 
 from collections.abc import Iterator
 
@@ -10,24 +10,36 @@ from mrigui.engine.tiled import Tiler
 from mrigui.scans.geometry.resampling import block_at
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import spread_over
-from mrigui.tasks.relaxometry.data import Examples
-from mrigui.tasks.relaxometry.mapping import Mapper, inputs_of, logs_of, maps_of, resynthesised
+from mrigui.tasks.relaxometry.data import Example, Examples
+from mrigui.tasks.relaxometry.mapping import Mapper, Triple, inputs_of, logs_of, maps_of, resynthesised
 from mrigui.tasks.relaxometry.scoring import Trial, by_network, recorrupted
 from mrigui.tasks.relaxometry.settings import RelaxometryTraining
-from mrigui.tasks.relaxometry.simulation import random_case
+from mrigui.tasks.relaxometry.simulation import Simulated, random_case
 
 _PIXELS_PER_BATCH = 12_800
-_PATCHES = {"local": 40, "hierarchy-flow": 112}
+_PATCH_SIDES = {"local": 40, "hierarchy-flow": 112}
 _LESION_WEIGHT = 3
-_VALIDATION_CASES, _PREVIEW_ROWS = 4, 3
+_FULL_WEIGHT_DENSITY = 0.5
+_NOISE_ESTIMATE_ERROR = (0.9, 1.4)
+"""The network is told a noise level that is off by such a factor, since the estimate is often a little high."""
+_LEVEL_FLOOR = 0.005
+"""Added to the noise levels that the losses are divided by, so that nearly clean samples do not outweigh the rest."""
+_VALIDATION_CASES = 4
+_PREVIEW_ROWS = 3
 
 
 class RelaxometryRecipe(Recipe[Mapper]):
+    """Puts the network's maps through the signal equation, and compares the result with the scans.
+
+    That needs no true maps. In a simulation they are known, and are compared too.
+    """
+
     def __init__(self, data: Examples, settings: RelaxometryTraining, architecture: str) -> None:
-        self._examples, self._side = data.training, settings.patch or _PATCHES[architecture]
-        self._trials = [Trial.of(each) for each in spread_over(data.validation, _VALIDATION_CASES)]
+        self._examples = data.training
+        self._side = settings.patch or _PATCH_SIDES[architecture]
+        self._trials = [Trial.of(example) for example in spread_over(data.validation, _VALIDATION_CASES)]
         self.batch_size = settings.batch_size or max(1, round(_PIXELS_PER_BATCH / self._side**2))
-        self.samples_per_epoch = sum(each.scans[0].size for each in data.training) // self._side**2 + 1
+        self.samples_per_epoch = sum(example.scans[0].size for example in data.training) // self._side**2 + 1
 
     def batch(self, rng: np.random.Generator) -> Batch:
         return stacked([self._sample(rng) for _ in range(self.batch_size)])
@@ -38,25 +50,33 @@ class RelaxometryRecipe(Recipe[Mapper]):
         return turned(self.batch(rng), "start", "guides", "target", "logs", "weights")
 
     def _sample(self, rng: np.random.Generator) -> dict[str, Array]:
-        example, size = self._examples[rng.integers(len(self._examples))], np.array([1, self._side, self._side])
-        start = example.tissue[rng.integers(len(example.tissue))] - size // 2
-        patch = np.concatenate([block_at(scan, start, size) for scan in example.scans])
-        patch = np.flip(
-            patch.swapaxes(1, 2) if rng.random() < 0.5 else patch, tuple(1 + np.flatnonzero(rng.random(2) < 0.5))
-        )
+        example = self._examples[rng.integers(len(self._examples))]
+        patch = self._random_patch(example, rng)
         if example.triple and example.noise is not None:
-            triple, (scans, target, noise), known = example.triple, recorrupted(patch, example.noise, rng), {}
-        else:
-            case = random_case(patch[0], rng)
-            triple, scans, target, noise = case.triple, case.scans, case.clean, case.noise
-            weights = np.minimum(case.maps[2:] / 0.5, 1) ** 2 * (1 + (_LESION_WEIGHT - 1) * case.lesions)
-            known = {"logs": logs_of(case.maps), "weights": weights}
-        # The estimate of the noise that inference has is often a little high.
-        inputs = inputs_of(scans, triple, noise * rng.uniform(0.9, 1.4))
-        level = np.reshape(noise + 0.005, (3, 1, 1))
-        return inputs | known | {"target": target, "level": level, "recovery": triple.recovery, "echo": triple.echo}
+            copies = recorrupted(patch, example.noise, rng)
+            return _sample_of(copies.scans, copies.target, example.triple, copies.noise, rng)
+        case = random_case(patch[0], rng)
+        sample = _sample_of(case.scans, case.clean, case.triple, case.noise, rng)
+        return sample | {"logs": logs_of(case.maps), "weights": _weights_of(case)}
+
+    def _random_patch(self, example: Example, rng: np.random.Generator) -> Array:
+        """Cut (scan, row, column) out around a voxel of tissue, and turn and mirror it at random."""
+        size = np.array([1, self._side, self._side])
+        centre = example.tissue[rng.integers(len(example.tissue))]
+        patch = np.concatenate([block_at(scan, centre - size // 2, size) for scan in example.scans])
+        if rng.random() < 0.5:
+            patch = patch.swapaxes(1, 2)
+        mirrored_axes = 1 + np.flatnonzero(rng.random(2) < 0.5)
+        return np.flip(patch, tuple(mirrored_axes))
 
     def losses(self, network: Mapper, batch: Batch, step: int) -> Losses:
+        """Compute the terms, each a mean over (batch, 3, row, column).
+
+            signal = mean(((S(maps) − target) / level)²)
+            maps   = mean(weights · |logs − true logs| / level of the T1-weighted scan),  in a simulation only
+
+        S is the spin echo's signal equation, and `level` is each scan's noise.
+        """
         logs = network(batch["start"], batch["guides"], batch["conditions"])
         scans = resynthesised(maps_of(logs), batch["recovery"], batch["echo"])
         terms = {"signal": ((scans - batch["target"]) / batch["level"]).square().mean()}
@@ -65,6 +85,21 @@ class RelaxometryRecipe(Recipe[Mapper]):
         return Losses(terms)
 
     def validate(self, network: Mapper, tiler: Tiler) -> Validation:
-        scores, pictures = zip(*(trial.run(by_network(network, tiler)) for trial in self._trials), strict=True)
-        means = mean_scores(scores)
-        return Validation({"loss": means["signal_error"] ** 2, **means}, pictures[:_PREVIEW_ROWS])
+        outcomes = [trial.run(by_network(network, tiler)) for trial in self._trials]
+        means = mean_scores([outcome.scores for outcome in outcomes])
+        pictures = tuple(outcome.picture for outcome in outcomes[:_PREVIEW_ROWS])
+        return Validation({"loss": means["signal_error"] ** 2, **means}, pictures)
+
+
+def _sample_of(scans: Array, target: Array, triple: Triple, noise: Array, rng: np.random.Generator) -> dict[str, Array]:
+    """Gather the network's inputs, and what the loss of the signal needs."""
+    inputs = inputs_of(scans, triple, noise * rng.uniform(*_NOISE_ESTIMATE_ERROR))
+    level = np.reshape(noise + _LEVEL_FLOOR, (3, 1, 1))
+    return inputs | {"target": target, "level": level, "recovery": triple.recovery, "echo": triple.echo}
+
+
+def _weights_of(case: Simulated) -> Array:
+    """Weigh each pixel's error in the maps, as (1, row, column): less where there is little signal, more in lesions."""
+    density = case.maps[2:]
+    by_signal = np.minimum(density / _FULL_WEIGHT_DENSITY, 1) ** 2
+    return np.asarray(by_signal * (1 + (_LESION_WEIGHT - 1) * case.lesions))

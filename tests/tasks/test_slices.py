@@ -16,7 +16,7 @@ from mrigui.physics import profiles
 from mrigui.scans.sample import head_labels, head_scan
 from mrigui.scans.volume import Volume
 from mrigui.tasks import find_task
-from mrigui.tasks.slices.training import ssim
+from mrigui.tasks.slices.losses import ssim
 from tests.helpers import TINY_DENOISER, oblique_affine, ramp, save_nifti, stored_as
 
 TINY = TINY_DENOISER | {"validate_every": 1000, "precision": "float32"}

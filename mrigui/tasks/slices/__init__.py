@@ -15,15 +15,15 @@ from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
 from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC
-from mrigui.tasks.slices import geometry
 from mrigui.tasks.slices.data import SlicesData, load_data
+from mrigui.tasks.slices.jobs import jobs_of
 from mrigui.tasks.slices.settings import FACTORS, Network, Plan, Profile, SlicesInference, SlicesTraining
 
 if TYPE_CHECKING:
     from mrigui.networks.reslicers import Fuser, Interpolator
     from mrigui.tasks.slices.training import SlicesRecipe
 
-_METRICS = IMAGE_METRICS | {f"gain_{factor}x": Metric(f"Gain at {factor}×", "dB") for factor in FACTORS} | LESION_METRIC
+_GAIN_METRICS = {f"gain_{factor}x": Metric(f"Gain at {factor}×", "dB") for factor in FACTORS}
 
 
 def _plan(model: Model) -> Plan:
@@ -31,17 +31,19 @@ def _plan(model: Model) -> Plan:
 
 
 class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
+    """The task of reslicing. Each model is trained for one of the two modes."""
+
     name = "slices"
     title = "Slices"
     summary = "Turns thick slices into thin ones, or pairs of thin slices into thick ones."
     data_help = "A folder of thin-slice scans. To fuse, also thin/ beside thick/, or .npy slices in hr/ and lr/."
     training_settings = SlicesTraining
     inference_settings = SlicesInference
-    metrics = _METRICS
+    metrics = IMAGE_METRICS | _GAIN_METRICS | LESION_METRIC
     baseline = "cubic interpolation, or the mean of the pair"
 
     def jobs(self, model: Model, case: Case, settings: SlicesInference) -> list[Case]:
-        return geometry.jobs(case, settings, _plan(model))
+        return jobs_of(case, settings, _plan(model))
 
     def predictor(self, model: Model, settings: SlicesInference) -> Predictor:
         from mrigui.engine.weights import load_network
@@ -50,19 +52,25 @@ class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
         return SlicesPredictor(load_network(model, self.network), _plan(model), settings)
 
     def load_data(self, source: DataSource, settings: SlicesTraining, progress: Progress) -> SlicesData:
-        if source.start and (mode := _plan(source.start).mode) != settings.mode:
-            raise UserError(f"Setting mode must be {mode}, to go on from {source.start.name}.")
+        if source.start:
+            mode = _plan(source.start).mode
+            if mode != settings.mode:
+                raise UserError(f"Setting mode must be {mode}, to go on from {source.start.name}.")
         return load_data(source, settings, progress)
 
     def blueprint(self, data: SlicesData, settings: SlicesTraining, start: Model | None) -> Blueprint:
-        plan = (_plan(start) if start else settings).model_dump(include=set(Network.model_fields))
+        network: Network = _plan(start) if start else settings
+        plan = network.model_dump(include=set(Network.model_fields))
         plan |= settings.model_dump(include=set(Profile.model_fields))
         if settings.forward_model:
-            plan |= {"learnt_profile": True, "gain": 1 / _plan(self._forward_model(settings.forward_model)).gain}
-        network = Plan.parse({"gain": data.gain} | plan).stored()
-        return Blueprint(network=network, inputs={"contrasts": ["any magnitude"], "spacing": "any"})
+            plan["learnt_profile"] = True
+            plan["gain"] = 1 / _plan(self._forward_model(settings.forward_model)).gain
+        else:
+            plan["gain"] = data.gain
+        return Blueprint(network=Plan.parse(plan).stored(), inputs={"contrasts": ["any magnitude"], "spacing": "any"})
 
     def _forward_model(self, name: str) -> Model:
+        """Find the fuse model whose inverse is to be learnt."""
         model = library.find_model(name, [])
         if model.metadata.task != self.name or _plan(model).mode != "fuse":
             raise UserError(f"Setting forward_model cannot be {name}: that is no fuse model.")
@@ -72,25 +80,26 @@ class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
         from mrigui.networks.reslicers import Fuser, Interpolator
 
         plan = Plan.model_validate(blueprint.network)
-        return (
-            Fuser(plan.widths, plan.blocks)
-            if plan.mode == "fuse"
-            else Interpolator(plan.slices, plan.widths, plan.blocks)
-        )
+        if plan.mode == "fuse":
+            return Fuser(plan.widths, plan.blocks)
+        return Interpolator(plan.slices, plan.widths, plan.blocks)
 
     def network_inputs(self, model: Model) -> Mapping[str, tuple[int, ...]]:
         plan = _plan(model)
-        return {"pair": (2, 0, 0)} if plan.mode == "fuse" else {"stack": (plan.slices, 0, 0), "conditions": (2,)}
+        if plan.mode == "fuse":
+            return {"pair": (2, 0, 0)}
+        return {"stack": (plan.slices, 0, 0), "conditions": (2,)}
 
     def recipe(self, data: SlicesData, settings: SlicesTraining, blueprint: Blueprint) -> SlicesRecipe:
         from mrigui.engine.weights import load_network
         from mrigui.networks.reslicers import Fuser
         from mrigui.tasks.slices.training import SlicesRecipe
 
-        forward = settings.forward_model and load_network(self._forward_model(settings.forward_model), self.network)
-        return SlicesRecipe(
-            data, settings, Plan.model_validate(blueprint.network), forward if isinstance(forward, Fuser) else None
-        )
+        forward = None
+        if settings.forward_model:
+            forward = load_network(self._forward_model(settings.forward_model), self.network)
+            assert isinstance(forward, Fuser)
+        return SlicesRecipe(data, settings, Plan.model_validate(blueprint.network), forward)
 
     def score(self, model: Model, folder: Path, settings: SlicesInference, control: Control) -> Iterator[Scored | str]:
         from mrigui.engine.tiled import Tiler
@@ -98,7 +107,8 @@ class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
         from mrigui.tasks.slices.scoring import Tester, score_folder
 
         tiler = Tiler.of(settings, control)
-        return score_folder(Tester(load_network(model, self.network).to(tiler.device), _plan(model), tiler), folder)
+        network = load_network(model, self.network).to(tiler.device)
+        return score_folder(Tester(network, _plan(model), tiler), folder)
 
     def write_sample_data(self, folder: Path) -> Path:
         return write_sample_set(folder) / "images"

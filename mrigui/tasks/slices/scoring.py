@@ -1,4 +1,4 @@
-"""Scores against the true slices, beside cubic interpolation or the mean of the pair."""
+"""Scoring a model against the true slices, beside cubic interpolation or the mean of the pair."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,128 +13,156 @@ from mrigui.networks.reslicers import Fuser, Interpolator
 from mrigui.physics.profiles import Weights, box_profile, cubic, gaussian_profile, thickened
 from mrigui.scans.intensity import nonzero_box, peak_of
 from mrigui.scans.measures import quality
-from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.slices.data import Found, find_scans, thin_slices_of
-from mrigui.tasks.slices.geometry import Thinning, blank_result, slice_order
-from mrigui.tasks.slices.predictor import OUTPUTS, fused_tiles, interpolated_tiles
-from mrigui.tasks.slices.settings import FACTORS, Plan
+from mrigui.tasks.slices.folders import ThinScan, find_scans
+from mrigui.tasks.slices.geometry import Thinning, aspect_of, blank_result
+from mrigui.tasks.slices.predictor import OUTPUTS
+from mrigui.tasks.slices.settings import FACTORS, Mode, Plan
+from mrigui.tasks.slices.tiles import fused_tiles, interpolated_tiles
 
-MAIN_FACTOR = 4
+_MAIN_FACTOR = 4
 _TEST_SLICES = 60
+_WHITE = 1.1
+_WHITE_ERROR = 0.2
 
 
 def pair_profile(plan: Plan) -> Weights:
+    """Make the profile with which a fuse model's thick slices are simulated, where none were measured."""
     if plan.profile == "gaussian":
         return gaussian_profile(2, plan.profile_width)
-    count = 2 * int(np.ceil(plan.profile_width / 2))
-    return box_profile(count, plan.profile_width / count)
+    slices_reached = 2 * int(np.ceil(plan.profile_width / 2))
+    return box_profile(slices_reached, plan.profile_width / slices_reached)
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Slices first, with a 99th percentile of 1."""
+    """A model's output beside the truth, as (slice, row, column) with a 99th percentile of 1."""
 
     plain: Array
+    """What there is with no network: cubic interpolation, or the mean of the pair."""
     output: Array
     truth: Array
 
     def scores(self, image: Array) -> dict[str, float]:
+        """Compare an image with the truth."""
         return {"psnr": quality.psnr(image, self.truth, 1), "ssim": quality.ssim(image, self.truth, 1)}
 
     @property
     def metrics(self) -> dict[str, float]:
+        """The output's scores, and its gain in PSNR over the plain method."""
         scores = self.scores(self.output)
         return scores | {"gain": scores["psnr"] - quality.psnr(self.plain, self.truth, 1)}
 
-    def picture(self, mode: str) -> PictureRow:
-        """Interpolation shows across the slices, and fusion within one."""
-        axis, plain = (0, "Mean") if mode == "fuse" else (1, "Cubic")
-        images = {plain: self.plain, "Output": self.output, "Target": self.truth}
-        cuts = {title: image.take(image.shape[axis] // 2, axis)[::-1, ::-1] for title, image in images.items()}
-        return {title: Picture(cut, 0, 1.1) for title, cut in cuts.items()} | {
-            "Error": Picture(np.abs(cuts["Output"] - cuts["Target"]), 0, 0.2)
+    def picture(self, mode: Mode) -> PictureRow:
+        """Cut through the middle: across the slices to show interpolation, and within one to show fusing."""
+        axis = 0 if mode == "fuse" else 1
+
+        def cut(image: Array) -> Array:
+            return np.asarray(image.take(image.shape[axis] // 2, axis)[::-1, ::-1])
+
+        output = cut(self.output)
+        truth = cut(self.truth)
+        plain_title = "Mean" if mode == "fuse" else "Cubic"
+        return {
+            plain_title: Picture(cut(self.plain), 0, _WHITE),
+            "Output": Picture(output, 0, _WHITE),
+            "Target": Picture(truth, 0, _WHITE),
+            "Error": Picture(np.abs(output - truth), 0, _WHITE_ERROR),
         }
 
 
 @dataclass(frozen=True)
 class Tester:
+    """Tries a network on thin slices whose true result is known."""
+
     network: Fuser | Interpolator
     plan: Plan
     tiler: Tiler
     forward: Fuser | None = None
+    """Makes the thick slices that are to be interpolated, in the place of a box profile."""
 
     @property
     def factors(self) -> tuple[int, ...]:
-        """The one that stands for all comes first."""
-        return (
-            (2,)
-            if self.plan.mode == "fuse" or self.plan.learnt_profile
-            else (MAIN_FACTOR, *sorted(set(FACTORS) - {MAIN_FACTOR}))
-        )
+        """The factors to try. The one that stands for all comes first."""
+        if self.plan.mode == "fuse" or self.plan.learnt_profile:
+            return (2,)
+        others = [factor for factor in FACTORS if factor != _MAIN_FACTOR]
+        return (_MAIN_FACTOR, *others)
 
     def trial(self, thin: Array, thick: Array | None, factor: int, aspect: float) -> Trial:
-        thin, box = thin[: len(thin) // factor * factor], box_profile(factor)
-        mean = thickened(thin, factor, box)
+        """Fuse the thin slices, or thicken and interpolate them. `thick` holds the measured slices, if any."""
+        thin = thin[: len(thin) // factor * factor]
+        mean = thickened(thin, factor, box_profile(factor))
         if isinstance(self.network, Fuser):
             output = assembled(fused_tiles(self.network, thin, 1.0, self.tiler), mean.shape)
-            return Trial(
-                mean, output, thickened(thin, 2, pair_profile(self.plan)) if thick is None else thick / self.plan.gain
-            )
+            truth = thickened(thin, 2, pair_profile(self.plan)) if thick is None else thick / self.plan.gain
+            return Trial(mean, output, truth)
+        simulated = mean
         if self.forward:
-            mean = assembled(fused_tiles(self.forward.to(self.tiler.device), thin, 1.0, self.tiler), mean.shape)
-        tiles = interpolated_tiles(self.network, mean, 1.0, Thinning(factor, factor * aspect), self.plan, self.tiler)
-        return Trial(cubic(mean, factor), assembled(tiles, thin.shape), thin)
+            simulated = assembled(fused_tiles(self.forward.to(self.tiler.device), thin, 1.0, self.tiler), mean.shape)
+        thinning = Thinning(factor, factor * aspect)
+        tiles = interpolated_tiles(self.network, simulated, 1.0, thinning, self.plan, self.tiler)
+        return Trial(cubic(simulated, factor), assembled(tiles, thin.shape), thin)
 
 
 def score_folder(tester: Tester, folder: Path) -> Iterator[Scored | str]:
-    for found in find_scans(folder, tester.plan.mode, lambda _: tester.tiler.control.check()):
-        yield found if isinstance(found, str) else _score(tester, found)
+    """Score each scan in a folder, or say why a file is left out."""
+    for scan in find_scans(folder, tester.plan.mode, lambda _: tester.tiler.control.check()):
+        yield scan if isinstance(scan, str) else _score(tester, scan)
 
 
-def _score(tester: Tester, found: Found) -> Scored:
-    """On the middle slices of a thin scan, or on all pairs."""
-    thin, order, first = (
-        thin_slices_of(found),
-        slice_order(found.thin, None if found.thick is None else 2, as_stored=True),
-        0,
-    )
-    peak, spacing = peak_of(thin), found.thin.spacing[list(order.axes)]
-    if found.thick is None:
-        extent = nonzero_box(thin)[0]
-        first = max(0, min(extent.start + extent.stop, 2 * len(thin) - _TEST_SLICES) - _TEST_SLICES) // 2
+def _score(tester: Tester, scan: ThinScan) -> Scored:
+    """Score the middle slices of a thin scan, or all of its pairs if thick slices were measured."""
+    thin = scan.slices()
+    peak = peak_of(thin)
+    first = 0
+    if scan.thick is None:
+        first = _first_test_slice(thin)
         thin = thin[first : first + _TEST_SLICES]
-    thin, thick, aspect = (
-        thin / np.float32(peak),
-        None if found.thick is None else found.thick / peak,
-        spacing[0] / spacing[1:].mean(),
-    )
-    main, *others = (tester.trial(thin, thick, factor, aspect) for factor in tester.factors)
-    metrics, baseline = main.metrics, main.scores(main.plain)
-    if others:
-        gains = {
-            f"gain_{factor}x": trial.metrics["gain"]
-            for factor, trial in zip(tester.factors, (main, *others), strict=True)
-        }
-        metrics |= dict(sorted(gains.items()))
+    thin = thin / np.float32(peak)
+    thick = None if scan.thick is None else scan.thick / peak
+    aspect = aspect_of(scan.volume, scan.order)
+
+    trials = {factor: tester.trial(thin, thick, factor, aspect) for factor in tester.factors}
+    main_factor = tester.factors[0]
+    main = trials[main_factor]
+    metrics = main.metrics
+    baseline = main.scores(main.plain)
+    if len(trials) > 1:
+        metrics |= {f"gain_{factor}x": trials[factor].metrics["gain"] for factor in sorted(trials)}
     if thick is None:
-        changed = tester.trial(thin + quality.small_lesions(thin, spacing, 1), None, tester.factors[0], aspect)
-        lesions = np.where(
-            np.abs(changed.truth - main.truth) > quality.LESION_CONTRAST / 2, changed.truth - main.truth, 0
-        )
-        metrics["lesion_contrast"] = quality.contrast_kept(changed.output, main.output, lesions)
-        baseline["lesion_contrast"] = quality.contrast_kept(changed.plain, main.plain, lesions)
-    name = OUTPUTS[tester.plan.mode]
-    gain, step = (tester.plan.gain, 2) if tester.plan.mode == "fuse" else (1, 1)
-    volume = _placed(peak * gain * main.output, found.thin, order, first, step)
-    return Scored(found.thin.name, metrics, baseline, {name: volume}, main.picture(tester.plan.mode))
+        spacing = scan.volume.spacing[list(scan.order.axes)]
+        with_lesions = tester.trial(thin + quality.small_lesions(thin, spacing, 1), None, main_factor, aspect)
+        change = with_lesions.truth - main.truth
+        lesions = np.where(np.abs(change) > quality.LESION_CONTRAST / 2, change, 0)
+        metrics["lesion_contrast"] = quality.contrast_kept(with_lesions.output, main.output, lesions)
+        baseline["lesion_contrast"] = quality.contrast_kept(with_lesions.plain, main.plain, lesions)
+
+    mode = tester.plan.mode
+    if mode == "fuse":
+        output = _placed(peak * tester.plan.gain * main.output, scan, first, step=2)
+    else:
+        output = _placed(peak * main.output, scan, first, step=1)
+    return Scored(scan.volume.name, metrics, baseline, {OUTPUTS[mode]: output}, main.picture(mode))
 
 
-def _placed(slices: Array, source: Volume, order: AxisOrder, first: int, step: int) -> Volume:
-    axis, shape, affine = order.axes[0], list(source.shape), source.affine.copy()
+def _first_test_slice(thin: Array) -> int:
+    """Find where the test slices start, so that they are centred on the tissue and lie within the scan."""
+    tissue = nonzero_box(thin)[0]
+    centred = (tissue.start + tissue.stop - _TEST_SLICES) // 2
+    return int(max(0, min(centred, len(thin) - _TEST_SLICES)))
+
+
+def _placed(slices: Array, scan: ThinScan, first: int, step: int) -> Volume:
+    """Make a volume of slices that start at the scan's thin slice `first`, and are `step` thin slices thick."""
+    source = scan.volume
+    axis = scan.order.axes[0]
+    shape = list(source.shape)
     shape[axis] = len(slices) * step
+    affine = source.affine.copy()
     affine[:3, 3] += first * affine[:3, axis]
-    volume = blank_result(replace(source, voxels=np.empty(shape), affine=affine), source.name, axis, step)
-    replace(order, stored_shape=volume.shape).view(volume.voxels)[:] = slices
+    tested_part = replace(source, voxels=np.empty(shape), affine=affine)
+    volume = blank_result(tested_part, source.name, axis, step)
+    replace(scan.order, stored_shape=volume.shape).view(volume.voxels)[:] = slices
     return volume

@@ -7,20 +7,24 @@ from pydantic import model_validator
 from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
 from mrigui.tasks.planar import PlanarShape
 
+Mode = Literal["interpolate", "fuse"]
 FACTORS = (2, 3, 4, 5, 6)
+"""Into how many thin slices a thick one can be split."""
 
 
 class _Mode(Settings):
-    mode: Literal["interpolate", "fuse"] = setting(
-        "interpolate", "Thick slices to thin ones, or two thin ones to a thick one."
-    )
+    mode: Mode = setting("interpolate", "Thick slices to thin ones, or two thin ones to a thick one.")
 
 
 class Network(_Mode, PlanarShape):
+    """The purpose and the shape of the network."""
+
     slices: int = with_default(PlanarShape, "slices", 7)
 
 
 class Profile(Settings):
+    """The slice profile with which a fuse model's thick slices are simulated."""
+
     profile: Literal["gaussian", "box"] = setting(
         "gaussian", "fuse: the slice profile, where there are no thick scans.", "Data"
     )
@@ -30,13 +34,15 @@ class Profile(Settings):
 
 
 class Plan(Network, Profile):
-    """What a model stores."""
+    """What a model stores: its network, and how its training pairs were made."""
 
     learnt_profile: bool = setting(False, "Whether a fuse model made its training pairs.")
     gain: float = setting(1.0, "Of real thick scans, against their thin ones.", gt=0)
 
 
 class SlicesTraining(Network, Profile, TrainingSettings):
+    """The settings of a run that trains either mode."""
+
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 3e-3)
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
@@ -61,6 +67,8 @@ class SlicesTraining(Network, Profile, TrainingSettings):
 
 
 class SlicesInference(TiledInference):
+    """The settings for reslicing a scan. They override what its header says."""
+
     factor: int | None = setting(
         None, "Thin slices for each thick one.", unset="what comes nearest to cubes", ge=FACTORS[0], le=FACTORS[-1]
     )

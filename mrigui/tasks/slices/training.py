@@ -1,12 +1,11 @@
 """Training either mode on patches of thin scans."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from mrigui.engine.evaluation import mean_scores
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked, turned
@@ -17,133 +16,171 @@ from mrigui.scans.datasets.lesions import add_lesions
 from mrigui.scans.geometry.resampling import block_at
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import bent, spread_over
-from mrigui.tasks.slices.data import Scan, SlicesData
+from mrigui.tasks.slices.data import Example, SlicesData
 from mrigui.tasks.slices.geometry import Thinning
-from mrigui.tasks.slices.predictor import conditions_of, mixing_of, thin_slices
-from mrigui.tasks.slices.scoring import Tester, pair_profile
+from mrigui.tasks.slices.losses import loss_terms
+from mrigui.tasks.slices.mixing import conditions_of, mixing_of, thin_slices
+from mrigui.tasks.slices.scoring import Tester, Trial, pair_profile
 from mrigui.tasks.slices.settings import FACTORS, Plan, SlicesTraining
 
 _BATCH_SIZE = 8
-_GAP_SHARE, _LEAST_FILLED = 0.25, 0.6
-_SCAN_END_SHARE, _LESION_SHARE = 0.15, 0.3
-_SMALL_ERROR = 0.01
-_SSIM_WINDOW = 7
-_VALIDATION_SCANS, _VALIDATION_BLOCK, _PREVIEW_ROWS = 6, np.array([48, 192, 192]), 3
-
-
-def ssim(estimate: Tensor, truth: Tensor) -> Tensor:
-    """Slice by slice, with scikit-image's constants for a range of 1."""
-    products = torch.cat([estimate, truth, estimate * estimate, truth * truth, estimate * truth], 1)
-    x, y, xx, yy, xy = functional.avg_pool2d(products, _SSIM_WINDOW, 1).chunk(5, 1)
-    unbiased = _SSIM_WINDOW**2 / (_SSIM_WINDOW**2 - 1)
-    structure = (2 * unbiased * (xy - x * y) + 0.03**2) / (unbiased * (xx - x * x + yy - y * y) + 0.03**2)
-    return (structure * (2 * x * y + 0.01**2) / (x * x + y * y + 0.01**2)).mean((1, 2, 3))
-
-
-def _padded(slices: Array) -> Array:
-    """Samples of every factor share a batch, so each is padded to the most slices."""
-    return np.concatenate([slices, np.zeros((FACTORS[-1] - len(slices), *slices.shape[1:]), np.float32)])
+_BRIGHTNESS_LIMITS = (0.7, 1.3)
+_GAP_SHARE = 0.25
+"""So many samples have gaps between their thick slices, which then fill at least `_LEAST_FILLED` of their spacing."""
+_LEAST_FILLED = 0.6
+_SCAN_END_SHARE = 0.15
+_LESION_SHARE = 0.3
+_LESION_REACH = 5
+"""Lesions go within so many thin slices of the patch's middle."""
+_VALIDATION_SCANS = 6
+_VALIDATION_BLOCK = np.array([48, 192, 192])
+_PREVIEW_ROWS = 3
 
 
 class SlicesRecipe(Recipe[Fuser | Interpolator]):
+    """Trains on pairs of thin slices to fuse, or on stacks of thick slices to interpolate.
+
+    `forward` is a fuse model that makes the thick slices for interpolation, in the place of box profiles.
+    """
+
     def __init__(self, data: SlicesData, settings: SlicesTraining, plan: Plan, forward: Fuser | None) -> None:
-        self._data, self._settings, self._plan, self._forward = data, settings, plan, forward
+        self._data = data
+        self._settings = settings
+        self._plan = plan
+        self._forward = forward
         self.batch_size = settings.batch_size or _BATCH_SIZE
-        self.samples_per_epoch = sum(scan.thin.size for scan in data.training) // (2 * settings.patch**2) + 1
+        self.samples_per_epoch = sum(example.thin.size for example in data.training) // (2 * settings.patch**2) + 1
 
     def batch(self, rng: np.random.Generator) -> Batch:
-        scans = [self._data.training[index] for index in rng.integers(len(self._data.training), size=self.batch_size)]
-        samples = [self._pair(scan, rng) if self._plan.mode == "fuse" else self._stack(scan, rng) for scan in scans]
-        return stacked(samples)
+        sample = self._sample_to_fuse if self._plan.mode == "fuse" else self._sample_to_interpolate
+        chosen = rng.integers(len(self._data.training), size=self.batch_size)
+        return stacked([sample(self._data.training[index], rng) for index in chosen])
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         # Real thick slices, and a model of them, may be shifted in one direction, which turning would unteach.
-        directed = self._forward or any(scan.thick is not None for scan in self._data.training)
-        return super().batches(rng) if directed else turned(self.batch(rng), "input", "target")
+        if self._forward or any(example.thick is not None for example in self._data.training):
+            return super().batches(rng)
+        return turned(self.batch(rng), "input", "target")
 
-    def _thin_patch(self, scan: Scan, count: int, rng: np.random.Generator) -> Array:
-        axes = (np.arange(3) + rng.integers(3) * scan.any_axis) % 3
-        thin, size = scan.thin.transpose(axes), np.array([count, *[self._settings.patch] * 2])
-        patch = block_at(thin, scan.tissue[rng.integers(len(scan.tissue))][axes] - size // 2, size)
-        patch = rng.uniform(0.7, 1.3) * bent(patch, rng)
-        patch = np.flip(patch, tuple(np.flatnonzero(rng.random(3) < 0.5)))
-        patch = np.ascontiguousarray(patch.swapaxes(1, 2) if rng.random() < 0.5 else patch)
-        if rng.random() < _LESION_SHARE:
-            add_lesions(patch[max(0, count // 2 - 5) : count // 2 + 5], rng)
-        return np.asarray(patch)
-
-    def _pair(self, scan: Scan, rng: np.random.Generator) -> dict[str, Array]:
-        if scan.thick is None:
-            thin = self._thin_patch(scan, len(profile := pair_profile(self._plan)), rng)
-            return {"input": thin[len(thin) // 2 - 1 :][:2], "target": np.tensordot(profile, thin, 1)[None]}
-        side, centre = self._settings.patch, scan.tissue[rng.integers(len(scan.tissue))]
-        start = np.array([centre[0] // 2, *(centre[1:] - side // 2)])
-        thick = block_at(scan.thick, start, np.array([1, side, side])) / self._plan.gain
-        return {"input": block_at(scan.thin, start * (2, 1, 1), np.array([2, side, side])), "target": thick}
-
-    def _stack(self, scan: Scan, rng: np.random.Generator) -> dict[str, Array]:
-        slices = self._plan.slices
-        factor = 2 if self._forward else int(rng.choice(FACTORS))
-        filled = rng.uniform(_LEAST_FILLED, 1) if not self._forward and rng.random() < _GAP_SHARE else 1.0
-        thin, present = self._thin_patch(scan, slices * factor, rng), np.arange(slices)
-        if rng.random() < _SCAN_END_SHARE:
-            present = (
-                np.minimum(present, slices // 2 + rng.integers(2))
-                if rng.random() < 0.5
-                else np.maximum(present, slices // 2 - rng.integers(2))
-            )
-        if self._forward:
-            with torch.no_grad():
-                thick = self._forward(torch.from_numpy(thin.astype(np.float32)).unflatten(0, (-1, 2)))[:, 0].numpy()
-        else:
-            thick = thickened(thin, factor, box_profile(factor, filled))
-        thinning = Thinning(factor, factor * (1 if scan.any_axis else scan.aspect), filled)
+    def _sample_to_fuse(self, example: Example, rng: np.random.Generator) -> dict[str, Array]:
+        """Draw two thin slices as the input, and their measured or simulated thick slice as the target."""
+        if example.thick is None:
+            profile = pair_profile(self._plan)
+            thin = self._thin_patch(example, len(profile), rng)
+            middle = len(thin) // 2
+            return {"input": thin[middle - 1 : middle + 1], "target": np.tensordot(profile, thin, 1)[None]}
+        side = self._settings.patch
+        thin_slice, row, column = example.tissue[rng.integers(len(example.tissue))]
+        start = np.array([thin_slice // 2, row - side // 2, column - side // 2])
         return {
-            "input": thick[present],
-            "target": _padded(thin[slices // 2 * factor :][:factor]),
+            "input": block_at(example.thin, start * (2, 1, 1), np.array([2, side, side])),
+            "target": block_at(example.thick, start, np.array([1, side, side])) / self._plan.gain,
+        }
+
+    def _sample_to_interpolate(self, example: Example, rng: np.random.Generator) -> dict[str, Array]:
+        """Draw a stack of simulated thick slices as the input, and the middle one's thin slices as the target."""
+        slices = self._plan.slices
+        thinning = self._random_thinning(example, rng)
+        factor = thinning.factor
+        thin = self._thin_patch(example, slices * factor, rng)
+        seen = _random_neighbours(slices, rng)
+        first_target = slices // 2 * factor
+        return {
+            "input": self._thickened(thin, thinning)[seen],
+            "target": _padded(thin[first_target : first_target + factor]),
             "conditions": conditions_of(thinning),
             "mixing": _padded(mixing_of(thinning, self._plan)),
         }
 
+    def _random_thinning(self, example: Example, rng: np.random.Generator) -> Thinning:
+        thin_aspect = 1 if example.any_axis else example.aspect
+        if self._forward:
+            return Thinning(2, 2 * thin_aspect)
+        factor = int(rng.choice(FACTORS))
+        filled = rng.uniform(_LEAST_FILLED, 1) if rng.random() < _GAP_SHARE else 1.0
+        return Thinning(factor, factor * thin_aspect, filled)
+
+    def _thickened(self, thin: Array, thinning: Thinning) -> Array:
+        if not self._forward:
+            return thickened(thin, thinning.factor, box_profile(thinning.factor, thinning.filled))
+        pairs = torch.from_numpy(thin.astype(np.float32)).unflatten(0, (-1, 2))
+        with torch.no_grad():
+            thick: Tensor = self._forward(pairs)
+        return thick[:, 0].numpy()
+
+    def _thin_patch(self, example: Example, count: int, rng: np.random.Generator) -> Array:
+        """Cut `count` thin slices out around a voxel of tissue, with a random contrast, orientation and lesions."""
+        drawn_axis = rng.integers(3)
+        first_axis = drawn_axis if example.any_axis else 0
+        axes = (np.arange(3) + first_axis) % 3
+        size = np.array([count, self._settings.patch, self._settings.patch])
+        centre = example.tissue[rng.integers(len(example.tissue))][axes]
+        patch = block_at(example.thin.transpose(axes), centre - size // 2, size)
+
+        brightness = rng.uniform(*_BRIGHTNESS_LIMITS)
+        patch = brightness * bent(patch, rng)
+        mirrored_axes = np.flatnonzero(rng.random(3) < 0.5)
+        patch = np.flip(patch, tuple(mirrored_axes))
+        if rng.random() < 0.5:
+            patch = patch.swapaxes(1, 2)
+        patch = np.ascontiguousarray(patch)
+        if rng.random() < _LESION_SHARE:
+            middle = count // 2
+            add_lesions(patch[max(0, middle - _LESION_REACH) : middle + _LESION_REACH], rng)
+        return np.asarray(patch)
+
     def losses(self, network: Fuser | Interpolator, batch: Batch, step: int) -> Losses:
+        """Compute `loss_terms`, relative to the mean of the pair or to the mixing of the stack without its waves."""
         stack = batch["input"]
         if isinstance(network, Fuser):
-            return Losses(self._terms(network(stack), stack.mean(1, keepdim=True), batch["target"]))
-        plain = torch.einsum("bts,bsyx->btyx", batch["mixing"][..., : network.slices], stack)
-        return Losses(
-            self._terms(thin_slices(network, stack, batch["conditions"], batch["mixing"]), plain, batch["target"])
-        )
+            output = network(stack)
+            plain = stack.mean(1, keepdim=True)
+        else:
+            plain = torch.einsum("bts,bsyx->btyx", batch["mixing"][..., : network.slices], stack)
+            output = thin_slices(network, stack, batch["conditions"], batch["mixing"])
+        return Losses(self._terms(output, plain, batch["target"]))
 
     def _terms(self, output: Tensor, plain: Tensor, target: Tensor) -> dict[str, Tensor]:
-        """Relative to each sample's error with no network, or a few patches of streaky fat would outweigh the rest."""
-        errors: dict[str, Callable[[Tensor], Tensor]] = {
-            "mse": lambda image: (image - target).square().mean((1, 2, 3)) + _SMALL_ERROR**2,
-            "l1": lambda image: (image - target).abs().mean((1, 2, 3)) + _SMALL_ERROR,
-            "ssim": lambda image: 1 - ssim(image, target) + _SMALL_ERROR,
-        }
-        names = self._settings.loss.split("+")
-        weights = {"ssim": self._settings.ssim_weight} if len(names) > 1 else {}
-        return {
-            name: weights.get(name, 1) * (errors[name](output) / errors[name](plain.float())).mean() for name in names
-        }
+        return loss_terms(self._settings.loss, self._settings.ssim_weight, output, plain, target)
 
     def validate(self, network: Fuser | Interpolator, tiler: Tiler) -> Validation:
         forward = copy.deepcopy(self._forward)  # it goes to the device, while batches are still drawn on the CPU
-        tester, scores, preview = Tester(network, self._plan, tiler, forward), [], []
-        for scan in spread_over(self._data.validation, _VALIDATION_SCANS):
-            centre = np.median(scan.tissue, axis=0).astype(int)
-            start = (
-                np.clip(centre - _VALIDATION_BLOCK // 2, 0, np.maximum(scan.thin.shape - _VALIDATION_BLOCK, 0)) // 2 * 2
-            )
-            across, *plane = map(slice, start, start + _VALIDATION_BLOCK)
-            thick = (
-                None
-                if scan.thick is None
-                else scan.thick[across.start // 2 : across.stop // 2, *plane].astype(np.float32)
-            )
-            trial = tester.trial(scan.thin[across, *plane].astype(np.float32), thick, tester.factors[0], scan.aspect)
-            output, plain, truth = (torch.from_numpy(each)[None] for each in (trial.output, trial.plain, trial.truth))
-            terms = self._terms(output, plain, truth)
-            scores.append({"loss": float(sum(terms.values())), **trial.metrics})
-            preview.append(trial.picture(self._plan.mode))
-        return Validation(mean_scores(scores), tuple(preview[:_PREVIEW_ROWS]))
+        tester = Tester(network, self._plan, tiler, forward)
+        scores = []
+        pictures = []
+        for example in spread_over(self._data.validation, _VALIDATION_SCANS):
+            trial = _validation_trial(tester, example)
+            output, plain, truth = (torch.from_numpy(image)[None] for image in (trial.output, trial.plain, trial.truth))
+            loss = sum(self._terms(output, plain, truth).values())
+            scores.append({"loss": float(loss), **trial.metrics})
+            pictures.append(trial.picture(self._plan.mode))
+        return Validation(mean_scores(scores), tuple(pictures[:_PREVIEW_ROWS]))
+
+
+def _random_neighbours(slices: int, rng: np.random.Generator) -> Array:
+    """Index the slices of a stack. Now and then the last or the first repeats, as it does at the end of a scan."""
+    indices = np.arange(slices)
+    if rng.random() >= _SCAN_END_SHARE:
+        return indices
+    if rng.random() < 0.5:
+        return np.asarray(np.minimum(indices, slices // 2 + rng.integers(2)))
+    return np.asarray(np.maximum(indices, slices // 2 - rng.integers(2)))
+
+
+def _padded(slices: Array) -> Array:
+    """Pad the first axis with zeros to the largest factor, so that samples of every factor can share a batch."""
+    padding = np.zeros((FACTORS[-1] - len(slices), *slices.shape[1:]), np.float32)
+    return np.concatenate([slices, padding])
+
+
+def _validation_trial(tester: Tester, example: Example) -> Trial:
+    """Try the network on a block from the middle of an example's tissue."""
+    centre = np.median(example.tissue, axis=0).astype(int)
+    last_start = np.maximum(example.thin.shape - _VALIDATION_BLOCK, 0)
+    start = np.clip(centre - _VALIDATION_BLOCK // 2, 0, last_start) // 2 * 2  # even, so that pairs stay whole
+    across, rows, columns = map(slice, start, start + _VALIDATION_BLOCK)
+    thin = example.thin[across, rows, columns].astype(np.float32)
+    thick = None
+    if example.thick is not None:
+        thick = example.thick[across.start // 2 : across.stop // 2, rows, columns].astype(np.float32)
+    return tester.trial(thin, thick, tester.factors[0], example.aspect)

@@ -127,7 +127,7 @@ def _drawn_on(anatomy: Array, levels: Array, tissues: Array) -> Array:
 
 def _tissue_share(anatomy: Array) -> Array:
     """How much of each voxel is tissue: 1 in the body, and falling to 0 in air."""
-    return np.clip(anatomy / _AIR / 2, 0, 1)
+    return np.asarray(np.clip(anatomy / _AIR / 2, 0, 1))
 
 
 def _random_tissues(rng: np.random.Generator) -> Array:

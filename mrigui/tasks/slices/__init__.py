@@ -97,8 +97,9 @@ class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
 
         forward = None
         if settings.forward_model:
-            forward = load_network(self._forward_model(settings.forward_model), self.network)
-            assert isinstance(forward, Fuser)
+            network = load_network(self._forward_model(settings.forward_model), self.network)
+            assert isinstance(network, Fuser)  # `_forward_model` finds no other
+            forward = network
         return SlicesRecipe(data, settings, Plan.model_validate(blueprint.network), forward)
 
     def score(self, model: Model, folder: Path, settings: SlicesInference, control: Control) -> Iterator[Scored | str]:

@@ -127,13 +127,13 @@ def _drawn_on(anatomy: Array, levels: Array, tissues: Array) -> Array:
 
 def _tissue_share(anatomy: Array) -> Array:
     """How much of each voxel is tissue: 1 in the body, and falling to 0 in air."""
-    return np.asarray(np.clip(anatomy / _AIR / 2, 0, 1))
+    return np.clip(anatomy / _AIR / 2, 0, 1)
 
 
 def _random_tissues(rng: np.random.Generator) -> Array:
     """Draw (tissue, 3), for the anatomy from dark to bright: those of a brain, or three to five of any kind."""
     if rng.random() < _BRAIN_SHARE:
-        tissues = _BRAIN_TISSUES * rng.lognormal(0, _BRAIN_SPREAD, (3, 3))
+        tissues: Array = _BRAIN_TISSUES * rng.lognormal(0, _BRAIN_SPREAD, (3, 3))
         return tissues[::-1] if rng.random() < _REVERSED_SHARE else tissues
     return np.array([_any_tissue(rng) for _ in range(rng.integers(3, 6))])
 

@@ -1,1 +1,1 @@
-"""Getting results to where they are read: DICOM, a PACS, and a queue of cases."""
+"""Getting results to where they are read: DICOM objects and files, and a PACS."""

@@ -1,18 +1,16 @@
 """A result as DICOM objects, and as files."""
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydicom import Dataset
 
+from mrigui.clinic.file_names import exported_name, is_exported
 from mrigui.clinic.images import image_series
 from mrigui.clinic.segmentation import segmentation
 from mrigui.errors import UserError
 from mrigui.files import refuse_overwrite, write_errors, writing
 from mrigui.scans.volume import Kind, Volume
-
-_OWN_NAME = re.compile(r"mrigui\d{5,}\.dcm")
 
 
 def as_dicom(volume: Volume, model: str, edited: bool = False, warnings: Sequence[str] = ()) -> list[Dataset]:
@@ -28,13 +26,14 @@ def as_dicom(volume: Volume, model: str, edited: bool = False, warnings: Sequenc
 
 
 def write_series(instances: list[Dataset], folder: Path, inputs: Iterable[Path]) -> list[Path]:
-    """It replaces a series that was written there before, and leaves other files alone."""
-    paths = [folder / f"mrigui{number:05}.dcm" for number in range(1, len(instances) + 1)]
-    earlier, inputs = [path for path in folder.glob("*.dcm") if _OWN_NAME.fullmatch(path.name)], list(inputs)
+    """Write a series into a folder, and return its files.
+
+    It replaces a series that mrigui wrote there before, unless that is among the `inputs`. Other files are left alone.
+    """
+    paths = [folder / exported_name(number) for number in range(1, len(instances) + 1)]
+    earlier = [path for path in folder.glob("*.dcm") if is_exported(path)]
     if earlier:
-        refuse_overwrite(folder, inputs)
-        for path in {path.resolve() for path in earlier} & {path.resolve() for path in inputs}:
-            refuse_overwrite(path, [path])
+        _refuse_inputs(folder, earlier, list(inputs))
     for instance, path in zip(instances, paths, strict=True):
         with writing(path) as file:
             instance.save_as(file, enforce_file_format=True)
@@ -42,3 +41,9 @@ def write_series(instances: list[Dataset], folder: Path, inputs: Iterable[Path])
         for path in set(earlier) - set(paths):
             path.unlink()
     return paths
+
+
+def _refuse_inputs(folder: Path, earlier: list[Path], inputs: list[Path]) -> None:
+    refuse_overwrite(folder, inputs)
+    for path in {path.resolve() for path in earlier} & {path.resolve() for path in inputs}:
+        refuse_overwrite(path, [path])

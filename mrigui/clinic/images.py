@@ -1,83 +1,117 @@
 """An image or a map as a derived series of classic MR images, which every workstation shows."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import MRImageStorage
 
-from mrigui.clinic.derived import (
-    Planes,
-    coded,
-    decimals,
-    extended,
-    item,
-    line_of,
-    nearest_source,
-    new_instance,
-    new_series,
-)
+from mrigui.clinic.derived import new_instance, new_series
+from mrigui.clinic.elements import coded, decimal, decimals, extended, item, line_of
+from mrigui.clinic.planes import Planes, nearest_source
 from mrigui.scans.intensity import display_range
 from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
 
-_LEVELS = 2**16 - 1
+_HIGHEST_LEVEL = 2**16 - 1
+_MILLISECONDS_PER_SECOND = 1000
 _UNITS = {"s": Code("s", "UCUM", "second")}
 _NO_UNIT = Code("[arb'U]", "UCUM", "arbitrary unit")
+_MAP_TYPES = {"T1map": "T1 MAP", "T2map": "T2 MAP"}
+
+
+class _Rescale(NamedTuple):
+    """value = intercept + slope × stored level. Both are kept as they are written, so that readers get the same."""
+
+    intercept: str
+    slope: str
+
+    @classmethod
+    def spanning(cls, voxels: Array) -> "_Rescale":
+        lowest = min(0.0, float(voxels.min()))
+        highest = float(voxels.max())
+        return cls(decimal(lowest), decimal((highest - lowest) / _HIGHEST_LEVEL or 1))
+
+    def levels_of(self, values: Array) -> Array:
+        levels = np.rint((values - np.float64(self.intercept)) / float(self.slope))
+        return np.asarray(levels.clip(0, _HIGHEST_LEVEL), "<u2")
 
 
 def image_series(volume: Volume, model: str, warnings: Sequence[str]) -> Iterator[Dataset]:
-    """One slope and intercept serve all of it. NaN becomes 0."""
-    planes, series = Planes.of(volume), new_series(volume, model, MRImageStorage, warnings)
+    """Yield an MR image for each slice of each frame. One slope and intercept serve them all, and NaN becomes 0."""
+    planes = Planes.of(volume)
     voxels = np.nan_to_num(volume.voxels, posinf=0, neginf=0)
-    low, high = min(0.0, float(voxels.min())), float(voxels.max())
-    intercept, slope = decimals([low, (high - low) / _LEVELS or 1])
-    darkest, brightest = display_range(voxels)
-    times = {key: volume.acquisition.get(key) for key in ("RepetitionTime", "EchoTime")}
-    meaning = item(
-        LUTExplanation=line_of(volume.name),
-        LUTLabel="VALUE",
-        RealWorldValueIntercept=float(intercept),
-        RealWorldValueSlope=float(slope),
-        MeasurementUnitsCodeSequence=coded(_UNITS.get(volume.unit, _NO_UNIT)),
-    )
-    for key, level in {"RealWorldValueFirstValueMapped": 0, "RealWorldValueLastValueMapped": _LEVELS}.items():
-        meaning.add_new(key, "US", level)
-    extended(
-        series,
-        {
-            "Modality": "MR",
-            "ImageType": ["DERIVED", "SECONDARY", {"T1map": "T1 MAP", "T2map": "T2 MAP"}.get(volume.name, "OTHER")],
-            "ScanningSequence": "RM",
-            "SequenceVariant": "NONE",
-            **dict.fromkeys(("ScanOptions", "MRAcquisitionType", "EchoTrainLength"), ""),
-            **{key: decimals([1000 * time])[0] if isinstance(time, int | float) else "" for key, time in times.items()},
-            "ImageOrientationPatient": planes.orientation,
-            "PixelSpacing": planes.pixel_spacing,
-            "SliceThickness": planes.slice_spacing,
-            "SpacingBetweenSlices": planes.slice_spacing,
-            "BitsAllocated": 16,
-            "BitsStored": 16,
-            "HighBit": 15,
-            "RescaleIntercept": intercept,
-            "RescaleSlope": slope,
-            "RescaleType": "s" if volume.unit == "s" else "US",
-            "RealWorldValueMappingSequence": [meaning],
-            "WindowCenter": decimals([(darkest + brightest) / 2]),
-            "WindowWidth": decimals([max(brightest - darkest, 1.0)]),
-        },
-    )
-    ordered = planes.order.view(voxels.reshape(*volume.shape, -1))
-    for number, (frame, index) in enumerate(np.ndindex(volume.frames, len(ordered)), 1):
-        pixels = np.rint((ordered[index, :, :, frame] - np.float64(intercept)) / float(slope)).clip(0, _LEVELS)
+    rescale = _Rescale.spanning(voxels)
+    series = new_series(volume, model, MRImageStorage, warnings)
+    extended(series, _acquisition_fields(volume))
+    extended(series, _geometry_fields(planes))
+    extended(series, _value_fields(volume, voxels, rescale))
+    slices = planes.order.view(voxels.reshape(*volume.shape, -1))
+    for number, (frame, index) in enumerate(np.ndindex(volume.frames, len(slices)), 1):
+        levels = rescale.levels_of(slices[index, :, :, frame])
         instance = new_instance(
             series,
             number,
             AcquisitionNumber=frame + 1,
             ImagePositionPatient=decimals(planes.positions[index]),
             SourceImageSequence=[nearest_source(volume, planes, planes.positions[index])],
-            Rows=pixels.shape[0],
-            Columns=pixels.shape[1],
+            Rows=levels.shape[0],
+            Columns=levels.shape[1],
         )
-        instance.add_new("PixelData", "OW", pixels.astype("<u2").tobytes())
+        instance.add_new("PixelData", "OW", levels.tobytes())
         yield instance
+
+
+def _acquisition_fields(volume: Volume) -> dict[str, object]:
+    """What an MR image must say of its sequence. Most of it has no meaning for a computed one, and is left empty."""
+    return {
+        "Modality": "MR",
+        "ImageType": ["DERIVED", "SECONDARY", _MAP_TYPES.get(volume.name, "OTHER")],
+        "ScanningSequence": "RM",  # research mode
+        "SequenceVariant": "NONE",
+        "ScanOptions": "",
+        "MRAcquisitionType": "",
+        "EchoTrainLength": "",
+        "RepetitionTime": _milliseconds(volume.acquisition.get("RepetitionTime")),
+        "EchoTime": _milliseconds(volume.acquisition.get("EchoTime")),
+    }
+
+
+def _milliseconds(seconds: object) -> str:
+    return decimal(_MILLISECONDS_PER_SECOND * seconds) if isinstance(seconds, int | float) else ""
+
+
+def _geometry_fields(planes: Planes) -> dict[str, object]:
+    return {
+        "ImageOrientationPatient": planes.orientation,
+        "PixelSpacing": planes.pixel_spacing,
+        "SliceThickness": planes.slice_spacing,
+        "SpacingBetweenSlices": planes.slice_spacing,
+    }
+
+
+def _value_fields(volume: Volume, voxels: Array, rescale: _Rescale) -> dict[str, object]:
+    """How the values are stored, what they mean, and the window to show them in."""
+    mapping = item(
+        LUTExplanation=line_of(volume.name),
+        LUTLabel="VALUE",
+        RealWorldValueIntercept=float(rescale.intercept),
+        RealWorldValueSlope=float(rescale.slope),
+        MeasurementUnitsCodeSequence=coded(_UNITS.get(volume.unit, _NO_UNIT)),
+    )
+    mapping.add_new("RealWorldValueFirstValueMapped", "US", 0)
+    mapping.add_new("RealWorldValueLastValueMapped", "US", _HIGHEST_LEVEL)
+    darkest, brightest = display_range(voxels)
+    return {
+        "BitsAllocated": 16,
+        "BitsStored": 16,
+        "HighBit": 15,
+        "RescaleIntercept": rescale.intercept,
+        "RescaleSlope": rescale.slope,
+        "RescaleType": "s" if volume.unit == "s" else "US",  # US is "unspecified"
+        "RealWorldValueMappingSequence": [mapping],
+        "WindowCenter": decimal((darkest + brightest) / 2),
+        "WindowWidth": decimal(max(brightest - darkest, 1.0)),
+    }

@@ -9,7 +9,9 @@ from pydicom.tag import Tag
 from pydicom.uid import SegmentationStorage, generate_uid
 from skimage.color import rgb2lab
 
-from mrigui.clinic.derived import Planes, coded, decimals, item, line_of, nearest_source, new_instance, new_series
+from mrigui.clinic.derived import new_instance, new_series
+from mrigui.clinic.elements import coded, decimals, item, line_of
+from mrigui.clinic.planes import Planes, nearest_source
 from mrigui.scans.labels import label_colour
 from mrigui.scans.measures.structures import Structure, structures
 from mrigui.scans.volume import Volume
@@ -22,34 +24,31 @@ _DIMENSIONS = {
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
     "ImagePositionPatient": "PlanePositionSequence",
 }
+"""The fields that tell the frames apart, each with the sequence that holds it."""
 
 
 def segmentation(volume: Volume, model: str, edited: bool, warnings: Sequence[str]) -> Dataset:
-    """SEG numbers its segments from 1 with no gap, so each one's description keeps its label value."""
-    planes, series = Planes.of(volume), new_series(volume, model, SegmentationStorage, warnings)
-    labels, found = planes.order.view(volume.voxels), structures(volume) or [Structure(1, "label 1", 0, 0)]
-    frames, masks = [], []
-    for number, structure in enumerate(found, 1):
+    """A label map as one SEG instance, with a frame for each slice that a structure lies in.
+
+    SEG numbers its segments from 1 with no gap, so each one's description keeps its label value.
+    """
+    planes = Planes.of(volume)
+    series = new_series(volume, model, SegmentationStorage, warnings)
+    for keyword in ("PatientPosition", "Laterality"):  # a SEG may not have them
+        series.pop(keyword, None)
+    labels = planes.order.view(volume.voxels)
+    segments = []
+    frames = []
+    masks = []
+    # A SEG needs a segment, even if the label map is empty.
+    for number, structure in enumerate(structures(volume) or [Structure(1, "label 1", 0, 0)], 1):
+        segments.append(_segment(number, structure, model, edited))
         inside = labels == structure.value
         # The first segment has every slice, from which a reader gets the whole grid.
         for index in np.flatnonzero(inside.any(axis=(1, 2)) | (number == 1)).tolist():
             frames.append(_frame(volume, planes, number, index))
             masks.append(inside[index].copy())
     organisation = generate_uid(None)
-    references = {
-        (
-            each := frame.DerivationImageSequence[0].SourceImageSequence[0]
-        ).ReferencedSOPInstanceUID: each.ReferencedSOPClassUID
-        for frame in frames
-    }
-    instances = [item(ReferencedSOPClassUID=kind, ReferencedSOPInstanceUID=uid) for uid, kind in references.items()]
-    measures = item(
-        PixelSpacing=planes.pixel_spacing,
-        SliceThickness=planes.slice_spacing,
-        SpacingBetweenSlices=planes.slice_spacing,
-    )
-    for keyword in ("PatientPosition", "Laterality"):  # a SEG may not have them
-        series.pop(keyword, None)
     instance = new_instance(
         series,
         1,
@@ -62,23 +61,11 @@ def segmentation(volume: Volume, model: str, edited: bool, warnings: Sequence[st
         LossyImageCompression="00",
         SegmentationType="BINARY",
         SegmentsOverlap="NO",
-        SegmentSequence=[_segment(number, structure, model, edited) for number, structure in enumerate(found, 1)],
+        SegmentSequence=segments,
         DimensionOrganizationSequence=[item(DimensionOrganizationUID=organisation)],
-        DimensionIndexSequence=[
-            item(
-                DimensionOrganizationUID=organisation,
-                DimensionIndexPointer=Tag(index),
-                FunctionalGroupPointer=Tag(group),
-            )
-            for index, group in _DIMENSIONS.items()
-        ],
-        ReferencedSeriesSequence=[item(SeriesInstanceUID=volume.series_uid, ReferencedInstanceSequence=instances)],
-        SharedFunctionalGroupsSequence=[
-            item(
-                PixelMeasuresSequence=[measures],
-                PlaneOrientationSequence=[item(ImageOrientationPatient=planes.orientation)],
-            )
-        ],
+        DimensionIndexSequence=_dimensions(organisation),
+        ReferencedSeriesSequence=[_referenced_series(volume, frames)],
+        SharedFunctionalGroupsSequence=[_shared_geometry(planes)],
         PerFrameFunctionalGroupsSequence=frames,
         NumberOfFrames=len(frames),
         Rows=labels.shape[1],
@@ -88,11 +75,40 @@ def segmentation(volume: Volume, model: str, edited: bool, warnings: Sequence[st
         HighBit=0,
     )
     bits = np.packbits(masks, bitorder="little").tobytes()
-    instance.add_new("PixelData", "OB", bits + bytes(len(bits) % 2))
+    padding = bytes(len(bits) % 2)  # every DICOM value has an even length
+    instance.add_new("PixelData", "OB", bits + padding)
     return instance
 
 
+def _dimensions(organisation: str) -> list[Dataset]:
+    return [
+        item(DimensionOrganizationUID=organisation, DimensionIndexPointer=Tag(index), FunctionalGroupPointer=Tag(group))
+        for index, group in _DIMENSIONS.items()
+    ]
+
+
+def _referenced_series(volume: Volume, frames: list[Dataset]) -> Dataset:
+    """The source series, with each image that a frame refers to listed once."""
+    images = {}
+    for frame in frames:
+        source = frame.DerivationImageSequence[0].SourceImageSequence[0]
+        uid = source.ReferencedSOPInstanceUID
+        images[uid] = item(ReferencedSOPClassUID=source.ReferencedSOPClassUID, ReferencedSOPInstanceUID=uid)
+    return item(SeriesInstanceUID=volume.series_uid, ReferencedInstanceSequence=list(images.values()))
+
+
+def _shared_geometry(planes: Planes) -> Dataset:
+    measures = item(
+        PixelSpacing=planes.pixel_spacing,
+        SliceThickness=planes.slice_spacing,
+        SpacingBetweenSlices=planes.slice_spacing,
+    )
+    orientation = item(ImageOrientationPatient=planes.orientation)
+    return item(PixelMeasuresSequence=[measures], PlaneOrientationSequence=[orientation])
+
+
 def _frame(volume: Volume, planes: Planes, segment: int, index: int) -> Dataset:
+    """The description of one frame: the slice `index` of the segment with that number."""
     position: Array = planes.positions[index]
     source = nearest_source(volume, planes, position)
     source.PurposeOfReferenceCodeSequence = coded(_SOURCE_IMAGE)
@@ -105,14 +121,24 @@ def _frame(volume: Volume, planes: Planes, segment: int, index: int) -> Dataset:
 
 
 def _segment(number: int, structure: Structure, model: str, edited: bool) -> Dataset:
-    lab = (rgb2lab(np.divide(label_colour(structure.value), 255)) + np.array([0, 128, 128])) / (100, 255, 255)
-    return item(
+    """The description of one segment: its name, its colour and how it was made."""
+    segment = item(
         SegmentNumber=number,
         SegmentLabel=line_of(structure.name) or f"label {structure.value}",
         SegmentDescription=f"label value {structure.value}",
         SegmentedPropertyCategoryCodeSequence=coded(_TISSUE),
         SegmentedPropertyTypeCodeSequence=coded(_TISSUE),
-        SegmentAlgorithmType="MANUAL" if not model else "SEMIAUTOMATIC" if edited else "AUTOMATIC",
-        RecommendedDisplayCIELabValue=np.rint(65535 * lab).astype(int).tolist(),
-        **({"SegmentAlgorithmName": line_of(model)} if model else {}),
+        SegmentAlgorithmType="MANUAL",
+        RecommendedDisplayCIELabValue=_dicom_colour(structure.value),
     )
+    if model:
+        segment.SegmentAlgorithmType = "SEMIAUTOMATIC" if edited else "AUTOMATIC"
+        segment.SegmentAlgorithmName = line_of(model)
+    return segment
+
+
+def _dicom_colour(label: int) -> list[int]:
+    """A label's colour in CIELab, with L (0 to 100) and a and b (−128 to 127) each spread over 16 bits."""
+    lab = rgb2lab(np.divide(label_colour(label), 255))
+    shares = (lab + np.array([0, 128, 128])) / (100, 255, 255)
+    return [int(level) for level in np.rint(65535 * shares)]

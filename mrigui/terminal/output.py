@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -11,31 +11,43 @@ from rich.table import Table
 
 from mrigui.errors import UserError
 
+_PIPED_WIDTH = 200
+"""The width of a table that goes to a file or a pipe."""
+
 _out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
 def printable(text: object) -> str:
+    """Text with a question mark in place of each control code and each byte that is not Unicode."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", str(text))
 
 
 def say(text: object) -> None:
+    """Print a line on standard output."""
     _out.print(printable(text))
 
 
 def warn(text: object, kind: str = "note") -> None:
+    """Print a note, a warning or an error on standard error."""
     _err.print(f"{kind}: {printable(text)}")
 
 
 def fail_on(problems: list[str]) -> None:
-    """One line each, and exit status 2."""
+    """Print each problem as an error, and end with status 2 if there is any. `cli.main` prints the last one."""
     for problem in problems[:-1]:
         warn(problem, "error")
     if problems:
         raise UserError(problems[-1])
 
 
+def scores_text(metrics: Mapping[str, float]) -> str:
+    """Scores on one line, such as `psnr 31.2, gain 4.5`."""
+    return ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+
+
 def print_json(content: object) -> None:
+    """Print JSON, with null for NaN and infinity, which JSON lacks."""
     print(json.dumps(_without_nan(content), indent=2))
 
 
@@ -48,15 +60,16 @@ def _without_nan(content: object) -> object:
 
 
 def print_table(heading: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows in aligned columns."""
     table = Table(box=None, pad_edge=False, header_style="bold")
     for title in heading:
         table.add_column(printable(title), overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
-    _out.print(table, soft_wrap=False, width=None if _out.is_terminal else 200)
+    _out.print(table, soft_wrap=False, width=None if _out.is_terminal else _PIPED_WIDTH)
 
 
 def progress_bar() -> Progress:
-    """Shown on a terminal only, so that a log file gets plain lines."""
+    """A progress bar. It is shown on a terminal only, so that a log file gets plain lines."""
     columns = (BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False))
     return Progress(*columns, console=_out, transient=True, disable=not _out.is_terminal)

@@ -5,62 +5,45 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from rich.progress import Progress
+
 from mrigui.engine import events
 from mrigui.engine.control import Cancelled, Control
 from mrigui.engine.durations import duration_text
-from mrigui.engine.events import Ending, TrainingEvent
+from mrigui.engine.events import Ending, Listener, TrainingEvent
 from mrigui.engine.settings import changed
 from mrigui.engine.training.config import Config
 from mrigui.engine.training.runs import RunRequest, request_run
 from mrigui.errors import UserError
 from mrigui.tasks import find_task
-from mrigui.terminal.output import progress_bar, say, warn
+from mrigui.terminal.output import progress_bar, say, scores_text, warn
 
 
 def train(given: Config, run: Path, config: Path | None, overwrite: bool) -> None:
-    """`given` is what the command line says, which counts for more than the file `config`."""
-    filed = Config.read(config) if config else Config()
-    if filed.task and given.task and filed.task != given.task:
-        raise UserError(f"{config} holds settings for {filed.task}, not for {given.task}.")
+    """Train, or resume a run. `given` is what the command line says, which counts for more than the file `config`."""
+    from_file = Config.read(config) if config else Config()
+    if from_file.task and given.task and from_file.task != given.task:
+        raise UserError(f"{config} holds settings for {from_file.task}, not for {given.task}.")
     wanted = Config(
-        changed(filed.settings, given.settings),
-        given.task or filed.task,
-        given.data or filed.data,
-        given.validation or filed.validation,
+        changed(from_file.settings, given.settings),
+        given.task or from_file.task,
+        given.data or from_file.data,
+        given.validation or from_file.validation,
     )
     run_in_terminal(request_run(run, wanted, find_task, overwrite))
 
 
 def run_in_terminal(request: RunRequest) -> None:
+    """Carry out a run, and print how it goes. An interrupted run ends in `KeyboardInterrupt`."""
     from mrigui.engine.training import trainer
 
     control = Control()
     with progress_bar() as bar, _signals_steer(control):
-        row = bar.add_task("", total=1, visible=False)  # under torchrun, only one process has events to show
-
-        def show(event: TrainingEvent) -> None:
-            bar.update(row, visible=True)
-            match event:
-                case events.Status():
-                    bar.update(row, description=event.text)
-                case events.Notice():
-                    warn(event.text)
-                case events.Started():
-                    say(f"resuming at step {event.step}" if event.resumed else f"starting a {request.task.name} run")
-                    say(f"device: {event.device}")
-                case events.Stepped():
-                    left = duration_text(event.seconds_left)
-                    text = f"step {event.steps[-1]}, {event.steps_per_second:.1f}/s, {left} left"
-                    bar.update(row, completed=event.progress, description=text)
-                case events.Validated():
-                    scores = ", ".join(f"{name} {value:.4g}" for name, value in event.metrics.items())
-                    say(f"step {event.step}: {scores}{' (best)' if event.best else ''}")
-
         try:
-            finished = trainer.train(request, show, control)
+            finished = trainer.train(request, _shown_on(bar, request.task.name), control)
         except Cancelled:
             raise KeyboardInterrupt from None
-    if finished is None:
+    if finished is None:  # another process of the run reports its end
         return
     say(f"{finished.ending} at step {finished.step}; the best model is {request.run.best}")
     if finished.model:
@@ -69,16 +52,47 @@ def run_in_terminal(request: RunRequest) -> None:
         raise KeyboardInterrupt
 
 
+def _shown_on(bar: Progress, task_name: str) -> Listener:
+    """A run's listener, which moves the bar and prints notes and scores."""
+    row = bar.add_task("", total=1, visible=False)  # under torchrun, only one process has events to show
+
+    def show(event: TrainingEvent) -> None:
+        bar.update(row, visible=True)
+        match event:
+            case events.Status():
+                bar.update(row, description=event.text)
+            case events.Notice():
+                warn(event.text)
+            case events.Started():
+                say(f"resuming at step {event.step}" if event.resumed else f"starting a {task_name} run")
+                say(f"device: {event.device}")
+            case events.Stepped():
+                left = duration_text(event.seconds_left)
+                text = f"step {event.steps[-1]}, {event.steps_per_second:.1f}/s, {left} left"
+                bar.update(row, completed=event.progress, description=text)
+            case events.Validated():
+                remark = " (best)" if event.best else ""
+                say(f"step {event.step}: {scores_text(event.metrics)}{remark}")
+
+    return show
+
+
 @contextmanager
 def _signals_steer(control: Control) -> Iterator[None]:
-    """Ctrl-C stops in good order. A second one, or a scheduler's SIGTERM, only saves a checkpoint."""
+    """Let signals end the run.
+
+    Ctrl-C stops it in good order. A second one, or a scheduler's SIGTERM, only saves a checkpoint.
+    """
 
     def handle(number: int, _: object) -> None:
-        control.cancel() if control.stopping or number == signal.SIGTERM else control.stop()
+        if control.stopping or number == signal.SIGTERM:
+            control.cancel()
+        else:
+            control.stop()
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    old_handlers = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
-        for number, handler in before.items():
+        for number, handler in old_handlers.items():
             signal.signal(number, handler)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import nibabel as nib
 
+from mrigui.clinic.file_names import is_exported
 from mrigui.errors import UserError
 from mrigui.files import digest
 from mrigui.scans.case import Case
-from mrigui.scans.dicom_source import MANUFACTURER
 from mrigui.scans.formats.names import beside, is_second_of_pair, pair_of, stem_of, suffix_of
 from mrigui.scans.formats.nifti import sidecar_of
 from mrigui.scans.opening import Opened, Progress, files_under, open_case, open_scans
@@ -123,7 +123,7 @@ def _results_among(files: list[Path], folder: Path, out: Path | None) -> set[Pat
         if suffix_of(file) in _NIFTI_SUFFIXES:
             if sidecar_of(file) in sidecars or (_is_written_to(out, file, folder) and _has_result_header(file)):
                 results |= {file, sidecar_of(file)}
-        elif file.parent in series_folders or _is_exported_instance(file):
+        elif file.parent in series_folders or is_exported(file):
             results.add(file)
             if file.parent != folder:
                 results.add(file.parent.with_name(file.parent.name + SIDECAR_SUFFIX))
@@ -137,10 +137,6 @@ def _is_written_to(out: Path | None, file: Path, folder: Path) -> bool:
     if suffix_of(file) in _NIFTI_SUFFIXES or file.suffix == SIDECAR_SUFFIX:
         return file.parent.resolve() == out.resolve()
     return file.parent != folder and file.parent.resolve().parent == out.resolve()
-
-
-def _is_exported_instance(file: Path) -> bool:
-    return file.suffix == ".dcm" and file.stem.startswith(MANUFACTURER) and file.stem[len(MANUFACTURER) :].isdecimal()
 
 
 def _has_result_header(file: Path) -> bool:

@@ -182,7 +182,7 @@ def test_with_no_display_the_sample_runs_in_the_terminal(cli, tmp_path, monkeypa
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Qt's wheels bring all that they need elsewhere")
 def test_a_missing_system_library_is_named_with_its_install_command(cli, monkeypatch):
-    monkeypatch.setitem(system._ALWAYS, "libabsent.so.0", ("libabsent0", "libabsent0"))
+    monkeypatch.setitem(system._ALWAYS, "libabsent.so.0", system.Packages("libabsent0", "libabsent0"))
     status, _, errors = cli("--sample")
     assert status == 2
     assert "libabsent.so.0" in errors

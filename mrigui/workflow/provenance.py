@@ -58,6 +58,12 @@ class Provenance(BaseModel):
     """Why the result may be wrong, a sentence each."""
 
     @property
+    def earlier_models(self) -> list[str]:
+        """The models whose results went into this one, the first to run first."""
+        earlier = [each.made_by for each in self.inputs if each.made_by]
+        return list(dict.fromkeys(name for each in earlier for name in (*each.earlier_models, each.model)))
+
+    @property
     def anonymous_settings(self) -> dict[str, Any]:
         """The settings that can be shown without giving the patient away."""
         return {name: value for name, value in self.settings.items() if name not in self.identifying_settings}

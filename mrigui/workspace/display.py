@@ -1,0 +1,163 @@
+"""How items are shown. These are frozen values, kept apart from the items' data.
+
+Saved workspaces store `Window`, `Look`, `Framing` and `Layout` field by field, so their fields are a stored format.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+import numpy as np
+
+from mrigui.scans.intensity import display_range, finite_sample
+from mrigui.scans.volume import Kind, Origin, Volume
+from mrigui.scans.voxels import Array
+from mrigui.workspace.items import Item
+
+_DIFFERENCE_SHARE = 0.15
+_MEDIANS_IN_SCALE = 2.8
+_LONGEST_SCALE_SECONDS = 3.5
+_SAMPLE_VOXELS = 100_000
+_BRIGHTEST_GENERATED = 1.2
+_SCAN_OPACITY = 0.5
+_OVERLAY_OPACITY = 0.6
+
+WorldPoint = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Window:
+    """The range of values that is spread over a colour map."""
+
+    low: float
+    high: float
+    colour_map: str = "grey"
+
+    @classmethod
+    def automatic(cls, volume: Volume) -> "Window":
+        """The window that a volume opens with."""
+        if volume.unit == "s":
+            return cls(0, _top_of_time_scale(volume), "inferno")
+        if volume.kind is Kind.COLOUR:
+            return cls(0, 255)
+        low, high = display_range(volume.frame(0))
+        return cls(float(low), float(high), "inferno" if volume.kind is Kind.MAP else "grey")
+
+    def spanning(self, low: float, high: float) -> "Window":
+        """This window over another range, which is widened if it is empty."""
+        least_width = max(abs(low) * 1e-6, 1e-20)
+        return replace(self, low=float(low), high=float(max(high, low + least_width)))
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @property
+    def level(self) -> float:
+        return (self.high + self.low) / 2
+
+    @property
+    def difference_range(self) -> float:
+        """The difference from the source that is shown as white, or as black if it is negative."""
+        return _DIFFERENCE_SHARE * self.width
+
+
+def _top_of_time_scale(volume: Volume) -> float:
+    """The end of a relaxation map's scale. It goes by the median, since fluid's times would leave all tissue dark."""
+    times = finite_sample(volume.voxels, _SAMPLE_VOXELS)
+    if not (times > 0).any():
+        return _LONGEST_SCALE_SECONDS
+    top = _MEDIANS_IN_SCALE * float(np.median(times[times > 0]))
+    return min(_LONGEST_SCALE_SECONDS, float(f"{top:.2g}"))
+
+
+@dataclass(frozen=True)
+class Look:
+    """How one item is drawn."""
+
+    window: Window | None
+    """None for a restored image, which uses its source's window so that comparing the two is fair."""
+    opacity: float = 1.0
+    """Over another item. The scan at the bottom is always opaque."""
+    outlined: bool = False
+
+    @classmethod
+    def first(cls, item: Item) -> "Look":
+        """The look that a new item gets."""
+        volume = item.volume
+        if item.is_scan:
+            return cls(Window.automatic(volume), _SCAN_OPACITY)
+        if volume.origin is Origin.GENERATED:
+            return cls(Window(0, _BRIGHTEST_GENERATED))
+        if volume.kind is Kind.IMAGE:
+            return cls(None)
+        return cls(Window.automatic(volume), 1.0 if volume.unit else _OVERLAY_OPACITY)
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The part of its plane that one view shows, and the ruler that is drawn in it."""
+
+    grid: str
+    """Stands for the plane and the grid that this was set on. On any other, the view fits the whole scan."""
+    centre: tuple[float, float]
+    """In the plane's millimetres."""
+    zoom: float = 1.0
+    ruler: tuple[WorldPoint, WorldPoint] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Display:
+    """What the views show of one patient. Items are named by their ids."""
+
+    base: str
+    """The scan at the bottom, which sets the planes."""
+    selected: str
+    """The item that is highlighted in the list."""
+    visible: frozenset[str]
+    looks: Mapping[str, Look]
+    position: Array
+    """Of the crosshair, in RAS millimetres."""
+    frame: int = 0
+    framings: Mapping[str, Framing] = field(default_factory=dict)
+    """By the view's name."""
+
+
+class Compare(StrEnum):
+    """The ways to compare a restored image with its source."""
+
+    RESULT = "Result"
+    WIPE = "Wipe"
+    FLICKER = "Flicker"
+    DIFFERENCE = "Difference"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the views are arranged, whichever patient they show. It is saved with a workspace."""
+
+    maximised: str | None = None
+    """The name of the one view that fills the space, if any does."""
+    compare: Compare = Compare.WIPE
+    wipe: float = 0.45
+    """The wipe's place as a share of a view's width. It starts clear of the crosshair."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's own habits of viewing. They are preferences, and no part of a saved workspace."""
+
+    radiological: bool = True
+    patient_axes: bool = False
+    crosshair: bool = True
+    smooth: bool = True
+    hide_patient: bool = False
+
+
+@dataclass(frozen=True)
+class Brush:
+    """What a stroke of the brush paints."""
+
+    diameter: float = 4.0
+    """In millimetres."""
+    label: int = 1

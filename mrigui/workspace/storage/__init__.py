@@ -1,0 +1,1 @@
+"""Saved workspaces and autosaves. `docs/files.md` describes their format."""

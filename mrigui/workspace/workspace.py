@@ -1,0 +1,277 @@
+"""The workspace: the open patients, and the only place where any of them is changed."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from enum import Enum, auto
+from typing import Any
+
+from mrigui.scans.voxels import Array
+from mrigui.workspace import edits, selection
+from mrigui.workspace.choices import Choices, TypedSettings
+from mrigui.workspace.display import Brush, Framing, Layout, Look, Options, Window
+from mrigui.workspace.edits import Edit, Painting, UndoStack
+from mrigui.workspace.items import Item
+from mrigui.workspace.patient import OpenPatient
+
+
+class Change(Enum):
+    """What a listener is told, so that a view can do no more work than is needed."""
+
+    REARRANGED = auto()
+    """Another patient, other items, or another selection, option or layout. Anything may have changed."""
+    REDRAWN = auto()
+    """The same items are on show, with other voxels, windows or opacities, or at another frame."""
+    MOVED = auto()
+    """The crosshair."""
+    FRAMED = auto()
+    """A view's zoom, pan or ruler."""
+    CHOSEN = auto()
+    """A model's settings or inputs, or the brush."""
+
+
+class Workspace:
+    """What is open, and what was done to it. Use it from one thread only.
+
+    A change to items goes on the undo stack. A change to how they are shown does not. Methods that name no patient
+    act on the one on show.
+    """
+
+    def __init__(self) -> None:
+        self._patients: dict[str, OpenPatient] = {}
+        self._shown_id: str | None = None
+        self._layout = Layout()
+        self._options = Options()
+        self._brush = Brush()
+        self._machine_settings: TypedSettings = {}
+        self._undo_stack = UndoStack()
+        self._open_stroke: Edit | None = None
+        self._saved_revisions: set[str] = set()
+        self._listeners: list[Callable[[Change], object]] = []
+        self._untold: deque[Change] = deque()
+
+    def listen(self, listener: Callable[[Change], object]) -> None:
+        """Call `listener` after each change."""
+        self._listeners.append(listener)
+
+    def _tell(self, change: Change) -> None:
+        """Tell the listeners. A change that a listener makes waits until all have heard of the one before."""
+        self._untold.append(change)
+        if len(self._untold) > 1:
+            return
+        try:
+            while self._untold:
+                for listener in self._listeners:
+                    listener(self._untold[0])
+                self._untold.popleft()
+        finally:
+            self._untold.clear()
+
+    def _keep(self, patient: OpenPatient, change: Change = Change.REARRANGED) -> None:
+        self._patients[patient.id] = patient
+        self._tell(change)
+
+    # Patients
+
+    @property
+    def patients(self) -> Mapping[str, OpenPatient]:
+        """By id, in the order in which they were opened."""
+        return self._patients
+
+    @property
+    def patient(self) -> OpenPatient | None:
+        """The patient on show."""
+        return self._patients[self._shown_id] if self._shown_id else None
+
+    @property
+    def items(self) -> list[Item]:
+        """The items of all patients."""
+        return [item for patient in self._patients.values() for item in patient.items.values()]
+
+    @property
+    def _shown(self) -> OpenPatient:
+        assert self._shown_id is not None
+        return self._patients[self._shown_id]
+
+    def open(self, patients: Sequence[OpenPatient], shown: int = 0) -> None:
+        """Add patients, and show one of them."""
+        self._patients |= {patient.id: patient for patient in patients}
+        self.show_patient(patients[shown].id)
+
+    def show_patient(self, patient_id: str) -> None:
+        self._shown_id = patient_id
+        self._tell(Change.REARRANGED)
+
+    def close(self, patient_ids: Iterable[str]) -> None:
+        """Close patients. This cannot be undone, so ask about their `unsaved` items first."""
+        for patient_id in list(patient_ids):
+            self._patients.pop(patient_id, None)
+            self._undo_stack.forget(patient_id)
+        self._open_stroke = None
+        if self._shown_id not in self._patients:
+            self._shown_id = next(reversed(self._patients), None)
+        self._tell(Change.REARRANGED)
+
+    # Items
+
+    def edit(self, edit: Edit, looks: Mapping[str, Look] | None = None, select: str | None = None) -> None:
+        """Add, replace or remove items, as one step that can be undone. `looks` are for items that need their own."""
+        self._undo_stack.push(self._apply(edit, looks, select))
+        self._tell(Change.REARRANGED)
+
+    def edit_for_good(self, edit: Edit, looks: Mapping[str, Look] | None = None, select: str | None = None) -> None:
+        """As `edit`, with no step to undo. It is for what the app does by itself, such as starting a result."""
+        self._apply(edit, looks, select)
+        self._tell(Change.REARRANGED)
+
+    def redraw(self, patient_id: str, item: Item) -> None:
+        """Put in a new revision of an item that is still being computed."""
+        patient = self._patients[patient_id]
+        self._keep(replace(patient, items={**patient.items, item.id: item}), Change.REDRAWN)
+
+    def remove(self, item: Item) -> None:
+        """Remove an item with all that was made from it. At least one scan must remain."""
+        self.edit(Edit("removal", self._shown.id, take=[item.id]))
+
+    def paint(self, labels: Item, indices: Array, value: int) -> None:
+        """Give these voxels a label. All that is painted until `end_stroke` is one step to undo."""
+        voxels = labels.volume.voxels
+        changing = indices[voxels[tuple(indices.T)] != value]
+        if not len(changing):
+            return
+        painting = Painting(voxels, tuple(changing.T), value)
+        inverse = self._apply(Edit("stroke", self._shown.id, [labels.revised(edited=True)], paintings=[painting]))
+        steps = self._undo_stack.to_undo
+        if steps and steps[-1] is self._open_stroke:
+            self._open_stroke = self._undo_stack.extend_last(inverse)
+        else:
+            self._undo_stack.push(inverse)
+            self._open_stroke = inverse
+        self._tell(Change.REDRAWN)
+
+    def end_stroke(self) -> None:
+        self._open_stroke = None
+        self._tell(Change.REARRANGED)
+
+    def _apply(self, edit: Edit, looks: Mapping[str, Look] | None = None, select: str | None = None) -> Edit:
+        """Apply an edit without telling anyone yet, and return its inverse."""
+        patient, inverse = edits.apply(edit, self._patients[edit.patient_id])
+        # A removed item's look stays, so that undoing the removal brings that back too.
+        all_looks = {**patient.display.looks, **(looks or {})}
+        all_looks |= {item.id: Look.first(item) for item in edit.put if item.id not in all_looks}
+        patient = selection.mended(replace(patient, display=replace(patient.display, looks=all_looks)))
+        if select:
+            patient = selection.selecting(patient, patient.items[select])
+        self._patients[patient.id] = patient
+        return inverse
+
+    # Undo
+
+    @property
+    def undo_title(self) -> str:
+        """What `undo` would undo, or nothing."""
+        return self._undo_stack.to_undo[-1].title if self._undo_stack.to_undo else ""
+
+    @property
+    def redo_title(self) -> str:
+        return self._undo_stack.to_redo[-1].title if self._undo_stack.to_redo else ""
+
+    def undo(self) -> None:
+        self._step(self._undo_stack.to_undo, self._undo_stack.to_redo)
+
+    def redo(self) -> None:
+        self._step(self._undo_stack.to_redo, self._undo_stack.to_undo)
+
+    def _step(self, source: list[Edit], target: list[Edit]) -> None:
+        """Apply the next edit of a stack, and bring what it changes into view, so that it never goes unseen."""
+        if not source:
+            return
+        edit = source.pop()
+        patient = self._patients[edit.patient_id]
+        hidden = [item.id for item in edit.put[:1] if not patient.is_visible(item)]
+        target.append(self._apply(edit, select=hidden[0] if hidden else None))
+        self._open_stroke = None
+        self.show_patient(patient.id)
+
+    # What is saved
+
+    def unsaved(self, items: Iterable[Item] | None = None) -> list[Item]:
+        """Those of these items, or of all, that hold work which is in no file yet."""
+        items = self.items if items is None else items
+        return [item for item in items if item.is_work and item.revision not in self._saved_revisions]
+
+    def mark_saved(self, items: Iterable[Item]) -> None:
+        """Note that these revisions of items are in a file. One that has changed since then stays unsaved."""
+        self._saved_revisions |= {item.revision for item in items}
+        self._tell(Change.REARRANGED)
+
+    # How the patient is shown
+
+    def _display(self, change: Change, **fields: Any) -> None:
+        self._keep(replace(self._shown, display=replace(self._shown.display, **fields)), change)
+
+    def select(self, item: Item) -> None:
+        self._keep(selection.selecting(self._shown, self._shown.items[item.id]))
+
+    def set_visible(self, item_ids: Iterable[str], visible: bool, patient_id: str | None = None) -> None:
+        patient = self._patients[patient_id] if patient_id else self._shown
+        before = patient.display.visible
+        self._keep(selection.showing(patient, before.union(item_ids) if visible else before.difference(item_ids)))
+
+    def set_look(self, item: Item, look: Look) -> None:
+        self._display(Change.REDRAWN, looks={**self._shown.display.looks, item.id: look})
+
+    def set_window(self, item: Item, window: Window) -> None:
+        """Change the window that an item is shown in, which a restored image shares with its source."""
+        owner = self._shown.window_owner(item)
+        self.set_look(owner, replace(self._shown.look_of(owner), window=window))
+
+    def move_to(self, position: Array) -> None:
+        self._display(Change.MOVED, position=position)
+
+    def show_frame(self, frame: int) -> None:
+        self._display(Change.REDRAWN, frame=frame)
+
+    def set_framing(self, view: str, framing: Framing) -> None:
+        self._display(Change.FRAMED, framings={**self._shown.display.framings, view: framing})
+
+    def set_choices(self, choices: Choices) -> None:
+        self._keep(replace(self._shown, choices=choices), Change.CHOSEN)
+
+    # What holds for every patient
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    def set_layout(self, layout: Layout) -> None:
+        rearranges = layout.maximised != self._layout.maximised
+        self._layout = layout
+        self._tell(Change.REARRANGED if rearranges else Change.REDRAWN)
+
+    @property
+    def options(self) -> Options:
+        return self._options
+
+    def set_options(self, options: Options) -> None:
+        self._options = options
+        self._tell(Change.REARRANGED)
+
+    @property
+    def brush(self) -> Brush:
+        return self._brush
+
+    def set_brush(self, brush: Brush) -> None:
+        if brush != self._brush:
+            self._brush = brush
+            self._tell(Change.CHOSEN)
+
+    @property
+    def machine_settings(self) -> TypedSettings:
+        """The model settings that describe this computer, such as its device."""
+        return self._machine_settings
+
+    def set_machine_settings(self, typed: TypedSettings) -> None:
+        if typed != self._machine_settings:
+            self._machine_settings = typed
+            self._tell(Change.CHOSEN)

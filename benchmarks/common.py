@@ -41,7 +41,8 @@ def timed(work, *arguments, **keywords):
 
 def untuned_environment():
     """Copy the environment without what mrigui sets for torch's allocator, for a peer's process."""
-    return {name: value for name, value in os.environ.items() if name != "THP_MEM_ALLOC_ENABLE"}
+    tuning = ("THP_MEM_ALLOC_ENABLE", "MALLOC_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(tuning)}
 
 
 def product_seconds():

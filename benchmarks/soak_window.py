@@ -23,15 +23,22 @@ from tests.kspace import head_slices, lines, save_fastmri, scanned
 from tests.relaxometry import save_case, spin_echoes
 
 ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 200
-TRAINING_EVERY, HANG_SECONDS, MOST_GROWTH_MB = 10, 120, 50
+TRAINING_EVERY = 10
+HANG_SECONDS = 120
+MOST_GROWTH_MB = 50
+SHARE_CANCELLED = 0.7
+"""In the other rounds, the case is closed under the running model."""
 
 
 def wait(condition):
+    """Run the event loop until a condition holds."""
     repeat(lambda: None, 200, condition)
 
 
-def inputs():
-    mrigui.save(head_scan(head_labels(spacing=2.5), noise=0.05), head := SCRATCH / "head.nii.gz")
+def write_inputs():
+    """Write an input for each bundled model, and return pairs of a model's name and its input."""
+    head = SCRATCH / "head.nii.gz"
+    mrigui.save(head_scan(head_labels(spacing=2.5), noise=0.05), head)
     kspace = scanned(head_slices(3, 3.0), 4)
     raw = save_fastmri(SCRATCH / "raw.h5", kspace * lines(kspace.shape[-1]))
     echoes = save_case(SCRATCH / "echoes", spin_echoes(noise=8))
@@ -44,54 +51,74 @@ def inputs():
 
 
 def one_round(window, model, path):
-    """Whether the result was finished before it was cancelled or closed."""
-    window.open_paths([path])
-    wait(lambda: window.scene.study)
-    study = window.scene.study
+    """Open, run and close, and say whether the result was finished before it was cancelled or closed."""
+    window.opener.open_paths([path])
+    wait(lambda: window.scene.patient)
     window.models.reload(model)
     window.models.run_button.click()
     assert window.models.worker, window.models.why_not.text()
-    late = after(random.expovariate(3))
-    wait(lambda: late() or not window.models.worker)
-    if random.random() < 0.7:  # else the case is closed under the running model
-        window.models.cancel()
+    is_late = after(random.expovariate(3))
+    wait(lambda: is_late() or not window.models.worker)
+    if random.random() < SHARE_CANCELLED:
+        window.models.runner.cancel()
         wait(lambda: not window.models.worker)
-    finished = any(layer.source and layer.complete for layer in study.layers)
-    window.close_case()
+    is_finished = bool(window.workspace.unsaved())
+    window.workspace.close(window.workspace.patients)
     wait(lambda: not window.models.worker)
-    return finished
+    return is_finished
+
+
+def ready_to_train(window):
+    """Open the training window with a tiny, endless run set up."""
+    training = window.show_training()
+    training.setup.form.show_settings(training.setup.form.model.parse(TINY_DENOISER | {"steps": 10**6}))
+    training.setup.use_folder(write_sample_set(SCRATCH / "data", heads=3, spacing=4.0))
+    wait(lambda: training.setup.data)
+    return training
+
+
+def resources_in_use():
+    """This process's megabytes, threads and widgets."""
+    gc.collect()
+    process = psutil.Process()
+    return process.memory_info().rss / 2**20, process.num_threads(), len(QApplication.allWidgets())
 
 
 def main():
+    """Run the rounds, and fail if an error was shown or anything leaks."""
     random.seed(0)
-    _application, window, process, errors = create_application(), MainWindow(), psutil.Process(), []
+    _application = create_application()
+    window = MainWindow()
+    errors = []
     sys.excepthook = lambda *error: errors.append(error)
     window.messages.show_error = errors.append
     window.show()
     window.load_engine()
-    jobs, training, readings, finished = inputs(), window.show_training(), [], 0
+    inputs = write_inputs()
+    training = ready_to_train(window)
     training.messages.show_error = errors.append
-    training.setup.form.show_settings(training.setup.form.model.parse(TINY_DENOISER | {"steps": 10**6}))
-    training.setup.use_folder(write_sample_set(SCRATCH / "data", heads=3, spacing=4.0))
-    wait(lambda: training.setup.data)
-    actions = {0: training.start_button, 2: training.pause_button, 4: training.pause_button, 6: training.stop_button}
+    buttons = {0: training.start_button, 2: training.pause_button, 4: training.pause_button, 6: training.stop_button}
+    readings = []
+    finished = 0
     for number in range(ROUNDS):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-        if button := actions.get(number % TRAINING_EVERY):
+        if button := buttons.get(number % TRAINING_EVERY):
             assert button.isEnabled()
             button.click()
-        finished += one_round(window, *jobs[number % len(jobs)])
+        finished += one_round(window, *inputs[number % len(inputs)])
         assert not errors, errors
         if (number + 1) % TRAINING_EVERY == 0:
             wait(lambda: not window.findChildren(Worker) and not training.findChildren(Worker))
-            gc.collect()
-            readings.append((process.memory_info().rss / 2**20, process.num_threads(), len(QApplication.allWidgets())))
-            print(f"round {number + 1}: {readings[-1][0]:.0f} MB, {readings[-1][1]} threads, {readings[-1][2]} widgets")
+            readings.append(resources_in_use())
+            print("round {}: {:.0f} MB, {} threads, {} widgets".format(number + 1, *readings[-1]))
     window.close()
     _, early, _, late = (np.median(part, axis=0) for part in np.array_split(readings, 4))
+    megabytes, threads, widgets = late - early
     print(f"{ROUNDS} rounds, {finished} run to the end, and {ROUNDS // TRAINING_EVERY} training runs")
-    print(f"from the second quarter to the last: {late[0] - early[0]:+.0f} MB, {late[1] - early[1]:+.0f} threads")
-    assert (late - early <= (MOST_GROWTH_MB, 0, 0)).all()
+    print(f"from the second quarter to the last: {megabytes:+.0f} MB, {threads:+.0f} threads")
+    assert megabytes <= MOST_GROWTH_MB
+    assert threads <= 0
+    assert widgets <= 0
 
 
 if __name__ == "__main__":

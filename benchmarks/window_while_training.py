@@ -19,26 +19,30 @@ import mrigui
 from mrigui.engine.training.history import RATE, read_history
 from mrigui.scans.sample import write_sample_set
 
-TURNS, TURN_SECONDS = 60, 1.0
+TURNS = 60
+TURN_SECONDS = 1.0
 HERTZ = int(sys.argv[1]) if len(sys.argv) > 1 else 30
 SETTINGS = {"steps": 10**6, "validate_every": 300}
 
 
 def without_window(data, run):
+    """Train from a script."""
     mrigui.train("denoise", data, run, **SETTINGS)
 
 
 def with_window(data, run, pipe, done):
+    """Train from the window while its axial view scrolls, and send the frames' times through `pipe`."""
     from frames import after, repeat
     from PySide6.QtCore import QPoint, QPointF, Qt
     from PySide6.QtGui import QWheelEvent
 
     from mrigui.gui.app import MainWindow, create_application
-    from mrigui.gui.viewer.scene import Study
     from mrigui.gui.viewer.slice_view import SliceView
     from mrigui.gui.widgets import preferences
+    from mrigui.workspace.scans import patients_of
 
-    times, draw = [], SliceView.drawForeground
+    times = []
+    draw = SliceView.drawForeground
 
     def draw_and_note(view, *arguments):
         draw(view, *arguments)
@@ -46,12 +50,13 @@ def with_window(data, run, pipe, done):
             times.append(time.perf_counter())
 
     SliceView.drawForeground = draw_and_note  # lighter than an event filter
-    application, window = create_application(), MainWindow()
+    application = create_application()
+    window = MainWindow()
     window.setGeometry(0, 0, 1280, 720)
     window.show()
     window.load_engine()
     voxels = np.asfortranarray(np.random.default_rng(0).integers(0, 1000, (256, 256, 256), np.int16))
-    window.scene.show_study(Study.of(mrigui.Case("noise", (mrigui.Volume(voxels, np.eye(4)),))))
+    window.workspace.open(patients_of([mrigui.Case("noise", (mrigui.Volume(voxels, np.eye(4)),))]))
     preferences.remember("runs_folder", str(run.parent))
     training = window.show_training()
     training.setGeometry(640, 360, 1280, 720)
@@ -61,7 +66,8 @@ def with_window(data, run, pipe, done):
     window.raise_()
     repeat(lambda: None, 20, lambda: training.setup.data and window.device.text())
     repeat(lambda: None, 20, after(1))
-    view, notches = window.viewer.views["axial"], itertools.cycle([120] * 100 + [-120] * 200 + [120] * 100)
+    view = window.viewer.views["axial"]
+    notches = itertools.cycle([120] * 100 + [-120] * 200 + [120] * 100)
     at = QPointF(150, 150)
     plain = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase, False
     wheel = {turn: QWheelEvent(at, at, QPoint(), QPoint(0, turn), *plain) for turn in (120, -120)}
@@ -72,34 +78,53 @@ def with_window(data, run, pipe, done):
 
 
 def steps_of(run):
+    """The number of steps that a run has logged."""
     return len(read_history(run / "history.csv").get(RATE, ()))
 
 
+def start_suspended(context, work, data, run, *further):
+    """Start a run in a process of its own, and suspend that once it has taken a step."""
+    child = context.Process(target=work, args=(data, run, *further), daemon=True)
+    child.start()
+    while not steps_of(run):
+        assert child.is_alive()
+        time.sleep(0.05)
+    process = psutil.Process(child.pid)
+    process.suspend()
+    return process
+
+
+def main_thread_seconds(process):
+    """The processor time that a process's first thread has used."""
+    thread = process.threads()[0]
+    return thread.user_time + thread.system_time
+
+
 def main():
-    context, data = multiprocessing.get_context("spawn"), write_sample_set(SCRATCH / "data")
-    runs, (frames, pipe), done = (SCRATCH / "alone", SCRATCH / "watched"), context.Pipe(), context.RawValue("b")
-    children = []
-    for run, work, further in zip(runs, (without_window, with_window), ((), (pipe, done)), strict=True):
-        (child := context.Process(target=work, args=(data, run, *further), daemon=True)).start()
-        while not steps_of(run):
-            assert child.is_alive()
-            time.sleep(0.05)
-        children.append(psutil.Process(child.pid))
-        children[-1].suspend()
-    before, stops, busy = list(map(steps_of, runs)), [time.perf_counter()], children[1].threads()[0]
-    for child in children * TURNS:
+    """Let the two runs take turns, and print their speeds and the frame gap."""
+    context = multiprocessing.get_context("spawn")
+    data = write_sample_set(SCRATCH / "data")
+    runs = (SCRATCH / "alone", SCRATCH / "watched")
+    frames, pipe = context.Pipe()
+    done = context.RawValue("b")
+    script = start_suspended(context, without_window, data, runs[0])
+    window = start_suspended(context, with_window, data, runs[1], pipe, done)
+    before = list(map(steps_of, runs))
+    busy_before = main_thread_seconds(window)
+    stops = [time.perf_counter()]
+    for child in [script, window] * TURNS:
         child.resume()
         time.sleep(TURN_SECONDS)
         child.suspend()
         stops.append(time.perf_counter())
     alone, watched = np.subtract(list(map(steps_of, runs)), before) / (TURNS * TURN_SECONDS)
-    share = (sum(children[1].threads()[0][1:]) - sum(busy[1:])) / (TURNS * TURN_SECONDS)
+    share = (main_thread_seconds(window) - busy_before) / (TURNS * TURN_SECONDS)
     done.value = True
-    children[0].kill()
-    children[1].resume()
+    script.kill()
+    window.resume()
     pipe.close()  # so that the wait ends if the window's process has died
     times = np.array(frames.recv())
-    children[1].kill()
+    window.kill()
     # Time in which the window's process stood still is taken out of the gaps.
     times -= sum(np.clip(times - start, 0, end - start) for start, end in zip(stops[:-1:2], stops[1::2], strict=True))
     median, worst = 1000 * np.percentile(np.diff(times), (50, 99))

@@ -2,12 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
-from mrigui import __version__
 from mrigui.engine.events import PredictionEvent, Result
-from mrigui.engine.models import Model
-from mrigui.engine.settings import InferenceSettings
 
 
 def result_of(
@@ -19,20 +15,6 @@ def result_of(
         if isinstance(event, Result):
             return event
     raise AssertionError("a predictor ends with a Result")
-
-
-def provenance(model: Model, settings: InferenceSettings, result: Result) -> dict[str, Any]:
-    """The `.json` beside a saved result."""
-    return {
-        "FormatVersion": 1,
-        "GeneratedBy": f"mrigui {__version__}",
-        "Model": model.name,
-        "ModelSHA256": model.sha256(),
-        "ModelLimits": model.metadata.card.limits,
-        "Task": model.metadata.task,
-        "Settings": settings.stored(),
-        "Found": dict(result.found) | ({"scores": result.scores} if result.scores else {}),
-    }
 
 
 def output_path(folder: Path, stem: str, output: str) -> Path:

@@ -17,8 +17,12 @@ from mrigui.gui.shell.main_window import MainWindow
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.workers import report_bug
 
+_ENGINE_DELAY_MILLISECONDS = 300
+"""The window gets this long to show itself before torch is imported."""
+
 
 def create_application() -> QApplication:
+    """Make Qt's application, with the theme."""
     application = QApplication.instance() or QApplication(["mrigui"])
     assert isinstance(application, QApplication)
     application.setApplicationName("mrigui")
@@ -30,6 +34,7 @@ def create_application() -> QApplication:
 
 
 def run(paths: Sequence[Path], sample: bool) -> int:
+    """Show the main window with these paths or the sample open, and return the exit status once it has closed."""
     with write_errors(home()):
         home().mkdir(parents=True, exist_ok=True)
     logging.basicConfig(
@@ -47,8 +52,9 @@ def run(paths: Sequence[Path], sample: bool) -> int:
         signal.signal(number, lambda *_: QTimer.singleShot(0, window.quit_now))
     window.show()
     if sample:
-        window.open_sample()
+        window.opener.open_sample()
     if paths:
-        window.open_paths(paths)
-    QTimer.singleShot(300, window.load_engine)
+        window.opener.open_paths(paths)
+    QTimer.singleShot(0, window.autosaver.offer_recovery)
+    QTimer.singleShot(_ENGINE_DELAY_MILLISECONDS, window.load_engine)
     return application.exec()

@@ -97,7 +97,7 @@ def _status_of(outcome: Outcome) -> str:
 
 def export(name: str, target: Path) -> None:
     """Write a model to a file, and print its path."""
-    from mrigui.engine.exporting import export_model
+    from mrigui.workflow.exporting import export_model
 
     model = find_model(name)
     export_model(task_of(model), model, target)

@@ -11,7 +11,6 @@ from mrigui.engine import weights
 from mrigui.engine.control import Control
 from mrigui.engine.evaluation import evaluate
 from mrigui.engine.events import Validated
-from mrigui.engine.exporting import export_model
 from mrigui.engine.library import add_to_library, delete_model, rename_model
 from mrigui.engine.models import Blueprint, Metadata, read_model
 from mrigui.engine.training.config import Config
@@ -21,6 +20,7 @@ from mrigui.engine.weights import load_network, save_model
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.tasks import find_model, find_task, import_model, install_model, list_models, method_names
+from mrigui.workflow.exporting import export_model
 from mrigui.workflow.running import Computed, run_model, run_to_end
 from tests.engine.toy import Toy, train_toy
 

@@ -2,12 +2,13 @@ import gc
 
 import pytest
 from PySide6.QtCore import QEvent, QMimeData, QPointF, Qt, QTimer, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QAction, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 from mrigui.gui.app import create_application
 from mrigui.gui.shell.main_window import MainWindow
 from mrigui.gui.widgets.workers import Worker
+from tests.workspace.helpers import named
 
 PATIENCE = 60_000
 
@@ -58,6 +59,25 @@ class User:
         dialog.accept()
         self.wait_for_workers(window)
 
+    def run(self, window, model=None):
+        """Press Run, and return the item that is selected once the model has finished."""
+        if model:
+            window.models.reload(model)
+        self.click(window.models.run_button)
+        self.wait(lambda: not window.models.worker)
+        return window.scene.patient.selected
+
+    def select(self, window, name):
+        tree = window.scans.tree
+        line = tree.line_of(named(window.scene.patient, name))
+        self.qtbot.mouseClick(tree.viewport(), Qt.MouseButton.LeftButton, pos=tree.visualItemRect(line).center())
+
+    def trigger(self, window, text):
+        """Choose the menu entry that starts with this text."""
+        action = next(each for each in window.findChildren(QAction) if each.text().replace("&", "").startswith(text))
+        assert action.isEnabled()
+        action.trigger()
+
     def will_answer(self, text):
         """Press this button of the next question that is asked."""
 
@@ -85,7 +105,7 @@ def new_window(qtbot):
 
     yield make
     for window in windows:
-        window.scene.studies.clear()
+        window.workspace.close(window.workspace.patients)
         window.quit_now()
         assert not window.isVisible()
         assert not any(job.isRunning() for job in window.findChildren(Worker)), "a thread outlived its window"

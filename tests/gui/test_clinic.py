@@ -22,7 +22,7 @@ def test_a_series_is_searched_for_opened_denoised_and_sent_back(window, user, or
     pacs.send(
         orthanc, [pydicom.dcmread(path) for path in write_series(tmp_path, PatientID="W1", PatientName="Window^Test")]
     )
-    (dialog := window.pacs).show()
+    (dialog := window.side_windows.pacs).show()
     for name in ("host", "port", "title"):
         user.type(dialog.form.editors[name], str(getattr(orthanc, name)))
     user.click(dialog.test_button)
@@ -62,10 +62,10 @@ def test_a_report_is_one_page_whose_header_text_stays_text_or_is_left_out(window
     write_series(tmp_path / "study", PatientName="<b>Bold</b>&amp;^Ann", SeriesDescription="Anns scan")
     user.drop(window, tmp_path / "study")
     denoise(window, user)
-    result = window.scene.study.selected
-    window.new_labels()
-    window.scene.study.selected.volume.voxels[:] = ramp((10, 12, 8)) % 60
-    window.scene.select(result, window.scene.study)
+    result = window.scene.patient.selected
+    window.editing.new_labels()
+    window.scene.patient.selected.volume.voxels[:] = ramp((10, 12, 8)) % 60
+    window.workspace.select(result)
     (window.results.anonymous_action if anonymous else window.results.report_action).trigger()
     user.choose_file(window, tmp_path / "report")
     text = subprocess.run(
@@ -91,10 +91,10 @@ def test_dropped_patients_queue_up_run_past_a_bad_one_and_are_remembered(new_win
         write_series(tmp_path / f"p{number}", PatientID=f"P{number}")
     user.drop(window, tmp_path / "p1", tmp_path / "p2")
     (tmp_path / "empty").mkdir()
-    user.drop(window.queue, tmp_path / "empty", save_nifti(tmp_path / "last.nii", ramp()))
-    window.queue.use_folder(tmp_path / "out")
+    user.drop(window.side_windows.queue, tmp_path / "empty", save_nifti(tmp_path / "last.nii", ramp()))
+    window.side_windows.queue.use_folder(tmp_path / "out")
     for done in ("done", "done before"):
-        (queue := window.queue).show()
+        (queue := window.side_windows.queue).show()
         user.click(queue.start_button)
         user.wait_for_workers(window)
         statuses = [queue.table.topLevelItem(index).text(1).split(".")[0].split(":")[0] for index in range(4)]
@@ -104,8 +104,8 @@ def test_dropped_patients_queue_up_run_past_a_bad_one_and_are_remembered(new_win
 
 
 def test_a_model_is_exported_imported_renamed_and_deleted(window, user, tmp_path):
-    window.show_library()
-    library = window.library
+    window.side_windows.show_library()
+    library = window.side_windows.library
     assert find_model("denoise").sha256() in library.card.toPlainText()
     assert not library.delete_button.isEnabled()
     user.click(library.export_button)

@@ -14,9 +14,9 @@ from mrigui.engine.training.history import Curve, read_history
 from mrigui.engine.training.runs import Run
 from mrigui.gui.training.plots import ShownRun
 from mrigui.gui.training.thinning import POINTS, smoothed, thin
-from mrigui.gui.viewer.scene import Compare
 from mrigui.gui.widgets.workers import Worker
 from mrigui.tasks import find_task
+from mrigui.workspace.display import Compare
 from tests.helpers import TINY_DENOISER, picture_width, save_nifti
 
 
@@ -41,9 +41,9 @@ def logged_steps(training):
 
 def test_drop_run_tiles_save_then_train_pause_stop_resume_and_run_the_new_model(window, user, scan, tmp_path, training):
     user.drop(window, scan)
-    study, models, progress = window.scene.study, window.models, []
+    models, progress = window.models, []
     models.progress.valueChanged.connect(
-        lambda value: progress.append((value, len(study.layers), study.layers[-1].complete))
+        lambda value: progress.append((value, len(window.scene.patient.items), window.scene.patient.selected.complete))
     )
     user.click(models.run_button)
     user.wait(lambda: not models.worker)
@@ -84,12 +84,12 @@ def test_drop_run_tiles_save_then_train_pause_stop_resume_and_run_the_new_model(
     assert training.monitor.graphs.runs[0].history["loss/error"].steps.tolist() == list(range(1, stopped_at + 11))
 
     assert models.model.name == "my-denoise"
+    user.select(window, "head")
     user.click(models.run_button)
     user.wait(lambda: not models.worker)
-    assert [layer.volume.name for layer in study.drawn] == ["head", "denoised-2"]
-    np.testing.assert_allclose(
-        study.drawn[1].volume.voxels, mrigui.infer("my-denoise", scan)["denoised"].voxels, atol=1e-2
-    )
+    drawn = window.scene.patient.drawn
+    assert [item.name for item in drawn] == ["head", "head · my-denoise"]
+    np.testing.assert_allclose(drawn[1].volume.voxels, mrigui.infer("my-denoise", scan)["denoised"].voxels, atol=1e-2)
     assert window.messages.lines == training.messages.lines == []
 
 
@@ -121,23 +121,23 @@ def test_wipe_flicker_difference_and_png(window, user, scan, tmp_path):
 
 def test_cancel_removes_the_half_made_result(window, user, scan):
     user.drop(window, scan)
-    user.type(window.models.form.editors["tile"], "8")
+    user.type(window.models.settings.form.editors["tile"], "8")
     user.click(window.models.run_button)
     user.wait(lambda: window.models.progress.value() > 0)
     assert not window.results.nifti_button.isEnabled()
     user.click(window.models.cancel_button)
     user.wait(lambda: not window.models.worker)
-    assert len(window.scene.study.layers) == 1
+    assert len(window.scene.patient.items) == 1
     assert window.models.run_button.isEnabled()
 
 
 def test_mistakes_are_said_and_the_input_is_kept(window, user, scan):
     before = scan.read_bytes()
     user.drop(window, scan)
-    user.type(window.models.form.editors["sigma"], "1,5")
+    user.type(window.models.settings.form.editors["sigma"], "1,5")
     assert "sigma cannot be '1,5'" in window.models.why_not.text()
     assert not window.models.run_button.isEnabled()
-    window.models.form.editors["sigma"].setText("1.5")
+    window.models.settings.form.editors["sigma"].setText("1.5")
     assert window.models.run_button.isEnabled()
     user.click(window.results.nifti_button)
     user.choose_file(window, scan)
@@ -198,7 +198,7 @@ def test_past_runs_overlay_and_a_model_is_evaluated(window, user, heads, tmp_pat
     assert sorted(line.xData[-1] for _, line in graphs["psnr"].lines.values()) == [3, 200]
     training.monitor.logarithmic.setChecked(True)
     user.wait(lambda: graphs["loss"].getAxis("left").logMode)
-    window.show_evaluation()
+    window.side_windows.show_evaluation()
     user.drop(training, heads)
     assert training.evaluation.table.topLevelItemCount() == 5
     assert (training.evaluation.out / "scores.csv").is_file()
@@ -256,14 +256,14 @@ def test_interpolation_is_gone_through_by_its_thin_slices_and_compared_with_cubi
     window.models.reload("slices-interpolate")
     user.click(window.models.run_button)
     user.wait(lambda: not window.models.worker)
-    study, view = window.scene.study, window.viewer.views["axial"]
-    assert [layer.volume.name for layer in study.drawn] == ["thick", "cubic", "interpolated"]
+    patient, view = window.scene.patient, window.viewer.views["axial"]
+    assert [item.volume.name for item in patient.drawn] == ["thick", "cubic", "interpolated"]
     assert (view.title.endswith("/30"), view.annotations.wiped) == (True, "cubic")
 
 
 def test_graphs_that_were_replaced_leave_no_labels_for_the_collector(window, user):
     graphs, run = window.show_training().monitor.graphs, ShownRun("run", find_task("denoise"))
-    window.training.pages.setCurrentWidget(window.training.monitor)
+    window.side_windows.training.pages.setCurrentWidget(window.side_windows.training.monitor)
     for name in ("loss/error", "validation/loss", "train/gain", "validation/gain"):
         run.history.setdefault(name, Curve()).extend(np.arange(5), np.ones(5))
     graphs.show_runs([run])

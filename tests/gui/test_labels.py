@@ -3,27 +3,22 @@ import csv
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction
 
 import mrigui
-from mrigui.gui.viewer.editing import voxels_under_brush
 from mrigui.scans.geometry.sections import Plane, value_at
 from mrigui.scans.labels import label_colour
 from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Volume
+from mrigui.workspace.labelling import voxels_under_brush
 from tests.gui.test_viewer import LEFT, colour_at, drag
 from tests.helpers import BLOB_AFFINE, blobs, oblique_affine, save_nifti, write_blob_case
-
-
-def trigger(window, text):
-    next(action for action in window.findChildren(QAction) if action.text().replace("&", "") == text).trigger()
 
 
 def run(window, user):
     user.click(window.models.run_button)
     user.wait(lambda: not window.models.worker)
     assert window.messages.lines == []
-    return window.scene.study.selected
+    return window.scene.patient.selected
 
 
 @pytest.fixture
@@ -35,7 +30,7 @@ def labels(window, user, blob_model, tmp_path):
 
 def stroke(qtbot, window, start, end):
     view = window.viewer.views["axial"]
-    height = window.scene.study.position[2]
+    height = window.scene.patient.display.position[2]
     drag(qtbot, view, LEFT, *(view.to_pixel(np.array([*point, height])).toPoint() for point in (start, end)))
 
 
@@ -44,38 +39,40 @@ def test_the_table_gives_volumes_jumps_to_a_structure_and_saves_as_csv(window, u
     assert dice(voxels == 2, blobs(99)[1] == 2) > 0.9
     core = panel.table.topLevelItem(1)
     assert core.text(2) == f"{0.008 * (voxels == 2).sum():.2f}"
-    window.scene.move_to(np.zeros(3))
+    window.workspace.move_to(np.zeros(3))
     qtbot.mouseClick(panel.table.viewport(), LEFT, pos=panel.table.visualItemRect(core).center())
-    position, view = window.scene.study.position, window.viewer.views["axial"]
+    position, view = window.scene.patient.display.position, window.viewer.views["axial"]
     assert value_at(labels.volume, position) == 2
     window.scans.opacity.setValue(100)
     assert colour_at(view, position + np.array([1, 1, 0])) == label_colour(2)
     panel.contours.click()
     assert len(set(colour_at(view, position + np.array([1, 1, 0])))) == 1, "grey inside a contour"
     core.setText(0, "=core")
-    user.wait(lambda: labels.volume.labels[2] == "=core")
+    user.wait(lambda: window.scene.patient.selected.volume.labels[2] == "=core")
     user.click(panel.csv_button)
     user.choose_file(window, tmp_path / "volumes")
     rows = list(csv.reader((tmp_path / "volumes.csv").read_text("utf-8-sig").splitlines()))
     assert rows[2][:3] == ["'=core", "2", str((voxels == 2).sum())]
-    window.scene.select(window.scene.study.layers[1], window.scene.study)
-    assert labels in window.scene.study.drawn, "labels stay over another of their contrasts"
+    user.select(window, "patient_T1")
+    assert window.scene.patient.base.name == "patient_T1"
+    assert window.scene.patient.is_visible(labels), "labels stay over another of their contrasts"
 
 
-def test_brush_eraser_undo_and_redo(window, labels, qtbot):
+def test_brush_eraser_undo_and_redo(window, user, labels, qtbot):
     voxels, before = labels.volume.voxels, labels.volume.voxels.copy()
+    window.workspace.mark_saved([labels])
     window.panels.labels.brush.setValue(1)
-    trigger(window, "Brush")
+    user.trigger(window, "Brush")
     stroke(qtbot, window, (2, 2), (20, 2))
     assert np.argwhere(voxels != before).tolist() == [[x, 1, 10] for x in range(1, 11)]
     painted = voxels.copy()
-    trigger(window, "Eraser")
+    user.trigger(window, "Eraser")
     stroke(qtbot, window, (2, 2), (6, 2))
     assert np.count_nonzero(voxels != before) == 7
     for action, expected, unsaved in (("Undo", painted, True), ("Undo", before, False), ("Redo", painted, True)):
-        trigger(window, action)
+        user.trigger(window, action)
         np.testing.assert_array_equal(voxels, expected)
-        assert labels.edits.unsaved == unsaved
+        assert bool(window.workspace.unsaved()) == unsaved
     assert window.panels.labels.table.topLevelItem(0).text(2) == f"{0.008 * (painted == 1).sum():.2f}"
 
 
@@ -91,22 +88,22 @@ def test_the_brush_is_round_in_millimetres_on_any_grid():
 
 
 def test_unsaved_edits_are_never_dropped_without_asking(window, user, labels, qtbot, tmp_path):
-    trigger(window, "Brush")
+    user.trigger(window, "Brush")
     stroke(qtbot, window, (2, 2), (20, 2))
-    assert "edits not saved" in window.scans.item_of(labels).text(0)
-    for action in (window.close_case, window.remove_layer, window.close):
+    assert "edits not saved" in window.scans.tree.line_of(labels).text(0)
+    for action in (window.editing.close_case, window.editing.remove_selected, window.close):
         user.will_answer("Cancel")
         action()
         assert window.isVisible()
-        assert labels in window.scene.study.layers
+        assert labels.id in window.scene.patient.items
     user.click(window.panels.labels.collect_button)
     (tmp_path / "set").mkdir()
     user.choose_file(window, tmp_path / "set")
     [saved] = mrigui.open_case(tmp_path / "set/labelsTr").volumes
     np.testing.assert_array_equal(saved.voxels, labels.volume.voxels)
     assert len(list(tmp_path.glob("set/imagesTr/*"))) == 2
-    window.close_case()
-    assert window.scene.study is None
+    window.editing.close_case()
+    assert window.scene.patient is None
 
 
 def test_a_missing_contrast_is_named_and_the_match_can_be_corrected(window, user, blob_model, tmp_path):
@@ -124,20 +121,20 @@ def test_a_box_follows_the_crosshair_and_only_it_joins_a_training_set(window, us
     for name, voxels in blobs(99)[0].items():
         save_nifti(tmp_path / "in" / f"{name}.nii", np.tile(voxels, (3, 3, 3)), BLOB_AFFINE)
     user.drop(window, blob_model, tmp_path / "in")
-    window.scene.move_to(np.array([23.0, 25, 19]))
+    window.workspace.move_to(np.array([23.0, 25, 19]))
     layer = run(window, user)
     assert np.count_nonzero(layer.volume.voxels) == np.count_nonzero(layer.volume.voxels[:24, :26, :20]) > 0
-    window.saver.add_to_training_set(layer, window.scene.study.base, tmp_path / "set")
+    window.saver.add_to_training_set(window.scene.patient, layer, tmp_path / "set")
     user.wait_for_workers(window)
     assert {volume.shape for volume in mrigui.open_case(tmp_path / "set").volumes} == {(24, 26, 20)}
 
 
 def test_labels_from_scratch(window, user, tmp_path, qtbot):
     user.drop(window, save_nifti(tmp_path / "a.nii", blobs(1)[0]["T1"], BLOB_AFFINE))
-    trigger(window, "Brush")
+    user.trigger(window, "Brush")
     stroke(qtbot, window, (2, 2), (20, 2))
     assert "no labels to paint on" in window.messages.lines[0]
-    trigger(window, "New empty labels")
+    user.trigger(window, "New empty labels")
     user.click(window.panels.labels.new_button)
     stroke(qtbot, window, (2, 2), (20, 2))
-    assert np.unique(window.scene.study.selected.volume.voxels).tolist() == [0, 2]
+    assert np.unique(window.scene.patient.selected.volume.voxels).tolist() == [0, 2]

@@ -29,13 +29,13 @@ def mapped(window, user, tmp_path):
     models.parameters.accept()
     user.click(models.run_button)
     user.wait(lambda: not models.worker)
-    window.scene.move_to(window.scene.study.base.volume.to_world(WHITE))
+    window.workspace.move_to(window.scene.patient.base.volume.to_world(WHITE))
     return window.panels.currentWidget()
 
 
 def test_a_map_shows_in_milliseconds_with_the_voxels_points_on_its_curves(window, mapped):
-    study = window.scene.study
-    assert "T1map 800 ms" in readout(study, study.position)
+    patient = window.scene.patient
+    assert "T1map 800 ms" in readout(patient, patient.display.position)
     assert window.viewer.views["axial"].annotations.colour_bar.high.endswith(" ms")
     assert mapped.voxel.values.text() == "T1 800 ms    T2 70 ms    PD 720"
     assert sorted(mapped.voxel.points.xData) == pytest.approx([10, 12, 100])
@@ -47,10 +47,12 @@ def test_a_map_shows_in_milliseconds_with_the_voxels_points_on_its_curves(window
 def test_a_drawn_region_gets_its_means_and_deviations(window, user, mapped, tmp_path):
     mapped.setCurrentWidget(mapped.region)
     user.click(mapped.region.draw_button)
-    view, study = window.viewer.views["axial"], window.scene.study
-    window.scene.brush_diameter = 24
-    user.qtbot.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=view.to_pixel(study.position).toPoint())
-    drawn = 1000 * T1[(study.editable.volume.voxels == 1) & (study.selected.volume.voxels > 0)]
+    view, patient = window.viewer.views["axial"], window.scene.patient
+    window.panels.labels.brush.setValue(24)
+    user.qtbot.mouseClick(
+        view.viewport(), Qt.MouseButton.LeftButton, pos=view.to_pixel(patient.display.position).toPoint()
+    )
+    drawn = 1000 * T1[(patient.editable.volume.voxels == 1) & (patient.selected.volume.voxels > 0)]
     assert mapped.region.table.topLevelItem(0).text(1).startswith(f"{drawn.mean():.4g} ± ")
     user.click(mapped.region.csv_button)
     user.choose_file(window, tmp_path / "regions")
@@ -63,7 +65,7 @@ def test_a_contrast_follows_its_sliders_at_once_and_exports_whole(window, user, 
     user.click(page.presets["FLAIR"])
     page.sliders["TE"].setValue(80)
     expected = PD * np.abs(1 - 2 * np.exp(-2.13 / T1) + np.exp(-9 / T1)) * np.exp(-0.08 / T2)
-    assert window.scene.study.selected.volume.voxels[tuple(WHITE)] == pytest.approx(expected[tuple(WHITE)], rel=0.01)
+    assert window.scene.patient.selected.volume.voxels[tuple(WHITE)] == pytest.approx(expected[tuple(WHITE)], rel=0.01)
     user.wait(page.export_button.isEnabled)
     user.click(page.export_button)
     user.choose_file(window, tmp_path / "flair")

@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtCore import Qt
 
 from mrigui.engine.settings import as_text
-from mrigui.gui.shell.raw_data import UndersamplingDialog
+from mrigui.gui.shell.simulation import SimulationDialog
 from mrigui.gui.viewer.readout import readout
 from mrigui.tasks import find_task
 from mrigui.tasks.pixel_rl.settings import ACTIONS
@@ -29,7 +29,7 @@ def test_a_raw_slice_shows_one_view_beside_its_kspace_and_mask(window, user, tmp
     mask = panel.preview.pictures["Mask"].toImage()
     assert [mask.pixelColor(0, row).value() > 0 for row in range(mask.height())] == MASK[::-1].tolist()
     assert [name for name, view in window.viewer.views.items() if view.isVisible()] == ["axial"]
-    assert not panel.undersample_button.isVisible()
+    assert [button.isVisible() for button in panel.simulate_buttons.values()] == [False]
 
 
 def test_ambiguous_axes_are_asked_for_before_a_model_runs(window, user, tmp_path):
@@ -43,13 +43,13 @@ def test_ambiguous_axes_are_asked_for_before_a_model_runs(window, user, tmp_path
         user.wait_for_workers(window)
     assert axes.currentText().startswith("3 slices")
     run(window, user, "zero-filled")
-    assert window.scene.study.selected.volume.shape == (*IMAGES.shape[1:], 3)
+    assert window.scene.patient.selected.volume.shape == (*IMAGES.shape[1:], 3)
 
 
 def test_a_scan_is_undersampled_marked_reconstructed_and_scored(window, user, tmp_path):
     user.drop(window, save_nifti(tmp_path / "head.nii", np.moveaxis(IMAGES, 0, 2)))
-    window.raw_data.ask_to_undersample()
-    dialog = window.findChild(UndersamplingDialog)
+    user.trigger(window, "Undersample")
+    dialog = window.findChild(SimulationDialog)
     dialog.form.editors["acceleration"].setText("0.5")
     user.click(dialog.start_button)
     assert dialog.messages.lines[0].startswith("Setting acceleration cannot be '0.5'")
@@ -58,9 +58,9 @@ def test_a_scan_is_undersampled_marked_reconstructed_and_scored(window, user, tm
     user.wait_for_workers(window)
     assert window.viewer.views["axial"].badge() == "SIMULATED"
     run(window, user, "reconstruct")
-    study, scores = window.scene.study, window.panels.kspace.scores
-    assert [layer.volume.name for layer in study.drawn] == ["head 3x", "reconstruction"]
-    assert study.layers[-1].volume.name == "error"
+    patient, scores = window.scene.patient, window.panels.kspace.scores
+    assert [item.volume.name for item in patient.drawn] == ["head 3x", "reconstruction"]
+    assert [*patient.items.values()][-1].volume.name == "error"
     psnr = {item.text(0): float(item.text(1).split()[0]) for item in map(scores.topLevelItem, (0, 1))}
     assert psnr["reconstruct"] > psnr["zero-filling"] + 3
 
@@ -68,16 +68,18 @@ def test_a_scan_is_undersampled_marked_reconstructed_and_scored(window, user, tm
 def test_an_episode_is_stepped_through_with_a_legend_and_the_filters_at_the_cursor(window, user, tmp_path):
     user.drop(window, save_fastmri(tmp_path / "a.h5", scanned(IMAGES[:1])[0] * MASK))
     run(window, user, "reconstruct-rl")
-    study, panel = window.scene.study, window.panels.steps
-    window.scans.tree.setCurrentItem(window.scans.item_of(study.layers[-1]))
-    assert [layer.volume.name for layer in study.drawn] == ["a", "episode", "actions"]
+    panel = window.panels.steps
+    user.select(window, "a · reconstruct-rl actions")
+    patient = window.scene.patient
+    assert [item.volume.name for item in patient.drawn] == ["a", "episode", "actions"]
     user.qtbot.keyClick(panel.step, Qt.Key.Key_Up)
-    assert (panel.isVisible(), study.frame, window.viewer.frames.value()) == (True, 1, 1)
-    actions = study.selected.volume.voxels
+    patient = window.scene.patient
+    assert (panel.isVisible(), patient.display.frame, window.viewer.frames.value()) == (True, 1, 1)
+    actions = patient.selected.volume.voxels
     legend = {item.text(0): item.text(1) for item in map(panel.legend.topLevelItem, range(12))}
     assert legend == {name: f"{(actions[..., 1] == value).mean():.1%}" for value, name in enumerate(ACTIONS)}
     named = " → ".join(ACTIONS[action] for action in actions[40, 30, 0])
-    assert f"actions {named}" in readout(study, study.base.volume.to_world(np.array([40, 30, 0])))
+    assert f"actions {named}" in readout(patient, patient.base.volume.to_world(np.array([40, 30, 0])))
 
 
 @pytest.mark.parametrize("raw", [False, True])

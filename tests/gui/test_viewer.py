@@ -47,7 +47,7 @@ def axial(window, user, tmp_path):
 @pytest.mark.parametrize("codes", ["RAS", "LPS", "SLA"])
 def test_the_patients_right_is_on_the_screens_left_in_true_proportions(window, user, tmp_path, codes):
     user.drop(window, marked_scan(tmp_path / "a.nii", codes))
-    window.scene.move_to(np.array([72.0, 72, 72]))
+    window.workspace.move_to(np.array([72.0, 72, 72]))
 
     def bright_box(name):
         view = window.viewer.views[name]
@@ -69,7 +69,7 @@ def test_wheel_keys_slider_and_clicks_move_one_linked_crosshair(window, axial, q
     for eighths in (120, 60, 60):
         turn_wheel(axial, eighths)
     qtbot.keyClick(axial, Qt.Key.Key_Up)
-    assert (axial.index, window.scene.study.position[2]) == (13, 52)
+    assert (axial.index, window.scene.patient.display.position[2]) == (13, 52)
     user.wait(lambda: slider.value() == 13)
     slider.setValue(15)
     qtbot.mouseClick(axial.viewport(), LEFT, pos=axial.to_pixel(np.array([60.0, 70, 60])).toPoint())
@@ -80,8 +80,9 @@ def test_wheel_keys_slider_and_clicks_move_one_linked_crosshair(window, axial, q
 
 
 def test_window_zoom_pan_and_maximise(window, axial, qtbot):
-    look, before = window.scene.study.base.look, colour_at(axial, (20, 20, 40))
+    before = colour_at(axial, (20, 20, 40))
     drag(qtbot, axial, RIGHT, QPoint(100, 100), QPoint(100, 160))
+    look = window.scene.patient.window_of(window.scene.patient.base)
     assert (look.width, look.level) == pytest.approx((200, 140))
     assert colour_at(axial, (20, 20, 40)) < before
     assert window.panels.image.level_box.text() == "140"
@@ -134,13 +135,13 @@ def test_a_click_shows_a_series_and_a_tick_lays_it_over(window, user, tmp_path, 
     for number in (1, 2):
         write_series(tmp_path, number=number)
     user.drop(window, tmp_path)
-    study, tree = window.scene.study, window.scans.tree
-    first, second = study.layers
-    assert not window.scans.item_of(second).icon(0).isNull()
-    qtbot.mouseClick(tree.viewport(), LEFT, pos=tree.visualItemRect(window.scans.item_of(second)).center())
-    assert study.drawn == [second]
-    qtbot.mouseClick(tree.viewport(), LEFT, pos=tree.tick_box(window.scans.item_of(first)).center() - QPoint(3, 0))
-    assert study.drawn == [second, first]
+    tree = window.scans.tree
+    first, second = window.scene.patient.items.values()
+    assert not window.scans.tree.line_of(second).icon(0).isNull()
+    qtbot.mouseClick(tree.viewport(), LEFT, pos=tree.visualItemRect(window.scans.tree.line_of(second)).center())
+    assert window.scene.patient.drawn == [second]
+    qtbot.mouseClick(tree.viewport(), LEFT, pos=tree.tick_box(window.scans.tree.line_of(first)).center() - QPoint(3, 0))
+    assert window.scene.patient.drawn == [second, first]
 
 
 def test_patients_stay_apart_and_header_text_stays_text(window, user, tmp_path):
@@ -151,19 +152,19 @@ def test_patients_stay_apart_and_header_text_stays_text(window, user, tmp_path):
     assert all(label.textFormat() == Qt.TextFormat.PlainText for label in window.findChildren(QLabel) if label.text())
     user.drop(window, tmp_path / "b", shift=True)
     assert "2 patients" in window.messages.lines[0]
-    assert len(window.scene.study.layers) == 1
+    assert len(window.scene.patient.items) == 1
     user.drop(window, tmp_path)
-    assert [len(study.layers) for study in window.scene.studies] == [1, 1, 1]
+    assert [len(patient.items) for patient in window.workspace.patients.values()] == [1, 1, 1]
     window.findChild(QAction, "hide_patient").trigger()
     assert window.banner.text() == "Patient hidden"
 
 
 def test_faults_are_shown_in_place_and_the_open_scan_stays(window, axial, user, tmp_path):
-    study = window.scene.study
+    patient = window.scene.patient
     (tmp_path / "empty.nii").touch()
     user.drop(window, tmp_path / "empty.nii")
     assert (window.messages.isVisible(), window.messages.lines) == (True, [f"{tmp_path / 'empty.nii'} is empty."])
-    assert window.scene.study is study
+    assert window.scene.patient is patient
     np.save(tmp_path / "a.npy", ramp())
     user.drop(window, tmp_path / "a.npy")
     assert "no spacing or orientation" in window.messages.lines[0]
@@ -172,34 +173,34 @@ def test_faults_are_shown_in_place_and_the_open_scan_stays(window, axial, user, 
 
 def test_layout_options_and_recent_files_are_remembered(new_window, user, tmp_path):
     first = new_window()
-    first.ask_for_files()
+    first.opener.ask_for_files()
     user.choose_file(first, marked_scan(tmp_path / "R&D.nii"))
     first.findChild(QAction, "radiological").trigger()
     first.viewer.maximise("coronal")
     first.close()
     second = new_window()
-    assert (second.scene.radiological, second.viewer.maximised) == (False, "coronal")
+    assert (second.workspace.options.radiological, second.viewer.maximised) == (False, "coronal")
     recent = second.findChild(QMenu, "recent")
     recent.aboutToShow.emit()
     recent.actions()[0].trigger()
-    user.wait(lambda: second.scene.study)
-    assert second.scene.study.name == "R&D"
+    user.wait(lambda: second.scene.patient)
+    assert second.scene.patient.name == "R&D"
 
 
 def test_the_sample_is_marked_and_everything_fits_a_small_screen(window, user):
-    window.open_sample()
+    window.opener.open_sample()
     user.wait_for_workers(window)
     assert window.viewer.views["axial"].badge() == "SYNTHETIC"
     assert "not a real person" in window.banner.text()
     for each in (window, window.show_training()):
         assert each.minimumSizeHint().width() <= 1280
         assert each.minimumSizeHint().height() <= 660
-    window.close_case()
-    assert (window.scene.study, window.viewer.isVisible()) == (None, False)
+    window.editing.close_case()
+    assert (window.scene.patient, window.viewer.isVisible()) == (None, False)
 
 
 def test_the_tab_key_reaches_the_views_the_lists_and_run(window, user):
-    window.open_sample()
+    window.opener.open_sample()
     user.wait_for_workers(window)
     window.activateWindow()
     user.wait(window.isActiveWindow)
@@ -223,7 +224,7 @@ def test_whole_numbers_get_the_colours_that_their_values_would(kind):
 def test_the_readout_and_the_other_views_end_where_a_quick_scroll_ends(window, axial, user):
     for _ in range(5):
         turn_wheel(axial, 120)
-    coronal, position = window.viewer.views["coronal"], window.scene.study.position
+    coronal, position = window.viewer.views["coronal"], window.scene.patient.display.position
     user.wait(lambda: f"S {position[2]:.1f} mm" in window.readout.text())
     user.wait(lambda: window.viewer.sliders["axial"].value() == 15)
     on_the_line, beside_it = (colour_at(coronal, position - (25, 0, below)) for below in (0, 4))

@@ -1,6 +1,7 @@
 """A result on one PDF page. Every text in it is escaped, since much comes from headers and model files."""
 
 import html
+import re
 from collections.abc import Iterable, Sequence
 from datetime import date
 
@@ -21,91 +22,137 @@ from PySide6.QtGui import (
 
 from mrigui import __version__
 from mrigui.engine.settings import as_text
-from mrigui.gui.viewer.layers import Layer
-from mrigui.gui.viewer.scene import Study
 from mrigui.scans.measures.structures import structures
+from mrigui.workspace.items import Item
+from mrigui.workspace.patient import OpenPatient
 
-_WIDTH, _TALLEST_PICTURE = 720, 340
-_MOST_ROWS, _LONGEST_TEXT = 40, 600
-# Their values name scans and files, which are often named after the patient.
-_NAMING_SETTINGS = ("channels", "parameters", "parameters_file", "style")
+_WIDTH = 720
+_TALLEST_PICTURE = 340
+_MOST_ROWS = 40
+_LONGEST_TEXT = 600
+_PICTURE_NAME = "views"
 
 
-def _text(value: object) -> str:
+def _escaped(value: object) -> str:
     text = str(value)
-    return html.escape(text[:_LONGEST_TEXT] + "…" * (len(text) > _LONGEST_TEXT))
+    return html.escape(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
 
 
-def _facts(facts: dict[str, object]) -> str:
-    rows = (
-        f"<tr><td width='110'><b>{name}</b></td><td>{_text(value)}</td></tr>" for name, value in facts.items() if value
-    )
+def _facts_html(facts: dict[str, object]) -> str:
+    """Names and their values, leaving out those that have none."""
+    rows = [
+        f"<tr><td width='110'><b>{name}</b></td><td>{_escaped(value)}</td></tr>"
+        for name, value in facts.items()
+        if value
+    ]
     return f"<table cellpadding='2' width='100%'>{''.join(rows)}</table>"
 
 
-def _table(rows: Sequence[Iterable[object]]) -> str:
-    lines = (
-        "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(("th", *["td"] * _MOST_ROWS), rows, strict=False)
+def _table_html(table: Sequence[Iterable[object]]) -> str:
+    """A heading and its rows, as far as those fit on the page."""
+    if not table:
+        return ""
+    heading, *rows = table
+    lines = [_row_html(heading, "th"), *(_row_html(row, "td") for row in rows[:_MOST_ROWS])]
+    left_out = len(rows) - _MOST_ROWS
+    remark = f"<p>and {left_out} more, which Save CSV has.</p>" if left_out > 0 else ""
+    return (
+        f"<table border='1' cellpadding='3' style='border-collapse: collapse'>{''.join(lines)}</table>{remark}<p></p>"
     )
-    more = f"<p>and {len(rows) - 1 - _MOST_ROWS} more, which Save CSV has.</p>" * (len(rows) > _MOST_ROWS + 1)
-    rows_text = "".join(f"<tr>{line}</tr>" for line in lines)
-    return f"<table border='1' cellpadding='3' style='border-collapse: collapse'>{rows_text}</table>{more}"
 
 
-def _measurements(study: Study, layer: Layer) -> Sequence[Iterable[object]]:
-    labels = layer if layer.is_labels else study.editable
+def _row_html(cells: Iterable[object], tag: str) -> str:
+    return "<tr>" + "".join(f"<{tag}>{_escaped(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
+def _measurements(patient: OpenPatient, item: Item) -> Sequence[Iterable[object]]:
+    """The table for the labels on show: the values of parameter maps in them, or else their volumes."""
+    labels = item if item.is_labels else patient.editable
     if not labels:
         return []
-    if layer.maps:
-        return layer.maps.table(labels.volume)
-    sizes = [
-        (each.name, f"{each.millilitres:.2f}" if np.isfinite(each.millilitres) else "spacing unknown")
-        for each in structures(labels.volume)
+    if item.maps:
+        return item.maps.table(labels.volume)
+    rows = [("Structure", "mL")]
+    for structure in structures(labels.volume):
+        size = f"{structure.millilitres:.2f}" if np.isfinite(structure.millilitres) else "spacing unknown"
+        rows.append((structure.name, size))
+    return rows
+
+
+def _subject(patient: OpenPatient, item: Item, anonymous: bool) -> dict[str, object]:
+    """Whose scan the report is about, and which result."""
+    # A result's volume is named after its output. A scan's name often holds the patient's.
+    name = "scan" if anonymous and item.is_scan else item.volume.name
+    result = f"{name} ({item.volume.origin}), {item.volume.describe()}"
+    if anonymous:
+        return {"Patient": "left out", "Result": result}
+    inputs = [patient.dated_name(patient.items[input_id]) for input_id in item.made_from]
+    return {
+        "Patient": patient.identity.name,
+        "Patient ID": patient.identity.id,
+        "Study date": patient.visits_text() if any(patient.visits_on_show) else "",
+        "Made from": ", ".join(inputs),
+        "Result": result,
+    }
+
+
+def _method(item: Item, anonymous: bool) -> dict[str, object]:
+    """How the result was made."""
+    facts: dict[str, object] = {}
+    if provenance := item.provenance:
+        settings = provenance.anonymous_settings if anonymous else provenance.settings
+        facts = {
+            "Model": provenance.model,
+            "Run after": ", ".join(provenance.earlier_models),
+            "SHA-256": provenance.model_sha256,
+            "Limits": provenance.model_limits,
+            "Settings": "; ".join(f"{name} = {as_text(value)}" for name, value in settings.items()),
+        }
+    facts["Notes"] = "" if item.is_scan else " ".join(item.volume.notes)
+    facts["Edits"] = "The labels were changed by hand." if item.edited else ""
+    return facts
+
+
+def _warnings_html(patient: OpenPatient, item: Item, anonymous: bool) -> str:
+    """The warnings of the result and of all else in the picture. They are never cut short."""
+    warnings = dict.fromkeys(warning for each in (item, *patient.drawn) for warning in each.warnings)
+    texts = [_without_details(patient, warning) if anonymous else warning for warning in warnings]
+    return "".join(f"<p><b>Warning:</b> {html.escape(text)}</p>" for text in texts)
+
+
+def _without_details(patient: OpenPatient, text: str) -> str:
+    """A sentence with the names and dates of the patient's scans taken out."""
+    details = {scan.name: "a scan" for scan in patient.scans}
+    details |= {study.visit.title: "a visit" for study in patient.studies if study.visit}
+    longest_first = sorted(details, key=len, reverse=True)
+    pattern = "|".join(map(re.escape, longest_first))
+    return re.sub(rf"(?<![^\W_])({pattern})(?![^\W_])", lambda match: details[match[0]], text)
+
+
+def _page_html(patient: OpenPatient, item: Item, picture: QImage, anonymous: bool) -> str:
+    picture_width = min(_WIDTH - 8, _TALLEST_PICTURE * picture.width() // picture.height())
+    parts = [
+        "<h2>mrigui report</h2><p>For research use only. This is not a medical device.</p>",
+        _facts_html(_subject(patient, item, anonymous)),
+        _warnings_html(patient, item, anonymous),
+        f"<p><img src='{_PICTURE_NAME}' width='{picture_width}'></p>",
+        _table_html(_measurements(patient, item)),
+        _facts_html(_method(item, anonymous)),
+        f"<p>Made on {date.today().isoformat()} with mrigui {__version__}.</p>",
     ]
-    return [("Structure", "mL"), *sizes]
+    return "".join(parts)
 
 
-def _page(study: Study, layer: Layer, picture: QImage, anonymous: bool) -> str:
-    scan, record, patient = (layer.source or layer).volume, layer.provenance, study.case.patient
-    named: dict[str, object] = {
-        "Patient": patient.name,
-        "Patient ID": patient.id,
-        "Study date": scan.study_date,
-        "Scan": scan.name,
-    }
-    settings = {
-        key: value for key, value in record.get("Settings", {}).items() if not (anonymous and key in _NAMING_SETTINGS)
-    }
-    method: dict[str, object] = {
-        "Model": record.get("Model"),
-        "SHA-256": record.get("ModelSHA256"),
-        "Limits": record.get("ModelLimits"),
-        "Settings": "; ".join(f"{key} = {as_text(value)}" for key, value in settings.items()),
-        "Notes": " ".join(layer.volume.notes) if layer.source else "",
-        "Edits": "The labels were changed with the brush." if layer.edits.done else "",
-    }
-    name = layer.volume.name if layer.source or not anonymous else "scan"
-    result = f"{name} ({layer.volume.origin}), {layer.volume.describe()}"
-    width, rows = min(_WIDTH - 8, _TALLEST_PICTURE * picture.width() // picture.height()), _measurements(study, layer)
-    return (
-        "<h2>mrigui report</h2><p>For research use only. This is not a medical device.</p>"
-        + _facts(({"Patient": "left out"} if anonymous else named) | {"Result": result})
-        + f"<p><img src='views' width='{width}'></p>"
-        + (_table(rows) + "<p></p>" if rows else "")
-        + _facts(method)
-        + f"<p>Made on {date.today().isoformat()} with mrigui {__version__}.</p>"
-    )
-
-
-def report_pdf(study: Study, layer: Layer, picture: QImage, anonymous: bool) -> bytes:
-    """A long table shrinks the page's content, and never starts a second page."""
-    document, font, content = QTextDocument(), QFont(), QBuffer()
+def report_pdf(patient: OpenPatient, item: Item, picture: QImage, anonymous: bool) -> bytes:
+    """The report on one item. A long table shrinks the page's content, and never starts a second page."""
+    font = QFont()
     font.setPixelSize(12)
+    document = QTextDocument()
     document.setDefaultFont(font)
-    document.addResource(QTextDocument.ResourceType.ImageResource, QUrl("views"), picture)
-    document.setHtml(_page(study, layer, picture, anonymous))
+    document.addResource(QTextDocument.ResourceType.ImageResource, QUrl(_PICTURE_NAME), picture)
+    document.setHtml(_page_html(patient, item, picture, anonymous))
     document.setTextWidth(_WIDTH)
+    content = QBuffer()
     content.open(QBuffer.OpenModeFlag.WriteOnly)
     writer = QPdfWriter(content)
     writer.setPageLayout(

@@ -1,41 +1,57 @@
-"""Which scan goes to which of a model's channels, for the user to see and correct."""
+"""Which item goes to which of a model's channels, for the user to see and correct."""
 
-from collections.abc import Mapping, Sequence
+from functools import partial
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFormLayout, QWidget
 
 from mrigui.gui.widgets.basics import label
 from mrigui.gui.widgets.forms import Choice
-from mrigui.scans.volume import Volume
+from mrigui.workspace.inputs import Inputs
+from mrigui.workspace.items import Item
+from mrigui.workspace.workspace import Workspace
 
 
 class ChannelPicker(QWidget):
-    edited = Signal()
+    """One list for each channel. Its first entry leaves the match to the model."""
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
+        self._workspace = workspace
         self.choices: dict[str, Choice] = {}
-        self._shown: object = None
+        self._scope = ""
         self._form = QFormLayout(self)
         self._form.setContentsMargins(0, 0, 0, 0)
 
-    def show_channels(self, matched: Mapping[str, Volume | None], scans: Sequence[Volume]) -> None:
-        """The user's corrections stay for as long as the channels and the scans do."""
-        if (state := (tuple(matched), frozenset(scans))) == self._shown:
+    def show_inputs(self, inputs: Inputs | None) -> None:
+        matches = inputs.matches if inputs else {}
+        if list(matches) != list(self.choices):
+            self._make_lists(list(matches))
+        if not inputs:
             return
-        self._shown, self.choices = state, {}
+        self._scope = inputs.scope
+        for channel, choice in self.choices.items():
+            choice.clear()
+            choice.addItem("the selected item" if len(matches) == 1 else _match_text(matches[channel]))
+            for item in inputs.pickable:
+                choice.addItem(inputs.patient.dated_name(item), item.id)
+            picked = inputs.picks.get(channel)
+            choice.setCurrentIndex(choice.findData(picked.id) if picked else 0)
+
+    def _make_lists(self, channels: list[str]) -> None:
         while self._form.rowCount():
             self._form.removeRow(0)
-        for channel, volume in matched.items():
-            automatic = (
-                "the scan on show" if len(matched) == 1 else f"{volume.name} (matched)" if volume else "not found"
-            )
-            choice = self.choices[channel] = Choice([automatic, *sorted(scan.name for scan in scans)])
+        self.choices = {channel: Choice() for channel in channels}
+        for channel, choice in self.choices.items():
             choice.view().setTextElideMode(Qt.TextElideMode.ElideLeft)
-            choice.activated.connect(self.edited)
+            choice.activated.connect(partial(self._pick, channel))
             self._form.addRow(label(channel), choice)
 
-    def values(self) -> dict[str, object]:
-        chosen = [f"{name}={choice.currentText()}" for name, choice in self.choices.items() if choice.currentIndex()]
-        return {"channels": ", ".join(chosen)} if chosen else {}
+    def _pick(self, channel: str, index: int) -> None:
+        if patient := self._workspace.patient:
+            item_id = self.choices[channel].itemData(index)
+            self._workspace.set_choices(patient.choices.with_channel(self._scope, channel, item_id))
+
+
+def _match_text(item: Item | None) -> str:
+    return f"{item.name} (matched)" if item else "not found"

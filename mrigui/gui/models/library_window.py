@@ -8,13 +8,14 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QPlainTextEdit, QWidget
 
 from mrigui.engine import library
-from mrigui.engine.models import SUFFIX, Model
+from mrigui.engine.models import SUFFIX, Model, loaded
+from mrigui.errors import UserError
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, label
 from mrigui.gui.widgets.layouts import STRETCH, column, row
 from mrigui.gui.widgets.messages import MessageBar, confirm
 from mrigui.gui.widgets.workers import Worker
-from mrigui.tasks import TASKS, install_model, list_models, method_names, task_of
+from mrigui.tasks import TASKS, install_model, list_models, task_of
 
 
 def score_lines(model: Model) -> list[str]:
@@ -99,7 +100,11 @@ class LibraryWindow(QDialog):
             return
         model = self.model
         task = TASKS.get(model.metadata.task)
-        self.card.setPlainText(card_text(model))
+        try:
+            # Training may have replaced the file since it was listed, and the card must be that of the hash.
+            self.card.setPlainText(card_text(loaded(model)))
+        except UserError as error:
+            self.card.setPlainText(str(error))
         self.name.setText(model.name)
         self.status.clear()
         for control in (self.name, self.rename_button, self.delete_button):
@@ -128,7 +133,7 @@ class LibraryWindow(QDialog):
         self._change(install)
 
     def _rename(self) -> None:
-        self._change(partial(library.rename_model, self.model, self.name.text(), method_names()))
+        self._change(partial(library.rename_model, self.model, self.name.text()))
 
     def _delete(self) -> None:
         detail = "If you still have the run that trained this model, its folder keeps a copy."
@@ -141,7 +146,7 @@ class LibraryWindow(QDialog):
 
     def _export(self, model: Model, target: Path) -> None:
         def work(*_: object) -> None:
-            from mrigui.engine.exporting import export_model  # imports torch
+            from mrigui.workflow.exporting import export_model
 
             export_model(task_of(model), model, target)
 

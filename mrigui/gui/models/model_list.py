@@ -1,4 +1,4 @@
-"""The models, with those that fit the scan on show first."""
+"""The list of models, with those that fit the selected item first."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,11 +11,14 @@ from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import tooltip
 from mrigui.tasks import TASKS
 
-_VISIBLE_ROWS = 6
+_VISIBLE_LINES = 6
+_WIDEST_NAME = 150
 _NAME, _REMARK, _RANK = range(3)
 
 
 class ModelList(QTreeWidget):
+    """One line for each model: its name, and its task or the reason why it does not fit."""
+
     def __init__(self) -> None:
         super().__init__()
         self._models: dict[QTreeWidgetItem, Model] = {}
@@ -28,28 +31,35 @@ class ModelList(QTreeWidget):
 
     @property
     def chosen(self) -> Model | None:
-        return next((model for item, model in self._models.items() if item is self.currentItem()), None)
+        return next((model for line, model in self._models.items() if line is self.currentItem()), None)
 
     def show_models(self, models: Sequence[Model], chosen: Model) -> None:
         with QSignalBlocker(self):
-            self._models = {}
+            self._models = {}  # before their lines are destroyed
             self.clear()
             self._models = {QTreeWidgetItem(self, [model.name]): model for model in models}
-            self.setCurrentItem(next(item for item, model in self._models.items() if model is chosen))
-        self.setColumnWidth(_NAME, min(self.sizeHintForColumn(_NAME), 150))
+            self.setCurrentItem(next(line for line, model in self._models.items() if model is chosen))
+        self.setColumnWidth(_NAME, min(self.sizeHintForColumn(_NAME), _WIDEST_NAME))
         self.setColumnWidth(_REMARK, 1)  # the last one stretches
-        self.setFixedHeight(_VISIBLE_ROWS * self.sizeHintForRow(0) + 2 * self.frameWidth())
+        self.setFixedHeight(_VISIBLE_LINES * self.sizeHintForRow(0) + 2 * self.frameWidth())
 
-    def show_fit(self, objection_to: Callable[[Model], str], scan: str) -> None:
-        for item, model in self._models.items():
-            objection, task = objection_to(model), TASKS.get(model.metadata.task)
-            item.setText(_REMARK, objection.removeprefix(f"{scan} ") or (task.title if task else ""))
-            place = list(TASKS.values()).index(task) if task else 0
-            item.setText(_RANK, f"{bool(objection):d} {place:03} {not model.path:d} {model.name}")
+    def show_fit(self, objection_to: Callable[[Model], str], scan_name: str) -> None:
+        """Grey out the models that do not fit, and move them to the end. The scan's name is left out of the reason."""
+        for line, model in self._models.items():
+            objection = objection_to(model)
+            task = TASKS.get(model.metadata.task)
+            line.setText(_REMARK, objection.removeprefix(f"{scan_name} ") or (task.title if task else ""))
+            line.setText(_RANK, _rank(model, fits=not objection))
+            about = f"{model.name} ({model.source}): {model.metadata.card.about}"
             for place, colour in ((_NAME, theme.TEXT), (_REMARK, theme.MUTED)):
-                item.setForeground(place, QColor(theme.FAINT if objection else colour))
-                item.setToolTip(
-                    place, tooltip(objection or f"{model.name} ({model.source}): {model.metadata.card.about}")
-                )
+                line.setForeground(place, QColor(theme.FAINT if objection else colour))
+                line.setToolTip(place, tooltip(objection or about))
         self.sortItems(_RANK, Qt.SortOrder.AscendingOrder)
         self.scrollTo(self.currentIndex())
+
+
+def _rank(model: Model, fits: bool) -> str:
+    """Text that sorts by fit, then by task, then trained models before methods, then by name."""
+    task_place = list(TASKS).index(model.metadata.task) if model.metadata.task in TASKS else 0
+    is_method = model.path is None
+    return f"{not fits:d} {task_place:03} {is_method:d} {model.name}"

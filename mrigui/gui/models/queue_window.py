@@ -2,67 +2,80 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from PySide6.QtGui import QColor, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QAbstractItemView, QDialog, QTreeWidgetItem, QWidget
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import FrameDone, Notice, PredictionEvent, Status, TileDone
+from mrigui.engine.events import Doubt, FrameDone, Notice, Status, TileDone
 from mrigui.errors import UserError
 from mrigui.gui.models.model_panel import ModelPanel
 from mrigui.gui.widgets import preferences, theme
-from mrigui.gui.widgets.basics import button, label, table, tooltip
+from mrigui.gui.widgets.basics import button, heading, label, table, tooltip
 from mrigui.gui.widgets.drops import accept_drop, dropped_paths
-from mrigui.gui.widgets.forms import Choice
-from mrigui.gui.widgets.layouts import STRETCH, column, row
+from mrigui.gui.widgets.forms import Choice, SettingsForm
+from mrigui.gui.widgets.layouts import STRETCH, column, row, scrolling
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Emit, Worker
+from mrigui.tasks import TASKS, task_of
 from mrigui.workflow.queue import Format, Outcome, Queue
 
-_CASE, _STATUS = 0, 1
+_CASE, _STATUS = range(2)
+_SETTINGS_WIDTH = 280
+_ABOUT = (
+    "Drop cases here: each file, folder or zip is one. They go through the model that is chosen in the main window."
+)
+
+
+class _News(NamedTuple):
+    """An event or the outcome of one case, on its way from the worker."""
+
+    case: int
+    content: object
 
 
 class QueueWindow(QDialog):
-    """It remembers its cases, so that it can go on after the app was closed."""
+    """The list of cases and their settings. It remembers its cases, so that it can go on after the app was closed."""
 
     def __init__(self, parent: QWidget, models: ModelPanel) -> None:
         super().__init__(parent)
         self.setWindowTitle("Queue")
         self.setAcceptDrops(True)
-        self.resize(860, 440)
-        self._models, self.paths = models, list[Path]()
-        self._notes: dict[int, list[str]] = {}
+        self.resize(1000, 440)
+        self._models = models
+        self.paths: list[Path] = []
         self.worker: Worker | None = None
-        self.messages, self.table, self.format = MessageBar(), table("Case", "Status"), Choice(["NIfTI", "DICOM"])
+        self._notes: dict[int, list[str]] = {}
+        self._unfinished: set[int] = set()
+        self._forms: dict[str, SettingsForm] = {}
+        """By task. They are the queue's own, since those of the main window belong to the patient on show."""
+        self.messages = MessageBar()
+        self.table = table("Case", "Status")
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.table.setColumnWidth(_CASE, 260)
+        self._form_place = column()
+        settings = scrolling(column(heading("Settings for every case"), self._form_place, STRETCH))
+        settings.setFixedWidth(_SETTINGS_WIDTH)
+        about = label(_ABOUT, "muted", wrap=True)
+        self.setLayout(column(self.messages, about, row(self.table, settings), self._make_controls(), margin=10))
+        models.chosen.connect(self._show_model)
+        self._show_model()
+        self.add([Path(line) for line in preferences.text("queue/cases").splitlines()])
+
+    def _make_controls(self) -> QWidget:
+        self.add_button = button("Add…", self._ask_for_cases)
+        self.remove_button = button("Remove", self._remove)
+        self.format = Choice(["NIfTI", "DICOM"])
         self.format.setMinimumContentsLength(7)
         self.format.setCurrentText(preferences.text("queue/format"))
-        self.folder_button = button(
-            "", lambda: preferences.ask_folder(self, "Choose a folder for the results", "save", self.use_folder)
-        )
-        self.add_button = button(
-            "Add…", lambda: preferences.ask_files(self, "Add cases", "open", "All files (*)", self.add)
-        )
-        self.remove_button = button("Remove", self._remove)
-        self.start_button, self.stop_button = button("", self.start, "play", "primary"), button("Stop", self._stop)
-        about = label(
-            "Drop cases here: each file, folder or zip is one. The model and settings are the main window's.",
-            "muted",
-            True,
-        )
-        controls = row(
-            self.add_button,
-            self.remove_button,
-            STRETCH,
-            self.format,
-            self.folder_button,
-            self.start_button,
-            self.stop_button,
-        )
-        self.setLayout(column(self.messages, about, self.table, controls, margin=10))
-        models.list.currentItemChanged.connect(self._show_buttons)
-        self.add([Path(line) for line in preferences.text("queue/cases").splitlines()])
+        self.folder_button = button("", self._ask_for_folder)
+        self.start_button = button("", self.start, "play", "primary")
+        self.stop_button = button("Stop", self._stop)
+        controls = QWidget()
+        running = (self.format, self.folder_button, self.start_button, self.stop_button)
+        controls.setLayout(row(self.add_button, self.remove_button, STRETCH, *running))
+        return controls
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         accept_drop(event)
@@ -72,16 +85,27 @@ class QueueWindow(QDialog):
         self.add(dropped_paths(event.mimeData()))
 
     def add(self, paths: Sequence[Path]) -> None:
-        for path in (path.absolute() for path in paths):
+        for path in map(Path.absolute, paths):
             if path not in self.paths:
                 self.paths.append(path)
-                QTreeWidgetItem(self.table, [path.name, "waiting"]).setToolTip(_CASE, tooltip(str(path)))
+                line = QTreeWidgetItem(self.table, [path.name, "waiting"])
+                line.setToolTip(_CASE, tooltip(str(path)))
         self._remember()
 
+    def use_folder(self, folder: Path) -> None:
+        preferences.remember("queue/folder", str(folder))
+        self._show_buttons()
+
+    def _ask_for_cases(self) -> None:
+        preferences.ask_files(self, "Add cases", "open", "All files (*)", self.add)
+
+    def _ask_for_folder(self) -> None:
+        preferences.ask_folder(self, "Choose a folder for the results", "save", self.use_folder)
+
     def _remove(self) -> None:
-        """The selected cases, or else all."""
-        chosen = [self.table.indexOfTopLevelItem(item) for item in self.table.selectedItems()]
-        for index in sorted(chosen or range(len(self.paths)), reverse=True):
+        """Remove the selected cases, or else all."""
+        selected = [self.table.indexOfTopLevelItem(line) for line in self.table.selectedItems()]
+        for index in sorted(selected or range(len(self.paths)), reverse=True):
             self.table.takeTopLevelItem(index)
             del self.paths[index]
         self._remember()
@@ -90,83 +114,100 @@ class QueueWindow(QDialog):
         preferences.remember("queue/cases", "\n".join(map(str, self.paths)))
         self._show_buttons()
 
-    def use_folder(self, folder: Path) -> None:
-        preferences.remember("queue/folder", str(folder))
+    @property
+    def form(self) -> SettingsForm | None:
+        """The settings for the chosen model, if this version has its task."""
+        model = self._models.model
+        return self._forms.get(model.metadata.task) if model else None
+
+    def _show_model(self) -> None:
+        model = self._models.model
+        task = TASKS.get(model.metadata.task) if model else None
+        if task and task.name not in self._forms:
+            self._forms[task.name] = SettingsForm(task.inference_settings)
+            self._form_place.addWidget(self._forms[task.name])
+        for form in self._forms.values():
+            form.setVisible(form is self.form)
         self._show_buttons()
 
     def _show_buttons(self) -> None:
-        folder, model = preferences.text("queue/folder"), self._models.model
+        folder = preferences.text("queue/folder")
+        model = self._models.model
         self.folder_button.setText(f"Save in {Path(folder).name.replace('&', '&&')}" if folder else "Choose a folder…")
         self.folder_button.setToolTip(tooltip(folder))
         if not self.worker:
             self.start_button.setText(f"Run {model.name if model else ''}")
         self.start_button.setEnabled(bool(folder and model and self.paths and not self.worker))
         self.stop_button.setEnabled(self.worker is not None)
-        for each in (self.remove_button, self.folder_button, self.format):
-            each.setEnabled(not self.worker)
+        for control in (self.remove_button, self.folder_button, self.format):
+            control.setEnabled(not self.worker)
 
     def start(self) -> None:
         self.messages.clear()
-        if not (model := self._models.model):
+        model = self._models.model
+        if not model:
             return
         try:
-            settings = self._models.typed_settings(model)
+            settings = task_of(model).inference_settings.parse(self.form.values() if self.form else {})
         except UserError as error:
             self.messages.show_error(str(error))
             return
         preferences.remember("queue/format", self.format.currentText())
-        job = (
-            model,
-            settings,
-            list(self.paths),
-            Path(preferences.text("queue/folder")),
-            Format(self.format.currentText().lower()),
-        )
-        self._notes, waiting = {}, set(range(len(self.paths)))
+        paths = list(self.paths)
+        out = Path(preferences.text("queue/folder"))
+        output_format = Format(self.format.currentText().lower())
 
         def work(control: Control, emit: Emit) -> None:
-            for outcome in Queue(*job, control, lambda index, event: emit((index, event))).run():
-                emit((outcome.index, outcome))
+            queue = Queue(model, settings, paths, out, output_format, control, lambda *news: emit(_News(*news)))
+            for outcome in queue.run():
+                emit(_News(outcome.index, outcome))
 
-        def take(news: tuple[int, PredictionEvent | Outcome]) -> None:
-            waiting.difference_update([news[0]] * isinstance(news[1], Outcome))
-            self._take(*news)
-
-        def ended() -> None:
-            self.worker = None
-            for index in waiting:
-                self._show_status(index, "waiting")
-            self._show_buttons()
-
-        for index in waiting:
-            self._show_status(index, "waiting")
-        self.worker = Worker(self, work, lambda _: None, self.messages.show_error, take, ended)
+        self._notes = {}
+        self._unfinished = set(range(len(paths)))
+        self._show_unfinished()
+        self.worker = Worker(self, work, lambda _: None, self.messages.show_error, self._take, self._end)
         self._show_buttons()
 
     def _stop(self) -> None:
         if self.worker:
             self.worker.control.cancel()
 
-    def _take(self, index: int, news: PredictionEvent | Outcome) -> None:
-        match news:
-            case Notice():
-                self._notes.setdefault(index, []).append(news.text)
-            case Status():
-                self._show_status(index, news.text)
-            case TileDone() | FrameDone():
-                self._show_status(index, f"running, {news.progress:.0%}")
-            case Outcome(problems=[_, *_]):
-                self._show_status(index, " ".join(["failed:", *news.problems]), theme.ERROR)
-            case Outcome():
-                notes = self._notes.get(index, [])
-                self._show_status(
-                    index,
-                    ". ".join(["done before" if news.done_before else "done", *notes]),
-                    theme.WARNING if notes else theme.ACCENT,
-                )
+    def _end(self) -> None:
+        self.worker = None
+        self._show_unfinished()
+        self._show_buttons()
+
+    def _take(self, news: _News) -> None:
+        match news.content:
+            case Doubt():
+                pass  # it comes again with the outcome, also for a case that was done before
+            case Notice(text):
+                self._notes.setdefault(news.case, []).append(text)
+            case Status(text):
+                self._show_status(news.case, text)
+            case TileDone(progress=progress) | FrameDone(progress=progress):
+                self._show_status(news.case, f"running, {progress:.0%}")
+            case Outcome() as outcome:
+                self._unfinished.discard(news.case)
+                self._show_outcome(outcome)
+
+    def _show_outcome(self, outcome: Outcome) -> None:
+        if outcome.problems:
+            self._show_status(outcome.index, " ".join(["failed:", *outcome.problems]), theme.ERROR)
+            return
+        remarks = [f"Warning: {warning}" for warning in outcome.warnings] + self._notes.get(outcome.index, [])
+        status = "done before" if outcome.done_before else "done"
+        if remarks:
+            self._show_status(outcome.index, f"{status}. {' '.join(remarks)}", theme.WARNING)
+        else:
+            self._show_status(outcome.index, status, theme.ACCENT)
+
+    def _show_unfinished(self) -> None:
+        for index in self._unfinished:
+            self._show_status(index, "waiting")
 
     def _show_status(self, index: int, text: str, colour: str = theme.TEXT) -> None:
-        if item := self.table.topLevelItem(index):
-            item.setText(_STATUS, text)
-            item.setToolTip(_STATUS, tooltip(text))
-            item.setForeground(_STATUS, QColor(colour))
+        if line := self.table.topLevelItem(index):
+            line.setText(_STATUS, text)
+            line.setToolTip(_STATUS, tooltip(text))
+            line.setForeground(_STATUS, QColor(colour))

@@ -5,23 +5,27 @@ import pyqtgraph as pg
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from mrigui.gui.viewer.layers import Layer, Look
+from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.readout import number
-from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import button, heading, label
 from mrigui.gui.widgets.layouts import STRETCH, column, row
 from mrigui.scans.intensity import finite_sample
+from mrigui.scans.voxels import Array
+from mrigui.workspace.display import Window
 
 _BINS = 128
-_SAMPLE = 150_000
+_SAMPLE_VOXELS = 150_000
+_SHOWN_PERCENTILES = (0.01, 99.95)
 
 
 class ImagePanel(QWidget):
+    """Shows and sets the window of the item that a drag would change."""
+
     def __init__(self, scene: Scene) -> None:
         super().__init__()
         self._scene = scene
-        self._counted: object = None
+        self._counted_for: object = None
         self._plot = pg.PlotWidget(background=theme.PANEL, enableMenu=False)
         self._plot.setAcceptDrops(False)
         self._plot.hideAxis("left")
@@ -30,63 +34,75 @@ class ImagePanel(QWidget):
         self._bars = self._plot.plot(stepMode="center", fillLevel=0, brush=theme.FAINT, pen=None)
         self.band = pg.LinearRegionItem(brush=theme.ACCENT + "18", hoverBrush=theme.ACCENT + "30", pen=theme.ACCENT)
         self._plot.addItem(self.band, ignoreBounds=True)
-        self.width_box, self.level_box = QLineEdit(), QLineEdit()
+        self.width_box = QLineEdit()
+        self.level_box = QLineEdit()
         for box in (self.width_box, self.level_box):
             box.setMaximumWidth(70)
-            box.editingFinished.connect(self._typed)
+            box.editingFinished.connect(self._take_typed)
         numbers = (label("W", "muted"), self.width_box, label("L", "muted"), self.level_box)
-        self.setLayout(
-            column(row(heading("Window"), STRETCH, *numbers, button("Auto", self.reset)), self._plot, margin=8)
-        )
-        self.band.sigRegionChanged.connect(self._dragged)
+        top = row(heading("Window"), STRETCH, *numbers, button("Auto", self.reset))
+        self.setLayout(column(top, self._plot, margin=8))
+        self.band.sigRegionChanged.connect(lambda: self._set_range(*self.band.getRegion()))
         scene.rearranged.connect(self._refresh)
-        scene.changed.connect(self._refresh)
-
-    @property
-    def _layer(self) -> Layer | None:
-        layer = self._scene.study.windowed if self._scene.study else None
-        return layer.source if layer and layer.source and layer.source.look is layer.look else layer
+        scene.redrawn.connect(self._refresh)
 
     def reset(self) -> None:
-        if layer := self._layer:
-            look = Look.of(layer.volume)
-            self._scene.set_window(layer, look.low, look.high)
+        """Go back to the automatic window."""
+        if patient := self._scene.patient:
+            automatic = Window.automatic(patient.windowed.volume)
+            self._set_range(automatic.low, automatic.high)
 
-    def _dragged(self) -> None:
-        if self._layer:
-            self._scene.set_window(self._layer, *self.band.getRegion())
+    def _set_range(self, low: float, high: float) -> None:
+        if patient := self._scene.patient:
+            self._scene.workspace.set_window(patient.windowed, patient.window_of(patient.windowed).spanning(low, high))
 
-    def _typed(self) -> None:
-        if not (self.width_box.isModified() or self.level_box.isModified()):
-            return  # the boxes only lost the focus, and their numbers are rounded
-        try:
-            width, level = (float(box.text()) for box in (self.width_box, self.level_box))
-        except ValueError:
-            width = level = np.nan
-        if self._layer and width > 0 and np.isfinite([width, level]).all():
-            scale = self._layer.shown_per_stored
-            self._scene.set_window(self._layer, (level - width / 2) / scale, (level + width / 2) / scale)
+    def _take_typed(self) -> None:
+        patient = self._scene.patient
+        # If the boxes only lost the focus, their rounded numbers must not replace the window.
+        if not patient or not (self.width_box.isModified() or self.level_box.isModified()):
+            return
+        scale = patient.windowed.shown_per_stored
+        width = _number_in(self.width_box) / scale
+        level = _number_in(self.level_box) / scale
+        if width > 0 and np.isfinite([width, level]).all():
+            self._set_range(level - width / 2, level + width / 2)
         self._refresh()
 
     def _refresh(self) -> None:
-        study, layer = self._scene.study, self._layer
-        if not study or not layer:
-            self._counted = None
+        patient = self._scene.patient
+        if not patient:
             return
+        item = patient.windowed
+        window = patient.window_of(item)
         with QSignalBlocker(self.band):
-            self.band.setRegion((layer.look.low, layer.look.high))
-        self.width_box.setText(number(layer.shown_per_stored * layer.look.width))
-        self.level_box.setText(number(layer.shown_per_stored * layer.look.level))
-        self._plot.getAxis("bottom").setScale(layer.shown_per_stored)
-        if (state := (layer, layer.complete, study.frame)) != self._counted:
-            self._counted = state
-            sample = finite_sample(layer.volume.frame(study.frame), _SAMPLE)
-            low, high = np.percentile(sample, (0.01, 99.95)) if sample.size else (0, 1)
-            edges = np.linspace(min(low, layer.look.low), max(high, layer.look.high), _BINS + 1, dtype=float)
-            if layer.volume.voxels.dtype.kind in "iu":  # bins that split the integers unevenly would draw a comb
-                edges = (
-                    np.floor(edges[0]) - 0.5 + np.ceil(edges[1] - edges[0]) * np.arange(min(_BINS, np.ptp(edges)) + 2)
-                )
-            counts = np.sqrt(np.histogram(sample, edges)[0])
-            self._bars.setData(edges, np.minimum(counts, 1.3 * np.percentile(counts, 96) or counts.max()))
-            self._plot.autoRange(padding=0.03)
+            self.band.setRegion((window.low, window.high))
+        self.width_box.setText(number(item.shown_per_stored * window.width))
+        self.level_box.setText(number(item.shown_per_stored * window.level))
+        self._plot.getAxis("bottom").setScale(item.shown_per_stored)
+        # An item that is still being filled in is counted once, and not at each tile.
+        state = (item.revision if item.complete else item.id, patient.display.frame)
+        if state != self._counted_for:
+            self._counted_for = state
+            self._show_histogram(item.volume.frame(patient.display.frame), window)
+
+    def _show_histogram(self, voxels: Array, window: Window) -> None:
+        sample = finite_sample(voxels, _SAMPLE_VOXELS)
+        low, high = np.percentile(sample, _SHOWN_PERCENTILES) if sample.size else (0, 1)
+        edges = np.linspace(min(low, window.low), max(high, window.high), _BINS + 1, dtype=float)
+        if voxels.dtype.kind in "iu":
+            # Bins that split the integers unevenly would draw a comb.
+            bin_width = np.ceil(edges[1] - edges[0])
+            edges = np.floor(edges[0]) - 0.5 + bin_width * np.arange(min(_BINS, np.ptp(edges)) + 2)
+        heights = np.sqrt(np.histogram(sample, edges)[0])
+        # The peak of the air is cut off, or tissue would hardly show.
+        tallest = 1.3 * np.percentile(heights, 96) or heights.max()
+        self._bars.setData(edges, np.minimum(heights, tallest))
+        self._plot.autoRange(padding=0.03)
+
+
+def _number_in(box: QLineEdit) -> float:
+    """What is typed in a box, or NaN if that is no number."""
+    try:
+        return float(box.text())
+    except ValueError:
+        return np.nan

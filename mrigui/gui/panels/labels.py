@@ -7,38 +7,42 @@ import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QTreeWidgetItem, QWidget
 
-from mrigui.files import unused
-from mrigui.gui.shell.saving import Saver
-from mrigui.gui.viewer.layers import Layer
-from mrigui.gui.viewer.scene import Scene
+from mrigui.gui.saving import Saver
+from mrigui.gui.scene import Scene
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, fit_columns, heading, label, swatch, table
 from mrigui.gui.widgets.layouts import STRETCH, column, row
-from mrigui.scans.labels import MAX_LABEL, label_colour
-from mrigui.scans.measures.structures import Structure, point_in, structures
+from mrigui.scans.labels import label_colour
+from mrigui.scans.measures.structures import point_in, structures
+from mrigui.workspace import labelling
+from mrigui.workspace.items import Item
 
-_NAME = 0
+_NAME_COLUMN = 0
+_LABEL_COLUMN = 1
+_BRUSH_MILLIMETRES = (0.1, 60)
 
 
 class LabelsPanel(QWidget):
+    """Lists the structures of the labels that the brush paints on."""
+
     def __init__(self, scene: Scene, saver: Saver) -> None:
         super().__init__()
-        self._scene, self._saver = scene, saver
-        self._structures: list[Structure] = []
-        self._counted: object = None
+        self._scene = scene
+        self._workspace = scene.workspace
+        self._saver = saver
+        self._listed_revision: str | None = None
         self.table = table("Structure", "Label", "mL")
         self.table.setToolTip("Click a structure to go to it and to paint with it. Double-click to rename it.")
         self.table.itemClicked.connect(self._go_to)
-        self.table.itemDoubleClicked.connect(lambda item: self.table.editItem(item, _NAME))
-        self.table.currentItemChanged.connect(self._choose)
+        self.table.itemDoubleClicked.connect(lambda line: self.table.editItem(line, _NAME_COLUMN))
+        self.table.currentItemChanged.connect(self._give_to_brush)
         self.table.itemChanged.connect(self._rename)
-        self.contours, self.brush = QCheckBox("Contours"), QDoubleSpinBox()
+        self.contours = QCheckBox("Contours")
         self.contours.clicked.connect(self._outline)
-        self.brush.setRange(0.1, 60)
-        self.brush.setDecimals(1)
-        self.brush.setSuffix(" mm")
-        self.brush.setValue(scene.brush_diameter)
-        self.brush.valueChanged.connect(partial(setattr, scene, "brush_diameter"))
+        self.brush = QDoubleSpinBox(decimals=1, suffix=" mm")
+        self.brush.setRange(*_BRUSH_MILLIMETRES)
+        self.brush.setValue(self._workspace.brush.diameter)
+        self.brush.valueChanged.connect(self._resize_brush)
         self.new_button = button("New label", self._add_label)
         self.csv_button = button("Save CSV…", self._ask_for_csv)
         self.collect_button = button("Add to training set…", self._ask_for_training_set)
@@ -46,68 +50,75 @@ class LabelsPanel(QWidget):
         self.setLayout(column(top, self.table, row(self.new_button, self.csv_button, self.collect_button), margin=8))
         scene.rearranged.connect(self._refresh)
 
-    @property
-    def _layer(self) -> Layer | None:
-        return self._scene.study.editable if self._scene.study else None
-
     def _refresh(self) -> None:
-        layer = self._layer
-        self.setEnabled(layer is not None)
-        if (state := layer and (layer, layer.revision, layer.volume)) == self._counted:
-            return
-        self._counted, self._structures = state, structures(layer.volume) if layer else []
-        values = [structure.value for structure in self._structures]
+        patient = self._scene.patient
+        labels = patient.editable if patient else None
+        self.setEnabled(labels is not None)
+        self.contours.setChecked(bool(patient and labels and patient.look_of(labels).outlined))
+        revision = labels.revision if labels else None
+        if revision != self._listed_revision:
+            self._listed_revision = revision
+            self._list_structures(labels)
+
+    def _list_structures(self, labels: Item | None) -> None:
+        lines = {}
         with QSignalBlocker(self.table):
             self.table.clear()
-            for structure in self._structures:
-                volume = f"{structure.millilitres:.2f}" if np.isfinite(structure.millilitres) else "spacing unknown"
-                item = QTreeWidgetItem(self.table, [structure.name, str(structure.value), volume])
-                item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
-                item.setIcon(_NAME, swatch(label_colour(structure.value)))
-        if layer and values:
-            chosen = values.index(self._scene.brush_value) if self._scene.brush_value in values else 0
-            self.table.setCurrentIndex(self.table.model().index(chosen, _NAME))
-            self.contours.setChecked(layer.outlined)
+            for structure in structures(labels.volume) if labels else []:
+                size = f"{structure.millilitres:.2f}" if np.isfinite(structure.millilitres) else "spacing unknown"
+                line = QTreeWidgetItem(self.table, [structure.name, str(structure.value), size])
+                line.setFlags(line.flags() | Qt.ItemFlag.ItemIsEditable)
+                line.setIcon(_NAME_COLUMN, swatch(label_colour(structure.value)))
+                lines[structure.value] = line
+        if lines:
+            self.table.setCurrentItem(lines.get(self._workspace.brush.label, lines[min(lines)]))
         fit_columns(self.table)
 
-    def _value_of(self, item: QTreeWidgetItem) -> int:
-        return self._structures[self.table.indexOfTopLevelItem(item)].value
+    def _give_to_brush(self, line: QTreeWidgetItem | None) -> None:
+        if line:
+            self._workspace.set_brush(replace(self._workspace.brush, label=_label_of(line)))
 
-    def _choose(self, item: QTreeWidgetItem | None) -> None:
-        if item:
-            self._scene.brush_value = self._value_of(item)
+    def _resize_brush(self, diameter: float) -> None:
+        self._workspace.set_brush(replace(self._workspace.brush, diameter=diameter))
 
-    def _go_to(self, item: QTreeWidgetItem) -> None:
-        if self._layer and (point := point_in(self._layer.volume, self._value_of(item))) is not None:
-            self._scene.move_to(point)
+    def _go_to(self, line: QTreeWidgetItem) -> None:
+        patient = self._scene.patient
+        point = point_in(patient.editable.volume, _label_of(line)) if patient and patient.editable else None
+        if point is not None:
+            self._workspace.move_to(point)
 
-    def _name(self, layer: Layer, value: int, name: str) -> None:
-        names = {structure.value: structure.name for structure in self._structures if structure.value != value}
-        names[value] = unused(name.strip() or f"label {value}", [*names.values(), "background"])
-        layer.volume = replace(layer.volume, labels=dict(sorted(names.items())))
+    def _rename(self, line: QTreeWidgetItem) -> None:
+        # Later, since renaming lists the structures anew, and Qt is still editing this line.
+        QTimer.singleShot(0, self, partial(self._name_label, _label_of(line), line.text(_NAME_COLUMN)))
 
-    def _rename(self, item: QTreeWidgetItem) -> None:
-        if self._layer:
-            self._name(self._layer, self._value_of(item), item.text(_NAME))
-            QTimer.singleShot(0, self, self._refresh)  # the row is still being edited
+    def _name_label(self, value: int, name: str) -> None:
+        patient = self._scene.patient
+        if patient and patient.editable and patient.editable.revision == self._listed_revision:
+            labelling.name_label(self._workspace, patient, patient.editable, value, name)
 
     def _add_label(self) -> None:
-        if self._layer:
-            self._scene.brush_value = min(MAX_LABEL, 1 + max((each.value for each in self._structures), default=0))
-            self._name(self._layer, self._scene.brush_value, "")
-            self._refresh()
+        patient = self._scene.patient
+        if patient and patient.editable:
+            labelling.add_label(self._workspace, patient, patient.editable)
 
-    def _outline(self, on: bool) -> None:
-        if self._layer:
-            self._layer.outlined = on
-            self._scene.rearranged.emit()
+    def _outline(self, outlined: bool) -> None:
+        patient = self._scene.patient
+        if patient and patient.editable:
+            self._workspace.set_look(patient.editable, replace(patient.look_of(patient.editable), outlined=outlined))
 
     def _ask_for_csv(self) -> None:
-        if layer := self._layer:
-            save = partial(self._saver.save_volumes, layer)
-            preferences.ask_to_save(self, "Save the volumes", "save", f"{layer.file_name}_volumes", ".csv", save)
+        patient = self._scene.patient
+        if patient and patient.editable:
+            name = f"{patient.file_name(patient.editable)}_volumes"
+            save = partial(self._saver.save_volumes, patient.editable)
+            preferences.ask_to_save(self, "Save the volumes", "save", name, ".csv", save)
 
     def _ask_for_training_set(self) -> None:
-        if (layer := self._layer) and self._scene.study:
-            add = partial(self._saver.add_to_training_set, layer, self._scene.study.base)
+        patient = self._scene.patient
+        if patient and patient.editable:
+            add = partial(self._saver.add_to_training_set, patient, patient.editable)
             preferences.ask_folder(self, "Choose a training set, or an empty folder to start one", "training_set", add)
+
+
+def _label_of(line: QTreeWidgetItem) -> int:
+    return int(line.text(_LABEL_COLUMN))

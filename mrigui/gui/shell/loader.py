@@ -1,74 +1,101 @@
-"""Reading scans in the background, and putting them in the scene."""
+"""Reading scans in the background, and putting them in the workspace."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
 from mrigui.engine.control import Control
 from mrigui.errors import UserError
-from mrigui.gui.viewer.scene import Scene, Study
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Emit, Worker, reporter
 from mrigui.scans.opening import Opened, Progress
+from mrigui.workspace.items import Item
+from mrigui.workspace.patient import OpenPatient
+from mrigui.workspace.scans import add_scans, patients_of
+from mrigui.workspace.workspace import Workspace
+
+Read = TypeVar("Read")
+
+
+class _Loaded(NamedTuple):
+    patients: list[OpenPatient]
+    problems: list[str]
 
 
 class Loader(QObject):
+    """Runs everything that reads files for the workspace, so that one Cancel button stops it all."""
+
     activity = Signal(str)
-    """Empty once nothing is being read."""
+    """What is being read, or nothing once all is done."""
     case_opened = Signal()
     one_patient_each = Signal(list)
     """The paths, where several were opened and each was a case of its own."""
 
-    def __init__(self, parent: QObject, scene: Scene, messages: MessageBar) -> None:
+    def __init__(self, parent: QObject, workspace: Workspace, messages: MessageBar) -> None:
         super().__init__(parent)
-        self._scene, self._messages = scene, messages
+        self._workspace = workspace
+        self._messages = messages
         self._workers: list[Worker] = []
 
-    def load(self, read: Callable[[Progress], Opened], into: Study | None = None, paths: Sequence[Path] = ()) -> None:
-        def work(control: Control, emit: Emit) -> tuple[list[Study], list[str]]:
-            opened = read(reporter(control, emit))
-            return [Study.of(case) for case in opened.cases], opened.problems
+    def load(self, read: Callable[[Progress], Opened], into: str | None = None, paths: Sequence[Path] = ()) -> None:
+        """Open scans as new patients, or add them to the one whose id is `into`. `paths` join the recent ones."""
 
-        def done(loaded: tuple[list[Study], list[str]]) -> None:
+        def work(progress: Progress) -> _Loaded:
+            opened = read(progress)
+            return _Loaded(patients_of(opened.cases, progress), opened.problems)
+
+        def done(loaded: _Loaded) -> None:
             if paths:
                 preferences.add_recent(paths[0] if len(paths) == 1 else paths[0].parent)
-            self._show(*loaded, into if into in self._scene.studies else None)
-            if not into and 1 < len(paths) == len(loaded[0]):
+            for problem in reversed(loaded.problems):
+                self._messages.show_error(problem)
+            if into and into in self._workspace.patients:
+                self._add(into, loaded.patients)
+            else:
+                self._open(loaded.patients)
+            if not into and 1 < len(paths) == len(loaded.patients):
                 self.one_patient_each.emit(list(paths))
 
+        self.start(work, done)
+
+    def start(self, work: Callable[[Progress], Read], done: Callable[[Read], object]) -> None:
+        """Call `work` on a worker while its progress is shown, and then `done` with what it gave."""
+
+        def run(control: Control, emit: Emit) -> Read:
+            return work(reporter(control, emit))
+
         def ended() -> None:
-            self._workers.remove(job)
+            self._workers.remove(worker)
             self._report("Opening")
 
-        job = Worker(self, work, done, self._messages.show_error, self._report, ended)
-        self._workers.append(job)
+        worker = Worker(self, run, done, self._messages.show_error, self._report, ended)
+        self._workers.append(worker)
         self._report("Opening")
 
     def cancel(self) -> None:
-        for job in self._workers:
-            job.control.cancel()
+        for worker in self._workers:
+            worker.control.cancel()
 
     def _report(self, text: str) -> None:
         self.activity.emit(f"{text}…" if self._workers else "")
 
-    def _show(self, studies: list[Study], problems: list[str], into: Study | None) -> None:
-        layers = [layer for study in studies for layer in study.layers]
-        for problem in reversed(problems):
-            self._messages.show_error(problem)
-        if into:
-            try:
-                self._scene.add_scans(into, layers)
-            except UserError as error:
-                self._messages.show_error(str(error))
-                return
-        else:
-            self._scene.studies += studies
-            self._scene.show_study(studies[0])
-            if len(studies) > 1:
-                self._messages.show_notes(
-                    [f"These are {len(studies)} separate cases: choose one above the list of scans."]
-                )
-            self.case_opened.emit()
-        self._messages.show_notes([f"{layer.volume.name}: {note}" for layer in layers for note in layer.volume.notes])
+    def _open(self, patients: list[OpenPatient]) -> None:
+        self._workspace.open(patients)
+        if len(patients) > 1:
+            self._messages.show_notes(
+                [f"These are {len(patients)} separate cases: choose one above the list of scans."]
+            )
+        self.case_opened.emit()
+        self._show_notes([scan for patient in patients for scan in patient.scans])
+
+    def _add(self, patient_id: str, others: list[OpenPatient]) -> None:
+        try:
+            self._show_notes(add_scans(self._workspace, patient_id, others))
+        except UserError as error:
+            self._messages.show_error(str(error))
+
+    def _show_notes(self, scans: list[Item]) -> None:
+        self._messages.show_notes([f"{scan.name}: {note}" for scan in scans for note in scan.volume.notes])

@@ -1,63 +1,212 @@
 """The main window's menus and tool bar."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QMenu, QMessageBox, QSizePolicy, QToolBar, QWidget
+from PySide6.QtWidgets import QMainWindow, QMenu, QSizePolicy, QToolBar, QWidget
 
-from mrigui import __version__
-from mrigui.gui.viewer.editing import Edits
+from mrigui.gui.models.model_panel import ModelPanel
+from mrigui.gui.scene import Scene
+from mrigui.gui.shell.autosaver import Autosaver
+from mrigui.gui.shell.editing import Editing
+from mrigui.gui.shell.help import show_about, show_controls
+from mrigui.gui.shell.opener import Opener
+from mrigui.gui.shell.result_panel import ResultPanel
+from mrigui.gui.shell.saved_work import SavedWork
+from mrigui.gui.shell.side_windows import SideWindows
+from mrigui.gui.shell.simulation import Simulations
 from mrigui.gui.viewer.interaction import Tool
+from mrigui.gui.viewer.viewer import Viewer
 from mrigui.gui.widgets import preferences, theme
-from mrigui.tasks import TASKS
+from mrigui.tasks import TASKS, simulators
 
-if TYPE_CHECKING:
-    from mrigui.gui.shell.main_window import MainWindow
+
+class _ToolButton(NamedTuple):
+    icon: str
+    key: str
+
 
 _TOOLS = {
-    Tool.CROSSHAIR: ("crosshairs", "C"),
-    Tool.WINDOW: ("contrast-circle", "W"),
-    Tool.PAN: ("cursor-move", "P"),
-    Tool.RULER: ("ruler", "R"),
-    Tool.BRUSH: ("brush", "B"),
-    Tool.ERASER: ("eraser", "E"),
+    Tool.CROSSHAIR: _ToolButton("crosshairs", "C"),
+    Tool.WINDOW: _ToolButton("contrast-circle", "W"),
+    Tool.PAN: _ToolButton("cursor-move", "P"),
+    Tool.RULER: _ToolButton("ruler", "R"),
+    Tool.BRUSH: _ToolButton("brush", "B"),
+    Tool.ERASER: _ToolButton("eraser", "E"),
 }
-_SCENE_OPTIONS = {
+# Each is a field of `Options`, and is kept in the preferences under the same name.
+_VIEW_OPTIONS = {
     "radiological": "&Radiological convention (patient's right on the left)",
     "patient_axes": "Reslice oblique scans along the &patient's axes",
     "crosshair": "Show the &crosshair",
     "smooth": "&Smooth between voxels",
-}
-_CONTROLS = {
-    "Click or drag": "move the crosshair, or use the chosen tool",
-    "Wheel, ↑ ↓, Page Up and Down": "go through the slices",
-    "Right drag": "window (sideways) and level (up and down)",
-    "Ctrl + wheel, + and −": "zoom",
-    "Middle drag, Shift + drag": "pan",
-    "Double click, M": "maximise one view, and back",
-    "F": "fit the scan to the views",
-    "Esc": "remove the ruler",
-    "Shift + drop": "add scans to the open case, as layers",
+    "hide_patient": "&Hide the patient's name",
 }
 
 
-def _add(menu: QMenu, text: str, act: Callable[[], object], shortcut: str = "", icon: str = "") -> QAction:
-    action = menu.addAction(text)
-    action.setShortcut(shortcut)
-    action.triggered.connect(lambda: act())
-    if icon:
-        action.setIcon(theme.icon(icon))
-        action.setIconVisibleInMenu(False)
-        action.setToolTip(f"{action.iconText()} ({shortcut})")
-    return action
+@dataclass(frozen=True)
+class Targets:
+    """The parts of the window that the menus give orders to."""
+
+    scene: Scene
+    opener: Opener
+    saved_work: SavedWork
+    autosaver: Autosaver
+    editing: Editing
+    simulations: Simulations
+    viewer: Viewer
+    models: ModelPanel
+    results: ResultPanel
+    side_windows: SideWindows
+
+
+class Menus:
+    """Builds the menus and the tool bar of a window, and keeps their entries up to date."""
+
+    def __init__(self, window: QMainWindow, targets: Targets, banner: QWidget) -> None:
+        self._window = window
+        self._targets = targets
+        self._workspace = targets.scene.workspace
+        self.tools: dict[Tool, QAction] = {}
+        self._bar = QToolBar("Tools", movable=False)
+        self._bar.toggleViewAction().setVisible(False)
+        self._bar.setIconSize(QSize(18, 18))
+        window.addToolBar(self._bar)
+        menu_bar = window.menuBar()
+        self._fill_file_menu(menu_bar.addMenu("&File"))
+        self._fill_edit_menu(menu_bar.addMenu("&Edit"))
+        self._fill_view_menu(menu_bar.addMenu("&View"))
+        self._fill_model_menu(menu_bar.addMenu("&Model"))
+        self._add(
+            menu_bar.addMenu("&Train"), "&Training window", targets.side_windows.show_training, "Ctrl+T", "chart-line"
+        )
+        self._fill_help_menu(menu_bar.addMenu("&Help"))
+        spacer = QWidget()
+        spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        self._bar.addWidget(spacer)
+        self._bar.addWidget(banner)
+        targets.scene.rearranged.connect(self._refresh)
+        self._refresh()
+
+    def _fill_file_menu(self, menu: QMenu) -> None:
+        opener = self._targets.opener
+        saved_work = self._targets.saved_work
+        results = self._targets.results
+        self._add(menu, "&Open…", opener.ask_for_files, "Ctrl+O", "file-outline")
+        self._add(menu, "Open &folder…", opener.ask_for_folder, "Ctrl+Shift+O", "folder-open-outline")
+        self._add(menu, "Open &workspace…", saved_work.ask_to_open)
+        recent = menu.addMenu("Open &recent")
+        recent.setObjectName("recent")
+        recent.aboutToShow.connect(partial(self._fill_recent_menu, recent))
+        self._add(menu, "PACS…", self._targets.side_windows.pacs.show, "Ctrl+F", "server-network")
+        self._add(menu, "Open the s&ample", opener.open_sample)
+        add_scans = self._add(menu, "A&dd scans to this case…", partial(opener.ask_for_files, add=True))
+        self._find_scans = self._add(menu, "Find &moved scans…", saved_work.ask_where_scans_are)
+        menu.addSeparator()
+        save = self._add(menu, "&Save workspace", saved_work.save, "Ctrl+S", "content-save-outline")
+        save_as = self._add(menu, "Save wor&kspace as…", saved_work.ask_to_save)
+        _add_option(menu, "Keep an au&tosave of unsaved work", "autosave", True, self._targets.autosaver.set_on)
+        menu.addSeparator()
+        save_nifti = self._add(menu, "Save as &NIfTI…", results.ask_to_save_nifti, "Ctrl+E")
+        save_png = self._add(menu, "Save the views as &PNG…", results.ask_to_save_png, "Ctrl+Shift+S")
+        menu.addMenu(results.export_menu)
+        menu.addSeparator()
+        remove = self._add(menu, "Remo&ve the selected item", self._targets.editing.remove_selected)
+        close = self._add(menu, "&Close this case", self._targets.editing.close_case, "Ctrl+W")
+        self._add(menu, "&Quit", self._window.close, "Ctrl+Q")
+        self._bar.addSeparator()
+        self._need_a_patient = (add_scans, save, save_as, save_nifti, save_png, remove, close)
+
+    def _fill_recent_menu(self, menu: QMenu) -> None:
+        menu.clear()
+        for path in preferences.recent_paths():
+            self._add(menu, str(path).replace("&", "&&"), partial(self._targets.opener.open_paths, [path]))
+        menu.addSeparator()
+        self._add(menu, "Clear this list", partial(preferences.remember, "recent", ""))
+
+    def _fill_edit_menu(self, menu: QMenu) -> None:
+        self.undo = self._add(menu, "&Undo", self._workspace.undo, "Ctrl+Z")
+        self.redo = self._add(menu, "&Redo", self._workspace.redo)
+        self.redo.setShortcuts(QKeySequence.listFromString("Ctrl+Shift+Z; Ctrl+Y"))
+        menu.addSeparator()
+        self._add(menu, "&New empty labels", self._targets.editing.new_labels)
+        self._add(menu, "Treat the selected scan as &labels", self._targets.editing.treat_as_labels)
+        menu.addSeparator()
+        for simulator in simulators():
+            ask = partial(self._targets.simulations.ask, simulator)
+            self._add(menu, f"{simulator.verb}…", ask, f"Ctrl+{simulator.verb[0]}")
+
+    def _fill_view_menu(self, menu: QMenu) -> None:
+        viewer = self._targets.viewer
+        group = QActionGroup(self._window)
+        for tool, button in _TOOLS.items():
+            action = self._add(menu, tool, partial(viewer.set_tool, tool), button.key, button.icon)
+            action.setCheckable(True)
+            action.setChecked(tool is Tool.CROSSHAIR)
+            self.tools[tool] = group.addAction(action)
+        menu.addSeparator()
+        self._bar.addSeparator()
+        self._add(menu, "&Fit to the views", viewer.fit, "F", "fit-to-screen-outline")
+        self._add(menu, "&Maximise one view", viewer.toggle_maximised, "M", "view-grid-outline")
+        menu.addSeparator()
+        self._bar.addSeparator()
+        for name, text in _VIEW_OPTIONS.items():
+            _add_option(menu, text, name, getattr(self._workspace.options, name), partial(self._set_option, name))
+
+    def _set_option(self, name: str, is_on: bool) -> None:
+        self._workspace.set_options(replace(self._workspace.options, **{name: is_on}))
+
+    def _fill_model_menu(self, menu: QMenu) -> None:
+        models = self._targets.models
+        side_windows = self._targets.side_windows
+        self._add(menu, "&Run", models.run, "Ctrl+R")
+        self._add(menu, "&Cancel", models.runner.cancel)
+        menu.addSeparator()
+        self._add(menu, "&Queue of cases…", side_windows.queue.show, "Ctrl+J", "format-list-checks")
+        self._add(menu, "&Library…", side_windows.show_library, "Ctrl+L")
+        self._add(menu, "&Open a model file…", self._targets.opener.ask_for_model)
+        for task in TASKS.values():
+            if task.imports:
+                take_folder = partial(models.import_from, task)
+                ask = partial(preferences.ask_folder, self._window, f"Choose a {task.imports}", "models", take_folder)
+                self._add(menu, f"Import a {task.imports}…", ask)
+        self._add(menu, "&Evaluate on a test folder…", side_windows.show_evaluation)
+
+    def _fill_help_menu(self, menu: QMenu) -> None:
+        self._add(menu, "&Mouse and keys", partial(show_controls, self._window), "F1")
+        self._add(menu, "&About mrigui", partial(show_about, self._window))
+
+    def _add(self, menu: QMenu, text: str, act: Callable[[], object], shortcut: str = "", icon: str = "") -> QAction:
+        """Add an entry to a menu. One with an icon goes on the tool bar too."""
+        action = menu.addAction(text)
+        action.setShortcut(shortcut)
+        action.triggered.connect(lambda: act())  # without Qt's `checked` argument
+        if icon:
+            action.setIcon(theme.icon(icon))
+            action.setIconVisibleInMenu(False)
+            action.setToolTip(f"{action.iconText()} ({shortcut})")
+            self._bar.addAction(action)
+        return action
+
+    def _refresh(self) -> None:
+        for action in self._need_a_patient:
+            action.setEnabled(self._workspace.patient is not None)
+        self._find_scans.setEnabled(any(item.missing for item in self._workspace.items))
+        _show_step(self.undo, "&Undo", self._workspace.undo_title)
+        _show_step(self.redo, "&Redo", self._workspace.redo_title)
+
+
+def _show_step(action: QAction, verb: str, title: str) -> None:
+    action.setText(f"{verb} {title.replace('&', '&&')}".strip())
+    action.setEnabled(bool(title))
 
 
 def _add_option(menu: QMenu, text: str, key: str, default: bool, apply: Callable[[bool], object]) -> None:
+    """Add an entry that is ticked or not, and is remembered between starts."""
     action = menu.addAction(text)
     action.setObjectName(key)
     action.setCheckable(True)
@@ -65,113 +214,3 @@ def _add_option(menu: QMenu, text: str, key: str, default: bool, apply: Callable
     apply(action.isChecked())
     action.toggled.connect(partial(preferences.remember, key))
     action.toggled.connect(apply)
-
-
-def build_menus(window: MainWindow) -> None:
-    bar = QToolBar("Tools", movable=False)
-    bar.toggleViewAction().setVisible(False)
-    bar.setIconSize(QSize(18, 18))
-    window.addToolBar(bar)
-    for build in (_file_menu, _edit_menu, _view_menu, _work_menus):
-        build(window, bar)
-    spacer = QWidget()
-    spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-    bar.addWidget(spacer)
-    bar.addWidget(window.banner)
-    menu = window.menuBar().addMenu("&Help")
-    _add(menu, "&Mouse and keys", partial(_show_controls, window), "F1")
-    _add(menu, "&About mrigui", partial(_show_about, window))
-
-
-def _file_menu(window: MainWindow, bar: QToolBar) -> None:
-    menu = window.menuBar().addMenu("&File")
-    bar.addAction(_add(menu, "&Open…", window.ask_for_files, "Ctrl+O", "file-outline"))
-    bar.addAction(_add(menu, "Open &folder…", window.ask_for_folder, "Ctrl+Shift+O", "folder-open-outline"))
-    recent = menu.addMenu("Open &recent")
-    recent.setObjectName("recent")
-    recent.aboutToShow.connect(partial(_fill_recent, window, recent))
-    bar.addAction(_add(menu, "PACS…", window.pacs.show, "Ctrl+F", "server-network"))
-    _add(menu, "Open the s&ample", window.open_sample)
-    _add(menu, "Add &layers to this case…", partial(window.ask_for_files, add=True))
-    menu.addSeparator()
-    _add(menu, "&Save as NIfTI…", window.results.ask_to_save_nifti, "Ctrl+S")
-    _add(menu, "Save the views as &PNG…", window.results.ask_to_save_png, "Ctrl+Shift+S")
-    menu.addMenu(window.results.export_menu)
-    menu.addSeparator()
-    _add(menu, "Remo&ve the selected layer", window.remove_layer)
-    _add(menu, "&Close this case", window.close_case, "Ctrl+W")
-    _add(menu, "&Quit", window.close, "Ctrl+Q")
-    bar.addSeparator()
-
-
-def _fill_recent(window: MainWindow, menu: QMenu) -> None:
-    menu.clear()
-    for path in preferences.recent_paths():
-        _add(menu, str(path).replace("&", "&&"), partial(window.open_paths, [path]))
-    menu.addSeparator()
-    _add(menu, "Clear this list", partial(preferences.remember, "recent", ""))
-
-
-def _edit_menu(window: MainWindow, _bar: QToolBar) -> None:
-    menu, step = window.menuBar().addMenu("&Edit"), window.scene.step_through_edits
-    _add(menu, "&Undo", partial(step, Edits.undo), "Ctrl+Z")
-    _add(menu, "&Redo", partial(step, Edits.redo)).setShortcuts(QKeySequence.listFromString("Ctrl+Shift+Z; Ctrl+Y"))
-    menu.addSeparator()
-    _add(menu, "&New empty labels", window.new_labels)
-    _add(menu, "Treat the selected scan as &labels", window.treat_as_labels)
-    menu.addSeparator()
-    _add(menu, "Under&sample…", window.raw_data.ask_to_undersample, "Ctrl+U")
-
-
-def _view_menu(window: MainWindow, bar: QToolBar) -> None:
-    menu, tools, scene = window.menuBar().addMenu("&View"), QActionGroup(window), window.scene
-    for tool, (icon, key) in _TOOLS.items():
-        action = window.tools[tool] = tools.addAction(
-            _add(menu, tool, partial(window.viewer.set_tool, tool), key, icon)
-        )
-        action.setCheckable(True)
-        action.setChecked(tool is Tool.CROSSHAIR)
-        bar.addAction(action)
-    menu.addSeparator()
-    bar.addSeparator()
-    bar.addAction(_add(menu, "&Fit to the views", window.viewer.fit, "F", "fit-to-screen-outline"))
-    bar.addAction(_add(menu, "&Maximise one view", window.viewer.toggle_maximised, "M", "view-grid-outline"))
-    menu.addSeparator()
-    bar.addSeparator()
-
-    def set_option(key: str, on: bool) -> None:
-        setattr(scene, key, on)
-        scene.rearranged.emit()
-
-    for key, text in _SCENE_OPTIONS.items():
-        _add_option(menu, text, key, getattr(scene, key), partial(set_option, key))
-    _add_option(menu, "&Hide the patient's name", "hide_patient", False, window.hide_patient)
-
-
-def _work_menus(window: MainWindow, bar: QToolBar) -> None:
-    menu = window.menuBar().addMenu("&Model")
-    _add(menu, "&Run", window.models.run, "Ctrl+R")
-    _add(menu, "&Cancel", window.models.cancel)
-    menu.addSeparator()
-    bar.addAction(_add(menu, "&Queue of cases…", window.queue.show, "Ctrl+J", "format-list-checks"))
-    _add(menu, "&Library…", window.show_library, "Ctrl+L")
-    _add(menu, "&Open a model file…", window.ask_for_model)
-    for task in (task for task in TASKS.values() if task.imports):
-        ask = partial(preferences.ask_folder, window, f"Choose a {task.imports}", "models")
-        _add(menu, f"Import a {task.imports}…", partial(ask, partial(window.models.import_from, task)))
-    _add(menu, "&Evaluate on a test folder…", window.show_evaluation)
-    menu = window.menuBar().addMenu("&Train")
-    bar.addAction(_add(menu, "&Training window", window.show_training, "Ctrl+T", "chart-line"))
-
-
-def _show_controls(window: MainWindow) -> None:
-    rows = "".join(f"<tr><td><b>{keys}</b></td><td>{effect}</td></tr>" for keys, effect in _CONTROLS.items())
-    QMessageBox.about(window, "Mouse and keys", f"<table cellspacing='8' style='white-space: pre'>{rows}</table>")
-
-
-def _show_about(window: MainWindow) -> None:
-    text = (
-        f"<h3>mrigui {__version__}</h3><p>Deep learning on MRI. MIT licence.</p>"
-        "<p>This is research software, not a medical device.</p><p>Scans stay on this machine.</p>"
-    )
-    QMessageBox.about(window, "About mrigui", text)

@@ -1,5 +1,6 @@
 """The right panel's bottom: comparing a result with its source, and saving it."""
 
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtWidgets import QButtonGroup, QMenu, QPushButton, QWidget
@@ -7,99 +8,99 @@ from PySide6.QtWidgets import QButtonGroup, QMenu, QPushButton, QWidget
 from mrigui.clinic.node import Node
 from mrigui.errors import UserError
 from mrigui.gui.clinic.report import report_pdf
-from mrigui.gui.shell.saving import Saver
-from mrigui.gui.viewer.layers import Layer
-from mrigui.gui.viewer.scene import Compare, Scene
+from mrigui.gui.saving import Saver
+from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.viewer import Viewer
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, heading
 from mrigui.gui.widgets.layouts import column, row
 from mrigui.gui.widgets.messages import confirm
+from mrigui.workspace.display import Compare
 
 
 class ResultPanel(QWidget):
+    """Acts on the item in front: the selected one or, while a scan is selected, its result on show."""
+
     def __init__(self, scene: Scene, viewer: Viewer, saver: Saver) -> None:
         super().__init__()
-        self._scene, self._viewer, self._saver = scene, viewer, saver
-        self.modes = {mode: button(mode, partial(scene.set_compare, mode), role="segment") for mode in Compare}
+        self._workspace = scene.workspace
+        self._viewer = viewer
+        self._saver = saver
+        self.modes = {mode: button(mode, partial(self._compare_by, mode), role="segment") for mode in Compare}
         group = QButtonGroup(self)
-        for mode in self.modes.values():
-            mode.setCheckable(True)
-            group.addButton(mode)
+        for mode_button in self.modes.values():
+            mode_button.setCheckable(True)
+            group.addButton(mode_button)
         self.nifti_button = button("NIfTI…", self.ask_to_save_nifti, "content-save-outline")
         self.png_button = button("PNG…", self.ask_to_save_png, "image-outline")
-        self.export_menu, self.export_button = QMenu("&Export", self), QPushButton("Export")
-        self.export_button.setMenu(self.export_menu)
-        self.dicom_action = self.export_menu.addAction("As &DICOM files…", self._ask_for_dicom_folder)
-        self.send_action = self.export_menu.addAction("&Send to the PACS…", self._ask_to_send)
-        self.export_menu.addSeparator()
-        self.report_action = self.export_menu.addAction("&Report as PDF…", partial(self._ask_for_report, False))
-        self.anonymous_action = self.export_menu.addAction(
-            "Report &without patient details…", partial(self._ask_for_report, True)
-        )
-        self.setLayout(
-            column(
-                heading("Result"),
-                row(*self.modes.values(), spacing=2),
-                row(self.nifti_button, self.png_button, self.export_button, spacing=4),
-            )
-        )
+        self._make_export_menu()
+        saving = row(self.nifti_button, self.png_button, self.export_button, spacing=4)
+        self.setLayout(column(heading("Result"), row(*self.modes.values(), spacing=2), saving))
         scene.rearranged.connect(self._refresh)
-        scene.changed.connect(self._refresh)
+        scene.redrawn.connect(self._refresh)
         self._refresh()
 
-    @property
-    def _layer(self) -> Layer | None:
-        """The selected layer or, while its source is selected, the result on show."""
-        study = self._scene.study
-        if not study:
-            return None
-        on_show = [layer for layer in study.drawn if layer.source is study.selected]
-        return on_show[-1] if on_show else study.selected
+    def _make_export_menu(self) -> None:
+        menu = QMenu("&Export", self)
+        self.dicom_action = menu.addAction("As &DICOM files…", self._ask_for_dicom_folder)
+        self.send_action = menu.addAction("&Send to the PACS…", self._ask_to_send)
+        menu.addSeparator()
+        self.report_action = menu.addAction("&Report as PDF…", partial(self._ask_for_report, False))
+        self.anonymous_action = menu.addAction("Report &without patient details…", partial(self._ask_for_report, True))
+        self.export_menu = menu
+        self.export_button = QPushButton("Export")
+        self.export_button.setMenu(menu)
+
+    def _compare_by(self, mode: Compare) -> None:
+        self._workspace.set_layout(replace(self._workspace.layout, compare=mode))
 
     def _refresh(self) -> None:
-        study = self._scene.study
-        self.modes[self._scene.compare].setChecked(True)
-        for mode in self.modes.values():
-            mode.setEnabled(bool(study and study.compared))
-        self.nifti_button.setEnabled(bool(self._layer and self._layer.complete))
-        self.png_button.setEnabled(study is not None)
-        layer = self._layer
-        for each in (self.export_button, self.report_action, self.anonymous_action):
-            each.setEnabled(bool(layer and layer.complete))
+        patient = self._workspace.patient
+        self.modes[self._workspace.layout.compare].setChecked(True)
+        for mode_button in self.modes.values():
+            mode_button.setEnabled(bool(patient and patient.compared))
+        self.png_button.setEnabled(patient is not None)
+        item = patient.in_front if patient else None
+        is_whole = item is not None and item.is_whole
+        for control in (self.nifti_button, self.export_button, self.report_action, self.anonymous_action):
+            control.setEnabled(is_whole)
+        has_study_to_join = item is not None and not item.is_scan and item.volume.dicom is not None
         for action in (self.dicom_action, self.send_action):
-            action.setEnabled(bool(layer and layer.complete and layer.source and layer.volume.dicom))
+            action.setEnabled(is_whole and has_study_to_join)
 
     def _ask_for_dicom_folder(self) -> None:
-        if layer := self._layer:
-            preferences.ask_folder(
-                self, "Choose where to put the series' folder", "save", partial(self._saver.save_dicom, layer)
-            )
+        if patient := self._workspace.patient:
+            save = partial(self._saver.save_dicom, patient.in_front, patient.file_name(patient.in_front))
+            preferences.ask_folder(self, "Choose where to put the series' folder", "save", save)
 
     def _ask_to_send(self) -> None:
+        patient = self._workspace.patient
+        if not patient:
+            return
         try:
             node = Node.load().checked()
         except UserError as error:
             self._saver.report(str(error))
             return
-        if (layer := self._layer) and confirm(
-            self, f"Send {layer.volume.name} to {node}?", "It becomes a new series in the patient's study.", "Send"
-        ):
-            self._saver.send(layer, node)
+        item = patient.in_front
+        if confirm(self, f"Send {item.name} to {node}?", "It becomes a new series in the patient's study.", "Send"):
+            self._saver.send(item, node)
 
     def _ask_for_report(self, anonymous: bool) -> None:
-        if (layer := self._layer) and (study := self._scene.study):
-            save = partial(self._saver.save_bytes, report_pdf(study, layer, self._viewer.picture(), anonymous))
-            preferences.ask_to_save(
-                self, "Save the report", "save", "report" if anonymous else layer.file_name, ".pdf", save
-            )
+        if patient := self._workspace.patient:
+            content = report_pdf(patient, patient.in_front, self._viewer.picture(), anonymous)
+            name = "report" if anonymous else patient.file_name(patient.in_front)
+            save = partial(self._saver.save_bytes, content)
+            preferences.ask_to_save(self, "Save the report", "save", name, ".pdf", save)
 
     def ask_to_save_nifti(self) -> None:
-        if (layer := self._layer) and layer.complete:
-            save = partial(self._saver.save_nifti, layer)
-            preferences.ask_to_save(self, "Save as NIfTI", "save", layer.file_name, ".nii.gz", save)
+        patient = self._workspace.patient
+        if patient and patient.in_front.is_whole:
+            save = partial(self._saver.save_nifti, patient.in_front)
+            preferences.ask_to_save(self, "Save as NIfTI", "save", patient.file_name(patient.in_front), ".nii.gz", save)
 
     def ask_to_save_png(self) -> None:
-        if layer := self._layer:
+        if patient := self._workspace.patient:
             save = partial(self._saver.save_picture, self._viewer.picture())
-            preferences.ask_to_save(self, "Save the views as PNG", "save", layer.file_name, ".png", save)
+            name = patient.file_name(patient.in_front)
+            preferences.ask_to_save(self, "Save the views as PNG", "save", name, ".png", save)

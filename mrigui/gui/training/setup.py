@@ -146,7 +146,7 @@ class Setup(QWidget):
         """Take this folder as the training data, and check it."""
         self.folder = folder
         self._checked_for = None
-        self._folder_label.setText(_short(folder))
+        self._folder_label.setText(_short(folder).replace("&&", "&"))  # a label has no shortcut to escape
         self._folder_label.setToolTip(tooltip(str(folder)))
         self.check_data()
 

@@ -11,21 +11,33 @@ from mrigui.gui.viewer.colours import colour_table
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import pixmap_of
 
-_MARGIN, _CROSSHAIR_GAP = 6, 10
+_MARGIN = 6
+_CROSSHAIR_GAP = 10
 _TITLE_AREA = QRectF(_MARGIN, _MARGIN - 2, 200, 20)
-_SHADE, _CROSSHAIR = QColor(0, 0, 0, 150), QColor(f"#96{theme.ACCENT[1:]}")
+_SHADE = QColor(0, 0, 0, 150)
+_CROSSHAIR = QColor(f"#96{theme.ACCENT[1:]}")
 _FAR = 20_000
 _Align = Qt.AlignmentFlag
+_EDGES = (
+    _Align.AlignLeft | _Align.AlignVCenter,
+    _Align.AlignRight | _Align.AlignVCenter,
+    _Align.AlignTop | _Align.AlignHCenter,
+    _Align.AlignBottom | _Align.AlignHCenter,
+)
+"""Where the four orientation letters go."""
 
 
 @dataclass(frozen=True)
 class ColourBar:
+    """The scale of a map, with the text for its two ends."""
+
     colour_map: str
     low: str
     high: str
 
     def draw(self, painter: QPainter, area: QRectF) -> None:
-        bar = QRectF(area.left(), area.bottom() - 18 - min(110, area.height() / 4), 9, min(110, area.height() / 4))
+        height = min(110, area.height() / 4)
+        bar = QRectF(area.left(), area.bottom() - 18 - height, 9, height)
         picture = pixmap_of(colour_table(self.colour_map)[:0:-1, None])
         painter.drawPixmap(bar, picture, QRectF(picture.rect()))
         _text(painter, QRectF(bar.left(), bar.top() - 18, 120, 18), _Align.AlignLeft, self.high, theme.MUTED)
@@ -34,7 +46,7 @@ class ColourBar:
 
 @dataclass(frozen=True)
 class Annotations:
-    """What stays the same from slice to slice. It is drawn once, and laid over each."""
+    """The text and marks that stay the same from slice to slice. They are drawn once, and laid over each."""
 
     area: QRectF
     pixel_ratio: float
@@ -54,12 +66,10 @@ class Annotations:
         picture.setDevicePixelRatio(self.pixel_ratio)
         picture.fill(Qt.GlobalColor.transparent)
         inner = self.area.adjusted(_MARGIN, _MARGIN - 2, -_MARGIN, 2 - _MARGIN)
-        sides = (_Align.AlignLeft, _Align.AlignRight), (_Align.AlignTop, _Align.AlignBottom)
-        places = [side | _Align.AlignVCenter for side in sides[0]] + [side | _Align.AlignHCenter for side in sides[1]]
         with QPainter(picture) as painter:
             if self.wipe is not None:
                 _wipe(painter, inner, self.wipe, self.wiped)
-            for place, letters in zip(places, self.letters, strict=True):
+            for place, letters in zip(_EDGES, self.letters, strict=True):
                 _text(painter, inner, place, letters, theme.TEXT)
             _text(painter, inner, _Align.AlignTop | _Align.AlignRight, self.badge, theme.WARNING)
             self._scale_bar(painter, inner)
@@ -69,7 +79,8 @@ class Annotations:
 
     def _scale_bar(self, painter: QPainter, area: QRectF) -> None:
         length = round_length(area.width() / 5 / self.pixels_per_unit)
-        right, y = area.right(), area.bottom() - 3
+        right = area.right()
+        y = area.bottom() - 3
         left = right - length * self.pixels_per_unit
         painter.setPen(QColor(theme.TEXT))
         painter.drawPolyline([QPointF(left, y - 4), QPointF(left, y), QPointF(right, y), QPointF(right, y - 4)])
@@ -78,10 +89,12 @@ class Annotations:
 
 
 def draw_title(painter: QPainter, title: str, focused: bool) -> None:
+    """Write a view's plane and slice in its top left corner."""
     _text(painter, _TITLE_AREA, _Align.AlignLeft, title, theme.ACCENT if focused else theme.MUTED)
 
 
 def draw_ruler(painter: QPainter, start: QPointF, end: QPointF, text: str) -> None:
+    """Draw a line between two points, with its length beside the second."""
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.setPen(QPen(QColor(theme.WARNING), 1.5))
     painter.drawLine(start, end)
@@ -91,18 +104,19 @@ def draw_ruler(painter: QPainter, start: QPointF, end: QPointF, text: str) -> No
 
 
 def draw_brush(painter: QPainter, centre: QPointF, radius: float) -> None:
+    """Draw the brush's outline."""
     painter.setPen(QColor(theme.TEXT))
     painter.drawEllipse(centre, radius, radius)
 
 
 def round_length(longest: float) -> float:
-    """The largest of 1, 2 and 5 times a power of ten that fits."""
+    """A scale bar's length: the largest of 1, 2 and 5 times a power of ten that fits."""
     power = math.pow(10, math.floor(math.log10(longest)))
     return power * max((digit for digit in (2, 5) if digit * power <= longest), default=1)
 
 
 def _text(painter: QPainter, area: QRectF, place: Qt.AlignmentFlag, text: str, colour: str) -> None:
-    """On a dark patch, so that it can be read over bright tissue."""
+    """Write text on a dark patch, so that it can be read over bright tissue."""
     if text:
         painter.fillRect(painter.boundingRect(area, place, text).adjusted(-2, 0, 2, 0), _SHADE)
         painter.setPen(QColor(colour))
@@ -110,7 +124,9 @@ def _text(painter: QPainter, area: QRectF, place: Qt.AlignmentFlag, text: str, c
 
 
 def draw_crosshair(painter: QPainter, centre: QPoint) -> None:
-    x, y = centre.x(), centre.y()
+    """Draw two lines that leave a gap where they would cross."""
+    x = centre.x()
+    y = centre.y()
     for start in (-_FAR - _CROSSHAIR_GAP, _CROSSHAIR_GAP):
         painter.fillRect(x, y + start, 1, _FAR, _CROSSHAIR)
         painter.fillRect(x + start, y, _FAR, 1, _CROSSHAIR)

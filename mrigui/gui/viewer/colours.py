@@ -14,24 +14,30 @@ LABELS = "labels"
 _VEIL = (4, 22, 36, 150)
 _PENDING_INDEX = 255
 _OUTLINE_PIXELS = 512
+_FINEST_OUTLINE = 8
 
 
 @cache
 def colour_table(name: str, veiled: bool = False) -> Array:
-    """`veiled` dims what lies under index 0, which shows the tiles of a result that are still to come."""
+    """A colour map as 256 rows of RGBA.
+
+    With `veiled`, index 0 dims what lies under it, which shows the tiles of a result that are still to come.
+    """
     table = np.full((256, 4), 255, np.uint8)
     if name in _NAMED:
         table[1:, :3] = pg.colormap.get(_NAMED[name]).getLookupTable(nPts=255, alpha=False)
     elif name == LABELS:
-        table[: len(PALETTE), :3], table[_PENDING_INDEX] = PALETTE, _VEIL
+        table[: len(PALETTE), :3] = PALETTE
+        table[_PENDING_INDEX] = _VEIL
     else:
-        table[1:, :3] = np.linspace(*((255, 0) if name == "inverted" else (0, 255)), 255).round()[:, None]
+        greys = np.linspace(255, 0, 255) if name == "inverted" else np.linspace(0, 255, 255)
+        table[1:, :3] = greys.round()[:, None]
     table[0] = _VEIL if veiled else 0
     return table
 
 
 def coloured(indices: Array, name: str, veiled: bool = False) -> Array:
-    """RGBA. A pixel at a time as one 32-bit word, which is several times faster than pyqtgraph's look-up."""
+    """Look indices up in a colour table. Taking RGBA as one 32-bit word is several times faster than pyqtgraph."""
     return colour_table(name, veiled).view(np.uint32).take(indices)[..., None].view(np.uint8)
 
 
@@ -41,7 +47,9 @@ def windowed(pixels: Array, low: float, high: float) -> Array:
         scaled = np.subtract(pixels, low, dtype=np.float32, order="C")
         scaled *= 254 / max(high - low, 1e-30)
         scaled += 1.5
-        return np.asarray(np.fmax(np.clip(scaled, 1, 255, out=scaled), 0, out=scaled), np.uint8)
+        np.clip(scaled, 1, 255, out=scaled)
+        np.fmax(scaled, 0, out=scaled)  # turns NaN into 0
+        return np.asarray(scaled, np.uint8)
 
 
 def shaded(pixels: Array, low: float, high: float, name: str, veiled: bool) -> Array:
@@ -59,6 +67,10 @@ def _colour_of_each_value(kind: np.dtype[np.generic], low: float, high: float, n
 
 
 def label_indices(pixels: Array, outlined: bool) -> Array:
+    """Table indices for a slice of labels, filled or as outlines. Outlines are drawn on a finer grid, to be thin."""
     indices = palette_indices(pixels)
     indices[pixels == PENDING] = _PENDING_INDEX
-    return outlines(indices, min(8, max(1, _OUTLINE_PIXELS // max(indices.shape)))) if outlined else indices
+    if not outlined:
+        return indices
+    fineness = min(_FINEST_OUTLINE, max(1, _OUTLINE_PIXELS // max(indices.shape)))
+    return outlines(indices, fineness)

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from enum import StrEnum
 
 from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 
-from mrigui.gui.viewer.editing import voxels_under_brush
-from mrigui.gui.viewer.scene import Scene
+from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.slice_view import SliceView
 from mrigui.scans.voxels import Array
+from mrigui.workspace.labelling import voxels_under_brush
 
 _WHEEL_NOTCH = 120
 _ZOOM_STEP = 1.2
 _WIPE_GRIP_PIXELS = 6
+_WIPE_LIMITS = (0.02, 0.98)
 _PIXELS_PER_WINDOW_WIDTH = 300
 _SLICE_KEYS = {Qt.Key.Key_Up: 1, Qt.Key.Key_Down: -1, Qt.Key.Key_PageUp: 10, Qt.Key.Key_PageDown: -10}
 _ZOOM_KEYS = {Qt.Key.Key_Plus: _ZOOM_STEP, Qt.Key.Key_Equal: _ZOOM_STEP, Qt.Key.Key_Minus: 1 / _ZOOM_STEP}
@@ -34,7 +36,13 @@ class Tool(StrEnum):
 _PAINTING = (Tool.BRUSH, Tool.ERASER)
 
 
+Drag = Callable[[QPointF], None]
+"""What is done with each position of the mouse while a button is held."""
+
+
 class InteractiveView(SliceView):
+    """A view that turns the user's input into changes of the workspace."""
+
     hovered = Signal()
     double_clicked = Signal()
     nothing_to_paint = Signal()
@@ -42,53 +50,71 @@ class InteractiveView(SliceView):
     def __init__(self, shown: Scene, name: str) -> None:
         super().__init__(shown, name)
         self.tool = Tool.CROSSHAIR
-        self._drag: Callable[[QPointF], None] | None = None
-        self._last = QPointF()
-        self._mouse: QPointF | None = None
+        self._drag: Drag | None = None
+        self._pressed_at = QPointF()
+        self._last_at = QPointF()
+        self._mouse_at: QPointF | None = None
         self._wheel_turn = 0
         self.setAcceptDrops(False)  # drops belong to the window
         self.viewport().setAcceptDrops(False)
 
     @property
     def under_mouse(self) -> Array | None:
-        return None if self._mouse is None or not self.cut else self.to_world(self._mouse)
+        """The world position under the mouse, if that is over this view."""
+        return self.to_world(self._mouse_at) if self._mouse_at is not None and self.is_showing else None
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if not self.cut:
+        if not self.is_showing:
             return
-        self._last = at = event.position()
-        if event.button() == Qt.MouseButton.RightButton:
-            self._drag = self._adjust_window
-        elif event.button() == Qt.MouseButton.MiddleButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            self._drag = self._pan
-        elif self.tool in _PAINTING:
-            self._drag = self._paint if self.study.editable else None
-            self.study.editable.edits.begin_stroke() if self.study.editable else self.nothing_to_paint.emit()
-        elif self._on_wipe(at):
-            self._drag = self._move_wipe
-        else:
-            self.ruler = None if self.tool is Tool.RULER else self.ruler
-            actions = (self.point_at, self._adjust_window, self._pan, self._measure)
-            self._drag = dict(zip(Tool, actions, strict=False))[self.tool]
+        self._end_drag()
+        self._pressed_at = event.position()
+        self._last_at = event.position()
+        self._drag = self._drag_for(event)
         if self._drag:
-            self._drag(at)
+            self._drag(event.position())
+        else:
+            self.nothing_to_paint.emit()
+
+    def _drag_for(self, event: QMouseEvent) -> Drag | None:
+        """What a press starts. None for a painting tool while there are no labels."""
+        if event.button() == Qt.MouseButton.RightButton:
+            return self._adjust_window
+        if event.button() == Qt.MouseButton.MiddleButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            return self._pan
+        if self.tool in _PAINTING:
+            return self._paint if self.patient.editable else None
+        if self._is_on_wipe(event.position()):
+            return self._move_wipe
+        by_tool: dict[Tool, Drag] = {
+            Tool.CROSSHAIR: self.point_at,
+            Tool.WINDOW: self._adjust_window,
+            Tool.PAN: self._pan,
+            Tool.RULER: self._measure,
+        }
+        return by_tool[self.tool]
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if not self.cut:
+        if not self.is_showing:
             return
-        at = event.position()
+        pixel = event.position()
         if self._drag:
-            self._drag(at)
+            self._drag(pixel)
         else:
-            self.viewport().setCursor(Qt.CursorShape.SplitHCursor if self._on_wipe(at) else Qt.CursorShape.CrossCursor)
-        self._last = self._mouse = at
-        self._show_brush(at if self.tool in _PAINTING else None)
+            cursor = Qt.CursorShape.SplitHCursor if self._is_on_wipe(pixel) else Qt.CursorShape.CrossCursor
+            self.viewport().setCursor(cursor)
+        self._last_at = pixel
+        self._mouse_at = pixel
+        self._show_brush(pixel if self.tool in _PAINTING else None)
         self.hovered.emit()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        painted, self._drag = self._drag == self._paint, None
-        if painted:
-            self.shown.rearranged.emit()
+        self._end_drag()
+
+    def _end_drag(self) -> None:
+        was_painting = self._drag == self._paint
+        self._drag = None
+        if was_painting:
+            self.workspace.end_stroke()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         if self.tool in _PAINTING:
@@ -98,11 +124,11 @@ class InteractiveView(SliceView):
 
     def leaveEvent(self, event: QEvent) -> None:
         self._show_brush(None)
-        self._mouse = None
+        self._mouse_at = None
         self.hovered.emit()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        if not self.cut:
+        if not self.is_showing:
             return
         if Qt.KeyboardModifier.ControlModifier in event.modifiers():
             self.zoom_by(_ZOOM_STEP ** (event.angleDelta().y() / _WHEEL_NOTCH), event.position())
@@ -115,45 +141,52 @@ class InteractiveView(SliceView):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = Qt.Key(event.key())
-        if self.cut and key in _SLICE_KEYS:
+        if not self.is_showing:
+            event.ignore()
+        elif key in _SLICE_KEYS:
             self.go_to_slice(self.index + _SLICE_KEYS[key])
-        elif self.cut and key in _ZOOM_KEYS:
-            self.zoom_by(_ZOOM_KEYS[key], self.to_pixel(self.study.position))
+        elif key in _ZOOM_KEYS:
+            self.zoom_by(_ZOOM_KEYS[key], self.to_pixel(self.patient.display.position))
         elif key == Qt.Key.Key_Escape:
-            self.ruler = None
-            self.viewport().update()
+            self.workspace.set_framing(self.name, replace(self.framing, ruler=None))
         else:
             event.ignore()
 
-    def _on_wipe(self, at: QPointF) -> bool:
-        return self.wipe_x is not None and abs(at.x() - self.wipe_x) <= _WIPE_GRIP_PIXELS
+    def _is_on_wipe(self, pixel: QPointF) -> bool:
+        return self.wipe_x is not None and abs(pixel.x() - self.wipe_x) <= _WIPE_GRIP_PIXELS
 
-    def _move_wipe(self, at: QPointF) -> None:
-        self.shown.wipe = min(max(at.x() / self.width(), 0.02), 0.98)
-        self.shown.changed.emit()
+    def _move_wipe(self, pixel: QPointF) -> None:
+        least, most = _WIPE_LIMITS
+        share = min(max(pixel.x() / self.width(), least), most)
+        self.workspace.set_layout(replace(self.workspace.layout, wipe=share))
 
-    def _pan(self, at: QPointF) -> None:
-        self.pan_by(at - self._last)
+    def _pan(self, pixel: QPointF) -> None:
+        self.pan_by(pixel - self._last_at)
 
-    def _adjust_window(self, at: QPointF) -> None:
-        """Rightwards widens the window, and downwards darkens."""
-        layer, moved = self.study.windowed, (at - self._last) / _PIXELS_PER_WINDOW_WIDTH
-        width, level = layer.look.width * math.exp(moved.x()), layer.look.level + layer.look.width * moved.y()
-        self.shown.set_window(layer, level - width / 2, level + width / 2)
+    def _adjust_window(self, pixel: QPointF) -> None:
+        """Widen the window for a move to the right, and darken the picture for a move down."""
+        item = self.patient.windowed
+        window = self.patient.window_of(item)
+        moved = (pixel - self._last_at) / _PIXELS_PER_WINDOW_WIDTH
+        width = window.width * math.exp(moved.x())
+        level = window.level + window.width * moved.y()
+        self.workspace.set_window(item, window.spanning(level - width / 2, level + width / 2))
 
-    def _show_brush(self, at: QPointF | None) -> None:
-        if at is not None or self.brush:
-            self.brush = None if at is None else (at, self.shown.brush_diameter / 2 * self.scale_factor)
+    def _show_brush(self, pixel: QPointF | None) -> None:
+        if pixel is not None or self.brush_at is not None:
+            self.brush_at = pixel
             self.viewport().update()
 
-    def _paint(self, at: QPointF) -> None:
-        if self.cut and (layer := self.study.editable):
-            line = self.to_world(self._last), self.to_world(at)
-            indices = voxels_under_brush(layer.volume, self.cut.plane, *line, self.shown.brush_diameter / 2)
-            layer.edits.paint(layer.volume.voxels, indices, self.shown.brush_value if self.tool is Tool.BRUSH else 0)
-            layer.revision += 1
-            self.shown.changed.emit()
+    def _paint(self, pixel: QPointF) -> None:
+        labels = self.patient.editable
+        if not self.cut or not labels:
+            return
+        brush = self.workspace.brush
+        start = self.to_world(self._last_at)
+        indices = voxels_under_brush(labels.volume, self.cut.plane, start, self.to_world(pixel), brush.diameter / 2)
+        self.workspace.paint(labels, indices, brush.label if self.tool is Tool.BRUSH else 0)
 
-    def _measure(self, at: QPointF) -> None:
-        self.ruler = (self.ruler[0] if self.ruler else self.to_world(at), self.to_world(at))
-        self.viewport().update()
+    def _measure(self, pixel: QPointF) -> None:
+        start = tuple(self.to_world(self._pressed_at).tolist())
+        end = tuple(self.to_world(pixel).tolist())
+        self.workspace.set_framing(self.name, replace(self.framing, ruler=(start, end)))

@@ -1,42 +1,58 @@
-"""The status bar's text: the position and the values there."""
+"""The status bar's text: a position, the values there, and the window."""
 
 import numpy as np
 
-from mrigui.gui.viewer.layers import Layer
-from mrigui.gui.viewer.scene import Study
 from mrigui.scans.geometry.sections import value_at
 from mrigui.scans.labels import PENDING
-from mrigui.scans.volume import Kind
+from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array
+from mrigui.workspace.items import Item
+from mrigui.workspace.patient import OpenPatient
+
+_GAP = " " * 6
 
 
-def readout(study: Study, world: Array) -> str:
-    volume, look, scale = study.base.volume, study.windowed.look, study.windowed.shown_per_stored
-    if volume.oriented and volume.calibrated:
-        sides = (f"{'RAS'[axis] if at >= 0 else 'LPI'[axis]} {abs(at):.1f}" for axis, at in enumerate(world))
-        place = "  ".join(sides) + " mm"
-    else:
-        place = "voxel " + ", ".join(f"{round(index)}" for index in volume.to_index(world))
-    values = {layer: text for layer in study.drawn if (text := _value(layer, world, study.frame))}
-    if study.compared in values and study.base in values:
-        values[study.base] += f" → {values.pop(study.compared)}"
-    named = [f"{'value' if layer is study.base else layer.volume.name} {text}" for layer, text in values.items()]
-    return "      ".join([place, *named, f"W {number(scale * look.width)}  L {number(scale * look.level)}"])
+def readout(patient: OpenPatient, world: Array) -> str:
+    """Say where a point is, and what each item on show holds there."""
+    base = patient.base
+    values = {item: _value_text(item, world, patient.display.frame) for item in patient.drawn}
+    values = {item: text for item, text in values.items() if text}
+    compared = patient.compared
+    if compared and compared in values and base in values:
+        values[base] += f" → {values.pop(compared)}"
+    named = [f"{'value' if item is base else patient.short_name(item)} {text}" for item, text in values.items()]
+    window = patient.window_of(patient.windowed)
+    scale = patient.windowed.shown_per_stored
+    window_text = f"W {number(scale * window.width)}  L {number(scale * window.level)}"
+    return _GAP.join([_place_text(base.volume, world), *named, window_text])
 
 
 def number(value: float) -> str:
+    """A value with four significant digits, or as a whole number where that is longer."""
     return f"{value:.0f}" if 1000 <= abs(value) < 1e8 else f"{value:.4g}"
 
 
-def _value(layer: Layer, world: Array, frame: int) -> str:
-    value = value_at(layer.volume, world, frame)
-    if value is None or (not layer.complete and np.isnan(value).any()):
+def _place_text(volume: Volume, world: Array) -> str:
+    if not (volume.oriented and volume.calibrated):
+        return "voxel " + ", ".join(str(round(index)) for index in volume.to_index(world))
+    sides = []
+    for coordinate, positive, negative in zip(world, "RAS", "LPI", strict=True):
+        sides.append(f"{positive if coordinate >= 0 else negative} {abs(coordinate):.1f}")
+    return "  ".join(sides) + " mm"
+
+
+def _value_text(item: Item, world: Array, frame: int) -> str:
+    """An item's value at a point, or nothing where it has none."""
+    volume = item.volume
+    value = value_at(volume, world, frame)
+    if value is None or (not item.is_whole and np.isnan(value).any()):
         return ""
-    if (volume := layer.volume).kind is Kind.STEPS:
-        first = frame - frame % volume.steps
-        taken = (value_at(volume, world, first + step) for step in range(volume.steps))
-        return " → ".join(volume.labels[action.item()] for action in taken if action is not None)
-    if layer.is_labels:
-        return layer.volume.labels.get(value.item(), number(value.item())) if value not in (0, PENDING) else ""
-    unit = " ms" * (layer.shown_per_stored > 1)
-    return ", ".join(number(layer.shown_per_stored * float(band)) for band in value.reshape(-1)) + unit
+    if volume.kind is Kind.STEPS:
+        first_frame = frame - frame % volume.steps
+        actions = (value_at(volume, world, first_frame + step) for step in range(volume.steps))
+        return " → ".join(volume.labels[action.item()] for action in actions if action is not None)
+    if item.is_labels:
+        label = value.item()
+        return "" if label in (0, PENDING) else volume.labels.get(label, number(label))
+    bands = ", ".join(number(item.shown_per_stored * float(band)) for band in value.reshape(-1))
+    return f"{bands} ms" if volume.unit == "s" else bands

@@ -1,56 +1,83 @@
-"""The three views with their sliders, and a fourth place for the selected layer's panel."""
+"""The three views with their sliders, and a fourth place for the selected item's panel."""
 
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QImage, QPainter
 from PySide6.QtWidgets import QGridLayout, QSlider, QWidget
 
+from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.interaction import InteractiveView, Tool
-from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.widgets.basics import label
 from mrigui.gui.widgets.layouts import column, holding, row
 from mrigui.scans.geometry.sections import VIEWS
 from mrigui.scans.voxels import Array
 
-_STRETCHES = {1: ((1, 1), (0, 0)), 2: ((1, 3), (0, 2)), 4: ((1, 1), (1, 1))}
-"""By the number of cells on show: for the grid's first and second line, the weights of its row and its column."""
+_PANEL = "panel"
+
+
+class _Weights(NamedTuple):
+    """How a grid of two by two shares its space."""
+
+    rows: tuple[int, int]
+    columns: tuple[int, int]
+
+
+_WEIGHTS_BY_CELL_COUNT = {
+    1: _Weights(rows=(1, 0), columns=(1, 0)),
+    2: _Weights(rows=(1, 0), columns=(3, 2)),
+    4: _Weights(rows=(1, 1), columns=(1, 1)),
+}
 
 
 class Viewer(QWidget):
+    """The middle of the main window."""
+
     def __init__(self, scene: Scene, panel: QWidget) -> None:
         super().__init__()
-        self._scene = scene
+        self._workspace = scene.workspace
         self.views = {name: InteractiveView(scene, name) for name in VIEWS}
         self.sliders = {name: QSlider(Qt.Orientation.Horizontal) for name in VIEWS}
-        self.maximised: str | None = None
-        self._shown, self._flat = list[str](), list[str]()
         self._cells = {name: holding(column(self.views[name], self.sliders[name], spacing=0)) for name in VIEWS}
-        self._cells["panel"] = panel
-        self._grid = QGridLayout()
-        self._grid.setSpacing(2)
+        self._cells[_PANEL] = panel
+        self._cells_on_show: list[str] = []
         for name, view in self.views.items():
             self.sliders[name].setAccessibleName(f"{name} slice")
             self.sliders[name].valueChanged.connect(view.go_to_slice)
             view.sliced.connect(partial(_show_index, self.sliders[name]))
             view.double_clicked.connect(partial(self.toggle_maximised, name))
-        self.frames, self._frame_label = QSlider(Qt.Orientation.Horizontal), label(role="muted")
+
+        self.frames = QSlider(Qt.Orientation.Horizontal)
+        self.frames.valueChanged.connect(self._workspace.show_frame)
+        self._frame_label = label(role="muted")
         self._frame_label.setMinimumWidth(110)
         self._frame_row = holding(row(self._frame_label, self.frames, margin=6))
-        self.frames.valueChanged.connect(scene.show_frame)
+
+        self._grid = QGridLayout()
+        self._grid.setSpacing(2)
         layout = column(self._grid, self._frame_row, spacing=0)
         layout.setStretch(0, 1)
         self.setLayout(layout)
+
         scene.moved.connect(self._on_move)
         scene.moved_lately.connect(self._catch_up)
         scene.rearranged.connect(self._arrange)
-        for signal in (scene.rearranged, scene.changed):
-            signal.connect(self._count_frames)
-        self.maximise(None)
+        scene.rearranged.connect(self._show_frames)
+        scene.redrawn.connect(self._show_frames)
+        self._arrange()
 
     @property
     def under_mouse(self) -> Array | None:
-        return next((world for view in self.views.values() if (world := view.under_mouse) is not None), None)
+        """The world position under the mouse, if that is over a view."""
+        positions = (view.under_mouse for view in self.views.values())
+        return next((position for position in positions if position is not None), None)
+
+    @property
+    def maximised(self) -> str | None:
+        name = self._workspace.layout.maximised
+        return name if name in VIEWS else None
 
     def set_tool(self, tool: Tool) -> None:
         for view in self.views.values():
@@ -61,13 +88,26 @@ class Viewer(QWidget):
             view.fit()
 
     def toggle_maximised(self, name: str | None = None) -> None:
-        """With no name: the view that has the focus."""
+        """Maximise a view, by default the one that has the focus, or show all again."""
         focused = next((name for name, view in self.views.items() if view.hasFocus()), VIEWS[0])
         self.maximise(None if self.maximised else name or focused)
 
     def maximise(self, name: str | None) -> None:
-        self.maximised = name if name in VIEWS else None
-        self._arrange()
+        self._workspace.set_layout(replace(self._workspace.layout, maximised=name or None))
+
+    def picture(self) -> QImage:
+        """The views on show, side by side, with their annotations and no patient's name."""
+        shots = [view.grab().toImage() for name, view in self.views.items() if name in self._cells_on_show]
+        width = sum(shot.width() for shot in shots)
+        sheet = QImage(width, max(shot.height() for shot in shots), QImage.Format.Format_RGB32)
+        sheet.fill(0)
+        left = 0
+        with QPainter(sheet) as painter:
+            for shot in shots:
+                shot.setDevicePixelRatio(1)
+                painter.drawImage(left, 0, shot)
+                left += shot.width()
+        return sheet
 
     def _on_move(self) -> None:
         for view in self.views.values():
@@ -78,41 +118,34 @@ class Viewer(QWidget):
             view.catch_up()
 
     def _arrange(self) -> None:
-        """A single slice has only one view worth its space."""
-        flat = [name for name, view in self.views.items() if view.cut and view.cut.count[2] == 1][:1]
-        shown = (flat or [self.maximised]) if self.maximised else [*(flat or VIEWS), "panel"]
-        if (shown, flat) == (self._shown, self._flat):
-            return
-        self._shown, self._flat = shown, flat
-        for name, cell in self._cells.items():
-            self._grid.addWidget(cell, *divmod(shown.index(name) if name in shown else 0, 2))
-            cell.setVisible(name in shown)
+        """Show the cells that the layout asks for. A single slice has only one view worth its space."""
+        flat_view = next((name for name, view in self.views.items() if view.cut and view.cut.count[2] == 1), None)
+        if self.maximised:
+            cells = [flat_view or self.maximised]
+        else:
+            cells = [flat_view, _PANEL] if flat_view else [*VIEWS, _PANEL]
         for slider in self.sliders.values():
-            slider.setVisible(not flat)
-        for line, (height, width) in enumerate(_STRETCHES[len(shown)]):
-            self._grid.setRowStretch(line, height)
-            self._grid.setColumnStretch(line, width)
+            slider.setVisible(not flat_view)
+        if cells == self._cells_on_show:
+            return
+        self._cells_on_show = cells
+        for name, cell in self._cells.items():
+            place = cells.index(name) if name in cells else 0
+            self._grid.addWidget(cell, *divmod(place, 2))
+            cell.setVisible(name in cells)
+        weights = _WEIGHTS_BY_CELL_COUNT[len(cells)]
+        for line in range(2):
+            self._grid.setRowStretch(line, weights.rows[line])
+            self._grid.setColumnStretch(line, weights.columns[line])
 
-    def picture(self) -> QImage:
-        """The views on show, side by side, with their annotations and no patient's name."""
-        shots = [view.grab().toImage() for name, view in self.views.items() if name in self._shown]
-        sheet = QImage(sum(s.width() for s in shots), max(s.height() for s in shots), QImage.Format.Format_RGB32)
-        sheet.fill(0)
-        with QPainter(sheet) as painter:
-            for index, shot in enumerate(shots):
-                shot.setDevicePixelRatio(1)
-                painter.drawImage(sum(before.width() for before in shots[:index]), 0, shot)
-        return sheet
-
-    def _count_frames(self) -> None:
-        study = self._scene.study
-        count = max((layer.volume.frames for layer in study.drawn), default=1) if study else 1
+    def _show_frames(self) -> None:
+        patient = self._workspace.patient
+        count = patient.frames if patient else 1
         self._frame_row.setVisible(count > 1)
-        if study:
-            _show_index(self.frames, study.frame, count)
-            study.frame = self.frames.value()
-            word = "Step" if any(layer.volume.steps == count for layer in study.drawn) else "Frame"
-            self._frame_label.setText(f"{word} {study.frame + 1}/{count}")
+        if patient:
+            _show_index(self.frames, patient.display.frame, count)
+            word = "Step" if any(item.volume.steps == count for item in patient.drawn) else "Frame"
+            self._frame_label.setText(f"{word} {patient.display.frame + 1}/{count}")
 
 
 def _show_index(slider: QSlider, index: int, count: int) -> None:

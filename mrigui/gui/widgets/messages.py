@@ -20,16 +20,23 @@ from mrigui.gui.widgets.basics import (
 from mrigui.gui.widgets.layouts import row
 
 _MESSAGE_LINES = 4
+_TOOLTIP_LINES = 50
+
+
+def choose(parent: QWidget, question: str, detail: str, answers: Sequence[str], cancel: str = "Cancel") -> str | None:
+    """Ask a question, and return the answer that was pressed. Enter and Esc both cancel, which gives None."""
+    box = QMessageBox(QMessageBox.Icon.NoIcon, "mrigui", f"{question}\n\n{detail}", parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    buttons = {answer: box.addButton(answer, QMessageBox.ButtonRole.AcceptRole) for answer in answers}
+    box.setDefaultButton(box.addButton(cancel, QMessageBox.ButtonRole.RejectRole))
+    box.exec()
+    box.deleteLater()
+    return next((answer for answer, button in buttons.items() if button is box.clickedButton()), None)
 
 
 def confirm(parent: QWidget, question: str, detail: str, yes: str) -> bool:
-    box = QMessageBox(QMessageBox.Icon.NoIcon, "mrigui", f"{question}\n\n{detail}", parent=parent)
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    agree = box.addButton(yes, QMessageBox.ButtonRole.AcceptRole)
-    box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
-    box.exec()
-    box.deleteLater()
-    return box.clickedButton() is agree
+    """Ask whether to go ahead."""
+    return choose(parent, question, detail, [yes]) == yes
 
 
 class MessageBar(QFrame):
@@ -39,8 +46,10 @@ class MessageBar(QFrame):
         super().__init__()
         self.setObjectName("messages")
         self.lines: list[str] = []
-        self._icon, self._text, close = QLabel(), label(wrap=True), QToolButton()
+        self._icon = QLabel()
+        self._text = label(wrap=True)
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        close = QToolButton()
         close.setIcon(theme.icon("close"))
         close.setToolTip("Dismiss")
         close.clicked.connect(self.clear)
@@ -56,7 +65,7 @@ class MessageBar(QFrame):
         self.hide()
 
     def clear_errors(self) -> None:
-        """Before another try. Notes on the scan still hold."""
+        """Clear the bar before another try, unless it has only notes, which still hold."""
         if self.property("level") == "error":
             self.clear()
 
@@ -72,9 +81,12 @@ class MessageBar(QFrame):
 
     def _show(self) -> None:
         self.lines = list(dict.fromkeys(self.lines))
-        more = len(self.lines) - _MESSAGE_LINES
-        self._text.setText("\n".join(self.lines[:_MESSAGE_LINES] + [f"and {more} more (hover to read)"] * (more > 0)))
-        self._text.setToolTip(tooltip("\n".join(self.lines[:50])) if more > 0 else "")
+        shown = self.lines[:_MESSAGE_LINES]
+        more = len(self.lines) - len(shown)
+        if more:
+            shown.append(f"and {more} more (hover to read)")
+        self._text.setText("\n".join(shown))
+        self._text.setToolTip(tooltip("\n".join(self.lines[:_TOOLTIP_LINES])) if more else "")
         colour = theme.ERROR if self.property("level") == "error" else theme.WARNING
         self._icon.setPixmap(theme.icon("alert-circle-outline", colour).pixmap(18))
         self.style().polish(self)

@@ -20,38 +20,47 @@ def _store() -> QSettings:
 
 
 def remember(key: str, value: object) -> None:
+    """Store a preference."""
     _store().setValue(key, value)
 
 
 def flag(key: str, default: bool = False) -> bool:
+    """A stored yes or no."""
     return bool(_store().value(key, default, bool))
 
 
 def text(key: str, default: str = "") -> str:
+    """A stored text."""
     return str(_store().value(key, default, str))
 
 
 def recent_paths() -> list[Path]:
+    """The scans and workspaces that were opened or saved last, the latest first."""
     return [Path(line) for line in text("recent").splitlines()]
 
 
 def add_recent(path: Path) -> None:
+    """Put a path first among the recent ones."""
     paths = dict.fromkeys([path.absolute(), *recent_paths()])
     remember("recent", "\n".join(map(str, list(paths)[:_RECENT])))
 
 
 def save_layout(name: str, window: QWidget, splitter: QSplitter) -> None:
+    """Store a window's size and place, and the widths of its panels."""
     remember(f"{name}/geometry", window.saveGeometry())
     remember(f"{name}/panels", splitter.saveState())
 
 
 def restore_layout(name: str, window: QWidget, splitter: QSplitter) -> None:
+    """Bring back what `save_layout` stored, if it stored anything."""
     for key, restore in (("geometry", window.restoreGeometry), ("panels", splitter.restoreState)):
-        if isinstance(state := _store().value(f"{name}/{key}"), QByteArray):
+        state = _store().value(f"{name}/{key}")
+        if isinstance(state, QByteArray):
             restore(state)
 
 
 def _dialog(parent: QWidget, title: str, purpose: str, chosen: Callable[[list[Path]], object]) -> QFileDialog:
+    """A file dialog that starts in the folder that was last used for this purpose."""
     dialog = QFileDialog(parent, title, text(f"folders/{purpose}", str(Path.home())))
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
 
@@ -65,6 +74,7 @@ def _dialog(parent: QWidget, title: str, purpose: str, chosen: Callable[[list[Pa
 
 
 def ask_files(parent: QWidget, title: str, purpose: str, filters: str, chosen: Callable[[list[Path]], object]) -> None:
+    """Ask for existing files, and call `chosen` with them unless the user cancels."""
     dialog = _dialog(parent, title, purpose, chosen)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
     dialog.setNameFilter(filters)
@@ -72,6 +82,7 @@ def ask_files(parent: QWidget, title: str, purpose: str, filters: str, chosen: C
 
 
 def ask_folder(parent: QWidget, title: str, purpose: str, chosen: Callable[[Path], object]) -> None:
+    """Ask for a folder, and call `chosen` with it unless the user cancels."""
     dialog = _dialog(parent, title, purpose, lambda paths: chosen(paths[0]))
     dialog.setFileMode(QFileDialog.FileMode.Directory)
     dialog.setOption(QFileDialog.Option.ShowDirsOnly)
@@ -81,7 +92,7 @@ def ask_folder(parent: QWidget, title: str, purpose: str, chosen: Callable[[Path
 def ask_to_save(
     parent: QWidget, title: str, purpose: str, name: str, suffix: str, chosen: Callable[[Path], object]
 ) -> None:
-    """The dialog adds `suffix` to a name that has none, before it asks about replacing a file."""
+    """Ask for a file to write. A name with no ending gets `suffix` before the dialog asks about replacing a file."""
     dialog = _dialog(parent, title, purpose, lambda paths: chosen(paths[0]))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setNameFilter(f"*{suffix}")

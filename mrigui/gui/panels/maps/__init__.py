@@ -6,22 +6,30 @@ from mrigui.gui.panels.image import ImagePanel
 from mrigui.gui.panels.maps.contrast import ContrastPage
 from mrigui.gui.panels.maps.region import RegionPage
 from mrigui.gui.panels.maps.voxel import VoxelPage
-from mrigui.gui.shell.saving import Saver
-from mrigui.gui.viewer.scene import Scene
+from mrigui.gui.saving import Saver
+from mrigui.gui.scene import Scene
 
 
 class MapsPanel(QTabWidget):
+    """Has one page for each thing that can be asked of the selected maps."""
+
     def __init__(self, scene: Scene, saver: Saver) -> None:
         super().__init__()
         self._scene = scene
-        self.voxel, self.region, self.contrast = VoxelPage(scene), RegionPage(scene, saver), ContrastPage(scene, saver)
-        for title, page in {"Voxel": self.voxel, "Region": self.region, "Contrast": self.contrast}.items():
-            self.addTab(page, title)
+        self.voxel = VoxelPage(scene)
+        self.region = RegionPage(scene, saver)
+        self.contrast = ContrastPage(scene, saver)
+        self.addTab(self.voxel, "Voxel")
+        self.addTab(self.region, "Region")
+        self.addTab(self.contrast, "Contrast")
         self.addTab(ImagePanel(scene), "Window")
         scene.rearranged.connect(self._refresh)
 
     def _refresh(self) -> None:
-        if self._scene.study and (maps := self._scene.study.selected.maps):
-            if self.currentWidget() is self.contrast and not maps.can_synthesise:
-                self.setCurrentWidget(self.voxel)
-            self.setTabVisible(self.indexOf(self.contrast), maps.can_synthesise)
+        patient = self._scene.patient
+        maps = patient.selected.maps if patient else None
+        if not maps:
+            return
+        if self.currentWidget() is self.contrast and not maps.can_synthesise:
+            self.setCurrentWidget(self.voxel)
+        self.setTabVisible(self.indexOf(self.contrast), maps.can_synthesise)

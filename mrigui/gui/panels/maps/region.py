@@ -1,61 +1,78 @@
 """Each map's mean and deviation in the labels on show."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
-from mrigui.gui.shell.saving import Saver
-from mrigui.gui.viewer.layers import Layer
+from mrigui.engine.parameter_maps import Spread
+from mrigui.gui.saving import Saver
+from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.readout import number
-from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, fit_columns, swatch, table
 from mrigui.gui.widgets.layouts import column, row
 from mrigui.scans.labels import label_colour
+from mrigui.workspace.labelling import start_labels
 
 
 class RegionPage(QWidget):
+    """A table with one line for each structure of the labels on show."""
+
     brush_wanted = Signal()
 
     def __init__(self, scene: Scene, saver: Saver) -> None:
         super().__init__()
-        self._scene, self._saver = scene, saver
-        self._counted: object = None
-        self.table, self.draw_button = table("Region"), button("Draw a new region", self._draw, "brush")
+        self._scene = scene
+        self._saver = saver
+        self._counted_for: object = None
+        self.table = table("Region")
+        self.draw_button = button("Draw a new region", self._start_region, "brush")
         self.csv_button = button("Save CSV…", self._ask_for_csv)
         self.setLayout(column(self.table, row(self.draw_button, self.csv_button), margin=8))
         scene.rearranged.connect(self._refresh)
 
-    def _draw(self) -> None:
-        if (study := self._scene.study) and (shown := study.selected).source:
-            if not (labels := study.editable):
-                study.layers.append(labels := Layer.blank_labels(shown.source))
-                labels.visible = labels.outlined = True
-            self._scene.brush_value = int(labels.volume.voxels.max()) + 1
-            self._scene.rearranged.emit()
-            self.brush_wanted.emit()
+    def _start_region(self) -> None:
+        workspace = self._scene.workspace
+        patient = workspace.patient
+        if not patient:
+            return
+        labels = patient.editable
+        if labels is None:
+            labels = start_labels(workspace, patient, patient.scan_of(patient.selected), as_regions=True)
+        workspace.set_brush(replace(workspace.brush, label=int(labels.volume.voxels.max()) + 1))
+        self.brush_wanted.emit()
 
     def _refresh(self) -> None:
-        study = self._scene.study
-        maps, labels = (study.selected.maps, study.editable) if study else (None, None)
-        if (state := (maps, labels, labels and (labels.revision, labels.volume))) == self._counted:
+        patient = self._scene.patient
+        if not patient or not patient.selected.computation or not patient.selected.maps:
             return
-        self._counted, regions = state, maps.regions(labels.volume) if maps and labels else []
+        maps = patient.selected.maps
+        labels = patient.editable
+        state = (patient.selected.computation.id, labels.revision if labels else None)
+        if state == self._counted_for:
+            return
+        self._counted_for = state
+        regions = maps.regions(labels.volume) if labels else []
         self.table.clear()
         self.table.setColumnCount(1)
-        self.table.setHeaderLabels(["Region", *(maps.titles if maps else ())])
+        self.table.setHeaderLabels(["Region", *maps.titles])
         for region in regions:
-            cells = (
-                f"{number(mean)} ± {np.format_float_positional(deviation, 2, fractional=False, trim='-')}"
-                for mean, deviation in region.spreads
-            )
-            QTreeWidgetItem(self.table, [region.name, *cells]).setIcon(0, swatch(label_colour(region.label)))
+            line = QTreeWidgetItem(self.table, [region.name, *map(_spread_text, region.spreads)])
+            line.setIcon(0, swatch(label_colour(region.label)))
         fit_columns(self.table)
         self.csv_button.setEnabled(bool(regions))
 
     def _ask_for_csv(self) -> None:
-        if (study := self._scene.study) and (maps := study.selected.maps) and (labels := study.editable):
-            save = partial(self._saver.save_table, maps.table(labels.volume))
-            preferences.ask_to_save(self, "Save the statistics", "save", f"{labels.file_name}_regions", ".csv", save)
+        patient = self._scene.patient
+        if patient and patient.selected.maps and patient.editable:
+            save = partial(self._saver.save_table, patient.selected.maps.table(patient.editable.volume))
+            name = f"{patient.file_name(patient.editable)}_regions"
+            preferences.ask_to_save(self, "Save the statistics", "save", name, ".csv", save)
+
+
+def _spread_text(spread: Spread) -> str:
+    deviation = np.format_float_positional(spread.deviation, 2, fractional=False, trim="-")
+    return f"{number(spread.mean)} ± {deviation}"

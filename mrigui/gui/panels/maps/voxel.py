@@ -4,8 +4,9 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtWidgets import QWidget
 
+from mrigui.engine.parameter_maps import Line
+from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.readout import number
-from mrigui.gui.viewer.scene import Scene
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import label
 from mrigui.gui.widgets.layouts import column
@@ -13,9 +14,12 @@ from mrigui.scans.voxels import Array
 
 
 class VoxelPage(QWidget):
+    """Shows one voxel's values, and how well they explain its signal."""
+
     def __init__(self, scene: Scene) -> None:
         super().__init__()
-        self._scene, self.values = scene, label()
+        self._scene = scene
+        self.values = label()
         self._plot = pg.PlotWidget(background=theme.PANEL, enableMenu=False)
         self._plot.setAcceptDrops(False)
         self._plot.hideButtons()
@@ -26,19 +30,30 @@ class VoxelPage(QWidget):
         scene.rearranged.connect(self.show_place)
 
     def show_place(self, world: Array | None = None) -> None:
-        study = self._scene.study
-        if not study or not (maps := study.selected.maps):
+        """Show the voxel nearest to a world position, by default the crosshair's."""
+        patient = self._scene.patient
+        maps = patient.selected.maps if patient else None
+        if not patient or not maps:
             return
-        grid = maps.series.grid
-        index = np.floor(grid.to_index(study.position if world is None else world) + 0.5).astype(int)
-        place = tuple(np.clip(index, 0, np.subtract(grid.shape, 1)))
-        curves, found = maps.curves(place), {name: float(values[place]) for name, values in maps.values.items()}
-        texts = (
-            f"{name} {1000 * value:.0f} ms" if name[0] == "T" else f"{name} {number(value)}"
-            for name, value in found.items()
-        )
-        self.values.setText("    ".join(texts) if found["PD"] else "Air, which is not mapped")
-        self.points.setData(*(each[np.isfinite(curves.measured[1])] for each in curves.measured))
-        gapped = [np.pad(np.array(curve), ((0, 0), (0, 1)), constant_values=np.nan) for curve in curves.fitted]
-        self.fitted.setData(*np.hstack([np.empty((2, 0)), *gapped]))
+        nearest = np.floor(maps.grid.to_index(patient.display.position if world is None else world) + 0.5)
+        index = tuple(np.clip(nearest.astype(int), 0, np.subtract(maps.grid.shape, 1)))
+        texts = [_value_text(title, value) for title, value in maps.values_at(index).items()]
+        self.values.setText("    ".join(texts) or "Air, which is not mapped")
+        curves = maps.curves(index)
+        is_known = np.isfinite(curves.measured.y)
+        self.points.setData(curves.measured.x[is_known], curves.measured.y[is_known])
+        self.fitted.setData(*_joined(curves.fitted))
         self._plot.setLabel("bottom", curves.axis_title)
+
+
+def _value_text(title: str, value: float) -> str:
+    """`T1 800 ms` from the title `T1 (ms)`."""
+    name, _, unit = title.removesuffix(")").partition(" (")
+    return f"{name} {value:.0f} {unit}" if unit else f"{name} {number(value)}"
+
+
+def _joined(lines: list[Line]) -> Line:
+    """Several lines as one, with a NaN after each so that they are not connected."""
+    x = [value for line in lines for value in (*line.x, np.nan)]
+    y = [value for line in lines for value in (*line.y, np.nan)]
+    return Line(np.array(x), np.array(y))

@@ -1,0 +1,101 @@
+"""Running a plan on a worker, while its result fills in."""
+
+import time
+
+from PySide6.QtCore import QObject, Signal
+
+from mrigui.engine.control import Control
+from mrigui.engine.durations import duration_text
+from mrigui.engine.events import Doubt, FrameDone, Notice, OutputBegan, Status, TileDone
+from mrigui.gui.scene import Scene
+from mrigui.gui.widgets.messages import MessageBar
+from mrigui.gui.widgets.workers import Emit, Worker
+from mrigui.workflow.running import Computed, RunEvent, run_model, run_to_end
+from mrigui.workspace.inputs import Plan
+from mrigui.workspace.results import LiveResult
+
+
+class ModelRunner(QObject):
+    """Runs one model at a time for the main window."""
+
+    progressed = Signal(object, str)
+    """The share that is done, or None while that is unknown, and a few words on it."""
+    device_used = Signal(str)
+    ended = Signal()
+
+    def __init__(self, parent: QObject, scene: Scene, messages: MessageBar) -> None:
+        super().__init__(parent)
+        self._workspace = scene.workspace
+        self._messages = messages
+        self.worker: Worker | None = None
+        self._live: LiveResult | None = None
+        self._started_at = 0.0
+        self._first_output_at = 0.0
+        self._summary = ""
+        """What is said of a run that came to its end."""
+        scene.moved_lately.connect(self._follow_crosshair)
+        scene.rearranged.connect(self._cancel_if_unwanted)
+
+    def run(self, plan: Plan) -> None:
+        crosshair = self._workspace.patients[plan.patient_id].display.position
+
+        def work(control: Control, emit: Emit) -> Computed:
+            control.focus = crosshair
+            return run_to_end(run_model(plan.model, plan.job, plan.settings, control, plan.made_by), emit)
+
+        self._live = LiveResult(self._workspace, plan)
+        self._started_at = time.monotonic()
+        self._first_output_at = self._started_at
+        self._summary = ""
+        self._messages.clear_errors()
+        self.progressed.emit(None, "Loading the model…")
+        self.worker = Worker(self, work, self._complete, self._messages.show_error, self._take, self._end)
+
+    def cancel(self) -> None:
+        if self.worker:
+            self.worker.control.cancel()
+
+    def _take(self, event: RunEvent) -> None:
+        assert self._live is not None
+        self._live.take(event)
+        match event:
+            case Status():
+                self.progressed.emit(None, event.text)
+            case Doubt():
+                self._messages.show_notes([f"Warning: {event.text}"])
+            case Notice():
+                self._messages.show_notes([event.text])
+            case OutputBegan():
+                self._first_output_at = time.monotonic()
+                self.device_used.emit(event.device)
+            case TileDone() | FrameDone():
+                seconds_left = (time.monotonic() - self._first_output_at) * (1 / event.progress - 1)
+                self.progressed.emit(event.progress, f"{event.progress:.0%}, {duration_text(seconds_left)} left")
+
+    def _complete(self, computed: Computed) -> None:
+        assert self._live is not None
+        if not self._live.complete(computed):
+            return
+        parts = [f"Done in {duration_text(time.monotonic() - self._started_at)}"]
+        for name, value in computed.provenance.found.items():
+            if isinstance(value, float):
+                parts.append(f"{name.replace('_', ' ')} {value:.3g}")
+        self._summary = ", ".join(parts)
+
+    def _end(self) -> None:
+        live = self._live
+        assert live is not None
+        self.worker = None
+        self._live = None
+        live.end()
+        self.progressed.emit(1.0 if self._summary else 0.0, self._summary or "Stopped before the end")
+        self.ended.emit()
+
+    def _follow_crosshair(self) -> None:
+        patient = self._live.patient if self._live else None
+        if self.worker and patient:
+            self.worker.control.focus = patient.display.position
+
+    def _cancel_if_unwanted(self) -> None:
+        if self._live and not self._live.patient:
+            self.cancel()

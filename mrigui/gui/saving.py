@@ -1,0 +1,139 @@
+"""Writing items, pictures and tables to files, in the background, and never over an input."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+from PySide6.QtCore import QBuffer, QObject, Signal
+from PySide6.QtGui import QImage
+
+from mrigui.clinic.node import Node
+from mrigui.errors import UserError
+from mrigui.files import refuse_overwrite, unused, write_bytes, write_csv
+from mrigui.gui.scene import Scene
+from mrigui.gui.widgets.messages import MessageBar
+from mrigui.gui.widgets.workers import Worker
+from mrigui.scans.contrasts import contrast_of
+from mrigui.scans.datasets.collecting import add_to_training_set
+from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST
+from mrigui.scans.formats.nifti import sidecar_of, write_nifti
+from mrigui.scans.measures.structures import structures
+from mrigui.scans.volume import Volume
+from mrigui.workspace.items import Item
+from mrigui.workspace.patient import OpenPatient
+
+
+class Saver(QObject):
+    """Writes files for every part of the window. An item that it has written counts as saved."""
+
+    saved = Signal(str)
+    """A sentence on what was written."""
+    activity = Signal(str)
+    """What is going on, or nothing once it is done."""
+
+    def __init__(self, parent: QObject, scene: Scene, messages: MessageBar) -> None:
+        super().__init__(parent)
+        self._workspace = scene.workspace
+        self._messages = messages
+
+    def save_nifti(self, item: Item, path: Path) -> None:
+        volume = _still_volume(item)
+        self._write(lambda: write_nifti(volume, path, item.sidecar()), [path, sidecar_of(path)], item)
+
+    def save_dicom(self, item: Item, name: str, parent: Path) -> None:
+        """Write a series into a new folder inside `parent`, so that nothing is replaced."""
+        volume = _still_volume(item)
+        folder = parent / unused(name, [path.name for path in parent.glob("*")])
+
+        def write() -> str:
+            from mrigui.clinic.export import write_series
+
+            paths = write_series(_as_dicom(item, volume), folder, ())
+            return f"Saved {len(paths)} DICOM files in {folder}"
+
+        self._write(write, item=item)
+
+    def send(self, item: Item, node: Node) -> None:
+        volume = _still_volume(item)
+
+        def write() -> str:
+            from mrigui.clinic.pacs import send
+
+            instances = _as_dicom(item, volume)
+            send(node, instances)
+            return f"Sent {item.name} to {node}: all {len(instances)} images arrived"
+
+        self._write(write, item=item)
+
+    def save_bytes(self, content: bytes, path: Path) -> None:
+        self._write(lambda: write_bytes(path, content), [path])
+
+    def save_picture(self, picture: QImage, path: Path) -> None:
+        content = QBuffer()
+        picture.save(content, "PNG")  # type: ignore[call-overload]
+        self.save_bytes(bytes(content.data().data()), path)
+
+    def save_volumes(self, labels: Item, path: Path) -> None:
+        """Write the size of each structure as CSV."""
+        rows: list[Sequence[object]] = [("structure", "label", "voxels", "mL")]
+        for structure in structures(labels.volume):
+            millilitres = round(structure.millilitres, 4) if np.isfinite(structure.millilitres) else ""
+            rows.append((structure.name, structure.value, structure.voxels, millilitres))
+        self.save_table(rows, path)
+
+    def save_table(self, rows: Sequence[Sequence[object]], path: Path) -> None:
+        self._write(lambda: write_csv(path, rows), [path])
+
+    def add_to_training_set(self, patient: OpenPatient, labels: Item, folder: Path) -> None:
+        """Add labels with the scans that their model was given or, for other labels, with the scan on show."""
+        volume = _still_volume(labels)
+        region = labels.computation.region if labels.computation else None
+
+        def add() -> str:
+            scans = patient.channels_of(labels) or _scan_on_show(patient, labels)
+            return f"Added to {folder} as {add_to_training_set(folder, scans, volume, region)}"
+
+        self._write(add, item=labels)
+
+    def report(self, error: str) -> None:
+        """Show an error where those of saving are shown."""
+        self._messages.show_error(error)
+
+    def _write(self, write: Callable[[], str | None], targets: Sequence[Path] = (), item: Item | None = None) -> None:
+        """Call `write` on a worker. It returns a sentence on what it did, or leaves that to the first target's name."""
+        inputs = [path for patient in self._workspace.patients.values() for path in patient.case.sources]
+
+        def work(*_: object) -> str:
+            for target in targets:
+                refuse_overwrite(target, inputs)
+            return write() or f"Saved {targets[0]}"
+
+        def done(text: str) -> None:
+            if item:
+                self._workspace.mark_saved([item])
+            self.saved.emit(text)
+
+        self._messages.clear_errors()
+        self.activity.emit("Saving…")
+        Worker(self, work, done, self._messages.show_error, ended=lambda: self.activity.emit(""))
+
+
+def _scan_on_show(patient: OpenPatient, labels: Item) -> dict[str, Volume]:
+    scan = patient.whole(patient.base)
+    if scan.is_labels or scan.volume.frames > 1 or not scan.volume.same_grid(labels.volume):
+        raise UserError(f"{labels.name} can only be added together with a 3D scan on the same grid: show that scan.")
+    return {contrast_of(scan.volume) or SINGLE_CONTRAST: scan.volume}
+
+
+def _as_dicom(item: Item, volume: Volume) -> list[Dataset]:
+    from mrigui.clinic.export import as_dicom
+
+    model = item.provenance.model if item.provenance else ""
+    return as_dicom(volume, model, item.edited, item.warnings)
+
+
+def _still_volume(item: Item) -> Volume:
+    """An item's volume, copied if it is labels, since the user may paint on while it is written."""
+    return replace(item.volume, voxels=item.volume.voxels.copy()) if item.is_labels else item.volume

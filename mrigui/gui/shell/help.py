@@ -1,0 +1,32 @@
+"""The Help menu's two boxes."""
+
+from PySide6.QtWidgets import QMessageBox, QWidget
+
+from mrigui import __version__
+
+_CONTROLS = {
+    "Click or drag": "move the crosshair, or use the chosen tool",
+    "Wheel, ↑ ↓, Page Up and Down": "go through the slices",
+    "Right drag": "window (sideways) and level (up and down)",
+    "Ctrl + wheel, + and −": "zoom",
+    "Middle drag, Shift + drag": "pan",
+    "Double click, M": "maximise one view, and back",
+    "F": "fit the scan to the views",
+    "Esc": "remove the ruler",
+    "Shift + drop": "add scans to the open case",
+}
+
+
+def show_controls(parent: QWidget) -> None:
+    """List what the mouse and the keys do."""
+    rows = "".join(f"<tr><td><b>{keys}</b></td><td>{effect}</td></tr>" for keys, effect in _CONTROLS.items())
+    QMessageBox.about(parent, "Mouse and keys", f"<table cellspacing='8' style='white-space: pre'>{rows}</table>")
+
+
+def show_about(parent: QWidget) -> None:
+    """Give the version and the terms of use."""
+    text = (
+        f"<h3>mrigui {__version__}</h3><p>Deep learning on MRI. MIT licence.</p>"
+        "<p>This is research software, not a medical device.</p><p>Scans stay on this machine.</p>"
+    )
+    QMessageBox.about(parent, "About mrigui", text)

@@ -1,0 +1,62 @@
+"""The windows that open beside the main one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtWidgets import QWidget
+
+from mrigui.gui.clinic.pacs_window import PacsWindow
+from mrigui.gui.models.library_window import LibraryWindow
+from mrigui.gui.models.model_panel import ModelPanel
+from mrigui.gui.models.queue_window import QueueWindow
+from mrigui.gui.scene import Scene
+from mrigui.gui.training.window import TrainingWindow
+
+
+class SideWindows:
+    """The PACS, the model library, the queue and the training window, which is made only when it is asked for."""
+
+    def __init__(self, main_window: QWidget, scene: Scene, models: ModelPanel) -> None:
+        self._scene = scene
+        self._models = models
+        self.pacs = PacsWindow(main_window)
+        self.library = LibraryWindow(main_window)
+        self.library.changed.connect(models.reload)
+        self.queue = QueueWindow(main_window, models)
+        self.training: TrainingWindow | None = None
+
+    def enqueue(self, paths: Sequence[Path]) -> None:
+        self.queue.add(paths)
+        self.queue.show()
+
+    def show_library(self) -> None:
+        self.library.refresh(self._models.model.name if self._models.model else "")
+        self.library.show()
+
+    def show_training(self) -> TrainingWindow:
+        if not self.training:
+            self.training = TrainingWindow()
+            self._scene.moved_lately.connect(self.training.monitor.graphs.give_way)
+            self.training.model_listed.connect(self._models.reload)
+        if self.training.isMinimized():
+            self.training.showNormal()
+        else:
+            self.training.show()
+        self.training.raise_()
+        self.training.activateWindow()
+        return self.training
+
+    def show_evaluation(self) -> None:
+        self.show_training().show_evaluation(self._models.model)
+
+    @property
+    def is_training(self) -> bool:
+        return self.training is not None and self.training.worker is not None
+
+    def close_training(self) -> None:
+        """Close the training window without asking. A run saves a checkpoint first."""
+        if self.training:
+            self.training.end_workers()
+            self.training.close()
+            self.training.deleteLater()
+            self.training = None

@@ -79,6 +79,7 @@ def test(arguments: list[str]) -> None:
     ensure_test_tools()
     call(PROGRAMS / "ruff", "check", ".")
     call(PROGRAMS / "ruff", "format", "--check", ".")
+    call(PROGRAMS / "python", "packaging/check_style.py")
     call(PROGRAMS / "mypy")
     call(PROGRAMS / "lint-imports")
     os.environ["OMP_NUM_THREADS"] = "1"  # the tests' networks are tiny, so two processes beat two threads

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -64,6 +65,13 @@ def writing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
 
 def _created_for_owner(path: Path) -> BinaryIO:
     return open(path, "xb", opener=lambda name, flags: os.open(name, flags, _OWNER_ONLY))
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder that only the user can read, and that is removed afterwards."""
+    with tempfile.TemporaryDirectory(prefix="mrigui-") as folder:
+        yield Path(folder)
 
 
 def write_bytes(path: Path, content: bytes | memoryview, *, private: bool = False) -> None:

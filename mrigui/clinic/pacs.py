@@ -1,6 +1,5 @@
 """Talking to one PACS node. Nothing here listens: a series comes by C-GET, on the connection that asks for it."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,7 @@ from mrigui.clinic.association import associated, failure, silence
 from mrigui.clinic.elements import UTF_8, item
 from mrigui.clinic.node import Node
 from mrigui.errors import UserError
-from mrigui.files import file_safe, write_bytes
+from mrigui.files import file_safe, scratch_folder, write_bytes
 from mrigui.scans.formats.nifti import person_name
 from mrigui.scans.opening import Opened, Progress, open_scans
 
@@ -196,7 +195,7 @@ def retrieve(node: Node, series: RemoteSeries, folder: Path, progress: Progress 
 
 def open_series(node: Node, series: RemoteSeries, progress: Progress = lambda _: None) -> Opened:
     """Retrieve a series and read it. No copy of it stays on this machine."""
-    with tempfile.TemporaryDirectory(prefix="mrigui-") as scratch:
+    with scratch_folder() as scratch:
         folder = Path(scratch, file_safe(f"{series.number} {series.description}"))
         retrieve(node, series, folder, progress)
         return open_scans([folder], progress)

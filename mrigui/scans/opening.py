@@ -1,7 +1,6 @@
 """Opening whatever the user drops: files, folders and zips, in any mix."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mrigui.errors import NotAScan, UserError, cause_of
-from mrigui.files import unused
+from mrigui.files import scratch_folder, unused
 from mrigui.scans.case import Case, by_patient
+from mrigui.scans.content import recognise_content
 from mrigui.scans.formats.archive import unpack
 from mrigui.scans.formats.arrays import read_arrays
 from mrigui.scans.formats.dicom import read_series
@@ -54,7 +54,7 @@ def open_scans(paths: Sequence[Path], progress: Progress = lambda _: None) -> Op
     volumes: list[Volume] = []
     for volume in reader.volumes:
         taken_names = [earlier.name for earlier in volumes]
-        volumes.append(replace(volume, name=unused(volume.name, taken_names)))
+        volumes.append(replace(recognise_content(volume), name=unused(volume.name, taken_names)))
     name = stem_of(paths[0] if len(paths) == 1 else paths[0].absolute().parent)
     return Opened(by_patient(name, volumes), reader.problems)
 
@@ -193,10 +193,10 @@ class _Reader:
         if self.inside_zip:  # a zip inside a zip could multiply the limit on unpacked size
             return False
         self.progress("Unpacking")
-        with tempfile.TemporaryDirectory(prefix="mrigui-") as scratch:
-            unpack(path, Path(scratch))
+        with scratch_folder() as scratch:
+            unpack(path, scratch)
             inner = _Reader(self.progress, lambda member: path / member.relative_to(scratch), inside_zip=True)
-            inner.read([Path(scratch)])
+            inner.read([scratch])
         self.volumes += [replace(volume, sources=(path,)) for volume in inner.volumes]
         self.problems += inner.problems
         return True

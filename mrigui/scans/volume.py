@@ -33,6 +33,13 @@ class Kind(StrEnum):
     """Labels with one frame for each step of a method."""
 
 
+class Content(StrEnum):
+    """What was measured in a scan's voxels, which decides what can be computed from it."""
+
+    MAGNITUDE = "magnitude"
+    PHASE = "phase"
+
+
 class Origin(StrEnum):
     """How the voxels came to be."""
 
@@ -54,6 +61,16 @@ class Patient:
 
     def __bool__(self) -> bool:
         return bool(self.id or self.name)
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """The diffusion weighting of each frame, as FSL's `.bval` and `.bvec` files give it."""
+
+    b_values: tuple[float, ...]
+    """In s/mm²."""
+    directions: tuple[tuple[float, float, float], ...] | None = None
+    """Along the voxel axes, in FSL's convention. They hold only for as long as those axes do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +110,10 @@ class Volume:
     """The raw data, of which the voxels are the zero-filled image."""
     session: str = field(default="", repr=False)
     """The BIDS session that its name or its folder gives, such as `ses-02`."""
+    content: Content = Content.MAGNITUDE
+    gradients: Gradients | None = field(default=None, repr=False)
+    frame_seconds: float | None = None
+    """The time from one frame to the next, where the file gives it."""
 
     @property
     def shape(self) -> tuple[int, int, int]:

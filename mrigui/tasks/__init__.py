@@ -8,6 +8,7 @@ from mrigui.engine.models import SUFFIX, Model, loaded, read_model
 from mrigui.engine.simulator import AnySimulator
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
+from mrigui.files import scratch_folder
 from mrigui.tasks.denoise import Denoise
 from mrigui.tasks.diffusion import Diffusion
 from mrigui.tasks.pixel_rl import PixelRL
@@ -65,7 +66,7 @@ def list_models() -> tuple[list[Model], list[str]]:
 
 def import_model(task: AnyTask, source: Path, name: str | None = None) -> str:
     """Add another program's model to the library, and return its name there."""
-    with tempfile.TemporaryDirectory(prefix="mrigui-") as scratch:
+    with scratch_folder() as scratch:
         converted = Path(scratch, f"model{SUFFIX}")
         task.import_model(source, converted)
         return library.add_to_library(converted, name or source.resolve().name)

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from torch import Tensor, distributed
 from mrigui.engine.hardware import devices
 from mrigui.engine.settings import TrainingSettings
 from mrigui.errors import UserError, cause_of
+from mrigui.files import scratch_folder
 
 Value = TypeVar("Value")
 # The others wait for an order while the leader validates or is paused. A process that dies is noticed at once.
@@ -141,7 +141,7 @@ def _started(rank_devices: list[torch.device], follow: Callable[[Team], object])
     size = len(rank_devices)
     own_threads = torch.get_num_threads()
     threads = max(1, own_threads // size)
-    with tempfile.TemporaryDirectory(prefix="mrigui-") as folder, ExitStack() as stack:
+    with scratch_folder() as folder, ExitStack() as stack:
         meeting_place = Path(folder, "team").as_uri()
         arrivals = []
         for rank in range(1, size):

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import dcm2niix
 import numpy as np
 
 from mrigui.errors import UserError, cause_of
-from mrigui.files import file_safe
+from mrigui.files import file_safe, scratch_folder
 from mrigui.scans.dicom_source import MANUFACTURER
 from mrigui.scans.formats.dicom_index import Instance, dicom_source
 from mrigui.scans.formats.dicom_stacks import SliceLayout, by_orientation, evenly_spaced
@@ -109,12 +108,12 @@ def _run_dcm2niix(stack: list[Instance], scratch: Path, reorient: bool) -> subpr
 
 def _convert(stack: list[Instance], layout: SliceLayout, name: str, label: str, notes: list[str]) -> list[Volume]:
     """Read one stack of parallel slices. `label` names it in messages, and `notes` has its known faults."""
-    with tempfile.TemporaryDirectory(prefix="mrigui-") as scratch:
+    with scratch_folder() as scratch:
         try:
-            process = _run_dcm2niix(stack, Path(scratch), reorient=not layout.is_uneven)
+            process = _run_dcm2niix(stack, scratch, reorient=not layout.is_uneven)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise UserError(f"{label} could not be read: {cause_of(error)}.") from error
-        written = sorted(Path(scratch).glob("*.nii"), key=lambda path: natural_order(path.stem))
+        written = sorted(scratch.glob("*.nii"), key=lambda path: natural_order(path.stem))
         uncorrected = [path for path in written if not any(mark in path.stem for mark in _CORRECTIONS)]
         if layout.is_uneven:
             # dcm2niix's own repair moves every slice, and fails on unsigned pixels.

@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Kind, Origin
+from mrigui.scans.volume import Content, Gradients, Kind, Origin
 from mrigui.workflow.provenance import Provenance
 from mrigui.workspace.choices import Choices
 from mrigui.workspace.display import Framing, Layout, Look, WorldPoint
@@ -74,6 +74,9 @@ class StoredVolume(_Stored):
     oriented: bool
     calibrated: bool
     raw: StoredKSpace | None
+    content: Content = Content.MAGNITUDE
+    gradients: Gradients | None = None
+    frame_seconds: float | None = None
 
 
 class StoredComputation(_Stored):

@@ -53,6 +53,9 @@ def stored_volume(volume: Volume, key: str | None, arrays: Arrays) -> StoredVolu
         steps=volume.steps,
         oriented=volume.oriented,
         calibrated=volume.calibrated,
+        content=volume.content,
+        gradients=volume.gradients,
+        frame_seconds=volume.frame_seconds,
         raw=_stored_kspace(volume.raw, keep) if key and volume.raw else None,
     )
 
@@ -106,6 +109,9 @@ def restored_volume(stored: StoredVolume, read_array: ReadArray) -> Volume:
         steps=stored.steps,
         oriented=stored.oriented,
         calibrated=stored.calibrated,
+        content=stored.content,
+        gradients=stored.gradients,
+        frame_seconds=stored.frame_seconds,
         raw=_restored_kspace(stored.raw, read_array) if stored.raw else None,
     )
 

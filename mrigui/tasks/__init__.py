@@ -1,6 +1,5 @@
 """The tasks, one package each, and the models that belong to them."""
 
-import tempfile
 from pathlib import Path
 
 from mrigui.engine import library

@@ -9,10 +9,10 @@ from mrigui.engine.events import Notice
 from mrigui.engine.models import loaded
 from mrigui.engine.training.config import Config
 from mrigui.engine.training.runs import request_run
-from mrigui.errors import UserError
+from mrigui.errors import UserError, system_refusals
+from mrigui.scans import opening
 from mrigui.scans.case import Case
 from mrigui.scans.formats.nifti import write_nifti
-from mrigui.scans.opening import open_case
 from mrigui.scans.volume import Volume
 from mrigui.tasks import find_model, find_task, task_of
 from mrigui.workflow.case_input import CaseInput, records_of
@@ -23,11 +23,22 @@ __all__ = ["Case", "UserError", "Volume", "infer", "open_case", "save", "train"]
 _Path = str | os.PathLike[str]
 
 
+def open_case(path: _Path, progress: opening.Progress = lambda _: None) -> Case:
+    """Read one patient's scans from a file, a folder or a zip. Raises `UserError` if any of them is unreadable."""
+    with system_refusals(os.fspath(path)):
+        return opening.open_case(path, progress)
+
+
 def infer(model: _Path, scans: Case | Volume | _Path, **settings: object) -> dict[str, Volume]:
     """Run a model, given by name or file, and return its outputs by name.
 
     The model's notes, and any reason why the result may be wrong, are issued as Python warnings.
     """
+    with system_refusals(scans.name if isinstance(scans, Case | Volume) else os.fspath(scans)):
+        return _infer(model, scans, settings)
+
+
+def _infer(model: _Path, scans: Case | Volume | _Path, settings: dict[str, object]) -> dict[str, Volume]:
     chosen = loaded(find_model(os.fspath(model)))
     parsed = task_of(chosen).inference_settings.parse(settings)
     case = _as_case(scans)
@@ -46,16 +57,18 @@ def infer(model: _Path, scans: Case | Volume | _Path, **settings: object) -> dic
 
 def save(volume: Volume, path: _Path) -> None:
     """Write a volume as `.nii` or `.nii.gz`."""
-    write_nifti(volume, Path(path))
+    with system_refusals(os.fspath(path)):
+        write_nifti(volume, Path(path))
 
 
 def train(task: str, data: _Path, run: _Path, validation: _Path | None = None, **settings: object) -> Path:
     """Train, or resume the run in the folder `run`, and return the best model's file."""
-    from mrigui.engine.training import trainer
+    with system_refusals(os.fspath(run)):
+        from mrigui.engine.training import trainer
 
-    wanted = Config(settings, task, Path(data), Path(validation) if validation else None)
-    request = request_run(Path(run), wanted, find_task)
-    trainer.train(request, _warn_of_notices, Control())
+        wanted = Config(settings, task, Path(data), Path(validation) if validation else None)
+        request = request_run(Path(run), wanted, find_task)
+        trainer.train(request, _warn_of_notices, Control())
     return request.run.best
 
 

@@ -4,6 +4,7 @@ import atexit
 import gc
 import multiprocessing
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,9 @@ import typer
 
 from mrigui import __version__
 from mrigui.engine.hardware.allocation import avoid_page_faults
-from mrigui.errors import UserError
+from mrigui.errors import UserError, system_refusals
+from mrigui.files import remove_abandoned_scratch
+from mrigui.workflow.stop_signals import stop_in_good_order
 
 _USER_ERROR_STATUS = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -24,16 +27,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+# With `readable`, Typer would refuse the whole command for one locked input, and print its usage.
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A name from `mrigui models`, or a model file.")]
-Scans = Annotated[Path, typer.Argument(metavar="PATH", help="A file, a folder or a zip.")]
-Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write to.")]
+Scans = Annotated[Path, typer.Argument(metavar="PATH", readable=False, help="A file, a folder or a zip.")]
+Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", readable=False, help="The folder to write to.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; see docs/settings.md.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command("open")
 def open_window(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Scans to open.")] = None,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH]...", readable=False, help="Scans to open.")
+    ] = None,
     sample: Annotated[bool, typer.Option("--sample", help="Open the built-in synthetic head.")] = False,
 ) -> None:
     """Open the window. This is what `mrigui` does with no command."""
@@ -75,7 +81,8 @@ def info(path: Scans, as_json: Json = False) -> None:
     """Say what is in a file or folder."""
     from mrigui.terminal import scans
 
-    scans.info(path, as_json)
+    with system_refusals(path):
+        scans.info(path, as_json)
 
 
 @app.command()
@@ -83,13 +90,16 @@ def convert(path: Scans, out: Out) -> None:
     """Write every volume found as .nii.gz, with a BIDS sidecar."""
     from mrigui.terminal import scans
 
-    scans.convert(path, out)
+    with system_refusals(path):
+        scans.convert(path, out)
 
 
 @app.command()
 def infer(
     model: ModelName,
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="One case each: a file, folder or zip.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", readable=False, help="One case each: a file, folder or zip.")
+    ],
     out: Out,
     settings: Set = None,
     output_format: Annotated[str, typer.Option("--format", metavar="nifti|dicom", help="What to write.")] = "nifti",
@@ -105,14 +115,20 @@ def infer(
 def train(
     run: Annotated[
         Path,
-        typer.Option("--run", "--run-dir", metavar="DIR", help="The run's folder. A run that is there is resumed."),
+        typer.Option(
+            "--run",
+            "--run-dir",
+            metavar="DIR",
+            readable=False,
+            help="The run's folder. A run that is there is resumed.",
+        ),
     ],
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="What to train, such as denoise.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="The training data.")] = None,
+    data: Annotated[Path | None, typer.Option(metavar="DIR", readable=False, help="The training data.")] = None,
     validation: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Validation data, in place of a split.")
+        Path | None, typer.Option(metavar="DIR", readable=False, help="Validation data, in place of a split.")
     ] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as TOML.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", readable=False, help="Settings, as TOML.")] = None,
     settings: Set = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start over, deleting the run that is there.")] = False,
 ) -> None:
@@ -122,15 +138,19 @@ def train(
     from mrigui.terminal import training
 
     given = Config(assignments(settings or ()), task, data, validation)
-    training.train(given, run, config, overwrite)
+    with system_refusals(run):
+        training.train(given, run, config, overwrite)
 
 
 @app.command()
 def evaluate(
     model: ModelName,
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Test cases, laid out like training data.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", readable=False, help="Test cases, laid out like training data.")
+    ],
     out: Annotated[
-        Path | None, typer.Option("-o", "--out", metavar="DIR", help="Also write a CSV, predictions and pictures.")
+        Path | None,
+        typer.Option("-o", "--out", metavar="DIR", readable=False, help="Also write a CSV, predictions and pictures."),
     ] = None,
     settings: Set = None,
     as_json: Json = False,
@@ -139,29 +159,33 @@ def evaluate(
     from mrigui.engine.settings import assignments
     from mrigui.terminal import models
 
-    models.evaluate(model, folder, out, assignments(settings or ()), as_json)
+    with system_refusals(folder):
+        models.evaluate(model, folder, out, assignments(settings or ()), as_json)
 
 
 @app.command("import")
 def import_folder(
     task: Annotated[str, typer.Argument(metavar="TASK", help="segment, for a MONAI bundle.")],
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The other program's model.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", readable=False, help="The other program's model.")],
     name: Annotated[str | None, typer.Option(help="What to list it as. By default, the folder's name.")] = None,
 ) -> None:
     """Add a model from another program to the list."""
     from mrigui.terminal import models
 
-    models.import_folder(task, folder, name)
+    with system_refusals(folder):
+        models.import_folder(task, folder, name)
 
 
 @app.command()
 def export(
-    model: ModelName, file: Annotated[Path, typer.Argument(metavar="FILE", help="A .safetensors or .onnx file.")]
+    model: ModelName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", readable=False, help="A .safetensors or .onnx file.")],
 ) -> None:
     """Write a model to a file, to share it or to run its network elsewhere."""
     from mrigui.terminal import models
 
-    models.export(model, file)
+    with system_refusals(file):
+        models.export(model, file)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -178,7 +202,9 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         _tune_process(opens_window=words[0] == "open")
     try:
-        app(words, prog_name="mrigui")
+        with stop_in_good_order() if arguments is None else nullcontext(), system_refusals("this command"):
+            remove_abandoned_scratch()
+            app(words, prog_name="mrigui")
     except UserError as error:
         from mrigui.terminal.output import warn
 

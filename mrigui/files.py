@@ -1,21 +1,25 @@
-"""Where the app keeps things, and writing a file so that it is either whole or absent."""
+"""Where the app keeps things, temporary folders, and writing a file so that it is either whole or absent."""
 
 import csv
 import hashlib
 import io
 import json
 import os
+import platform
 import re
+import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
 
-from mrigui.errors import UserError, cause_of
+from mrigui.errors import UserError, cause_of, is_out_of_room
 
 _PACKAGE = Path(__file__).resolve().parent
 # A checkout keeps its resources beside the package, and a wheel inside it.
@@ -24,6 +28,9 @@ PARTIAL = ".partial"
 """The ending of a file that is still being written."""
 
 _OWNER_ONLY = 0o600
+_OWNER_ONLY_FOLDER = 0o700
+_SCRATCH_PREFIX = "mrigui-"
+_SCRATCH_FILES = "files"
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _LONGEST_NAME = 80
 
@@ -69,9 +76,87 @@ def _created_for_owner(path: Path) -> BinaryIO:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder that only the user can read, and that is removed afterwards."""
-    with tempfile.TemporaryDirectory(prefix="mrigui-") as folder:
-        yield Path(folder)
+    """A temporary folder that only the user can read, and that is removed afterwards.
+
+    Beside it lies a lock that is held meanwhile. The system frees the lock of a process that is killed, and by that
+    `remove_abandoned_scratch` knows what it may remove.
+    """
+    remove_abandoned_scratch()
+    with ExitStack() as stack:
+        try:
+            outer = Path(tempfile.gettempdir(), _SCRATCH_PREFIX + uuid.uuid4().hex[:12])
+            stack.callback(_remove_folder, outer)
+            outer.mkdir(_OWNER_ONLY_FOLDER)
+            lock = stack.enter_context((outer / _lock_name()).open("xb"))
+            _take(lock)
+            folder = outer / _SCRATCH_FILES
+            stack.callback(_remove_folder, folder)
+            folder.mkdir(_OWNER_ONLY_FOLDER)
+        except OSError as error:
+            raise scratch_refusal(error) from error
+        try:
+            yield folder
+        except OSError as error:
+            if is_out_of_room(error):
+                raise scratch_refusal(error) from error
+            raise
+
+
+def scratch_refusal(error: OSError, purpose: str = "") -> UserError:
+    """The error for a temporary folder that is full or locked. `purpose` is such as `to unpack study.zip`."""
+    attempt = " ".join(filter(None, ["The temporary folder", tempfile.tempdir, "could not be written", purpose]))
+    return UserError(f"{attempt}: {cause_of(error)}. Make room there, or set TMPDIR to another folder.")
+
+
+@cache
+def remove_abandoned_scratch() -> None:
+    """Remove the scratch folders that this user's killed processes left on this machine. It looks once in a process."""
+    with suppress(OSError):
+        for outer in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*"):
+            with suppress(OSError):
+                _remove_if_abandoned(outer)
+
+
+def _remove_if_abandoned(outer: Path) -> None:
+    is_own = sys.platform == "win32" or outer.lstat().st_uid == os.geteuid()  # on Windows, each user has a folder
+    # An owner makes the inner folder only once it has the lock.
+    if not is_own or outer.is_symlink() or not (outer / _SCRATCH_FILES).is_dir():
+        return
+    with (outer / _lock_name()).open("r+b") as lock:
+        if not _take(lock):
+            return
+        _remove_folder(outer / _SCRATCH_FILES)
+    _remove_folder(outer)
+
+
+def _lock_name() -> str:
+    """The name of a scratch folder's lock. It has the machine's, as a shared disk may not show another one's locks."""
+    return f"{file_safe(platform.node())}.lock"
+
+
+def _take(lock: BinaryIO) -> bool:
+    """Lock a file until it is closed, and say whether that could be done. filelock is too slow to import for this."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(lock.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+def _remove_folder(folder: Path) -> None:
+    """Remove a folder with all that is in it, even if the process is interrupted meanwhile."""
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+    except KeyboardInterrupt:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
 def write_bytes(path: Path, content: bytes | memoryview, *, private: bool = False) -> None:

@@ -12,7 +12,7 @@ from pynetdicom.events import Event
 from mrigui.clinic.association import associated, failure, silence
 from mrigui.clinic.elements import UTF_8, item
 from mrigui.clinic.node import Node
-from mrigui.errors import UserError
+from mrigui.errors import UserError, system_refusals
 from mrigui.files import file_safe, scratch_folder, write_bytes
 from mrigui.scans.formats.nifti import person_name
 from mrigui.scans.opening import Opened, Progress, open_scans
@@ -158,7 +158,8 @@ class _Inbox:
 
     def store(self, event: Event) -> int:
         try:
-            write_bytes(self.folder / f"{self.arrived:06}.dcm", event.encoded_dataset())
+            with system_refusals("this series"):  # pynetdicom would swallow the error
+                write_bytes(self.folder / f"{self.arrived:06}.dcm", event.encoded_dataset())
         except UserError as error:
             self.problems.append(str(error))
             return _OUT_OF_RESOURCES

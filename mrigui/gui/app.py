@@ -15,7 +15,8 @@ from PySide6.QtWidgets import QApplication
 from mrigui.files import home, write_errors
 from mrigui.gui.shell.main_window import MainWindow
 from mrigui.gui.widgets import theme
-from mrigui.gui.widgets.workers import report_bug
+from mrigui.gui.widgets.workers import sentence_for
+from mrigui.workflow.stop_signals import stop_signals
 
 _ENGINE_DELAY_MILLISECONDS = 300
 """The window gets this long to show itself before torch is imported."""
@@ -44,11 +45,11 @@ def run(paths: Sequence[Path], sample: bool) -> int:
     application = create_application()
     window = MainWindow()
 
-    def on_bug(_kind: type[BaseException], error: BaseException, _traceback: TracebackType | None) -> None:
-        window.messages.show_error(report_bug(error))
+    def on_error(_kind: type[BaseException], error: BaseException, _traceback: TracebackType | None) -> None:
+        window.messages.show_error(sentence_for(error))
 
-    sys.excepthook = on_bug
-    for number in (signal.SIGINT, signal.SIGTERM):
+    sys.excepthook = on_error
+    for number in stop_signals():
         signal.signal(number, lambda *_: QTimer.singleShot(0, window.quit_now))
     window.show()
     if sample:

@@ -18,16 +18,18 @@ from mrigui.engine.events import Notice
 from mrigui.engine.models import Model, loaded
 from mrigui.engine.setting_types import Meaning
 from mrigui.engine.settings import InferenceSettings
-from mrigui.errors import UserError
+from mrigui.errors import UserError, system_refusals
 from mrigui.files import digest, file_safe, unused
 from mrigui.scans.case import Case
 from mrigui.scans.formats.names import stem_of
 from mrigui.tasks import find_model
 from mrigui.workflow.case_input import CaseInput, records_of
+from mrigui.workflow.folder_lock import turn_to_write
 from mrigui.workflow.jobs import jobs_in, visits_of
 from mrigui.workflow.output_folder import OutputFolder, SavedResult
 from mrigui.workflow.running import RunEvent, run_model, run_to_end
 from mrigui.workflow.sidecars import Format, Receipt, stored_digest
+from mrigui.workflow.stop_signals import stop_postponed
 
 __all__ = ["Format", "Outcome", "Queue"]
 
@@ -69,11 +71,10 @@ class Queue:
         for index, path in enumerate(self.inputs):
             self.control.check()
             try:
-                outcome = self._outcome_of(index, stems[index], taken, folder)
+                with system_refusals(path):
+                    outcome = self._outcome_of(index, stems[index], taken, folder)
             except UserError as error:
                 outcome = Outcome(index, problems=[str(error)])
-            except MemoryError:
-                outcome = Outcome(index, problems=[f"There is not enough free memory for {path}."])
             yield outcome
 
     @cached_property
@@ -110,9 +111,10 @@ class Queue:
                 input_and_model=input_and_model, request=request, stem=job_stem, job=number, jobs=len(jobs)
             )
             try:
-                results.append(self._run_job(index, job, receipt, folder))
+                with system_refusals(self.inputs[index]):
+                    results.append(self._run_job(index, job, receipt, folder))
             except UserError as error:
-                problems.append(str(error))
+                problems.append(_problem_text(error, self.inputs[index]))
         return _outcome(index, results, problems)
 
     def _open(self, index: int, case_input: CaseInput, stamps: Mapping[Path, tuple[int, int]]) -> Case:
@@ -132,7 +134,8 @@ class Queue:
             source_of(job.volumes[0])  # refuses a scan with no study before any time is spent on it
         events = run_model(self._model, job, self.settings, self.control, records_of(job.volumes))
         computed = run_to_end(events, lambda event: self.listener(index, event))
-        return folder.save(computed, receipt, lambda note: self.listener(index, Notice(note)))
+        with turn_to_write(self.out, self.control), stop_postponed():
+            return folder.save(computed, receipt, lambda note: self.listener(index, Notice(note)))
 
     def _tell_notes(self, index: int, case: Case, jobs: list[Case]) -> None:
         """Pass on the notes of the scans that are used, and name those that are not."""
@@ -152,10 +155,14 @@ class Queue:
     def _input_files(self) -> Iterator[Path]:
         yield from _files_named_by(self.settings)
         for path in self.inputs:
-            try:
+            with suppress(UserError, OSError):  # the case's own turn reports it
                 yield from CaseInput.at(path, self.out).files
-            except UserError:
-                continue  # the case's own turn reports it
+
+
+def _problem_text(error: UserError, path: Path) -> str:
+    """What went wrong with a job. The engine's advice on memory knows no path, so the case's is put before it."""
+    text = str(error)
+    return f"{path}: {text}" if text.startswith("Memory ran out") else text
 
 
 def _outcome(

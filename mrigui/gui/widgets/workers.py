@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from PySide6.QtCore import QObject, QThread, Signal, Slot
 
 from mrigui.engine.control import Cancelled, Control
-from mrigui.errors import UserError
+from mrigui.errors import UserError, refusal_in
 from mrigui.files import home
 from mrigui.scans.opening import Progress
 
@@ -17,7 +17,7 @@ Emit = Callable[[Any], None]
 _STACK_BYTES = 16 * 2**20  # macOS gives threads too little for OpenBLAS and for importing torch
 
 
-def report_bug(error: BaseException) -> str:
+def _report_bug(error: BaseException) -> str:
     """Log where an unexpected error happened, and return a sentence for the user.
 
     The error's own message stays out of the log, because it may quote a patient's header.
@@ -27,12 +27,11 @@ def report_bug(error: BaseException) -> str:
     return f"mrigui hit a bug ({type(error).__name__}: {error!s:.200}). The details are in {home() / 'mrigui.log'}."
 
 
-def _sentence_for(error: Exception) -> str:
+def sentence_for(error: BaseException) -> str:
+    """What to tell the user of an error. One that is neither theirs to mend nor the system's is logged as a bug."""
     if isinstance(error, UserError) and str(error):
         return str(error)
-    if isinstance(error, MemoryError):
-        return "There is not enough free memory for this."
-    return report_bug(error)
+    return refusal_in(error) or _report_bug(error)
 
 
 class Worker(QThread):
@@ -75,7 +74,7 @@ class Worker(QThread):
         except Cancelled:
             pass
         except Exception as error:
-            text = _sentence_for(error)
+            text = sentence_for(error)
             self._conclude = lambda: self._failed(text)
 
     def abandon(self) -> None:

@@ -4,7 +4,8 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from mrigui.errors import UserError, cause_of
+from mrigui.errors import UserError, cause_of, is_out_of_room
+from mrigui.files import scratch_refusal
 from mrigui.scans.formats.limits import MAX_FILES, MAX_UNPACKED_BYTES
 from mrigui.scans.formats.names import is_clutter
 
@@ -13,7 +14,7 @@ _GIB = 2**30
 
 
 def unpack(path: Path, folder: Path) -> None:
-    """Unpack a zip into a folder, without its hidden files.
+    """Unpack a zip into a scratch folder, without its hidden files.
 
     zipfile never reads past a member's declared size, nor writes outside `folder`.
     """
@@ -25,6 +26,8 @@ def unpack(path: Path, folder: Path) -> None:
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise UserError(f"{path} is cut off, damaged or not a zip: {cause_of(error)}.") from error
     except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and is_out_of_room(error):
+            raise scratch_refusal(error, f"to unpack {path}") from error
         raise UserError(f"{path} could not be unpacked: {cause_of(error)}.") from error
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from mrigui.scans.volume import Kind, Volume
+from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.scans.voxels import Array
 
 MAX_LABEL = 65_534
@@ -70,17 +70,31 @@ def outlines(labels: Array, scale: int = 1) -> Array:
 def as_label_map(volume: Volume) -> Volume | None:
     """The volume as a label map with 16-bit voxels.
 
-    It is None unless the volume is 3D, and each voxel is a whole number from 0 to `MAX_LABEL`.
+    It is None unless the volume is 3D, and each voxel is a whole number from 0 to `MAX_LABEL`, as nearly as its file
+    could store one.
     """
     voxels = volume.voxels
-    if voxels.ndim != 3 or not (voxels.min() >= -_ROUNDING and voxels.max() <= MAX_LABEL):
+    if voxels.ndim != 3 or not (voxels.min() > -0.5 and voxels.max() < MAX_LABEL + 0.5):
         return None
     if voxels.dtype.kind == "f":
         rounded = np.rint(voxels)
-        if np.abs(voxels - rounded).max() > _ROUNDING:
+        if np.abs(voxels - rounded).max() > _ROUNDING + _storage_step(volume) / 2:
             return None
         voxels = rounded
     return replace(volume, voxels=voxels.astype(np.uint16, copy=False), kind=Kind.LABELS)
+
+
+def _storage_step(volume: Volume) -> float:
+    """How far apart the values lie that the volume's file could hold, if it kept them as scaled integers.
+
+    Programs stretch floats over the range of an integer type, so that label 17 comes back as 16.986. The header's
+    slope gives the step. A copy that has lost the slope is taken to have had 16 bits. A step of 1 or more has mixed
+    labels up for good, and does not count.
+    """
+    steps = [float(volume.voxels.max()) / np.iinfo(np.int16).max]
+    if volume.header is not None and volume.origin is Origin.MEASURED:
+        steps.append(abs(float(volume.header["scl_slope"])))
+    return max((step for step in steps if step < 1), default=0)
 
 
 def recognise_labels(volume: Volume, folder: str) -> Volume:

@@ -7,7 +7,9 @@ import nibabel as nib
 
 from mrigui.files import refuse_overwrite, unused
 from mrigui.scans.case import Case
-from mrigui.scans.formats.nifti import sidecar_of, write_nifti
+from mrigui.scans.formats.bids.gradients import gradient_files_beside
+from mrigui.scans.formats.bids.sidecar import sidecar_of
+from mrigui.scans.formats.nifti import write_nifti
 from mrigui.scans.kspace import AXES
 from mrigui.scans.opening import open_scans
 from mrigui.scans.volume import Volume
@@ -34,8 +36,8 @@ def convert(path: Path, out: Path) -> None:
     targets = _targets(opened.cases, out)
     sources = [source for case in opened.cases for source in case.sources]
     for target in targets:
-        refuse_overwrite(target, sources)
-        refuse_overwrite(sidecar_of(target), sources)
+        for file in (target, sidecar_of(target), *gradient_files_beside(target)):
+            refuse_overwrite(file, sources)
     _tell_notes(targets.values())
     if len(opened.cases) > 1:
         warn(f"{path} holds scans of {len(opened.cases)} patients, and the converted files do not say whose each is.")
@@ -89,6 +91,8 @@ def _facts(volume: Volume) -> dict[str, object]:
         "orientation": _axis_codes(volume),
         "affine": volume.affine.tolist(),
         "acquisition": dict(volume.acquisition),
+        "b_values": list(volume.gradients.b_values) if volume.gradients else None,
+        "frame_seconds": volume.frame_seconds,
         "notes": list(volume.notes),
         "kspace": kspace,
     }

@@ -12,8 +12,10 @@ from mrigui.clinic.file_names import is_exported
 from mrigui.errors import UserError
 from mrigui.files import digest
 from mrigui.scans.case import Case
-from mrigui.scans.formats.names import beside, is_second_of_pair, pair_of, stem_of, suffix_of
-from mrigui.scans.formats.nifti import sidecar_of
+from mrigui.scans.formats.bids.gradients import gradient_files_beside
+from mrigui.scans.formats.bids.inheritance import describing_files
+from mrigui.scans.formats.bids.sidecar import sidecar_of
+from mrigui.scans.formats.names import VOLUME_SUFFIXES, beside, is_second_of_pair, pair_of, stem_of, suffix_of
 from mrigui.scans.opening import Opened, Progress, files_under, open_case, open_scans
 from mrigui.scans.volume import Origin, Volume
 from mrigui.workflow.provenance import Provenance
@@ -56,6 +58,7 @@ class CaseInput:
         elif elsewhere:
             notes.append(f"Results of mrigui in {path} were left out. To run a model on one, give it as an input.")
         files = [file for file in files if file not in results]
+        files += _inherited_from_above(files, path)
         if read_sidecar(sidecar_of_folder(path)):
             files.append(sidecar_of_folder(path))
         return cls(path, files, sorted(results), notes)
@@ -107,11 +110,19 @@ def records_of(volumes: Iterable[Volume]) -> dict[Volume, Provenance]:
 
 
 def _with_companions(path: Path) -> list[Path]:
-    """A file, with its sidecar and the other half of its pair."""
+    """A file, with the files that describe it and the other half of its pair."""
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         return []
-    companions = [path, sidecar_of(path), *pair_of(path), beside(path, ".cfl")]
+    companions = [path, *describing_files(path), *pair_of(path), beside(path, ".cfl")]
     return list(dict.fromkeys(filter(os.path.exists, companions)))
+
+
+def _inherited_from_above(files: list[Path], folder: Path) -> list[Path]:
+    """The files outside a folder that describe scans in it, such as the sidecars at the root of a BIDS data set."""
+    inside = Path(os.path.normpath(folder.absolute()))
+    scans = [file for file in files if suffix_of(file) in VOLUME_SUFFIXES]
+    describing = dict.fromkeys(file for scan in scans for file in describing_files(scan))
+    return [file for file in describing if inside not in Path(os.path.normpath(file.absolute())).parents]
 
 
 def _results_among(files: list[Path], folder: Path, out: Path | None) -> set[Path]:
@@ -122,7 +133,7 @@ def _results_among(files: list[Path], folder: Path, out: Path | None) -> set[Pat
     for file in files:
         if suffix_of(file) in _NIFTI_SUFFIXES:
             if sidecar_of(file) in sidecars or (_is_written_to(out, file, folder) and _has_result_header(file)):
-                results |= {file, sidecar_of(file)}
+                results |= {file, sidecar_of(file), *gradient_files_beside(file)}
         elif file.parent in series_folders or is_exported(file):
             results.add(file)
             if file.parent != folder:
@@ -134,7 +145,7 @@ def _is_written_to(out: Path | None, file: Path, folder: Path) -> bool:
     """Whether a file of the input `folder` lies where the queue writes: in `out`, or for DICOM in a folder there."""
     if out is None:
         return False
-    if suffix_of(file) in _NIFTI_SUFFIXES or file.suffix == SIDECAR_SUFFIX:
+    if suffix_of(file) in _NIFTI_SUFFIXES or _is_document(file):
         return file.parent.resolve() == out.resolve()
     return file.parent != folder and file.parent.resolve().parent == out.resolve()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from mrigui.files import write_bytes
 from mrigui.workflow.sidecars import SIDECAR_SUFFIX, Format, Receipt, Sidecar, read_sidecar
 
-_DATA_SUFFIXES = (Format.NIFTI.suffix, ".nii", Format.DICOM.suffix)
+_DATA_SUFFIXES = (Format.NIFTI.suffix, ".nii", Format.DICOM.suffix, *Format.NIFTI.companion_suffixes)
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,12 @@ class Place:
         return self.folder / (self.name + suffix)
 
     def data(self) -> list[Path]:
-        """The images and the DICOM folder that are there."""
+        """The images, the DICOM folder, and the b-values and directions that are there."""
         return list(filter(os.path.lexists, map(self.path, _DATA_SUFFIXES)))
+
+    def companions(self, output_format: Format) -> list[Path]:
+        """Where the b-values and directions lie in this format. They may be absent."""
+        return [self.path(suffix) for suffix in output_format.companion_suffixes]
 
     def files(self) -> list[Path]:
         """All that is there, with the sidecar last."""

@@ -60,12 +60,15 @@ class OutputFolder:
             written = [
                 self._write(volume, Place(scratch, name), computed.provenance) for name, volume in outputs.items()
             ]
-            digests = {path.name: stored_digest(path) for path in written}
+            companions = [path for name in outputs for path in Place(scratch, name).data() if path not in written]
+            digests = {path.name: stored_digest(path) for path in (*written, *companions)}
             with write_errors(self.path):
                 kept = self._make_room(receipt, scratch, tell)
                 receipt = receipt.model_copy(update={"files": kept | digests})
                 for name, volume in outputs.items():
                     write_json(Place(self.path, name).sidecar, sidecar_fields(computed.provenance, volume, receipt))
+                for path in companions:
+                    path.rename(self.path / path.name)
                 paths = [path.rename(self.path / path.name) for path in written]
         return SavedResult(receipt.stem, paths, computed.provenance.warnings)
 
@@ -92,7 +95,9 @@ class OutputFolder:
                 return None
             # A method that draws at random gives other outputs each time, and those of two runs must not mix.
             is_of_same_run = sidecar.receipt.files_in(self.format) == receipt.files_in(self.format)
-            if not (is_of_same_run and sidecar.vouches_for(path)):
+            companions = [file for file in place.companions(self.format) if file.name in sidecar.receipt.files]
+            companions += [file for file in place.companions(self.format) if file.exists()]
+            if not (is_of_same_run and all(map(sidecar.vouches_for, {path, *companions}))):
                 return None
             paths.append(path)
             warnings = sidecar.provenance.warnings
@@ -143,7 +148,11 @@ class OutputFolder:
         return kept
 
     def _in_other_format(self, earlier: EarlierResult) -> list[Path]:
-        return [path for place in earlier.places for path in place.data() if path != place.path(self.format.suffix)]
+        paths = []
+        for place in earlier.places:
+            in_this_format = [place.path(self.format.suffix), *place.companions(self.format)]
+            paths += [path for path in place.data() if path not in in_this_format]
+        return paths
 
     def _refuse_inputs(self, paths: Iterable[Path]) -> None:
         for path in paths:
@@ -175,6 +184,6 @@ def _discard(paths: Iterable[Path], scratch: Path) -> None:
 
 
 def _renaming_note(moves: Mapping[Path, Path]) -> str:
-    images = [path for path in moves if path.suffix != SIDECAR_SUFFIX]
+    images = [path for path in moves if path.suffix not in (SIDECAR_SUFFIX, *Format.NIFTI.companion_suffixes)]
     renamings = ", and ".join(f"{path} was renamed to {moves[path].name}" for path in images or moves)
     return f"To keep what was there before, {renamings}."

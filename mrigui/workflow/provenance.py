@@ -7,10 +7,21 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from mrigui import __version__
-from mrigui.scans.volume import Volume
+from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array
 
 SIDECAR_VERSION = 1
+RECORD_FIELDS = (
+    *("FormatVersion", "GeneratedBy", "Model", "ModelSHA256", "ModelLimits", "Task", "Settings", "Inputs", "Found"),
+    "warnings",
+)
+"""The fields of a sidecar that hold a result's provenance."""
+_FIELDS_OF_THE_INPUT = (
+    *RECORD_FIELDS,
+    *("Receipt", "Checksum", "FinishedCase", "EditedByHand"),
+    *("SeriesInstanceUID", "ConversionSoftware", "ConversionSoftwareVersion"),
+)
+"""What an input's sidecar says of that very file, and not of how the scan was acquired."""
 
 
 class InputRecord(BaseModel):
@@ -118,6 +129,22 @@ class Provenance(BaseModel):
             "Found": self.found | scores,
             "warnings": list(self.warnings),
         }
+
+
+def result_sidecar(provenance: Provenance, output: Volume) -> dict[str, Any]:
+    """The content of the `.json` beside one output: how it was made, and the parameters that still hold for it.
+
+    An image keeps those of its scan, so that it can be fitted or matched to a channel. Labels and maps have none.
+    """
+    acquisition = output.acquisition if output.kind is Kind.IMAGE else {}
+    parameters = {key: value for key, value in acquisition.items() if _holds_for_result(key)}
+    label_names = {"Labels": dict(output.labels)} if output.labels else {}
+    return provenance.sidecar() | parameters | label_names
+
+
+def _holds_for_result(key: str) -> bool:
+    is_personal = "Patient" in key and key not in ("PatientPosition", "ImageOrientationPatientDICOM")
+    return not (is_personal or key in _FIELDS_OF_THE_INPUT)
 
 
 def content_digest(volume: Volume) -> str:

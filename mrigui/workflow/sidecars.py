@@ -13,15 +13,14 @@ from pydantic.alias_generators import to_pascal
 
 from mrigui.errors import UserError, cause_of
 from mrigui.files import digest
+from mrigui.scans.formats.bids.inheritance import GRADIENT_SUFFIXES
 from mrigui.scans.opening import files_under
 from mrigui.scans.volume import Volume
-from mrigui.workflow.provenance import Provenance
+from mrigui.workflow.provenance import RECORD_FIELDS, Provenance, result_sidecar
 
 SIDECAR_SUFFIX = ".json"
 _RECEIPT = "Receipt"
 _CHECKSUM = "Checksum"
-_FIELDS_OF_ONE_OUTPUT = ("Labels", "FinishedCase")
-"""What can differ between the sidecars of one result that has no receipt."""
 
 
 class Format(StrEnum):
@@ -34,6 +33,11 @@ class Format(StrEnum):
     def suffix(self) -> str:
         """What follows an output's name. A DICOM series is a folder, and has none."""
         return ".nii.gz" if self is Format.NIFTI else ""
+
+    @property
+    def companion_suffixes(self) -> tuple[str, ...]:
+        """What follows an output's name in the files that it may have beside it, other than its sidecar."""
+        return GRADIENT_SUFFIXES if self is Format.NIFTI else ()
 
 
 class Receipt(BaseModel):
@@ -79,7 +83,7 @@ class Sidecar:
         """A text that the sidecars of one result's outputs share."""
         if self.receipt:
             return digest([self.receipt.request, self.receipt.stem])
-        return json.dumps({key: value for key, value in self.fields.items() if key not in _FIELDS_OF_ONE_OUTPUT})
+        return json.dumps({key: value for key, value in self.fields.items() if key in RECORD_FIELDS})
 
     def vouches_for(self, path: Path) -> bool:
         """Whether this file or DICOM folder is just what the queue wrote under that name."""
@@ -93,9 +97,7 @@ class Sidecar:
 
 def sidecar_fields(provenance: Provenance, output: Volume, receipt: Receipt) -> dict[str, Any]:
     """The content of the sidecar that the queue writes for one output."""
-    fields = provenance.sidecar()
-    if output.labels:
-        fields["Labels"] = dict(output.labels)
+    fields = result_sidecar(provenance, output)
     fields[_RECEIPT] = receipt.model_dump(by_alias=True)
     fields[_CHECKSUM] = _checksum(fields)
     return fields

@@ -78,7 +78,8 @@ def test_an_unmoved_result_keeps_the_forms_codes_and_units_of_its_source(tmp_pat
     volume = source(tmp_path, kind)
     assert_saved_as_it_is(volume.derive(volume.voxels * 2, "double"), tmp_path / "b.nii")
     before, after = (nib.load(tmp_path / name).header for name in ("a.nii", "b.nii"))
-    assert [name for name in before if before[name].tobytes() != after[name].tobytes()] == ["descrip"]
+    marks = ["descrip", "aux_file"] if kind == "unknown" else ["descrip"]
+    assert [name for name in before if before[name].tobytes() != after[name].tobytes()] == marks
 
 
 def test_a_moved_series_keeps_its_timing(tmp_path):

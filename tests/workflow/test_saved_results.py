@@ -348,3 +348,50 @@ def test_each_visit_is_a_job_with_a_lasting_name_and_takes_no_result_as_a_channe
 @pytest.mark.skipif(sys.platform != "linux", reason="others refuse the name")
 def test_a_file_name_that_is_not_unicode_is_saved(tmp_path, out):
     assert run(save_nifti(tmp_path / "a\udcfc.nii", ramp()), out).written[0].exists()
+
+
+def diffusion_scan(path, b_value=1000):
+    save_nifti(path, ramp((4, 5, 6, 2)))
+    path.with_suffix(".bval").write_text(f"0 {b_value}\n")
+    path.with_suffix(".bvec").write_text("0 1\n0 0\n0 0\n")
+    return path
+
+
+def test_b_values_go_with_their_result_when_it_is_renamed_or_replaced(tmp_path, one, out):
+    scan = diffusion_scan(tmp_path / "dwi/T1.nii")
+    assert run(scan, out, outputs=1).written == [out / "T1_first.nii.gz"]
+    run(scan, out, notes=(notes := []), outputs=1, factor=2)
+    assert (names(out), notes) == (["T1_first.bval", "T1_first.bvec", "T1_first.json", "T1_first.nii.gz"], [])
+    run(one, out, outputs=1)
+    assert [path.name for path in out.glob("*.bval")] == ["T1_first_old-1.bval"]
+    assert (out / "T1_first_old-1.bvec").read_text() == "0 1\n0 0\n0 0\n"
+
+
+def test_a_result_with_other_or_lost_b_values_is_not_done(tmp_path):
+    scan = diffusion_scan(tmp_path / "dwi/T1.nii")
+    folder = scan.parent
+    for given in (scan, folder):
+        assert [run(given, folder).done_before for _ in range(2)] == [False, True]
+    (folder / "T1_second.bvec").unlink()
+    assert not run(scan, folder).done_before
+    assert not run(diffusion_scan(scan, 2000), folder).done_before
+    assert (folder / "T1_second.bval").read_text() == "0 2000\n"
+
+
+@pytest.mark.parametrize("given", ["sub-01", "sub-01/anat/sub-01_T1w.nii"])
+def test_an_inherited_sidecar_counts_in_done_before(tmp_path, out, given):
+    save_nifti(tmp_path / "sub-01/anat/sub-01_T1w.nii", ramp())
+    (tmp_path / "T1w.json").write_text('{"EchoTime": 0.01}')
+    assert [run(tmp_path / given, out).done_before for _ in range(2)] == [False, True]
+    (tmp_path / "T1w.json").write_text('{"EchoTime": 0.02}')
+    [result, _] = run(tmp_path / given, out).written
+    assert mrigui.open_case(result).volumes[0].acquisition["EchoTime"] == 0.02
+
+
+def test_a_result_keeps_its_scans_parameters_but_no_earlier_record_and_nothing_personal(one, out):
+    one.with_suffix(".json").write_text('{"EchoTime": 0.01, "PatientWeight": 70, "EditedByHand": true}')
+    run(run(one, out).written[0], out, OTHER)
+    fields = sidecar(out / "T1_first_first.json")
+    assert (fields["EchoTime"], fields["Model"], fields["Receipt"]["Stem"]) == (0.01, "other", "T1_first")
+    assert not {"PatientWeight", "EditedByHand"} & set(fields)
+    assert run(out / "T1_first.nii.gz", out, OTHER).done_before

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import logging
 import math
 import zlib
@@ -19,11 +18,16 @@ from nibabel.wrapstruct import WrapStructError
 from mrigui.errors import UserError, cause_of
 from mrigui.files import refuse_overwrite, write_json, writing
 from mrigui.scans.formats import nifti_geometry
+from mrigui.scans.formats.bids.gradients import with_gradients, write_gradients
+from mrigui.scans.formats.bids.sidecar import person_name, sidecar_of, with_sidecars
 from mrigui.scans.formats.limits import check_shape
 from mrigui.scans.formats.names import bids_session, bids_subject, pair_of, stem_of, suffix_of
+from mrigui.scans.formats.nifti_timing import frame_seconds_of, write_timing
 from mrigui.scans.labels import as_label_map
-from mrigui.scans.volume import Kind, Origin, Patient, Volume, as_voxels
+from mrigui.scans.volume import Gradients, Kind, Origin, Patient, Volume, as_voxels
 from mrigui.scans.voxels import Array
+
+__all__ = ["person_name", "read_affine", "read_image", "sidecar_of", "write_nifti"]
 
 # nibabel prints what it repairs in a header. What matters of that becomes a note on the volume.
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
@@ -35,7 +39,6 @@ _EXTENSION_FLAG_BYTES = 4
 _MGH_GOOD_RAS_FLAG = slice(28, 30)
 _LABEL_INTENT = 1002
 _CIFTI_INTENTS = range(3000, 3100)
-_IDENTIFYING_FIELDS = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber", "ReferringPhysicianName")
 _ORIGIN_MARKS: dict[Origin, bytes] = {
     origin: f"mrigui: {origin}".encode() for origin in Origin if origin is not Origin.MEASURED
 }
@@ -52,7 +55,7 @@ class _StoredHeader:
 
 
 def read_image(path: Path, shown_as: object = None) -> Volume:
-    """Read a NIfTI, Analyze or MGZ file, and the sidecar beside it.
+    """Read a NIfTI, Analyze or MGZ file, with its sidecars, b-values and directions.
 
     `shown_as` names the file in messages, where `path` is only a temporary copy.
     """
@@ -74,6 +77,7 @@ def read_image(path: Path, shown_as: object = None) -> Volume:
                 notes=tuple(notes),
                 calibrated=stored.gives_spacing,
                 oriented=stored.gives_orientation,
+                frame_seconds=frame_seconds_of(_with_footer(stored.header, header_file)),
             )
             if isinstance(stored.header, nib.Nifti1Header):
                 volume = _with_nifti_header(volume, stored.header)
@@ -84,7 +88,7 @@ def read_image(path: Path, shown_as: object = None) -> Volume:
         raise UserError(f"{source} is cut off: it ends before its last voxel.") from error
     except (OSError, OverflowError, *_DAMAGE) as error:
         raise UserError(f"{source} is damaged, or is not a {suffix_of(path)} image: {cause_of(error)}.") from error
-    return _with_sidecar(volume, sidecar_of(path))
+    return with_gradients(with_sidecars(volume, path), path)
 
 
 def read_affine(path: Path) -> Array:
@@ -139,6 +143,14 @@ def _read_header(path: Path, source: object) -> _StoredHeader:
     )
 
 
+def _with_footer(header: Any, path: Path) -> Any:
+    """The whole header of a 4D MGH file, which keeps the time between frames after its voxels."""
+    if not isinstance(header, MGHHeader) or len(header.get_data_shape()) < 4:
+        return header
+    with _opened(path) as stream:
+        return MGHHeader.from_fileobj(stream)
+
+
 def _unrepaired_header(start: bytes) -> Any:
     """The NIfTI or Analyze header that a file starts with, before nibabel fills in what it lacks."""
     header_types: tuple[Any, ...] = (nib.Nifti2Header, nib.Nifti1Header, nib.Spm2AnalyzeHeader)
@@ -189,45 +201,11 @@ def _with_nifti_header(volume: Volume, header: nib.Nifti1Header) -> Volume:
     return volume
 
 
-def sidecar_of(path: Path) -> Path:
-    """The `.json` file that belongs beside an image. It may be absent."""
-    return path.with_name(f"{stem_of(path)}.json")
-
-
-def _with_sidecar(volume: Volume, sidecar: Path) -> Volume:
-    """The volume with the sidecar's acquisition parameters, patient and label names, if there is a sidecar."""
-    if not sidecar.is_file():
-        return volume
-    volume = replace(volume, sources=(*volume.sources, sidecar))
-    try:
-        fields = json.loads(sidecar.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        return volume.noting(f"{sidecar.name} was left out, since it is not valid JSON: {cause_of(error)}.")
-    if not isinstance(fields, dict):
-        return volume.noting(f"{sidecar.name} was left out, since it is not a BIDS sidecar.")
-    labels = fields.pop("Labels", None)
-    if volume.kind is Kind.LABELS and isinstance(labels, dict):
-        volume = replace(volume, labels={int(key): str(name) for key, name in labels.items() if key.isdecimal()})
-    patient = Patient(
-        id=str(fields.get("PatientID") or volume.patient.id),
-        name=person_name(str(fields.get("PatientName") or "")),
-    )
-    acquisition = {key: value for key, value in fields.items() if key not in _IDENTIFYING_FIELDS}
-    return replace(volume, acquisition=acquisition, patient=patient)
-
-
-def person_name(dicom_name: str) -> str:
-    """A DICOM name as people write it: `Doe^Jane^^` becomes `Doe, Jane`."""
-    first_spelling = dicom_name.partition("=")[0]
-    family_name, _, rest = first_spelling.partition("^")
-    other_names = " ".join(rest.replace("^", " ").split())
-    return ", ".join(part for part in (family_name.strip(), other_names) if part)
-
-
 def write_nifti(volume: Volume, path: Path, sidecar: dict[str, Any] | None = None) -> None:
     """Write a volume as `.nii` or `.nii.gz`, and `sidecar` as `.json` beside it.
 
     The file keeps the source's qform and sform if they still describe the volume, and else gets the volume's affine.
+    A diffusion series gets a `.bval` and a `.bvec`. Any that lie there from an earlier file are removed.
     """
     if suffix_of(path) not in (".nii", ".nii.gz"):
         raise UserError(f"{path.name} was not saved: a NIfTI file's name ends in .nii or .nii.gz.")
@@ -245,9 +223,21 @@ def write_nifti(volume: Volume, path: Path, sidecar: dict[str, Any] | None = Non
                 image.to_stream(packed)
         else:
             image.to_stream(file)  # type: ignore[arg-type]
+        write_gradients(_gradients_to_store(volume), path, volume.sources)
     if sidecar is not None:
         label_names = {"Labels": dict(volume.labels)} if volume.labels else {}
         write_json(sidecar_of(path), sidecar | label_names)
+
+
+def _gradients_to_store(volume: Volume) -> Gradients | None:
+    """As much of the volume's gradients as still describes it. A script may have picked frames or turned axes."""
+    gradients = volume.gradients
+    if not gradients or volume.kind is not Kind.IMAGE or len(gradients.b_values) != volume.frames:
+        return None
+    if volume.header is None:
+        return gradients
+    has_same_axes = nib.aff2axcodes(nifti_geometry.affine_of(volume.header)) == nib.aff2axcodes(volume.affine)
+    return gradients if has_same_axes else Gradients(gradients.b_values)
 
 
 def _image_of(volume: Volume) -> nib.Nifti1Image:
@@ -256,6 +246,7 @@ def _image_of(volume: Volume) -> nib.Nifti1Image:
     image_type: type[nib.Nifti1Image] = nib.Nifti2Image if needs_nifti_2 else nib.Nifti1Image
     image = image_type(voxels, None, dtype=voxels.dtype)
     nifti_geometry.write_geometry(image.header, volume)
+    write_timing(image.header, volume)
     image.header["descrip"] = _ORIGIN_MARKS.get(volume.origin, b"")
     if volume.kind is Kind.LABELS:
         image.header["intent_code"] = _LABEL_INTENT

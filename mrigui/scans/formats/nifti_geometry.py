@@ -26,7 +26,7 @@ _FORMS_TOLERANCE_MM = 0.5
 _ROUNDING = 1e-6
 """How far a matrix may be from itself after being stored in single precision."""
 
-# NIfTI cannot give a matrix and also say that it is a guess, so these marks in the aux_file field say it.
+# NIfTI cannot give a matrix or a voxel size and also say that it is a guess, so these marks in aux_file say it.
 _NO_ORIENTATION = b"mrigui: no orientation"
 _NO_SPACING = b"mrigui: no spacing"
 _NO_GEOMETRY = b"mrigui: no geometry"
@@ -96,10 +96,8 @@ def write_geometry(header: nib.Nifti1Header, volume: Volume) -> None:
     source_header = volume.header
     if source_header is not None and _still_describes(source_header, volume, header):
         _copy_geometry(source_header, header)
-        if source_header["aux_file"].item() in (_NO_ORIENTATION, _NO_SPACING, _NO_GEOMETRY):
+        if not volume.calibrated or (has_form(header) and not volume.oriented):
             header["aux_file"] = _mark_of_unknowns(volume)
-        elif not volume.oriented and not volume.calibrated:
-            _write_spacing(header, volume)
         return
     if not volume.oriented and _spacing_is_enough(header, volume):
         _write_spacing(header, volume)
@@ -150,8 +148,10 @@ def _copy_timing(source_header: nib.Nifti1Header, header: nib.Nifti1Header) -> N
 
 
 def _write_spacing(header: nib.Nifti1Header, volume: Volume) -> None:
-    """Write the voxel size, or zeros where it is unknown."""
-    header["pixdim"][1:4] = volume.spacing if volume.calibrated else 0
+    """Write the voxel size. An unknown one is written as 1 and marked, since a size of 0 is not valid."""
+    header["pixdim"][1:4] = volume.spacing if volume.calibrated else 1
+    if not volume.calibrated:
+        header["aux_file"] = _mark_of_unknowns(volume)
 
 
 def _write_new_place(header: nib.Nifti1Header, volume: Volume) -> None:

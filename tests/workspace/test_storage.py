@@ -277,10 +277,10 @@ def test_an_autosave_is_private_writes_only_what_is_new_and_is_offered_only_once
     autosave = Autosave()
     labelling.start_labels(study, study.patient, study.patient.base)
     autosave.write(Snapshot.of(study))
-    before = {path.name: path.stat().st_ino for path in autosave.folder.glob("*.npy")}
+    before = {path.name: path.stat().st_ino for path in autosave.folder.glob("*.npy.gz")}
     draw(study, 1, 2, 3)
     autosave.write(Snapshot.of(study))
-    after = {path.name: path.stat().st_ino for path in autosave.folder.glob("*.npy")}
+    after = {path.name: path.stat().st_ino for path in autosave.folder.glob("*.npy.gz")}
     assert (len(before.items() - after.items()), len(after.items() - before.items())) == (1, 1)
     if os.name == "posix":
         for path in (autosave.folder.parent, autosave.folder, *autosave.folder.iterdir()):

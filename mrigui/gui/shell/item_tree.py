@@ -63,6 +63,9 @@ class ItemTree(QTreeWidget):
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self.mousePressEvent(event)
 
+    def drawBranches(self, *_: object) -> None:
+        """Draw no arrows, since nothing can be folded."""
+
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         event.accept()  # or dragging over the list would select each line in turn
 

@@ -1,14 +1,15 @@
 """Writing a workspace to one file or to a folder, and opening either again."""
 
+import gzip
 import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 from nibabel.wrapstruct import WrapStructError
@@ -26,6 +27,8 @@ from mrigui.workspace.storage.snapshot import Snapshot
 from mrigui.workspace.storage.volumes import Arrays
 
 SUFFIX = ".mrigui"
+_PACKED = ".gz"
+"""Follows the name of each array in a folder."""
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError, RuntimeError, WrapStructError)
 
 
@@ -45,8 +48,7 @@ def save_workspace(snapshot: Snapshot, path: Path) -> None:
     with writing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(DOCUMENT, _as_json(document))
         for name, array in arrays.items():
-            # Packing shrinks labels a hundredfold. On floating-point voxels it takes seconds, and gains little.
-            archive.compression = zipfile.ZIP_DEFLATED if array.dtype.kind in "iu" else zipfile.ZIP_STORED
+            archive.compression = zipfile.ZIP_DEFLATED if _is_worth_packing(array) else zipfile.ZIP_STORED
             with archive.open(name, "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
@@ -58,15 +60,22 @@ def update_folder(snapshot: Snapshot, folder: Path) -> None:
     """
     arrays: Arrays = {}
     document = snapshot.document(folder, arrays)
-    for name, array in arrays.items():
-        if not (folder / name).exists():
-            with writing(folder / name, private=True) as file:
-                np.save(file, array, allow_pickle=False)
+    needed = {folder / (name + _PACKED): array for name, array in arrays.items()}
+    for path, array in needed.items():
+        if not path.exists():
+            level = 1 if _is_worth_packing(array) else 0
+            with writing(path, private=True) as file, gzip.GzipFile("", "wb", level, file) as packed:
+                np.save(packed, array, allow_pickle=False)
     write_bytes(folder / DOCUMENT, _as_json(document), private=True)
     with write_errors(folder):
-        for path in folder.glob("*.npy"):
-            if path.name not in arrays:
+        for path in folder.glob(f"*{_PACKED}"):
+            if path not in needed:
                 path.unlink()
+
+
+def _is_worth_packing(array: Array) -> bool:
+    """Packing shrinks labels a hundredfold. On floating-point voxels it takes seconds, and gains little."""
+    return array.dtype.kind in "iu"
 
 
 def _as_json(document: Document) -> bytes:
@@ -111,10 +120,16 @@ def _not_found_note(scan: Item) -> str:
 @contextmanager
 def _members_of(path: Path) -> Iterator[Callable[[str], IO[bytes]]]:
     if path.is_dir():
-        yield lambda name: (path / Path(name).name).open("rb")
+        yield partial(_open_in_folder, path)
     else:
         with zipfile.ZipFile(path) as archive:
             yield archive.open
+
+
+def _open_in_folder(folder: Path, name: str) -> IO[bytes]:
+    if name == DOCUMENT:
+        return (folder / DOCUMENT).open("rb")
+    return cast(IO[bytes], gzip.open(folder / (Path(name).name + _PACKED)))
 
 
 @contextmanager

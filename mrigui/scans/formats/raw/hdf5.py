@@ -10,6 +10,7 @@ from mrigui.errors import NotAScan, UserError
 from mrigui.scans.formats.limits import check_shape
 from mrigui.scans.formats.raw.header import Header
 from mrigui.scans.formats.raw.mrd import read_mrd
+from mrigui.scans.formats.raw.sequence import with_parameters
 from mrigui.scans.kspace import KSpace, finite_samples
 from mrigui.scans.volume import Patient, Volume
 from mrigui.scans.voxels import Array
@@ -18,15 +19,36 @@ from mrigui.scans.zero_filled import zero_filled_volume
 _FASTMRI_AXES = {2: ("readout", "phase"), 3: ("slice", "readout", "phase"), 4: ("slice", "coil", "readout", "phase")}
 
 
-def read_hdf5(path: Path, source: object) -> Volume:
-    """Read a fastMRI or an ISMRMRD file. Raises `NotAScan` for any other HDF5 file."""
+def read_hdf5(path: Path, source: object) -> dict[str, Volume]:
+    """Read the scans of a fastMRI or an ISMRMRD file, by name. Raises `NotAScan` for any other HDF5 file."""
     with h5py.File(path) as file:
         if isinstance(file.get("kspace"), h5py.Dataset):
-            return _read_fastmri(file, source)
-        for group in file.values():
-            if isinstance(group, h5py.Group) and "xml" in group and isinstance(group.get("data"), h5py.Dataset):
-                return read_mrd(group, source)
-    raise NotAScan(f"{source} holds neither fastMRI's kspace array nor ISMRMRD acquisitions.")
+            return {"": _read_fastmri(file, source)}
+        groups = {name: group for name, group in file.items() if _is_mrd(group)}
+        if not groups:
+            raise NotAScan(f"{source} holds neither fastMRI's kspace array nor ISMRMRD acquisitions.")
+        if len(groups) > 1:
+            return _read_data_sets(groups, source)
+        [group] = groups.values()
+        return {"": read_mrd(group, source)}
+
+
+def _is_mrd(group: object) -> bool:
+    return isinstance(group, h5py.Group) and "xml" in group and isinstance(group.get("data"), h5py.Dataset)
+
+
+def _read_data_sets(groups: dict[str, h5py.Group], source: object) -> dict[str, Volume]:
+    """Read each of a file's ISMRMRD data sets. Those that are refused, such as adjustment scans, are noted."""
+    volumes = {}
+    refusals = []
+    for name, group in groups.items():
+        try:
+            volumes[name] = read_mrd(group, f"Its data set {name}")
+        except UserError as error:
+            refusals.append(str(error))
+    if not volumes:
+        raise UserError(f"{source} has no data set that can be read. {refusals[-1]}")
+    return {name: volume.noting(*refusals) for name, volume in volumes.items()}
 
 
 def as_complex(stored: Array) -> Array:
@@ -49,6 +71,7 @@ def _read_fastmri(file: h5py.File, source: object) -> Volume:
         matrix = samples.shape[-2:]
         raw = KSpace(samples, axes, crop=header.crop(matrix))
         volume = header.describing(zero_filled_volume(raw, header.spacing(matrix)))
+        volume = with_parameters(volume, header, {"contrast": np.zeros(1, int)})
     else:
         volume = zero_filled_volume(KSpace(samples, axes))
     patient = volume.patient or Patient(str(file.attrs.get("patient_id", "")))

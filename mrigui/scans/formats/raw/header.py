@@ -12,8 +12,7 @@ from mrigui.scans.formats.nifti import person_name
 from mrigui.scans.volume import Patient, Volume
 from mrigui.scans.voxels import Array
 
-_TAGS_BY_SIDECAR_FIELD = {"RepetitionTime": "TR", "EchoTime": "TE", "InversionTime": "TI"}
-_SAME_FIELD_OF_VIEW = 0.97
+SAME_FIELD_OF_VIEW = 0.97
 """A field of view that is at least this share of another differs from it only by rounding."""
 
 
@@ -37,6 +36,10 @@ class Header:
         trajectory = (self.encoding.findtext("trajectory") or "cartesian").strip()
         if trajectory.lower() != "cartesian":
             kind = f"non-Cartesian k-space (its trajectory is {trajectory:.40})"
+        elif "EPI" in (self.encoding.findtext("trajectoryDescription/identifier") or ""):
+            kind = "echo-planar (EPI) k-space"
+        elif float(self.encoding.findtext("parallelImaging/multiband/multiband_factor") or 1) > 1:
+            kind = "multiband k-space, with several slices on top of each other"
         elif is_3d:
             kind = "3D-encoded k-space"
         else:
@@ -54,10 +57,51 @@ class Header:
         return int(self.encoding.findtext("encodingLimits/kspace_encoding_step_1/center") or 0) or None
 
     @property
-    def calibrates_separately(self) -> bool:
-        """Whether the calibration lines are a scan of their own, and no part of the image's k-space."""
-        mode = (self.encoding.findtext("parallelImaging/calibrationMode") or "").strip()
-        return mode in ("separate", "external")
+    def calibration_mode(self) -> str:
+        """How the calibration lines were measured, such as `embedded` or `separate`, if it is given."""
+        return (self.encoding.findtext("parallelImaging/calibrationMode") or "").strip()
+
+    @property
+    def diffusion_counter(self) -> str:
+        """The encoding counter that numbers the diffusion weightings, if there is one."""
+        return self._text("sequenceParameters/diffusionDimension")
+
+    @property
+    def encoded_mm(self) -> Array:
+        """The field of view of k-space along readout and phase, with 0 for what is not given."""
+        return np.asarray(self._sizes("encodedSpace/fieldOfView_mm")[:2] * (2 if self._omits_oversampling else 1, 1))
+
+    @property
+    def _omits_oversampling(self) -> bool:
+        """Whether the readout has twice the image's samples, though one field of view is given for both."""
+        encoded_mm = self._sizes("encodedSpace/fieldOfView_mm")[0]
+        is_doubled = self.encoded_matrix[0] == 2 * self._sizes("reconSpace/matrixSize")[0]
+        return bool(is_doubled and encoded_mm == self._wanted_mm[0] > 0)
+
+    @property
+    def _wanted_mm(self) -> Array:
+        """The field of view of the image along readout and phase, with 0 for what is not given."""
+        return self._sizes("reconSpace/fieldOfView_mm")[:2]
+
+    @property
+    def _gives_fields_of_view(self) -> bool:
+        return bool((self.encoded_mm > 0).all() and (self._wanted_mm > 0).all())
+
+    @property
+    def full_matrix(self) -> Array:
+        """The size of k-space along readout and phase that has the resolution which the image is to have."""
+        matrix = self._sizes("reconSpace/matrixSize")[:2]
+        if self._gives_fields_of_view:
+            matrix = np.round(matrix * self.encoded_mm / self._wanted_mm)
+        return np.asarray(np.maximum(matrix, self.encoded_matrix[:2]), int)
+
+    def last(self, counter: str) -> int:
+        """The highest value that an encoding counter is to reach, or 0 if it is not given."""
+        return int(self.encoding.findtext(f"encodingLimits/{counter}/maximum") or 0)
+
+    def listed(self, path: str) -> list[float]:
+        """The values of a sequence parameter such as `TE`, in the header's order and units."""
+        return [float((element.text or "").strip() or 0) for element in self.root.findall(f"sequenceParameters/{path}")]
 
     def crop(self, matrix: tuple[int, ...], grown: Array | float = 1.0) -> tuple[int, int]:
         """How many pixels to keep along readout and phase, of an image of size `matrix`.
@@ -67,32 +111,33 @@ class Header:
         asked_for = np.round(self._sizes("reconSpace/matrixSize")[:2] * grown)
         kept = np.minimum(matrix, asked_for)
         kept = np.where(kept > 0, kept, matrix)
-        encoded_mm = self._sizes("encodedSpace/fieldOfView_mm")[:2]
-        wanted_mm = self._sizes("reconSpace/fieldOfView_mm")[:2]
-        if (encoded_mm > 0).all() and (wanted_mm > 0).all():
-            # A scanner that interpolates asks for more pixels than its field of view has here.
-            in_view = np.ceil(wanted_mm / encoded_mm * matrix)
-            kept = np.where(in_view < _SAME_FIELD_OF_VIEW * kept, in_view, kept)
+        if self._gives_fields_of_view:
+            # A scanner that resamples asks for another number of pixels than its field of view has here.
+            in_view = np.minimum(matrix, np.ceil(self._wanted_mm / self.encoded_mm * matrix))
+            is_same = np.minimum(in_view, kept) >= SAME_FIELD_OF_VIEW * np.maximum(in_view, kept)
+            kept = np.where(is_same, kept, in_view)
         return int(kept[0]), int(kept[1])
 
     def spacing(self, matrix: tuple[int, ...]) -> Array | None:
-        """The voxel size in millimetres of an image of size `matrix`, or None if the field of view is not given."""
-        spacing = self._sizes("encodedSpace/fieldOfView_mm") / (*matrix, 1)
+        """The voxel size in millimetres of an image of size `matrix`, or None if the field of view is not given.
+
+        The slice thickness is the image's. Siemens' converter enlarges that of k-space by the slice oversampling, which
+        a 2D scan does not have.
+        """
+        thickness = self._sizes("reconSpace/fieldOfView_mm")[2] or self._sizes("encodedSpace/fieldOfView_mm")[2]
+        spacing = np.append(self.encoded_mm / matrix, thickness)
         return spacing if (np.isfinite(spacing) & (spacing > 0)).all() else None
 
     def describing(self, volume: Volume) -> Volume:
-        """The volume with the header's sequence times, patient and date."""
-        acquisition = {}
-        for field, tag in _TAGS_BY_SIDECAR_FIELD.items():
-            milliseconds = float(self._text(f"sequenceParameters/{tag}") or 0)
-            if milliseconds > 0:
-                acquisition[field] = milliseconds / 1000
+        """The volume with the header's patient and date, and a note on what was assumed of its field of view."""
         patient = Patient(
             id=self._text("subjectInformation/patientID"),
             name=person_name(self._text("subjectInformation/patientName")),
         )
-        study_date = self._text("studyInformation/studyDate")
-        return replace(volume, acquisition=acquisition, patient=patient, study_date=study_date)
+        described = replace(volume, patient=patient, study_date=self._text("studyInformation/studyDate"))
+        if self._omits_oversampling:
+            return described.noting("Its readout is taken to be oversampled twice, beyond the header's field of view.")
+        return described
 
     def _sizes(self, path: str) -> Array:
         """The x, y and z under a path such as `reconSpace/matrixSize`, with 0 for what is not given."""

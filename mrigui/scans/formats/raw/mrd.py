@@ -1,63 +1,45 @@
 """Reading ISMRMRD: sorting lines into k-space, whitening their noise, and placing the slices."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import h5py
 import numpy as np
 
-from mrigui.errors import UserError
 from mrigui.scans.formats.limits import check_shape
-from mrigui.scans.formats.raw.header import Header
-from mrigui.scans.formats.raw.mrd_lines import (
-    CALIBRATION,
-    CALIBRATION_AND_IMAGE,
-    NAVIGATORS_AND_CORRECTIONS,
-    NOISE,
-    Lines,
-    flagged,
-)
+from mrigui.scans.formats.raw.mrd_centre import places_of, reference_places
+from mrigui.scans.formats.raw.mrd_layout import layout_of
+from mrigui.scans.formats.raw.mrd_lines import Lines
+from mrigui.scans.formats.raw.mrd_scan import Scan, scan_in
+from mrigui.scans.formats.raw.sequence import with_parameters
 from mrigui.scans.kspace import KSpace, finite_samples, without_readout_oversampling
-from mrigui.scans.volume import Volume
+from mrigui.scans.volume import Volume, unplaced_affine
 from mrigui.scans.voxels import Array
 from mrigui.scans.zero_filled import zero_filled_volume
 
-_LEAST_BYTES_A_LINE = 16
 _LPS_TO_RAS = np.array([-1.0, -1.0, 1.0])
 _TOLERANCE_MM = 0.1
 _SAME_DIRECTION = 1e-3
+_UNEVEN = "Its slices are not one even, parallel stack, so only the first is in its true place."
 _LEAST_DETERMINANT = 0.5
 """Three directions at right angles have a determinant of 1 or −1, and unset ones have 0."""
 
 
-@dataclass(frozen=True)
-class _Scan:
-    """A file's lines by what they are for, with the header of the encoding space that is read."""
-
-    header: Header
-    image: Lines
-    reference: Lines
-    """The lines of a separate calibration scan."""
-    noise: Lines
-    notes: tuple[str, ...]
-
-
 def read_mrd(group: h5py.Group, source: object) -> Volume:
     """Read the ISMRMRD data set in an HDF5 group, as whitened k-space without readout oversampling."""
-    scan = _scan_in(group, source)
+    scan = scan_in(group, source)
     header = scan.header
     encoded = header.encoded_matrix[:2].astype(int)
-    places = scan.image.places(header, encoded)
+    places = places_of(scan.image, header)
     matrix = (
         _size_to_hold(encoded[0], places.starts.min(), places.ends.max()),
         _size_to_hold(encoded[1], places.steps.min(), places.steps.max() + 1),
     )
-    slice_heads = scan.image.slice_heads()
-    frames = scan.image.frames()
-    coils = int(scan.image.heads["active_channels"].max())
-    shape = (int(frames.max()) + 1, len(slice_heads), coils, *matrix)
+    layout = layout_of(scan.image, header)
+    coils = int(scan.image.heads["active_channels"][0])
+    shape = (int(layout.frames.max()) + 1, len(layout.slice_heads), coils, *matrix)
     check_shape(shape, source)
-    kspace, sample_notes = finite_samples(scan.image.to_kspace(places, frames, slice_heads, shape))
-    calibration = _calibration(group, scan.reference, slice_heads, shape)
+    kspace, sample_notes = finite_samples(scan.image.to_kspace(places, layout.frames, layout.slice_heads, shape))
+    calibration = _calibration(scan, layout.slice_heads, shape)
 
     whitening = _whitening(scan.noise, coils)
     crop = header.crop(matrix, grown=np.divide(matrix, np.maximum(encoded, 1)))
@@ -66,35 +48,9 @@ def read_mrd(group: h5py.Group, source: object) -> Volume:
         crop=crop,
         calibration=None if calibration is None else _prepared(calibration, whitening, crop[0])[0],
     )
-    volume = header.describing(zero_filled_volume(raw, header.spacing(matrix)))
-    return _placed(volume, slice_heads).noting(*scan.notes, *sample_notes)
-
-
-def _scan_in(group: h5py.Group, source: object) -> _Scan:
-    """Tell the lines apart by their flags. Of several encoding spaces, the one with most image lines is read."""
-    if len(group["data"]) * _LEAST_BYTES_A_LINE > group.file.id.get_filesize():
-        raise ValueError("it claims more acquisitions than it has room for")
-    heads = group["data"].fields("head")[()]
-    all_lines = Lines(group["data"], np.arange(len(heads)), heads)
-    lines = all_lines.where(~flagged(heads, NOISE, *NAVIGATORS_AND_CORRECTIONS))
-    only_calibrates = flagged(lines.heads, CALIBRATION) & ~flagged(lines.heads, CALIBRATION_AND_IMAGE)
-    if only_calibrates.all():
-        raise UserError(f"{source} holds no image lines, only noise or calibration scans.")
-    spaces = lines.heads["encoding_space_ref"]
-    main_space = int(np.bincount(spaces[~only_calibrates]).argmax())
-    in_main_space = spaces == main_space
-    header = Header.parse(group["xml"][()], main_space)
-    partitions = lines.heads["idx"]["kspace_encode_step_2"][in_main_space]
-    header.refuse_unsupported(source, is_3d=np.ptp(partitions) > 0)
-    is_reference = only_calibrates & (header.calibrates_separately | ~in_main_space)
-    has_other_images = (~only_calibrates & ~in_main_space).any()
-    return _Scan(
-        header=header,
-        image=lines.where(~is_reference & in_main_space),
-        reference=lines.where(is_reference),
-        noise=all_lines.where(flagged(heads, NOISE)),
-        notes=("Only its largest encoding space is read.",) if has_other_images else (),
-    )
+    volume = _placed(zero_filled_volume(raw, header.spacing(matrix)), layout.slice_heads)
+    volume = with_parameters(header.describing(volume), header, layout.frame_counters)
+    return volume.noting(*scan.notes, *places.notes, *layout.notes, *sample_notes)
 
 
 def _size_to_hold(size: int, start: int, end: int) -> int:
@@ -107,14 +63,13 @@ def _size_to_hold(size: int, start: int, end: int) -> int:
     return int(max(size, 2 * max(-start, end)))
 
 
-def _calibration(group: h5py.Group, reference: Lines, slice_heads: Array, shape: tuple[int, ...]) -> Array | None:
+def _calibration(scan: Scan, slice_heads: Array, shape: tuple[int, ...]) -> Array | None:
     """The separate calibration scan, as one frame of a k-space of this shape. None if the file has no such scan."""
-    if not len(reference.rows):
+    if not scan.reference:
         return None
-    header = Header.parse(group["xml"][()], int(reference.heads["encoding_space_ref"][0]))
-    places = reference.places(header, header.encoded_matrix.astype(int))
-    frames = np.zeros_like(reference.rows)
-    kspace, _ = finite_samples(reference.to_kspace(places, frames, slice_heads, (1, *shape[1:])))
+    places = reference_places(scan.reference, scan.reference_header)
+    frames = np.zeros_like(scan.reference.rows)
+    kspace, _ = finite_samples(scan.reference.to_kspace(places, frames, slice_heads, (1, *shape[1:])))
     return kspace
 
 
@@ -124,7 +79,7 @@ def _whitening(noise_lines: Lines, coils: int) -> Array:
     The covariance is shrunk towards a white one by its own sampling error, or a short noise scan would add shading.
     """
     usable = noise_lines.where(noise_lines.heads["active_channels"] == coils)
-    if not len(usable.rows):
+    if not usable:
         return np.eye(coils)
     noise, _ = finite_samples(np.hstack(usable.samples()))
     sample_count = noise.shape[1]
@@ -155,9 +110,11 @@ def _placed(volume: Volume, slice_heads: Array) -> Volume:
     A slice's position is that of the voxel at the centre of its field of view.
     """
     directions = np.stack([slice_heads[name] * _LPS_TO_RAS for name in ("read_dir", "phase_dir", "slice_dir")], -1)
-    if not volume.calibrated or not abs(np.linalg.det(directions[0])) > _LEAST_DETERMINANT:
+    if not volume.calibrated:
         return volume
     positions = slice_heads["position"] * _LPS_TO_RAS
+    if not abs(np.linalg.det(directions[0])) > _LEAST_DETERMINANT:
+        return _spaced(volume, positions)
     affine = np.eye(4)
     affine[:3, :3] = directions[0] * volume.spacing
     first_to_last = positions[-1] - positions[0]
@@ -170,4 +127,14 @@ def _placed(volume: Volume, slice_heads: Array) -> Volume:
     placed = replace(volume, affine=affine, oriented=True, notes=())
     if is_even and is_parallel:
         return placed
-    return placed.noting("Its slices are not one even, parallel stack, so only the first is in its true place.")
+    return placed.noting(_UNEVEN)
+
+
+def _spaced(volume: Volume, positions: Array) -> Volume:
+    """A volume with no orientation, with its slices as far apart as their positions are, if those differ."""
+    gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+    if not (gaps > _TOLERANCE_MM).any():
+        return volume
+    spacing = np.append(volume.spacing[:2], gaps.mean())
+    spaced = replace(volume, affine=unplaced_affine(volume.shape, spacing))
+    return spaced if np.ptp(gaps) <= _TOLERANCE_MM else spaced.noting(_UNEVEN)

@@ -43,9 +43,9 @@ def _read(path: Path, source: object) -> list[Volume]:
         if suffix_of(path) == ".mat":
             variables = read_variables(path, source)
             return named_after(path, {name: array_volume(array, source) for name, array in variables.items()})
-        volume = read_bart(path, source) if suffix_of(path) in _BART_SUFFIXES else read_hdf5(path, source)
-        [named] = named_after(path, {"": volume})
-        return [replace(named, sources=volume.sources or (path,))]  # a BART pair has two sources
+        volumes = {"": read_bart(path, source)} if suffix_of(path) in _BART_SUFFIXES else read_hdf5(path, source)
+        named = zip(named_after(path, volumes), volumes.values(), strict=True)
+        return [replace(volume, sources=read.sources or (path,)) for volume, read in named]  # a BART pair has two
     except MemoryError as error:
         raise UserError(f"{source} is damaged, or is too large for the memory that is free.") from error
     except _DAMAGE as error:

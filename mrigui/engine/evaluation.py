@@ -9,6 +9,7 @@ import numpy as np
 from mrigui.engine.control import Control
 from mrigui.engine.inference import output_path
 from mrigui.engine.models import Model, loaded
+from mrigui.engine.overlap import role_in, warnings_on_tests
 from mrigui.engine.pictures import grid_png
 from mrigui.engine.settings import InferenceSettings
 from mrigui.engine.task import AnyTask, Scored
@@ -44,8 +45,16 @@ class Evaluation:
         baseline = mean_scores(case.baseline for case in self.cases)
         return Scored("mean", metrics, baseline, outputs={}, picture={})
 
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence on each reason why the scores may mislead."""
+        return warnings_on_tests(self.cases)
+
     def table(self) -> list[list[str | float]]:
-        """The scores as a table: a heading, a row for each case, and a row of means."""
+        """The scores as a table: a heading, a row for each case, and a row of means.
+
+        If any case has a warning, a last column holds them.
+        """
         mean = self.mean
         baseline_titles = [f"baseline {name}" for name in mean.baseline]
         rows: list[list[str | float]] = [["case", *mean.metrics, *baseline_titles]]
@@ -54,6 +63,9 @@ class Evaluation:
             numbers += [case.baseline.get(name, np.nan) for name in mean.baseline]
             cells: list[str | float] = [round(number, _DECIMALS) if np.isfinite(number) else "" for number in numbers]
             rows.append([case.name, *cells])
+        if any(case.warning for case in self.cases):
+            column = ["warning", *(case.warning for case in self.cases), ""]
+            rows = [[*row, cell] for row, cell in zip(rows, column, strict=True)]
         return rows
 
 
@@ -74,7 +86,8 @@ def evaluate(
         raise UserError(f"{out} lies inside the test folder, where its files would be taken for data.")
     evaluation = Evaluation(cases=[], problems=[])
     stems: list[str] = []
-    for scored in task.score(loaded(model), folder, settings, control):
+    model = loaded(model)
+    for scored in task.score(model, folder, settings, control):
         if isinstance(scored, str):
             evaluation.problems.append(scored)
             continue
@@ -82,7 +95,7 @@ def evaluate(
             stem = unused(file_safe(scored.name), stems)
             stems.append(stem)
             _write_case(scored, out, stem)
-        without_volumes = replace(scored, outputs={})
+        without_volumes = replace(scored, outputs={}, warning=role_in(model.metadata.seen, scored.signatures))
         evaluation.cases.append(without_volumes)
         listener(without_volumes)
     if not evaluation.cases:

@@ -92,6 +92,16 @@ def stored_models() -> tuple[list[Model], list[str]]:
     return models, problems
 
 
+def is_listed(name: str) -> bool:
+    """Whether a method or a model in the library has this name."""
+    return name in _taken_names()
+
+
+def looks_like_a_path(name: str) -> bool:
+    """Whether a text that names no listed model can only be meant as a path."""
+    return bool(Path(name).suffix) or Path(name).name != name
+
+
 def find_model(name: str, methods: Sequence[Model] = ()) -> Model:
     """Find a model by its name, by its file, or by the folder of the run that trained it."""
     for method in methods:
@@ -103,12 +113,14 @@ def find_model(name: str, methods: Sequence[Model] = ()) -> Model:
     stored_as = [entry for entry in entries if entry.path.stem == name]
     if matches := listed_as + stored_as:
         return matches[0].read()
+    if name in _reserved_names():
+        raise UserError(f"{name} is a method that needs no training, so it has no weights to use here.")
     path = Path(name).expanduser()
     with suppress(OSError):
         for file in (path, path / f"best{SUFFIX}"):
             if file.is_file():
                 return read_model(file)
-    if path.suffix or len(path.parts) > 1:
+    if looks_like_a_path(name):
         raise UserError(f"The model file {name} does not exist.")
     known_names = [entry.name for entry in entries] + [method.name for method in methods]
     near = difflib.get_close_matches(name, known_names, 1)

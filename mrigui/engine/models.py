@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import safetensors
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from mrigui.errors import UserError, cause_of
@@ -46,6 +46,17 @@ class Card(_Stored):
     scored_on: str = ""
 
 
+_Signature = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
+
+
+class Seen(_Stored):
+    """The signatures of the scans that shaped a model, and any that it was fine-tuned from. They name nobody."""
+
+    training: tuple[_Signature, ...] = ()
+    validation: tuple[_Signature, ...] = ()
+    """Those on which its best step was chosen."""
+
+
 class Metadata(_Stored):
     """All that a model file holds beside its weights."""
 
@@ -55,6 +66,7 @@ class Metadata(_Stored):
     card: Card = Card()
     run_id: str = ""
     step: int = 0
+    seen: Seen = Seen()
     weights_sha256: str = ""
 
 

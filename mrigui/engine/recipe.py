@@ -86,6 +86,8 @@ class Recipe(ABC, Generic[Network]):
     samples_per_epoch: int
     skips_parameters = False
     """Whether a step may leave some parameters without a gradient, as alternating optimisers do."""
+    scored_cases: int | None = None
+    """How many cases a validation scores, where that may be fewer than all."""
 
     def parameter_groups(self, network: Network) -> Mapping[str, ParameterGroup]:
         """The network's parameters, in named groups that each have an optimiser."""

@@ -22,6 +22,8 @@ class Meaning(Enum):
     MEMORY = auto()
     MODEL = auto()
     """The name or file of another model of the same task."""
+    PATH = auto()
+    """A file or a folder."""
 
 
 ChannelAssignment = Annotated[str | None, Meaning.CHANNELS]
@@ -31,3 +33,4 @@ Point = Annotated[tuple[float, ...] | None, Meaning.POINT]
 Device = Annotated[str, Meaning.DEVICE]
 Gigabytes = Annotated[float | None, Meaning.MEMORY]
 ModelName = Annotated[str | None, Meaning.MODEL]
+FilePath = Annotated[str | None, Meaning.PATH]

@@ -77,6 +77,10 @@ class Description:
         """Whether it is free text. That may name scans and files, which are often named after the patient."""
         return self.type is str and not self.is_of_machine
 
+    def is_unset_by(self, text: str) -> bool:
+        """Whether typing this text leaves the setting unset."""
+        return self.optional and text.strip().lower() in _UNSET_WORDS
+
 
 class Settings(BaseModel):
     """A frozen set of checked settings. Each field is declared with `setting`."""
@@ -143,7 +147,7 @@ class Settings(BaseModel):
         if not isinstance(value, str):
             return value
         text = value.strip()
-        if field.optional and text.lower() in _UNSET_WORDS:
+        if field.is_unset_by(text):
             return None
         if field.type is tuple:
             return [part for part in _LIST_SEPARATOR.split(text.strip("[]()")) if part]

@@ -42,6 +42,9 @@ class Metric:
 
 
 LOSS = Metric("Loss", higher_is_better=False)
+# Two of the reasons in `DataReport.unused`.
+KEPT_BY_FINE_TUNING = "the model in start_from keeps its own"
+NO_SPLIT = "a validation folder is given"
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class DataSource:
     validation: Path | None = None
     start: Model | None = None
     """The model that is fine-tuned or resumed, which the data must suit."""
+    resumes: bool = False
+    """Whether the run has begun already, so that it must keep its split."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class CaseSummary:
     name: str
     detail: str
     held_out: bool
+    signatures: tuple[str, ...] = field(default=(), repr=False)
+    """Those of its scans, by which a copy of it is recognised. They are no part of the report's fingerprint."""
 
 
 class _Listed(Protocol):
@@ -70,11 +77,14 @@ class _Listed(Protocol):
     @property
     def detail(self) -> str: ...
 
+    @property
+    def signatures(self) -> tuple[str, ...]: ...
+
 
 def summaries(training: Iterable[_Listed], validation: Iterable[_Listed]) -> tuple[CaseSummary, ...]:
     """List the training cases, then the validation cases, for a `DataReport`."""
-    trained_on = [CaseSummary(case.name, case.detail, held_out=False) for case in training]
-    held_out = [CaseSummary(case.name, case.detail, held_out=True) for case in validation]
+    trained_on = [CaseSummary(case.name, case.detail, False, case.signatures) for case in training]
+    held_out = [CaseSummary(case.name, case.detail, True, case.signatures) for case in validation]
     return (*trained_on, *held_out)
 
 
@@ -88,6 +98,10 @@ class DataReport:
     """Files that are left out, and why."""
     notes: tuple[str, ...] = ()
     preview: PictureRow = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    """Why the scores of a run on this data may mislead."""
+    unused: Mapping[str, str] = field(default_factory=dict)
+    """Each of the task's settings that has no effect on this run, and why, in words to follow "since"."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -117,6 +131,10 @@ class Scored:
     baseline: Mapping[str, float]
     outputs: Mapping[str, Volume]
     picture: PictureRow
+    signatures: tuple[str, ...] = ()
+    """Those of its scans, which tell whether the model has seen it before."""
+    warning: str = ""
+    """Why its scores may mislead, in a few words."""
 
 
 class Predictor(Protocol):

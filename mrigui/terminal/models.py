@@ -118,11 +118,18 @@ def evaluate(name: str, folder: Path, out: Path | None, values: Mapping[str, str
         scores = evaluation.evaluate(task, model, folder, settings, out, Control(), show)
     for problem in scores.problems:
         warn(f"{problem} It was left out.")
+    for warning in scores.warnings:
+        warn(warning, "warning")
     if as_json:
-        cases = [_scores_of(case) for case in scores.cases]
-        mean = _scores_of(scores.mean)
         print_json(
-            {"model": model.name, "baseline": task.baseline, "cases": cases, "mean": mean, "problems": scores.problems}
+            {
+                "model": model.name,
+                "baseline": task.baseline,
+                "cases": [_scores_of(case) for case in scores.cases],
+                "mean": _scores_of(scores.mean),
+                "problems": scores.problems,
+                "warnings": scores.warnings,
+            }
         )
         return
     heading, *rows = scores.table()

@@ -13,7 +13,8 @@ from mrigui.engine.durations import duration_text
 from mrigui.engine.events import Ending, Listener, TrainingEvent
 from mrigui.engine.settings import changed
 from mrigui.engine.training.config import Config
-from mrigui.engine.training.runs import RunRequest, request_run
+from mrigui.engine.training.path_settings import with_absolute_paths
+from mrigui.engine.training.runs import Run, RunRequest, request_run
 from mrigui.errors import UserError
 from mrigui.tasks import find_task
 from mrigui.terminal.output import progress_bar, say, scores_text, warn
@@ -24,13 +25,22 @@ def train(given: Config, run: Path, config: Path | None, overwrite: bool) -> Non
     from_file = Config.read(config) if config else Config()
     if from_file.task and given.task and from_file.task != given.task:
         raise UserError(f"{config} holds settings for {from_file.task}, not for {given.task}.")
+    task_name = given.task or from_file.task or _task_of_run(run)
+    file_settings = from_file.settings
+    if config and task_name:
+        file_settings = with_absolute_paths(file_settings, find_task(task_name).training_settings, config.parent)
     wanted = Config(
-        changed(from_file.settings, given.settings),
+        changed(file_settings, given.settings),
         given.task or from_file.task,
         given.data or from_file.data,
         given.validation or from_file.validation,
     )
     run_in_terminal(request_run(run, wanted, find_task, overwrite))
+
+
+def _task_of_run(folder: Path) -> str | None:
+    stored = Run(folder).stored_config()
+    return stored.task if stored else None
 
 
 def run_in_terminal(request: RunRequest) -> None:
@@ -45,7 +55,8 @@ def run_in_terminal(request: RunRequest) -> None:
             raise KeyboardInterrupt from None
     if finished is None:  # another process of the run reports its end
         return
-    say(f"{finished.ending} at step {finished.step}; the best model is {request.run.best}")
+    best = f"the best model is {request.run.best}" if request.run.best.exists() else "there is no best model yet"
+    say(f"{finished.ending} at step {finished.step}; {best}")
     if finished.model:
         say(f"it is listed as {finished.model}")
     if finished.ending is Ending.INTERRUPTED:
@@ -61,6 +72,8 @@ def _shown_on(bar: Progress, task_name: str) -> Listener:
         match event:
             case events.Status():
                 bar.update(row, description=event.text)
+            case events.Doubt():
+                warn(event.text, "warning")
             case events.Notice():
                 warn(event.text)
             case events.Started():

@@ -10,14 +10,10 @@ from typing import Any
 import torch
 
 from mrigui.engine.training.runs import Run
-from mrigui.errors import UserError
+from mrigui.errors import UserError, system_refusals
 from mrigui.files import check_version, write_bytes, write_errors
 
 FORMAT_VERSION = 1
-
-
-def _newest_first(run: Run) -> list[Path]:
-    return sorted(run.checkpoints.glob("step-*.pt"), reverse=True)
 
 
 def save_checkpoint(run: Run, step: int, state: dict[str, Any], keep: int) -> Path:
@@ -28,14 +24,14 @@ def save_checkpoint(run: Run, step: int, state: dict[str, Any], keep: int) -> Pa
     torch.save({"format_version": FORMAT_VERSION, **state}, content)
     write_bytes(path, content.getbuffer())
     with write_errors(run.checkpoints):
-        for old in _newest_first(run)[keep:]:
+        for old in run.checkpoint_files()[keep:]:
             old.unlink()
     return path
 
 
 def newest_checkpoint(run: Run, tell: Callable[[str], None]) -> dict[str, Any] | None:
     """Read the newest checkpoint that is whole, if there is any. Damaged ones are set aside, and the user is told."""
-    paths = _newest_first(run)
+    paths = run.checkpoint_files()
     for index, path in enumerate(paths):
         state = _read(path)
         if state is None:
@@ -52,13 +48,14 @@ def newest_checkpoint(run: Run, tell: Callable[[str], None]) -> dict[str, Any] |
 
 
 def _read(path: Path) -> dict[str, Any] | None:
-    """A checkpoint's content, or None if it is damaged."""
+    """A checkpoint's content, or None if it is damaged. One that is locked or does not fit in memory is not damaged."""
     try:
-        # torch does not look at the archive's checksums.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():
-                return None
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        with system_refusals(path):
+            # torch does not look at the archive's checksums.
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip():
+                    return None
+            state = torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, zipfile.BadZipFile, RuntimeError, pickle.UnpicklingError, EOFError, ValueError):
         return None
     return state if isinstance(state, dict) else None

@@ -180,7 +180,8 @@ class Learner:
         """Update the averaged weights, if that is due. Until averaging begins, they are a copy of the weights."""
         settings = self._settings
         updates, steps_since_update = divmod(steps_done - settings.ema_start, settings.ema_every)
-        if updates >= 0 and steps_since_update:
+        last_update = steps_done - steps_since_update
+        if updates >= 0 and steps_since_update and last_update > 0:  # at step 0, the weights were untrained
             return
         # The decay grows with the number of updates, or a short run's average would be mostly its random start.
         decay = min(settings.ema_decay, updates / (updates + _AVERAGE_WARM_UP)) if updates > 0 else 0.0

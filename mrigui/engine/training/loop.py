@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,16 @@ import torch
 
 from mrigui.engine import events
 from mrigui.engine.control import Cancelled, Control
-from mrigui.engine.events import Ending, Finished, Listener, Notice, TrainingEvent
+from mrigui.engine.events import Doubt, Ending, Finished, Listener, Notice, TrainingEvent
 from mrigui.engine.hardware import devices
 from mrigui.engine.library import add_to_library
-from mrigui.engine.models import Blueprint, Card, Metadata
+from mrigui.engine.models import Blueprint
 from mrigui.engine.recipe import Validation
 from mrigui.engine.task import TrainingData
 from mrigui.engine.tiled import Tiler
+from mrigui.engine.training.best import BestModel
 from mrigui.engine.training.checkpoints import newest_checkpoint, save_checkpoint
+from mrigui.engine.training.description import Describer
 from mrigui.engine.training.follower import Briefing
 from mrigui.engine.training.history import HistoryWriter
 from mrigui.engine.training.learner import Learner
@@ -30,6 +33,7 @@ from mrigui.engine.training.samples import write_samples
 from mrigui.engine.training.schedule import Budget, rate_factor
 from mrigui.engine.training.team import Action, Team
 from mrigui.engine.training.tensorboard import TensorBoardWriter
+from mrigui.engine.training.unused_settings import notes_on_unused
 from mrigui.engine.weights import load_network, save_model
 from mrigui.errors import UserError
 from mrigui.scans.voxels import Array
@@ -55,12 +59,18 @@ class TrainingLoop:
         self._team = team
         self._control = control
         self._listeners = [listener]
-        self._best_metric = settings.best_metric or next(iter(task.metrics))
 
         checkpoint = None if request.overwrite else newest_checkpoint(request.run, self._tell)
+        if not checkpoint and not request.overwrite:
+            request.run.refuse_to_lose_models()  # another process may have trained here while the data was read
         start = None if checkpoint else request.source.start
         self._blueprint = Blueprint(**checkpoint["blueprint"]) if checkpoint else task.blueprint(data, settings, start)
         self._recipe = task.recipe(data, settings, self._blueprint)
+        self._describer = Describer(request, data.report, self._blueprint, self._recipe.scored_cases)
+        for warning in self._describer.warnings:
+            self._emit(Doubt(warning))
+        for note in notes_on_unused(request, self._blueprint, data.report.unused):
+            self._tell(note)
         torch.manual_seed(settings.seed)
         network = task.network(self._blueprint)
         if start:
@@ -78,6 +88,7 @@ class TrainingLoop:
             self._restore(checkpoint)
         else:
             request.run.clear()
+        self._best = BestModel(request, self._progress, checkpoint.get("first_score") if checkpoint else None)
         self._open_logs()
         self._speedometer = Speedometer(self._progress)
         self._last_tick = time.monotonic()
@@ -136,6 +147,8 @@ class TrainingLoop:
         except Cancelled:
             ending = Ending.INTERRUPTED
         self._save()
+        if ending is Ending.COMPLETED and self._progress.step == 0:
+            raise UserError("The time ran out before the first step, so nothing was trained: raise minutes.")
         listed_as = None if ending is Ending.INTERRUPTED else self._list_model()
         finished = Finished(self._progress.step, ending, listed_as)
         self._emit(finished)
@@ -246,22 +259,14 @@ class TrainingLoop:
         began = progress.seconds
         validation = self._run_validation()
         progress.scores = {name: float(value) for name, value in validation.metrics.items() if math.isfinite(value)}
-        if self._best_metric not in validation.metrics:
-            choices = ", ".join(progress.scores)
-            raise UserError(f"Setting best_metric cannot be {self._best_metric!r}: choose from {choices}.")
-        score = self._ranking_score()
-        is_best = progress.best is None or score > progress.best
         progress.validated_step = progress.step
-        if is_best:
-            progress.best = score
-            progress.validations_since_best = 0
-            save_model(self._request.run.best, self.learner.averaged.state_dict(), self._metadata())
+        is_best = self._best.judge(validation.metrics, scheduled)
+        if is_best and self._best.may_be_replaced:
+            self._save_model(self._request.run.best)
         self._tick()
         self._no_validation_before = began + (progress.seconds - began) / _MOST_VALIDATING
         if scheduled:
             progress.validated_stage = self._stage()
-            if not is_best:
-                progress.validations_since_best += 1
         self._emit(events.Validated(progress.step, progress.scores, is_best))
         if validation.preview:
             self._emit(events.Previewed(progress.step, validation.preview))
@@ -277,13 +282,6 @@ class TrainingLoop:
             tiler = Tiler(device, devices.tile_budget(device, self._settings.memory), self._control)
             return self._recipe.validate(network, tiler)
 
-    def _ranking_score(self) -> float:
-        """The last score in the metric that picks the best model, with the sign that makes higher better."""
-        score = self._progress.scores.get(self._best_metric)
-        if score is None:
-            return -math.inf
-        return score if self._request.task.metric(self._best_metric).higher_is_better else -score
-
     def _save(self) -> None:
         """Write a checkpoint and the last model."""
         self._check_health()
@@ -295,38 +293,25 @@ class TrainingLoop:
             "blueprint": self._blueprint.model_dump(mode="json"),
             "data": self._data_report.fingerprint,
             "batches": self._batches_per_step,
+            "first_score": self._best.first_score,
         }
         path = save_checkpoint(run, step, checkpoint, self._settings.keep_checkpoints)
-        save_model(run.last, self.learner.averaged.state_dict(), self._metadata())
+        self._save_model(run.last)
         if self._saved_step is None:
             self._outside_the_run(lambda: remember(run))
         self._saved_step = step
         self._emit(events.Checkpointed(step, path))
 
-    def _metadata(self) -> Metadata:
-        """The description of the model as it is now."""
-        settings = self._settings
-        request = self._request
-        has_validation_cases = any(case.held_out for case in self._data_report.cases)
-        card = Card(
-            about=settings.about or request.task.summary,
-            credit=settings.credit or f"The user's own scans: {self._data_report.split}.",
-            licence=settings.licence or "",
-            limits=settings.limits or "Checked only on its own validation scans.",
-            scores=self._progress.scores if self._progress.is_validated else {},
-            scored_on="its validation scans" if has_validation_cases else "its training scans",
-        )
-        return Metadata(
-            task=request.task.name,
-            blueprint=self._blueprint,
-            card=card,
-            run_id=request.run_id,
-            step=self._progress.step,
-        )
+    def _save_model(self, path: Path) -> None:
+        save_model(path, self.learner.averaged.state_dict(), self._describer.metadata(self._progress))
 
     def _list_model(self) -> str | None:
         """Put the best model into the library, and return its name there."""
         run = self._request.run
+        if warning := self._best.warning():
+            self._emit(Doubt(warning))
+        if self._progress.best is None:
+            return None
         # The library knows the methods of the listed tasks, but a script can train a task that is not listed.
         own_methods = [method.name for method in self._request.task.methods]
         return self._outside_the_run(lambda: add_to_library(run.best, run.folder.name, own_methods))

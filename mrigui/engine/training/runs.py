@@ -4,7 +4,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import filelock
@@ -14,6 +14,7 @@ from mrigui.engine.models import Model, loaded, read_model
 from mrigui.engine.settings import CHANGEABLE_ON_RESUME, TrainingSettings, as_text, changed
 from mrigui.engine.task import AnyTask, DataSource, TaskLookup
 from mrigui.engine.training.config import Config
+from mrigui.engine.training.path_settings import same_or_moved, with_absolute_paths
 from mrigui.errors import UserError
 from mrigui.files import PARTIAL, home, write_bytes, write_errors
 
@@ -51,6 +52,24 @@ class Run:
                 raise UserError(f"{self.folder} is not a run, and training would overwrite its {path.name}.")
         return None
 
+    def checkpoint_files(self) -> list[Path]:
+        """The checkpoints, the newest first."""
+        # Unlike `glob`, `iterdir` does not take a locked folder for an empty one.
+        files = self.checkpoints.iterdir() if self.checkpoints.is_dir() else ()
+        return sorted((file for file in files if file.match("step-*.pt")), reverse=True)
+
+    def trained_model(self) -> Path | None:
+        """The file of the best model, or else of the last one, if that has been trained."""
+        return next((path for path in (self.best, self.last) if path.exists() and not is_untrained(path)), None)
+
+    def refuse_to_lose_models(self) -> None:
+        """Raise `UserError` if starting over here would delete a model that has been trained."""
+        if path := self.trained_model():
+            raise UserError(
+                f"{self.folder} holds a trained model but no checkpoint to resume from: to train it further, start a "
+                f"run in another folder with start_from set to {path}, or to delete it, run mrigui train --overwrite."
+            )
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes from training this run, and remove the half-written files of one that was killed."""
@@ -78,6 +97,14 @@ class Run:
                     path.unlink(missing_ok=True)
 
 
+def is_untrained(model_file: Path) -> bool:
+    """Whether a run wrote this model before its first step. A file that cannot be read may hold anything."""
+    try:
+        return read_model(model_file).metadata.step == 0
+    except UserError:
+        return False
+
+
 @dataclass(frozen=True)
 class RunRequest:
     """Everything that training needs, checked."""
@@ -88,6 +115,8 @@ class RunRequest:
     settings: TrainingSettings
     run_id: str
     overwrite: bool = False
+    typed: Mapping[str, object] = field(default_factory=dict)
+    """The settings that the user chose for this request, as they would be stored."""
 
     def config(self) -> Config:
         """What the run's `config.toml` is to hold."""
@@ -102,7 +131,9 @@ def request_run(folder: Path, wanted: Config, find_task: TaskLookup, overwrite: 
     run = Run(folder)
     stored = run.stored_config()
     # A run that never reached a checkpoint has nothing that new settings could contradict.
-    resumed = stored if not overwrite and any(run.checkpoints.glob("*.pt")) else None
+    resumed = stored if not overwrite and run.checkpoint_files() else None
+    if not resumed and not overwrite:
+        run.refuse_to_lose_models()
     stands_alone = wanted.task and wanted.data
     base = stored if stored and (resumed or not stands_alone) else Config()
 
@@ -116,9 +147,12 @@ def request_run(folder: Path, wanted: Config, find_task: TaskLookup, overwrite: 
             f"{folder} holds a {resumed.task} run, not a {task_name} run: choose another folder, or overwrite it."
         )
     task = find_task(task_name)
-    settings = task.training_settings.parse(changed(base.settings, wanted.settings))
+    settings = _parsed(task, changed(base.settings, wanted.settings))
+    typed = _typed_among(settings, wanted.settings)
     if resumed:
-        _refuse_changes(task.training_settings.parse(resumed.settings).stored(), settings.stored(), folder)
+        before = _parsed(task, resumed.settings)
+        _refuse_changes(before, settings, folder)
+        settings = settings.model_copy(update={"start_from": before.start_from})
     source = DataSource(data.absolute(), validation.absolute() if validation else None)
     _refuse_run_inside_data(folder, source)
 
@@ -126,10 +160,26 @@ def request_run(folder: Path, wanted: Config, find_task: TaskLookup, overwrite: 
         start = _own_model(run)
         run_id = str(resumed.run_id)
     else:
-        settings = _with_absolute_start(settings, folder)
+        _refuse_start_inside_run(settings, folder)
         start = _held_starting_model(task, settings)
         run_id = uuid.uuid4().hex
-    return RunRequest(run, task, replace(source, start=start), settings, run_id, overwrite)
+    source = replace(source, start=start, resumes=resumed is not None)
+    return RunRequest(run, task, source, settings, run_id, overwrite, typed)
+
+
+def _parsed(task: AnyTask, values: Mapping[str, object]) -> TrainingSettings:
+    """Check settings, and make their paths absolute, so that the run can be resumed from any folder."""
+    absolute = with_absolute_paths(values, task.training_settings, Path())
+    settings: TrainingSettings = task.training_settings.parse(absolute)
+    return settings
+
+
+def _typed_among(settings: TrainingSettings, given: Mapping[str, object]) -> dict[str, object]:
+    """The settings that the user chose. The app writes them all, and then those at their defaults do not count."""
+    stored = settings.stored()
+    is_complete = stored.keys() <= given.keys()
+    chosen = settings.model_dump(exclude_defaults=True) if is_complete else given
+    return {name: value for name, value in stored.items() if name in chosen}
 
 
 def _refuse_run_inside_data(folder: Path, source: DataSource) -> None:
@@ -138,16 +188,10 @@ def _refuse_run_inside_data(folder: Path, source: DataSource) -> None:
             raise UserError(f"{folder} lies inside the data folder, where its files would be taken for data.")
 
 
-def _with_absolute_start(settings: TrainingSettings, folder: Path) -> TrainingSettings:
-    """The settings with `start_from` made absolute, if it is a path. A path inside the run's `folder` is refused."""
-    if not settings.start_from:
-        return settings
-    start = Path(settings.start_from).expanduser()
-    if not start.exists():
-        return settings
-    if start.resolve().is_relative_to(folder.resolve()):
+def _refuse_start_inside_run(settings: TrainingSettings, folder: Path) -> None:
+    start = Path(settings.start_from or "")
+    if start.is_absolute() and start.resolve().is_relative_to(folder.resolve()):
         raise UserError(f"Setting start_from names a model in {folder}, which this run would overwrite.")
-    return settings.model_copy(update={"start_from": str(start.absolute())})
 
 
 def starting_model(task: AnyTask, settings: TrainingSettings) -> Model | None:
@@ -174,10 +218,12 @@ def _own_model(run: Run) -> Model | None:
     return None
 
 
-def _refuse_changes(before: Mapping[str, object], after: Mapping[str, object], folder: Path) -> None:
+def _refuse_changes(stored: TrainingSettings, wanted: TrainingSettings, folder: Path) -> None:
     """Raise `UserError` for a setting that differs, and that resuming may not change."""
+    before = stored.stored()
+    after = wanted.stored()
     for key in sorted({*before, *after} - {*CHANGEABLE_ON_RESUME, "start_from"}):
-        if before.get(key) != after.get(key):
+        if before.get(key) != after.get(key) and not same_or_moved(before.get(key), after.get(key)):
             raise UserError(
                 f"Setting {key} is {as_text(before.get(key)) or 'unset'} in the run in {folder}, and cannot change on "
                 "resuming: choose another folder, or overwrite the run."

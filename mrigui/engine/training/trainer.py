@@ -15,7 +15,7 @@ from mrigui.engine.training.follower import follow
 from mrigui.engine.training.loop import TrainingLoop
 from mrigui.engine.training.runs import RunRequest
 from mrigui.engine.training.team import Action, Team, assembled
-from mrigui.errors import UserError, cause_of
+from mrigui.errors import UserError, cause_of, system_refusals
 
 
 def warm_up() -> None:
@@ -85,7 +85,8 @@ def _checked_data(
         listener(events.Status(text))
 
     try:
-        data = data or request.task.load_data(request.source, request.settings, show_progress)
+        with system_refusals(request.source.folder):  # a smaller batch would not help here
+            data = data or request.task.load_data(request.source, request.settings, show_progress)
     except (UserError, Cancelled):
         team.from_each(None)
         raise

@@ -3,6 +3,7 @@
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QTreeWidgetItem, QWidget
 
+from mrigui.engine.overlap import warnings_on_split
 from mrigui.engine.task import DataReport
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import fit_columns, label, table
@@ -52,7 +53,8 @@ class DataCheck(QWidget):
 
     def _show_problems(self, report: DataReport) -> None:
         self.problems.clear()
-        for lines, colour in ((report.problems, theme.ERROR), (report.notes, theme.WARNING)):
+        remarks = (*report.warnings, *warnings_on_split(report), *report.notes)
+        for lines, colour in ((report.problems, theme.ERROR), (remarks, theme.WARNING)):
             for line in lines:
                 QListWidgetItem(theme.icon("alert-circle-outline", colour), line, self.problems)
         self.problems.setVisible(self.problems.count() > 0)

@@ -90,7 +90,8 @@ class EvaluationPanel(QWidget):
         self._show_buttons()
 
     def _done(self, model: Model, evaluation: Evaluation) -> None:
-        self._messages.show_notes([f"{problem} It was left out." for problem in evaluation.problems])
+        left_out = [f"{problem} It was left out." for problem in evaluation.problems]
+        self._messages.show_notes([*evaluation.warnings, *left_out])
         self.status.setText(
             f"The baseline is {task_of(model).baseline}. The scores, predictions and pictures are in {self.out}"
         )

@@ -13,7 +13,8 @@ from mrigui.engine.setting_types import Meaning
 from mrigui.engine.settings import DEFAULT_MINUTES, TrainingSettings
 from mrigui.engine.task import AnyTask, DataSource, TrainingData
 from mrigui.engine.training.config import Config
-from mrigui.engine.training.runs import RunRequest, request_run, starting_model
+from mrigui.engine.training.path_settings import with_absolute_paths
+from mrigui.engine.training.runs import Run, RunRequest, request_run, starting_model
 from mrigui.errors import UserError
 from mrigui.files import file_safe, home, unused
 from mrigui.gui.training.data_check import DataCheck
@@ -119,7 +120,7 @@ class Setup(QWidget):
         settings = self._settings()
         name = self.name.text().strip() or self.name.placeholderText()
         folder = self._runs_folder / file_safe(name)
-        if any(folder.glob("checkpoints/*")):
+        if Run(folder).checkpoint_files() or Run(folder).trained_model():
             raise UserError(f"There is a run named {name} already: choose another name, or resume it under Past runs.")
         request = request_run(folder, self._config(settings), find_task)
         is_checked = self._checked_for == self._data_key(settings)
@@ -186,7 +187,8 @@ class Setup(QWidget):
         try:
             config = Config.read(path)
             task = find_task(config.task) if config.task else self.task
-            self.forms[task.name].show_settings(task.training_settings.parse(config.settings))
+            values = with_absolute_paths(config.settings, task.training_settings, path.parent)
+            self.forms[task.name].show_settings(task.training_settings.parse(values))
         except UserError as error:
             self._messages.show_error(str(error))
             return
@@ -210,7 +212,8 @@ class Setup(QWidget):
         return settings
 
     def _config(self, settings: TrainingSettings) -> Config:
-        return Config(settings.stored(), self.task.name, self.folder, self.validation)
+        values = with_absolute_paths(settings.stored(), type(settings), Path())
+        return Config(values, self.task.name, self.folder, self.validation)
 
     def _data_key(self, settings: TrainingSettings) -> _DataKey:
         # Of the engine's own settings, only the split and the model to start from bear on the data.

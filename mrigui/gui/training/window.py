@@ -122,7 +122,7 @@ class TrainingWindow(QWidget):
             self.messages.show_error("Drop only one folder: the one that holds all the cases.")
         elif first.suffix.lower() == ".toml":
             self.setup.load_settings(first)
-        elif Run(first).checkpoints.is_dir():
+        elif Run(first).checkpoints.is_dir() or Run(first).best.is_file():
             self.sides.setCurrentWidget(self.past)
             self.past.add(first)
         elif self.pages.currentWidget() is self.evaluation:

@@ -1,8 +1,9 @@
 """Finding the scans in a data folder, and reading them one by one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from mrigui.errors import UserError
 from mrigui.scans.formats.dicom_index import read_instance
@@ -53,6 +54,27 @@ def find_entries(folder: Path, suffixes: tuple[str, ...] = VOLUME_SUFFIXES) -> l
     return entries
 
 
+class NamedEntries(NamedTuple):
+    """Entries by name, one for each, and a sentence on each entry that had to give way to another."""
+
+    by_name: dict[str, Entry]
+    problems: list[str]
+
+
+def one_for_each_name(
+    entries: Iterable[Entry], kind: str, name_of: Callable[[Entry], str] = lambda entry: entry.name
+) -> NamedEntries:
+    """Of several entries with one name, take the last. `kind` says what they are, such as `label file`."""
+    listed = list(entries)
+    by_name = {name_of(entry): entry for entry in listed}
+    problems = []
+    for entry in listed:
+        used = by_name[name_of(entry)]
+        if used is not entry:
+            problems.append(f"{entry.paths[0]} is a second {kind} of its case: {used.paths[0].name} is used instead.")
+    return NamedEntries(by_name, problems)
+
+
 def read_volumes(folder: Path, progress: Progress) -> Iterator[tuple[Entry, Volume] | str]:
     """Yield each scan with its entry, or a sentence on why a file is left out.
 
@@ -81,5 +103,10 @@ def _is_dicom_image(path: Path) -> bool:
 
 def child_named(folder: Path, *names: str) -> Path | None:
     """Find the sub-folder with one of these lower-case names, in any letter case."""
+    return next(iter(children_named(folder, *names)), None)
+
+
+def children_named(folder: Path, *names: str) -> list[Path]:
+    """Find all such sub-folders, of which `child_named` gives the first."""
     children = sorted(folder.iterdir()) if folder.is_dir() else []
-    return next((child for child in children if child.is_dir() and child.name.lower() in names), None)
+    return [child for child in children if child.name.lower() in names and child.is_dir()]

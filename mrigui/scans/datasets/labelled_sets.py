@@ -3,14 +3,14 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mrigui.errors import UserError, cause_of
 from mrigui.scans.contrasts import contrast_named
-from mrigui.scans.datasets.entries import Entry, child_named, find_entries
+from mrigui.scans.datasets.entries import Entry, children_named, find_entries, one_for_each_name
 from mrigui.scans.labels import MAX_LABEL
 
 _BRATS_OLD = {"t1": "T1", "t1ce": "T1c", "t2": "T2", "flair": "FLAIR"}
@@ -97,9 +97,14 @@ def brats_labels(enhancing: int = 4) -> Labelling:
 
 def find_labelled_set(folder: Path) -> LabelledSet:
     """Recognise a folder's layout, and pair its scans with their labels. No voxels are read."""
-    images = child_named(folder, "imagestr", "images")
-    labels = child_named(folder, "labelstr", "labels", "masks")
-    labelled = _paired_folders(folder, images, labels) if images and labels else _brats(folder)
+    images = children_named(folder, "imagestr", "images")
+    labels = children_named(folder, "labelstr", "labels", "masks")
+    if images and labels:
+        labelled = _paired_folders(folder, images[0], labels[0])
+        passed_over = _second_folders(images, "images") + _second_folders(labels, "labels")
+        labelled = replace(labelled, problems=labelled.problems + passed_over)
+    else:
+        labelled = _brats(folder)
     if not labelled.cases:
         expected = "it needs images/ beside labels/, or the layout of the Decathlon, nnU-Net or BraTS."
         cause = labelled.problems[0] if labelled.problems else expected
@@ -107,10 +112,18 @@ def find_labelled_set(folder: Path) -> LabelledSet:
     return labelled
 
 
+def _second_folders(folders: list[Path], content: str) -> list[str]:
+    used, *others = folders
+    return [f"{other} is a second folder of {content}: {used.name}/ is used instead." for other in others]
+
+
 def _brats(folder: Path) -> LabelledSet:
     cases = []
-    problems = []
-    for path, files in _brats_files(folder).items():
+    entries, problems = one_for_each_name(find_entries(folder), "file", _brats_name)
+    by_case = _brats_files(entries.values())
+    if not by_case:
+        problems = []
+    for path, files in by_case.items():
         is_from_2023 = any(ending in _BRATS_2023 for ending in files)
         endings = _BRATS_2023 if is_from_2023 else _BRATS_OLD
         if missing := [ending for ending in (*endings, "seg") if ending not in files]:
@@ -127,10 +140,16 @@ def _brats(folder: Path) -> LabelledSet:
     return LabelledSet("BraTS", tuple(_BRATS_OLD.values()), cases, problems, labelling.names, labelling.regions)
 
 
-def _brats_files(folder: Path) -> dict[str, dict[str, Entry]]:
+def _brats_name(entry: Entry) -> str:
+    """An entry's name, spelt alike for `case_seg` and `case-SEG`."""
+    match = _BRATS_FILE.fullmatch(entry.name)
+    return f"{match[1]}_{match[2].lower()}" if match else entry.name
+
+
+def _brats_files(entries: Iterable[Entry]) -> dict[str, dict[str, Entry]]:
     """Sort files by case, then by their BraTS ending. A folder with no labels at all is not BraTS, and gives none."""
     by_case: dict[str, dict[str, Entry]] = {}
-    for entry in find_entries(folder):
+    for entry in entries:
         if match := _BRATS_FILE.fullmatch(entry.name):
             case, ending = match.groups()
             by_case.setdefault(case, {})[ending.lower()] = entry
@@ -141,10 +160,11 @@ def _brats_files(folder: Path) -> dict[str, dict[str, Entry]]:
 def _paired_folders(folder: Path, images: Path, labels: Path) -> LabelledSet:
     """Pair a folder of images with a folder of labels, by the start of each image's name."""
     description = read_description(folder / "dataset.json")
-    label_files = {_LABEL_ENDING.sub("", entry.name): entry for entry in find_entries(labels)}
+    label_files, second_labels = one_for_each_name(find_entries(labels), "label file", _case_of_labels)
+    image_files, second_images = one_for_each_name(find_entries(images), "image")
     by_case: dict[str, dict[str, Entry]] = {name: {} for name in label_files}
     problems = []
-    for entry in find_entries(images):
+    for entry in image_files.values():
         if image_name := _split_image_name(entry.name, label_files):
             by_case[image_name.case][image_name.ending] = entry
         else:
@@ -157,9 +177,16 @@ def _paired_folders(folder: Path, images: Path, labels: Path) -> LabelledSet:
             problems.append(f"{label_files[name].paths[0]} has no {lacking} in {images.name}/.")
         else:
             scans = tuple(files[ending] for ending in endings)
+            for further in (entry for ending, entry in files.items() if ending not in endings):
+                problems.append(f"{further.paths[0]} is not one of the contrasts that the cases have in common.")
             cases.append(LabelledCase(name, scans, label_files[name], description.names))
+    problems += second_labels + second_images
     contrasts = _contrasts(description.contrasts or endings)
     return LabelledSet(description.layout, contrasts, cases, problems, description.names, description.regions)
+
+
+def _case_of_labels(entry: Entry) -> str:
+    return _LABEL_ENDING.sub("", entry.name)
 
 
 def _split_image_name(image: str, cases: Mapping[str, Entry]) -> _ImageName | None:

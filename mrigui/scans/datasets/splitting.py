@@ -1,7 +1,8 @@
 """Telling whose a scan is, and splitting a data set by subject."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -51,17 +52,68 @@ def subject_of(entry: Entry, volume: Volume, pattern: str = "") -> str:
 
 def held_out(subjects: Iterable[str], share: float, seed: int) -> set[str]:
     """Choose the subjects kept for validation: at least one but never all, and the same whatever the files' order."""
-    ranked = sorted(set(subjects), key=lambda subject: digest([str(seed), subject]))
+    ranked = _ranked(subjects, seed)
     wanted = max(1, round(share * len(ranked)))
     count = min(wanted, len(ranked) - 1)
     return set(ranked[:count])
 
 
-def split_by_subject(cases: list[Member], given: list[Member] | None, share: float, seed: int) -> Split[Member]:
-    """Split cases so that no subject is on both sides. `given` is the user's own validation set, which is kept."""
+def _ranked(subjects: Iterable[str], seed: int) -> list[str]:
+    return sorted(set(subjects), key=lambda subject: digest([str(seed), subject]))
+
+
+def held_out_by_label(labels_of: Mapping[str, set[int]], share: float, seed: int) -> set[str]:
+    """Choose the subjects kept for validation, so that training has each label, and validation each that can be spared.
+
+    Where the choice of `held_out` is as good, it is that one. Otherwise it may exceed `share`.
+    """
+    plain = held_out(labels_of, share, seed)
+    ranked = _ranked(labels_of, seed)
+    holders = Counter(label for labels in labels_of.values() for label in labels)
+    left_for_training = holders.copy()
+    chosen: set[str] = set()
+
+    def take_first_to_spare(subjects: Iterable[str]) -> None:
+        for subject in subjects:
+            if subject not in chosen and all(left_for_training[label] > 1 for label in labels_of[subject]):
+                chosen.add(subject)
+                left_for_training.subtract(labels_of[subject])
+                return
+
+    def coverage(validation: set[str]) -> tuple[int, int]:
+        """How many labels training has, which counts most, and how many validation has."""
+        return len(_labels_in(labels_of.keys() - validation, labels_of)), len(_labels_in(validation, labels_of))
+
+    rarest_first = sorted(holders, key=lambda label: (holders[label], label))
+    for label in rarest_first:
+        if left_for_training[label] == holders[label]:
+            take_first_to_spare(subject for subject in ranked if label in labels_of[subject])
+    for _ in range(len(plain) - len(chosen)):
+        take_first_to_spare(ranked)
+    return chosen if chosen and coverage(chosen) > coverage(plain) else plain
+
+
+def _labels_in(subjects: Iterable[str], labels_of: Mapping[str, set[int]]) -> set[int]:
+    return {label for subject in subjects for label in labels_of[subject]}
+
+
+def split_by_subject(
+    cases: list[Member],
+    given: list[Member] | None,
+    share: float,
+    seed: int,
+    labels_in: Callable[[Member], Collection[int]] = lambda _: (),
+) -> Split[Member]:
+    """Split cases so that no subject is on both sides, and both have each of the labels where that can be.
+
+    `given` is the user's own validation set, which is kept.
+    """
     if given:
         return Split(cases, given, [])
-    subjects = held_out((case.subject for case in cases), share, seed)
+    labels_of: dict[str, set[int]] = {}
+    for case in cases:
+        labels_of.setdefault(case.subject, set()).update(labels_in(case))
+    subjects = held_out_by_label(labels_of, share, seed)
     training = [case for case in cases if case.subject not in subjects]
     validation = [case for case in cases if case.subject in subjects]
     return Split(training, validation, [] if validation else [_ONE_SUBJECT])

@@ -10,7 +10,9 @@ from mrigui.engine.events import Picture
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
-from mrigui.scans.datasets.entries import Entry, child_named, find_entries
+from mrigui.scans.datasets.entries import Entry, child_named, find_entries, one_for_each_name
+from mrigui.scans.datasets.pairing import in_axis_order_of
+from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.datasets.splitting import subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.opening import Progress
@@ -26,6 +28,7 @@ _CENTRES_PER_SCAN = 20_000
 _CROP_MARGIN = 8
 _FLOAT16_ROOM = 1000
 """Scans are kept in half precision, so they are clipped at this many times their 99th percentile."""
+_FOR_CLEAN_SCANS = ("noise_min", "noise_max", "lesion_share")
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Scan:
     name: str
     detail: str
     subject: str
+    signatures: tuple[str, ...]
     clean: Array
     noisy: Array | None
     any_plane: bool
@@ -89,6 +93,7 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
         problems=split.problems,
         notes=(*notes, *split.notes),
         preview=preview,
+        unused={} if first.noisy is None else dict.fromkeys(_FOR_CLEAN_SCANS, "the data has noisy scans of its own"),
     )
     return DenoiseData(report, split.training, split.validation or split.training)
 
@@ -101,7 +106,8 @@ def read_examples(folder: Path, progress: Progress) -> Iterator[Example | str]:
         raise UserError(f"{folder} has noisy/ but no clean/ beside it, to learn from.")
     # In a segmentation data set, only the images are scans.
     entries = find_entries(clean_folder or child_named(folder, "images", "imagestr") or folder)
-    partners = {entry.name: entry for entry in find_entries(noisy_folder)} if noisy_folder else {}
+    partners, second_partners = one_for_each_name(find_entries(noisy_folder) if noisy_folder else (), "noisy scan")
+    yield from second_partners
     for name in sorted(partners.keys() - {entry.name for entry in entries}):
         yield f"{partners[name].paths[0]} has no partner of the same name in clean/."
     for number, entry in enumerate(entries, 1):
@@ -124,6 +130,8 @@ def _examples_in(entry: Entry, partner: Entry | None) -> Iterator[Example | str]
     """Yield each scan of one clean file or series, paired with that of its noisy partner, or why it is left out."""
     volumes = entry.read()
     noisy_volumes = partner.read() if partner else []
+    if len(noisy_volumes) == len(volumes):
+        noisy_volumes = list(map(in_axis_order_of, volumes, noisy_volumes))
     if partner and not _on_the_same_grids(volumes, noisy_volumes):
         raise UserError(f"{partner.paths[0]} is not on the same grid as its partner in clean/.")
     is_one_file_of_one_scan = len(volumes) == len(entry.paths) == 1
@@ -166,6 +174,7 @@ def _prepared(example: Example, settings: DenoiseTraining, cache: ArrayCache) ->
         name=example.name,
         detail=volume.describe(),
         subject=subject_of(example.entry, volume, settings.subject_pattern or ""),
+        signatures=(signature_of(volume),),
         clean=kept(clean),
         noisy=None if noisy is None else kept(noisy),
         any_plane=not has_thick_slices(volume) and min(clean[box].shape) >= settings.patch // 2,

@@ -13,6 +13,7 @@ from mrigui.engine.inference import result_of
 from mrigui.engine.task import Predictor, Scored
 from mrigui.physics.noise import add_rician
 from mrigui.scans.case import Case
+from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import filled, peak_of
 from mrigui.scans.measures import quality
 from mrigui.scans.orientation import AxisOrder
@@ -87,4 +88,5 @@ def _score(predictor: Predictor, example: Example, control: Control) -> Scored:
     target = order.view(clean)
     scores = image_scores(output, before, target, peak) | {"lesion_contrast": contrast_kept}
     baseline = {"psnr": quality.psnr(before, target, peak), "ssim": quality.ssim(before, target, peak)}
-    return Scored(example.name, scores, baseline, {OUTPUT: result}, comparison(before, output, target, peak))
+    picture = comparison(before, output, target, peak)
+    return Scored(example.name, scores, baseline, {OUTPUT: result}, picture, (signature_of(scan),))

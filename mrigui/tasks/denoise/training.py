@@ -51,6 +51,7 @@ class DenoiseRecipe(Recipe[Denoiser]):
         self.samples_per_epoch = sum(scan.clean.size for scan in data.training) // settings.patch**2 + 1
         self._pair_sigmas = [_sigma_of(scan.noisy) for scan in data.training if scan.noisy is not None]
         self._blocks = [_validation_block(scan, settings) for scan in spread_over(data.validation, _VALIDATION_SCANS)]
+        self.scored_cases = len(self._blocks)
 
     def batch(self, rng: np.random.Generator) -> Batch:
         return stacked([self._sample(rng) for _ in range(self.batch_size)])

@@ -45,6 +45,8 @@ class Measurement:
     """The noise's deviation in each real component."""
     clean: Array | None = None
     """All of k-space, which is kept for the oracle alone."""
+    scan_number: int = 0
+    """Which scan it is of, among those on its side of the split."""
 
     @property
     def kspace(self) -> Array:
@@ -105,7 +107,7 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
             progress(f"Preparing scan {number + 1} of {len(scans)}")
             rng = np.random.default_rng([settings.seed, stream, number])
             for values in _evenly_spaced_slices(scan, most_slices):
-                measurements += _of_slice(values, settings, rng, cache)
+                measurements += [replace(one, scan_number=number) for one in _of_slice(values, settings, rng, cache)]
         if not measurements:
             raise UserError(f"{source.folder} holds no slice with measured samples.")
         return measurements
@@ -118,8 +120,18 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
         notes += tuple(_never_measured(training))
     middle_of_first_scan = training[len(training) // (2 * len(data.training))]
     image = np.abs(coil_images(middle_of_first_scan.kspace))
-    report = replace(data.report, notes=notes, preview={"Measured": slice_picture(image, float(image.max()))})
+    preview = {"Measured": slice_picture(image, float(image.max()))}
+    unused = dict(data.report.unused)
+    if is_oracle:
+        unused["divergence_weight"] = "the loss is oracle"
+    if all(_is_undersampled(scan) for scan in data.training + data.validation):
+        unused |= dict.fromkeys(("acceleration", "mask", "centre"), "all the scans are undersampled already")
+    report = replace(data.report, notes=notes, preview=preview, unused=unused)
     return Measurements(report, training, list(spread_over(validation, _VALIDATION_SLICES)))
+
+
+def _is_undersampled(scan: Scan) -> bool:
+    return scan.is_raw and bool(mask_of(scan.middle_slice()).mean() * FULLY_SAMPLED < 1)
 
 
 def _evenly_spaced_slices(scan: Scan, most: int) -> Iterator[Array]:

@@ -50,6 +50,7 @@ class DiffusionRecipe(Recipe[Diffuser]):
         self._data = data
         self._settings = settings
         self._groups = by_mask_shape(data.training)
+        self.scored_cases = len({measurement.scan_number for measurement in data.validation})
         self.batch_size = settings.batch_size or _BATCH_SIZE
         self.samples_per_epoch = len(data.training)
 

@@ -12,6 +12,7 @@ from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
 from mrigui.scans.datasets.entries import Entry, read_volumes
+from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.datasets.splitting import subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.kspace import Axes, coil_images
@@ -45,6 +46,7 @@ class Scan:
     name: str
     detail: str
     subject: str
+    signatures: tuple[str, ...]
     values: Array
     """Magnitudes with the slices first, or k-space as (slice, coil, readout, phase)."""
     slices: tuple[SlicePlace, ...]
@@ -104,6 +106,7 @@ def load_data(source: DataSource, settings: RawTraining, progress: Progress, und
         problems=problems,
         notes=(*frame_notes, *split_notes),
         preview={"Image": _preview(training[0])},
+        unused=_unused_settings(training + validation),
     )
     return RawData(report, training, validation or training)
 
@@ -150,7 +153,7 @@ def _prepared(entry: Entry, volume: Volume, settings: RawTraining, cache: ArrayC
         can_reslice = not has_thick_slices(volume) and min(images.shape) >= _LEAST_SIDE_TO_RESLICE
     slices = tuple(_slices_with_tissue(images, (0, 1, 2) if can_reslice else (0,)))
     subject = subject_of(entry, volume, settings.subject_pattern or "")
-    return Scan(volume.name, detail, subject, cache.keep(values), slices)
+    return Scan(volume.name, detail, subject, (signature_of(volume),), cache.keep(values), slices)
 
 
 def _slices_with_tissue(images: Array, axes: tuple[int, ...]) -> Iterator[SlicePlace]:
@@ -169,6 +172,14 @@ def _layout(scans: list[Scan]) -> str:
     if not all(scan.is_raw for scan in scans):
         kinds.append("magnitude scans, from which k-space is simulated")
     return " and ".join(kinds).capitalize()
+
+
+def _unused_settings(scans: list[Scan]) -> dict[str, str]:
+    if all(scan.is_raw for scan in scans):
+        return dict.fromkeys(("noise_range", "multi_coil_share"), "all the scans are raw data")
+    if not any(scan.is_raw for scan in scans):
+        return {"axes": "none of the scans is raw data"}
+    return {}
 
 
 def _preview(scan: Scan) -> Picture:

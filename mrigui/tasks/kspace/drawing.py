@@ -1,7 +1,7 @@
 """Drawing undersampled slices, each with its true image, for supervised training and its validation."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -179,12 +179,17 @@ class Sampler:
             acceleration = min(gain * log_uniform(self._settings.accelerations, rng), highest)
 
 
+def scored_scans(scans: list[Scan]) -> Sequence[Scan]:
+    """The few of the validation scans that are scored."""
+    return spread_over(scans, _VALIDATION_SCANS)
+
+
 def validation_slices(scans: list[Scan], settings: SupervisedTraining) -> list[Drawn]:
     """The middle slice of a few scans, at a middling acceleration and noise, with each number of coils trained for."""
     rng = np.random.default_rng(0)
     acceleration = math.sqrt(math.prod(settings.accelerations))
     slices = []
-    for scan in spread_over(scans, _VALIDATION_SCANS):
+    for scan in scored_scans(scans):
         for kspace, truth in _middle_slice_versions(scan, settings, rng):
             coils, rows, columns = kspace.shape
             commonest_kind = max(settings.masks, key=_mask_weights(coils).__getitem__)

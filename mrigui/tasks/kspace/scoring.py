@@ -17,6 +17,7 @@ from mrigui.engine.task import Predictor, Scored
 from mrigui.engine.tiled import Tiler
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
+from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.measures import quality
 from mrigui.scans.orientation import AxisOrder
@@ -136,7 +137,7 @@ class _Scorer:
             metrics["uncertainty"] = quality.rank_agreement(slices_of(outputs["uncertainty"]), output, truth, peak)
         middle = len(truth) // 2
         pictures = _comparison(output[middle], zero_filled[middle], truth[middle], peak)
-        return Scored(volume.name, metrics, baseline, outputs, pictures)
+        return Scored(volume.name, metrics, baseline, outputs, pictures, (signature_of(volume),))
 
     def _outputs(self, predictor: Predictor, scan: Volume) -> Mapping[str, Volume]:
         return result_of(predictor.predict(Case(scan.name, (scan,)), self.control)).outputs

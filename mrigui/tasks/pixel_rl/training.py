@@ -16,7 +16,7 @@ from mrigui.physics.coils import rss
 from mrigui.physics.fourier import to_image
 from mrigui.tasks.kspace import scoring
 from mrigui.tasks.kspace.data import RawData
-from mrigui.tasks.kspace.drawing import Drawn, Sampler, fitted, strip_of, validation_slices
+from mrigui.tasks.kspace.drawing import Drawn, Sampler, fitted, scored_scans, strip_of, validation_slices
 from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.pixel_rl.episode import Move, full_scale, play, reward
 from mrigui.tasks.pixel_rl.method import made_consistent
@@ -41,6 +41,7 @@ class PixelRecipe(Recipe[Agent]):
         self._settings = settings
         self._steps = steps
         self._validation = validation_slices(data.validation, settings)
+        self.scored_cases = len(scored_scans(data.validation))
         self.batch_size = settings.batch_size or _BATCH_SIZE
         self.samples_per_epoch = sum(len(scan.slices) for scan in data.training)
 

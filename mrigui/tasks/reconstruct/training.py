@@ -17,7 +17,7 @@ from mrigui.physics.fourier import power, to_image
 from mrigui.scans.measures.quality import ANATOMY
 from mrigui.tasks.kspace import scoring
 from mrigui.tasks.kspace.data import RawData
-from mrigui.tasks.kspace.drawing import Drawn, Sampler, strip_of, validation_slices
+from mrigui.tasks.kspace.drawing import Drawn, Sampler, scored_scans, strip_of, validation_slices
 from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.reconstruct.methods import unrolled
 from mrigui.tasks.reconstruct.settings import ReconstructTraining
@@ -45,6 +45,7 @@ class ReconstructRecipe(Recipe[Unrolled]):
         self._strip = settings.strip
         self._iterations = iterations
         self._validation = validation_slices(data.validation, settings)
+        self.scored_cases = len(scored_scans(data.validation))
         self.batch_size = settings.batch_size or _BATCH_SIZE
         self.samples_per_epoch = sum(len(scan.slices) for scan in data.training)
 

@@ -12,6 +12,7 @@ from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.datasets.entries import read_volumes
+from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.datasets.splitting import split_by_subject, subject_of
 from mrigui.scans.intensity import filled, peak_of, tissue_sample
 from mrigui.scans.opening import Progress
@@ -37,6 +38,7 @@ class Example:
     name: str
     detail: str
     subject: str
+    signatures: tuple[str, ...]
     scans: Array
     """(3, slice, row, column) of weighted scans, or (1, ...) of anatomy, scaled to a peak near 1."""
     tissue: Array
@@ -76,6 +78,7 @@ def load_examples(source: DataSource, settings: RelaxometryTraining, progress: P
         problems=tuple(problems),
         notes=tuple(notes),
         preview={title: slice_picture(scan[middle]) for title, scan in zip(titles, first.scans, strict=True)},
+        unused={} if first.triple else dict.fromkeys(CaseSettings.model_fields, "the scans serve only as anatomy"),
     )
     return Examples(report, training, validation or training)
 
@@ -177,6 +180,7 @@ def _weighted_example(
         name=case.name,
         detail=f"{series.grid.describe()}; TR/TE {listed_times} ms",
         subject=subject,
+        signatures=tuple(signature_of(volume) for volume in case.volumes),
         scans=cache.keep(scans),
         tissue=tissue_sample(scans[PD_WEIGHTED]),
         triple=triple,
@@ -192,4 +196,4 @@ def _anatomy_examples(case: Case, subject: str, cache: ArrayCache) -> Iterator[E
         voxels = filled(AxisOrder.slices_first(volume).view(volume.frame(0)))
         voxels = np.clip(voxels / peak_of(voxels), 0, _BRIGHTEST_ANATOMY)
         kept = cache.keep(voxels[None].astype(np.float16))
-        yield Example(volume.name, volume.describe(), subject, kept, tissue_sample(voxels))
+        yield Example(volume.name, volume.describe(), subject, (signature_of(volume),), kept, tissue_sample(voxels))

@@ -170,4 +170,4 @@ def score_folder(solve: Solver, folder: Path, settings: RelaxometryInference, ti
         scores, picture = trial.run(solve)
         baseline = trial.run(by_fit).scores
         scores |= {f"fit_{name}": baseline[name] for name in _BESIDE_THE_FIT if name in baseline}
-        yield Scored(example.name, scores, baseline, {}, picture)
+        yield Scored(example.name, scores, baseline, {}, picture, example.signatures)

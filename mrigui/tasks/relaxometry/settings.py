@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mrigui.engine.setting_types import ScanParameters
+from mrigui.engine.setting_types import FilePath, ScanParameters
 from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
 from mrigui.scans.parameter_file import read_corrections
 from mrigui.scans.parameters import Correction, typed_corrections
@@ -31,7 +31,7 @@ class CaseSettings(Settings):
         "Adds to the headers or corrects them, in ms: `T1w: TR=550 TE=12; T2w: ESP=9 gain=1.1; scout: use=no`.",
         "Input",
     )
-    parameters_file: str | None = setting(
+    parameters_file: FilePath = setting(
         None,
         "The same as a CSV file, with the columns case, scan, TR and so on. Training finds parameters.csv itself.",
         "Input",
@@ -80,6 +80,6 @@ class RelaxometryInference(CaseSettings, TiledInference):
         ge=0,
         lt=100,
     )
-    style: str | None = setting(
+    style: FilePath = setting(
         None, "Hierarchy Flow: a case whose statistics the maps take on.", "Input", unset="the scan's own"
     )

@@ -38,6 +38,7 @@ class RelaxometryRecipe(Recipe[Mapper]):
         self._examples = data.training
         self._side = settings.patch or _PATCH_SIDES[architecture]
         self._trials = [Trial.of(example) for example in spread_over(data.validation, _VALIDATION_CASES)]
+        self.scored_cases = len(self._trials)
         self.batch_size = settings.batch_size or max(1, round(_PIXELS_PER_BATCH / self._side**2))
         self.samples_per_epoch = sum(example.scans[0].size for example in data.training) // self._side**2 + 1
 

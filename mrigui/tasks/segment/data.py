@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from mrigui.engine.events import PictureRow
-from mrigui.engine.task import DataReport, DataSource, summaries
+from mrigui.engine.task import KEPT_BY_FINE_TUNING, NO_SPLIT, DataReport, DataSource, summaries
 from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
 from mrigui.scans.datasets.entries import Entry
@@ -20,7 +20,7 @@ from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.segment.blueprint import Inputs
+from mrigui.tasks.segment.blueprint import Inputs, UNet, network_of
 from mrigui.tasks.segment.examples import MAX_STRUCTURES, Example, in_channel_order, read_example, read_one_volume
 from mrigui.tasks.segment.pictures import outlined, telling_slice
 from mrigui.tasks.segment.preparation import prepare
@@ -32,6 +32,8 @@ _FLOAT16_ROOM = 60_000
 """Images are kept in half precision, which ends a little above this."""
 _MANY_CASES = 10
 """From this many cases on, a label that only one of them holds gets a note."""
+SPLIT_BY_LABEL = "split_by_label"
+"""The key in a blueprint's `training` that says whether the run's split looks at the labels."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Prepared:
     name: str
     detail: str
     subject: str
+    signatures: tuple[str, ...]
     images: Array
     """Of shape (channel, x, y, z)."""
     labels: Array
@@ -82,7 +85,10 @@ def load_data(source: DataSource, settings: SegmentTraining, progress: Progress)
         inputs = _with_labels(inputs, known, labelled, settings)
 
     held_out = reader.read(find_labelled_set(source.validation), inputs, known) if source.validation else None
-    training, validation, split_notes = split_by_subject(cases, held_out, settings.validation_share, settings.seed)
+    by_label = _splits_by_label(source)
+    training, validation, split_notes = split_by_subject(
+        cases, held_out, settings.validation_share, settings.seed, lambda case: case.centres if by_label else ()
+    )
     notes = reader.notes + _notes_on_rare_labels(cases, known)
     if source.start and sorted(labelled.contrasts) != sorted(inputs.contrasts):
         notes.append(
@@ -95,8 +101,54 @@ def load_data(source: DataSource, settings: SegmentTraining, progress: Progress)
         problems=tuple(reader.problems),
         notes=(*notes, *split_notes),
         preview=_preview(training[0]),
+        warnings=_warnings_on_missing_labels(training, validation or training, known),
+        unused=_unused_settings(source, settings, inputs),
     )
     return SegmentData(report, inputs, training, validation or training)
+
+
+def _splits_by_label(source: DataSource) -> bool:
+    """Whether to see that both sides have each label. A run that an earlier version began keeps the split it had."""
+    if source.resumes and source.start:
+        return bool(source.start.metadata.blueprint.training.get(SPLIT_BY_LABEL))
+    return True
+
+
+def _warnings_on_missing_labels(
+    training: list[Prepared], validation: list[Prepared], names: Mapping[int, str]
+) -> tuple[str, ...]:
+    """Warn of the labels that only one side of the split has."""
+    in_training = _count_labels(training).keys()
+    in_validation = _count_labels(validation).keys()
+
+    def listed(values: Iterable[int]) -> str:
+        return ", ".join(f"{value} ({names[value]})" for value in sorted(values))
+
+    warnings = []
+    if not in_validation:
+        warnings.append("The validation cases hold no structure at all, so their scores say nothing of the model.")
+    elif unscored := in_training - in_validation:
+        warnings.append(f"No validation case has label {listed(unscored)}, so the scores do not say if it is found.")
+    if unlearnt := in_validation - in_training:
+        warnings.append(f"No training case has label {listed(unlearnt)}, so the model cannot learn it.")
+    return tuple(warnings)
+
+
+def _unused_settings(source: DataSource, settings: SegmentTraining, inputs: Inputs) -> dict[str, str]:
+    unused = {}
+    if source.validation:
+        unused["cases_per_subject"] = NO_SPLIT
+    if settings.cases_per_subject > 1:
+        unused["subject_pattern"] = "cases_per_subject says whose each case is"
+    if source.start and settings.start_from:
+        network = network_of(source.start.metadata.blueprint)
+        kept: dict[str, object] = {"spacing": inputs.spacing, "contrasts": inputs.contrasts}
+        if isinstance(network, UNet):
+            kept |= {"width": network.widths[0], "depth": len(network.widths)}
+        for name in ("spacing", "contrasts", "regions", "width", "depth"):
+            if getattr(settings, name) != kept.get(name):
+                unused[name] = KEPT_BY_FINE_TUNING
+    return unused
 
 
 class _CaseReader:
@@ -138,6 +190,7 @@ class _CaseReader:
             name=case.name,
             detail=reference.describe(),
             subject=_subject(case, reference, self._settings),
+            signatures=example.signatures(),
             images=self._cache.keep(np.clip(images.whole(), -_FLOAT16_ROOM, _FLOAT16_ROOM).astype(np.float16)),
             labels=self._cache.keep(labels.astype(np.min_scalar_type(labels.max()))),
             spacing=reference.spacing[list(grid.order.axes)] * grid.step,

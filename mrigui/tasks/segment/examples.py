@@ -9,6 +9,8 @@ import numpy as np
 from mrigui.errors import UserError
 from mrigui.scans.datasets.entries import Entry
 from mrigui.scans.datasets.labelled_sets import LabelledCase, LabelledSet
+from mrigui.scans.datasets.pairing import in_axis_order_of
+from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.labels import MAX_LABEL, as_label_map
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array
@@ -27,14 +29,19 @@ class Example:
     names: Mapping[int, str]
     """What the case itself calls its label values."""
 
+    def signatures(self) -> tuple[str, ...]:
+        """The signature of each channel, apart from any blank one that stands in for a missing contrast."""
+        return tuple(signature_of(channel) for channel in self.channels if channel.voxels.any())
+
 
 def read_example(case: LabelledCase, channels: int, known: Mapping[int, str]) -> Example:
     """Read a case's scans and labels, and check that they belong together.
 
     `known` are the labels to expect, if any. One with the same name but another number here is renumbered.
     """
-    scans = tuple(read_one_volume(entry) for entry in case.images)
-    label_map = read_one_volume(case.labels)
+    as_stored = [read_one_volume(entry) for entry in case.images]
+    scans = tuple(in_axis_order_of(as_stored[0], scan) for scan in as_stored)
+    label_map = in_axis_order_of(scans[0], read_one_volume(case.labels))
     path = case.labels.paths[0]
     for scan in scans:
         _check_scan(scan, label_map, path)

@@ -11,7 +11,7 @@ from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import DEFAULT_MINUTES
 from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import Inputs, UNet, blueprint_of, network_of
-from mrigui.tasks.segment.data import SegmentData
+from mrigui.tasks.segment.data import SPLIT_BY_LABEL, SegmentData
 from mrigui.tasks.segment.settings import SegmentTraining
 
 _BLOCKS = (1, 2, 2, 4, 2, 2)
@@ -80,7 +80,8 @@ def plan(data: SegmentData, settings: SegmentTraining, start: Model | None, hard
         "extent": tuple((shape * spacing).round(1).tolist()),
     }
     batch_size = settings.batch_size or _batch_size(voxels_per_step, patch, hardware)
-    return blueprint_of(network, data.inputs.model_copy(update=planned), batch_size)
+    blueprint = blueprint_of(network, data.inputs.model_copy(update=planned), batch_size)
+    return blueprint.model_copy(update={"training": blueprint.training | {SPLIT_BY_LABEL: True}})
 
 
 def _voxels_per_step(settings: SegmentTraining, hardware: Hardware, width: int, outputs: int) -> float:

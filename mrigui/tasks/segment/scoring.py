@@ -56,7 +56,7 @@ def score_folder(predictor: Predictor, inputs: Inputs, folder: Path, control: Co
         previous_truth = truth
         scores = label_scores(predicted, truth, inputs, spacing)
         picture = comparison(order.view(scan.voxels), predicted, truth, spacing)
-        yield Scored(case.name, scores, baseline, outputs, picture)
+        yield Scored(case.name, scores, baseline, outputs, picture, example.signatures())
 
 
 def _mean_of_defined(scores: Mapping[str, float]) -> float:

@@ -18,7 +18,7 @@ from mrigui.engine.tiled import Tiler, assembled
 from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.augmentation import recoloured, warped
 from mrigui.tasks.segment.blueprint import Inputs
-from mrigui.tasks.segment.data import Prepared, SegmentData
+from mrigui.tasks.segment.data import SPLIT_BY_LABEL, Prepared, SegmentData
 from mrigui.tasks.segment.pictures import comparison
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
 from mrigui.tasks.segment.scoring import label_scores
@@ -58,6 +58,24 @@ def dice_and_cross_entropy(logits: Tensor, targets: Tensor, exclusive: bool) -> 
     return 1 - dice.mean(), cross_entropy
 
 
+def _evenly_spread(cases: list[Prepared], most: int) -> list[Prepared]:
+    positions = np.linspace(0, len(cases) - 1, min(len(cases), most))
+    return [cases[round(position)] for position in positions]
+
+
+def _with_each_label(chosen: list[Prepared], cases: list[Prepared]) -> list[Prepared]:
+    """As many cases as are `chosen`. If those lack a label that others have, some give way to cases that have it."""
+    missing = {label for case in cases for label in case.centres}
+    if missing == {label for case in chosen for label in case.centres}:
+        return chosen
+    holders: list[Prepared] = []
+    while missing:
+        holders.append(max(cases, key=lambda case: len(missing.intersection(case.centres))))
+        missing.difference_update(holders[-1].centres)
+    others = [case for case in chosen if not any(case is holder for holder in holders)]
+    return [*holders, *others][: len(chosen)]
+
+
 class SegmentRecipe(Recipe[nn.Module]):
     """Draws patches on the CPU, augments them on the device, and validates on whole volumes."""
 
@@ -69,8 +87,10 @@ class SegmentRecipe(Recipe[nn.Module]):
         self._targets = torch.from_numpy(self._inputs.targets())
         self._patch = np.array(self._inputs.patch)
         self._margin = self._patch // _MARGINS_PER_SIDE
-        chosen = np.linspace(0, len(data.validation) - 1, min(len(data.validation), settings.validation_cases))
-        self._validation = [data.validation[round(index)] for index in chosen]
+        self._validation = _evenly_spread(data.validation, settings.validation_cases)
+        if blueprint.training.get(SPLIT_BY_LABEL):
+            self._validation = _with_each_label(self._validation, data.validation)
+        self.scored_cases = len(self._validation)
         self.batch_size = blueprint.training["batch_size"]
         self.samples_per_epoch = sum(max(1, case.labels.size // int(self._patch.prod())) for case in data.training)
 
@@ -144,7 +164,11 @@ class SegmentRecipe(Recipe[nn.Module]):
             scores.append({"loss": loss, **label_scores(predicted, case.labels, inputs, case.spacing)})
             if len(preview) < _PREVIEW_ROWS:
                 preview.append(comparison(case.images[-1], predicted, case.labels, case.spacing))
-        return Validation(mean_scores(scores), tuple(preview))
+        means = mean_scores(scores)
+        if not any(case.centres for case in self._validation):
+            # Dice would be undefined for a model that is right, and 0 for any other, which would then be the best.
+            means["dice"] = np.nan
+        return Validation(means, tuple(preview))
 
     def _validation_loss(self, probabilities: Array, case: Prepared) -> float:
         """The training loss over a whole case, from its probabilities."""

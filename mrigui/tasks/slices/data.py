@@ -8,6 +8,7 @@ import numpy as np
 
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.engine.training.cache import ArrayCache
+from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.datasets.splitting import subject_of
 from mrigui.scans.intensity import nonzero_box, peak_of, tissue_sample
 from mrigui.scans.opening import Progress
@@ -15,7 +16,7 @@ from mrigui.scans.voxels import Array
 from mrigui.tasks.common import read_and_split, slice_picture
 from mrigui.tasks.slices.folders import LEAST_THIN_SLICES, ThinScan, find_scans
 from mrigui.tasks.slices.geometry import aspect_of, slice_order
-from mrigui.tasks.slices.settings import SlicesTraining
+from mrigui.tasks.slices.settings import Profile, SlicesTraining
 
 _NEARLY_CUBES_UNDER = 1.3
 _CROP_MARGIN = 8
@@ -30,6 +31,7 @@ class Example:
     name: str
     detail: str
     subject: str
+    signatures: tuple[str, ...]
     thin: Array
     thick: Array | None
     """The measured thick slices, one for each two thin ones, if there are any."""
@@ -85,8 +87,21 @@ def load_data(source: DataSource, settings: SlicesTraining, progress: Progress) 
         problems=problems,
         notes=tuple(notes),
         preview={title: slice_picture(image, 1.1 * peak_of(image)) for title, image in images.items()},
+        unused=_unused_settings(settings, has_thick_scans=first.thick is not None),
     )
     return SlicesData(report, training, validation or training)
+
+
+def _unused_settings(settings: SlicesTraining, has_thick_scans: bool) -> dict[str, str]:
+    unused = {}
+    if settings.mode == "fuse":
+        unused["slices"] = "the mode is fuse"
+    if settings.mode != "fuse" or has_thick_scans:
+        reason = "the data has thick scans of its own" if has_thick_scans else f"the mode is {settings.mode}"
+        unused |= dict.fromkeys(Profile.model_fields, reason)
+    if "+ssim" not in settings.loss:
+        unused["ssim_weight"] = f"the loss is {settings.loss}"
+    return unused
 
 
 def _example_of(scan: ThinScan, settings: SlicesTraining, cache: ArrayCache) -> Example:
@@ -103,6 +118,7 @@ def _example_of(scan: ThinScan, settings: SlicesTraining, cache: ArrayCache) -> 
         name=volume.name,
         detail=volume.describe(),
         subject=subject_of(scan.entry, volume, settings.subject_pattern or ""),
+        signatures=(signature_of(volume),),
         thin=cached(thin),
         thick=None if scan.thick is None else cached(scan.thick),
         aspect=aspect_of(volume, slice_order(volume)),

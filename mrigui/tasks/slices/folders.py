@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrigui.errors import UserError
-from mrigui.scans.datasets.entries import Entry, child_named, find_entries, read_volumes
+from mrigui.scans.datasets.entries import Entry, child_named, find_entries, one_for_each_name, read_volumes
 from mrigui.scans.geometry.resampling import onto_grid
 from mrigui.scans.intensity import filled
 from mrigui.scans.opening import Progress
@@ -87,7 +87,8 @@ def _why_not_thin(scan: Volume, mode: Mode) -> str:
 
 def _paired_volumes(thin_folder: Path, thick_folder: Path, progress: Progress) -> Iterator[ThinScan | str]:
     """Pair the scans of two folders by their file names."""
-    unpaired_thick = {entry.name: entry for entry in find_entries(thick_folder)}
+    unpaired_thick, second_partners = one_for_each_name(find_entries(thick_folder), "thick scan")
+    yield from second_partners
     for read in read_volumes(thin_folder, progress):
         if isinstance(read, str):
             yield read

@@ -11,6 +11,7 @@ from mrigui.engine.task import Scored
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.networks.reslicers import Fuser, Interpolator
 from mrigui.physics.profiles import Weights, box_profile, cubic, gaussian_profile, thickened
+from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import nonzero_box, peak_of
 from mrigui.scans.measures import quality
 from mrigui.scans.volume import Volume
@@ -144,7 +145,8 @@ def _score(tester: Tester, scan: ThinScan) -> Scored:
         output = _placed(peak * tester.plan.gain * main.output, scan, first, step=2)
     else:
         output = _placed(peak * main.output, scan, first, step=1)
-    return Scored(scan.volume.name, metrics, baseline, {OUTPUTS[mode]: output}, main.picture(mode))
+    signatures = (signature_of(scan.volume),)
+    return Scored(scan.volume.name, metrics, baseline, {OUTPUTS[mode]: output}, main.picture(mode), signatures)
 
 
 def _first_test_slice(thin: Array) -> int:

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from mrigui.engine.setting_types import ModelName
 from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
 from mrigui.tasks.planar import PlanarShape
 
@@ -52,7 +53,7 @@ class SlicesTraining(Network, Profile, TrainingSettings):
     )
     ssim_weight: float = setting(0.2, "Weight of 1 − SSIM in a mix.", "Loss", gt=0)
     patch: int = setting(40, "Side of a training patch.", "Data", "voxels", ge=16, le=1024)
-    forward_model: str | None = setting(
+    forward_model: ModelName = setting(
         None,
         "interpolate: a fuse model that makes the thick slices, for a factor of 2.",
         "Data",

@@ -48,6 +48,8 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
         self._settings = settings
         self._plan = plan
         self._forward = forward
+        self._validation = spread_over(data.validation, _VALIDATION_SCANS)
+        self.scored_cases = len(self._validation)
         self.batch_size = settings.batch_size or _BATCH_SIZE
         self.samples_per_epoch = sum(example.thin.size for example in data.training) // (2 * settings.patch**2) + 1
 
@@ -148,7 +150,7 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
         tester = Tester(network, self._plan, tiler, forward)
         scores = []
         pictures = []
-        for example in spread_over(self._data.validation, _VALIDATION_SCANS):
+        for example in self._validation:
             trial = _validation_trial(tester, example)
             output, plain, truth = (torch.from_numpy(image)[None] for image in (trial.output, trial.plain, trial.truth))
             loss = sum(self._terms(output, plain, truth).values())

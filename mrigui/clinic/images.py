@@ -1,4 +1,4 @@
-"""An image or a map as a derived series of classic MR images, which every workstation shows."""
+"""An image or a map as a derived series of classic images, which every workstation shows."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,20 +6,32 @@ from typing import NamedTuple
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.coding import Code
-from pydicom.uid import MRImageStorage
+from pydicom.uid import CTImageStorage, MRImageStorage
 
 from mrigui.clinic.derived import new_instance, new_series
 from mrigui.clinic.elements import coded, decimal, decimals, extended, item, line_of
 from mrigui.clinic.planes import Planes, nearest_source
+from mrigui.errors import UserError
+from mrigui.scans.content import modality_of
 from mrigui.scans.intensity import display_range
-from mrigui.scans.volume import Volume
+from mrigui.scans.volume import Content, Volume
 from mrigui.scans.voxels import Array
 
 _HIGHEST_LEVEL = 2**16 - 1
 _MILLISECONDS_PER_SECOND = 1000
-_UNITS = {"s": Code("s", "UCUM", "second")}
+_UNITS = {"s": Code("s", "UCUM", "second"), "HU": Code("[hnsf'U]", "UCUM", "Hounsfield unit")}
 _NO_UNIT = Code("[arb'U]", "UCUM", "arbitrary unit")
 _MAP_TYPES = {"T1map": "T1 MAP", "T2map": "T2 MAP"}
+_CONTENT_TYPES = {
+    Content.PHASE: ["P"],
+    Content.REAL: ["R"],
+    Content.IMAGINARY: ["I"],
+    Content.MAP: ["MAP"],
+    Content.TRANSMIT_FIELD: ["B1 MAP"],
+    Content.RECEIVE_FIELD: ["MAP"],
+}
+"""What the image type ends in, so that no reader takes such a result for a magnitude image."""
+_STORAGE = {"MR": MRImageStorage, "CT": CTImageStorage}
 
 
 class _Rescale(NamedTuple):
@@ -40,12 +52,20 @@ class _Rescale(NamedTuple):
 
 
 def image_series(volume: Volume, model: str, warnings: Sequence[str]) -> Iterator[Dataset]:
-    """Yield an MR image for each slice of each frame. One slope and intercept serve them all, and NaN becomes 0."""
+    """Yield an image of the source's modality for each slice of each frame.
+
+    One slope and intercept serve them all, and NaN becomes 0.
+    """
+    modality = modality_of(volume)
+    if modality not in _STORAGE:
+        raise UserError(
+            f"{volume.name} comes from a {modality} scan, and only MR and CT are written as DICOM: save it as NIfTI."
+        )
     planes = Planes.of(volume)
     voxels = np.nan_to_num(volume.voxels, posinf=0, neginf=0)
     rescale = _Rescale.spanning(voxels)
-    series = new_series(volume, model, MRImageStorage, warnings)
-    extended(series, _acquisition_fields(volume))
+    series = new_series(volume, model, _STORAGE[modality], warnings)
+    extended(series, _ct_fields() if modality == "CT" else _mr_fields(volume))
     extended(series, _geometry_fields(planes))
     extended(series, _value_fields(volume, voxels, rescale))
     slices = planes.order.view(voxels.reshape(*volume.shape, -1))
@@ -64,11 +84,16 @@ def image_series(volume: Volume, model: str, warnings: Sequence[str]) -> Iterato
         yield instance
 
 
-def _acquisition_fields(volume: Volume) -> dict[str, object]:
+def _ct_fields() -> dict[str, object]:
+    """What a CT image must say of its acquisition."""
+    return {"Modality": "CT", "ImageType": ["DERIVED", "SECONDARY", "AXIAL"], "KVP": ""}
+
+
+def _mr_fields(volume: Volume) -> dict[str, object]:
     """What an MR image must say of its sequence. Most of it has no meaning for a computed one, and is left empty."""
     return {
         "Modality": "MR",
-        "ImageType": ["DERIVED", "SECONDARY", _MAP_TYPES.get(volume.name, "OTHER")],
+        "ImageType": ["DERIVED", "SECONDARY", *_kind_of_image(volume)],
         "ScanningSequence": "RM",  # research mode
         "SequenceVariant": "NONE",
         "ScanOptions": "",
@@ -77,6 +102,13 @@ def _acquisition_fields(volume: Volume) -> dict[str, object]:
         "RepetitionTime": _milliseconds(volume.acquisition.get("RepetitionTime")),
         "EchoTime": _milliseconds(volume.acquisition.get("EchoTime")),
     }
+
+
+def _kind_of_image(volume: Volume) -> list[str]:
+    """The values of an MR image's type from the third on."""
+    if volume.name in _MAP_TYPES:
+        return [_MAP_TYPES[volume.name]]
+    return ["OTHER", *_CONTENT_TYPES.get(volume.content, [])]
 
 
 def _milliseconds(seconds: object) -> str:
@@ -94,12 +126,13 @@ def _geometry_fields(planes: Planes) -> dict[str, object]:
 
 def _value_fields(volume: Volume, voxels: Array, rescale: _Rescale) -> dict[str, object]:
     """How the values are stored, what they mean, and the window to show them in."""
+    unit = "HU" if volume.content is Content.CT else volume.unit
     mapping = item(
         LUTExplanation=line_of(volume.name),
         LUTLabel="VALUE",
         RealWorldValueIntercept=float(rescale.intercept),
         RealWorldValueSlope=float(rescale.slope),
-        MeasurementUnitsCodeSequence=coded(_UNITS.get(volume.unit, _NO_UNIT)),
+        MeasurementUnitsCodeSequence=coded(_UNITS.get(unit, _NO_UNIT)),
     )
     mapping.add_new("RealWorldValueFirstValueMapped", "US", 0)
     mapping.add_new("RealWorldValueLastValueMapped", "US", _HIGHEST_LEVEL)
@@ -110,7 +143,7 @@ def _value_fields(volume: Volume, voxels: Array, rescale: _Rescale) -> dict[str,
         "HighBit": 15,
         "RescaleIntercept": rescale.intercept,
         "RescaleSlope": rescale.slope,
-        "RescaleType": "s" if volume.unit == "s" else "US",  # US is "unspecified"
+        "RescaleType": unit if unit in _UNITS else "US",  # US is "unspecified"
         "RealWorldValueMappingSequence": [mapping],
         "WindowCenter": decimal((darkest + brightest) / 2),
         "WindowWidth": decimal(max(brightest - darkest, 1.0)),

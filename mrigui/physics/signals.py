@@ -35,14 +35,19 @@ def spin_echo(t1: Values, t2: Values, recovery: Values, echo: Values) -> Values:
     return decay(echo, t2) * (1 - decay(recovery, t1))
 
 
-def inversion_recovery(t1: Values, repetition: Values, inversion: Values, efficiency: Values = 1.0) -> Values:
-    """The magnitude of the signal at the time TI after an inversion that is repeated every TR.
+def signed_inversion_recovery(t1: Values, repetition: Values, inversion: Values, efficiency: Values = 1.0) -> Values:
+    """The signal at the time TI after an inversion that is repeated every TR. It is negative until its null.
 
-        S = |1 − (1 + e) · exp(−TI / T1) + e · exp(−TR / T1)|
+        S = 1 − (1 + e) · exp(−TI / T1) + e · exp(−TR / T1)
 
     The efficiency e is 1 for a full inversion.
     """
-    return abs(1 - (1 + efficiency) * decay(inversion, t1) + efficiency * decay(repetition, t1))
+    return 1 - (1 + efficiency) * decay(inversion, t1) + efficiency * decay(repetition, t1)
+
+
+def inversion_recovery(t1: Values, repetition: Values, inversion: Values, efficiency: Values = 1.0) -> Values:
+    """The magnitude of `signed_inversion_recovery`, which is what most scanners store."""
+    return abs(signed_inversion_recovery(t1, repetition, inversion, efficiency))
 
 
 def spoiled_gradient_echo(t1: Values, repetition: Values, radians: Values) -> Values:

@@ -2,15 +2,23 @@
 
 import csv
 import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from mrigui.errors import UserError, cause_of
-from mrigui.scans.parameters import EVERY_SCAN, KEYS_BY_SPELLING, Correction, parsed_parameter
+from mrigui.scans.parameters import (
+    EVERY_SCAN,
+    KEYS_BY_SPELLING,
+    PARAMETERS,
+    UNIT_SPELLINGS,
+    Correction,
+    parsed_parameter,
+)
 
 _DELIMITERS = ",;\t"
-_MILLISECONDS_SUFFIX = re.compile(r"[\s_]*\(?ms\)?$")
 _PERHAPS_THOUSANDS = re.compile(r"[1-9]\d?[.\s]\d{3}")
-_LETTER = re.compile(r"[^\W\d]")
+_CASES_NAMED = 5
 
 
 def read_corrections(path: Path) -> list[Correction]:
@@ -20,48 +28,82 @@ def read_corrections(path: Path) -> list[Correction]:
     semicolons part the cells.
     """
     rows, delimiter = _read_rows(path)
-    titles = _titles(rows[0] if rows else [], path)
-    corrections = []
-    for number, cells in enumerate(rows[1:], start=2):
-        corrections.append(_correction(titles, cells, delimiter, where=f"Row {number} of {path.name}"))
-    return corrections
+    heading = rows.pop(min(rows)) if rows else []
+    titles = _titles(heading, path)
+    return [_correction(titles, cells, delimiter, f"Row {number} of {path.name}") for number, cells in rows.items()]
 
 
-def _read_rows(path: Path) -> tuple[list[list[str]], str]:
-    """Read the rows that are not empty, and their delimiter: the one that the heading has most of."""
+def notes_on_file(corrections: Sequence[Correction], case_names: Sequence[str]) -> list[str]:
+    """Name the columns that are no parameter, and the rows that are for none of these cases, a sentence each."""
+    notes = []
+    if remarks := dict.fromkeys(title for correction in corrections for title in correction.remarks):
+        titles = ", ".join(repr(title) if title else "one with no title" for title in remarks)
+        notes.append(f"Columns of the parameters file that name no parameter are not used: {titles}.")
+    strays = {correction.case for correction in corrections if not any(map(correction.is_for, case_names))}
+    if strays:
+        # A misspelt name is the one that matters, so those most like a real case's come first.
+        names = sorted(strays, key=lambda stray: (-_likeness(stray, case_names), stray))
+        listed = ", ".join(names[:_CASES_NAMED])
+        if len(names) > _CASES_NAMED:
+            listed += f" and {len(names) - _CASES_NAMED} more"
+        if len(case_names) == 1:
+            notes.append(f"This case is {case_names[0]}, so the parameters file's rows for {listed} are not used.")
+        else:
+            notes.append(f"The parameters file's rows for {listed} are not used, since no usable case has that name.")
+    return notes
+
+
+def _likeness(name: str, case_names: Sequence[str]) -> float:
+    return max((SequenceMatcher(None, name, case_name).ratio() for case_name in case_names), default=0)
+
+
+def _read_rows(path: Path) -> tuple[dict[int, list[str]], str]:
+    """Read the rows that are not empty, by their numbers, and their delimiter: the one that the heading has most of."""
     try:
-        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip(f"{_DELIMITERS} ")]
-        heading = lines[0] if lines else ""
+        lines = path.read_text("utf-8-sig").splitlines()
+        heading = next((line for line in lines if line.strip(f"{_DELIMITERS} ")), "")
         delimiter = max(_DELIMITERS, key=heading.count)
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)), delimiter
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        return {number: cells for number, cells in enumerate(rows, 1) if "".join(cells).strip()}, delimiter
     except (OSError, ValueError, csv.Error) as error:
         raise UserError(f"{path} could not be read as CSV in UTF-8: {cause_of(error)}.") from error
 
 
 def _titles(heading: list[str], path: Path) -> list[str]:
     """Check the heading, and return its titles in lower case and without their unit."""
-    titles = [_MILLISECONDS_SUFFIX.sub("", title.strip().lower()) for title in heading]
+    titles = [_without_unit(" ".join(title.lower().replace("_", " ").split())) for title in heading]
     meanings = [KEYS_BY_SPELLING.get(title, title) for title in titles if title]
     if "scan" not in titles or len(set(meanings)) < len(meanings):
         raise UserError(f"{path} needs a first line that names a scan column, and each other column once.")
     return titles
 
 
+def _without_unit(title: str) -> str:
+    """Drop the unit from a title such as `tr (ms)`, if it is the one that the parameter is typed in."""
+    for spelling, key in KEYS_BY_SPELLING.items():
+        unit = UNIT_SPELLINGS[PARAMETERS[key].unit] if key in PARAMETERS else ""
+        if unit and re.fullmatch(rf"{spelling} ?(in |[(\[/] ?)?({unit})[)\]]?", title):
+            return spelling
+    return title
+
+
 def _correction(titles: list[str], cells: list[str], delimiter: str, where: str) -> Correction:
     if any(cell.strip() for cell in cells[len(titles) :]):
         raise UserError(f"{where} has more cells than the heading.")
-    row = {title: cell.strip() for title, cell in zip(titles, cells, strict=False) if cell.strip()}
-    case = row.pop("case", "")
-    scan = row.pop("scan", EVERY_SCAN)
-    for cell in row.values():
-        if delimiter == ";" and _PERHAPS_THOUSANDS.fullmatch(cell):
-            raise UserError(f"{where} has {cell!r}, which may or may not be thousands: write it with no mark or space.")
+    filled = [(title, cell.strip()) for title, cell in zip(titles, cells, strict=False) if cell.strip()]
+    row = dict(filled)
     values = {}
-    for title, cell in row.items():
-        # An unknown column of words holds remarks. One of numbers may be a misspelt parameter, so it is refused.
-        if title not in KEYS_BY_SPELLING and _LETTER.search(cell):
+    remarks = []
+    for title, cell in filled:
+        if title in ("case", "scan"):
             continue
+        # An unknown column of words holds remarks. One of numbers may be a misspelt parameter, so it is refused.
+        if title not in KEYS_BY_SPELLING and re.search(r"[^\W\d]", cell):
+            remarks.append(title)
+            continue
+        if delimiter == ";" and _PERHAPS_THOUSANDS.fullmatch(cell.removesuffix("ms").strip()):
+            raise UserError(f"{where} has {cell!r}, which may or may not be thousands: write it with no mark or space.")
         with_points = cell if delimiter == "," else cell.replace(",", ".")
         key, numbers = parsed_parameter(title, with_points.split(), where)
         values[key] = numbers
-    return Correction(scan, values, case)
+    return Correction(row.get("scan", EVERY_SCAN), values, row.get("case", ""), where, tuple(remarks))

@@ -6,13 +6,15 @@ An image here is one frame of one scan, since the frames of a 4D file can differ
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
+from mrigui.scans.content import content_of, marked_content
 from mrigui.scans.formats.names import natural_order, stem_of
-from mrigui.scans.volume import Volume, not_a_magnitude
+from mrigui.scans.volume import Content, Kind, Volume
 
 
 @dataclass(frozen=True)
@@ -45,29 +47,15 @@ USE = "use"
 EVERY_SCAN = "*"
 KEYS_BY_SPELLING = {
     **{key.lower(): key for key in (*PARAMETERS, USE)},
+    **{parameter.title: key for key, parameter in PARAMETERS.items()},
     **{parameter.sidecar.lower(): key for key, parameter in PARAMETERS.items() if parameter.sidecar},
 }
 """Each key, under every lower-case name that the user may give it."""
-_USE_AS_NUMBER = {"no": "0", "yes": "1"}
+UNIT_SPELLINGS = {"ms": "ms|msec", "°": "°|deg|degrees?", "": ""}
+"""A pattern for each unit in which parameters are typed."""
+_USE_AS_NUMBER = {"no": "0", "yes": "1", "false": "0", "true": "1"}
 _KEY_AND_EQUALS = re.compile(r"([A-Za-z_]+)\s*=")
-_B1_NAME = re.compile(r"(?<![a-z0-9])[tr]?b1(map)?(?![a-z0-9])", re.I)
-
-
-@dataclass(frozen=True)
-class FrameParameters:
-    """One image, with the parameters that are known of it."""
-
-    volume: Volume
-    frame: int
-    values: Mapping[str, float]
-    """By the keys of `PARAMETERS`. Times are in seconds."""
-    used: bool = True
-
-    @property
-    def name(self) -> str:
-        if self.volume.frames > 1:
-            return f"{self.volume.name} frame {self.frame + 1}"
-        return self.volume.name
+_USED_CONTENTS = (Content.MAGNITUDE, Content.REAL, Content.IMAGINARY, Content.TRANSMIT_FIELD)
 
 
 @dataclass(frozen=True)
@@ -80,48 +68,113 @@ class Correction:
     """In the typed units: one value for all of the scan's frames, or one for each. 0 stands for unused."""
     case: str = ""
     """The one case that it is for, if it is not for all."""
+    where: str = "Setting parameters"
+    """Where the user wrote it, as the start of a sentence."""
+    remarks: tuple[str, ...] = ()
+    """The titles of the columns in which its row has words, and which are no parameter."""
+
+    def is_for(self, case_name: str) -> bool:
+        """Whether it applies to the case of this name. It may give the case's file name or folder instead."""
+        spellings = (self.case.casefold(), stem_of(Path(self.case)).casefold())
+        return not self.case or case_name.casefold() in spellings
 
 
-def b1_map(case: Case) -> Volume | None:
-    """Find the case's map of the transmit field, by its name."""
-    for volume in case.volumes:
-        if _B1_NAME.search(volume.name) and volume.frames == 1:
-            return volume
-    return None
+@dataclass(frozen=True)
+class FrameParameters:
+    """One image, with the parameters that are known of it."""
+
+    volume: Volume
+    frame: int
+    values: Mapping[str, float]
+    """By the keys of `PARAMETERS`. Times are in seconds."""
+    used: bool = True
+    content: Content = Content.MAGNITUDE
+    given_by: Mapping[str, Correction] = field(default_factory=dict)
+    """For each key that the user gave, the correction that had the last word."""
+
+    @property
+    def name(self) -> str:
+        if image_count(self.volume) > 1:
+            return f"{self.volume.name} frame {self.frame + 1}"
+        return self.volume.name
+
+    @property
+    def alone(self) -> Volume:
+        """The image as a 3D volume."""
+        volume = replace(self.volume, gradients=None, frame_seconds=None)
+        if has_images_as_slices(volume):
+            return replace(volume, voxels=volume.voxels[:, :, self.frame : self.frame + 1], header=None)
+        return replace(volume, voxels=volume.frame(self.frame))
+
+    def stated(self, name: str) -> Any:
+        """What the sidecar gives for this image under a name, or None."""
+        return _field_of(self.volume, self.frame, name)
+
+
+def has_images_as_slices(volume: Volume) -> bool:
+    """Whether a 3D file is one slice that was scanned several times, since its sidecar lists a value for each."""
+    slices = volume.shape[2]
+    if volume.frames > 1 or slices == 1 or volume.dicom:
+        return False
+    listed = [volume.acquisition.get(parameter.sidecar) for parameter in PARAMETERS.values()]
+    lists = [values for values in listed if isinstance(values, list) and len(values) == slices]
+    return any(value != values[0] for values in lists for value in values)
+
+
+def image_count(volume: Volume) -> int:
+    """How many images a scan holds."""
+    return volume.shape[2] if has_images_as_slices(volume) else volume.frames
 
 
 def frame_parameters(case: Case, corrections: Sequence[Correction] = ()) -> list[FrameParameters]:
-    """List the case's magnitude images with their corrected parameters.
+    """List the case's images with their corrected parameters. Those that are no MR signal start as not used.
 
-    They come in the order of their names, which is the order that `#1`, `#2` and so on count in.
+    They come in the order of their names, with maps of the transmit field last, and without the scanner's phase images.
+    That is the order that `#1`, `#2` and so on count in.
     """
-    b1 = b1_map(case)
-    scans = [volume for volume in case.volumes if not not_a_magnitude(volume, "") and volume is not b1]
-    scans.sort(key=lambda volume: natural_order(volume.name))
+    contents = {volume: content_of(volume) for volume in case.volumes if _is_listed(volume)}
+    scans = sorted(
+        contents, key=lambda volume: (contents[volume] is Content.TRANSMIT_FIELD, natural_order(volume.name))
+    )
     images = []
     for scan in scans:
-        images += [FrameParameters(scan, frame, _stated(scan, frame)) for frame in range(scan.frames)]
+        used = contents[scan] in _USED_CONTENTS
+        for frame in range(image_count(scan)):
+            images.append(FrameParameters(scan, frame, _stated(scan, frame), used, contents[scan]))
     for correction in corrections:
-        if correction.case in ("", case.name):
+        if correction.is_for(case.name):
             _apply(correction, images, case.name)
     return images
 
 
-def _stated(volume: Volume, frame: int) -> dict[str, float]:
-    """Read one frame's parameters from the header, where 0 stands for unused.
+def _is_listed(volume: Volume) -> bool:
+    return volume.kind is Kind.IMAGE and marked_content(volume) is not Content.PHASE
+
+
+def _field_of(volume: Volume, frame: int, name: str) -> Any:
+    """Read one frame's value of a sidecar field.
 
     A 4D file either lists a value for each frame, or as qMRLab does a set of fields for each frame.
     """
-    fields = dict(volume.acquisition)
-    by_frame = fields.get("volume_ids")
-    if isinstance(by_frame, list) and len(by_frame) == volume.frames and isinstance(by_frame[frame], dict):
-        fields |= by_frame[frame]
-    fields.setdefault("RepetitionTime", fields.get("RepetitionTimeExcitation"))
+    count = image_count(volume)
+    value = volume.acquisition.get(name)
+    by_frame = volume.acquisition.get("volume_ids")
+    if isinstance(by_frame, list) and len(by_frame) == count and isinstance(by_frame[frame], dict):
+        value = by_frame[frame].get(name, value)
+    if isinstance(value, list) and len(value) == count:
+        return value[frame]
+    if isinstance(value, list) and value and all(each == value[0] for each in value):
+        return value[0]
+    return value
+
+
+def _stated(volume: Volume, frame: int) -> dict[str, float]:
+    """Read one frame's parameters from the header, where 0 stands for unused."""
     stated = {}
     for key, parameter in PARAMETERS.items():
-        value = fields.get(parameter.sidecar)
-        if isinstance(value, list) and len(value) == volume.frames:
-            value = value[frame]
+        value = _field_of(volume, frame, parameter.sidecar)
+        if key == "TR" and value is None:
+            value = _field_of(volume, frame, "RepetitionTimeExcitation")
         try:
             number = float(str(value))
         except ValueError:
@@ -136,10 +189,12 @@ def _apply(correction: Correction, images: list[FrameParameters], case_name: str
     places = _places_of(correction.scan, images, case_name)
     for key, numbers in correction.values.items():
         if len(numbers) not in (1, len(places)):
-            raise UserError(f"{key} has {len(numbers)} values for {correction.scan}, which is {len(places)} images.")
+            count = f"{len(places)} images" if len(places) > 1 else "one frame: several belong on a file's fourth axis"
+            raise UserError(f"{key} has {len(numbers)} values for {correction.scan}, which is {count}.")
         one_for_each = [numbers[0]] * len(places) if len(numbers) == 1 else numbers
         for place, number in zip(places, one_for_each, strict=True):
-            images[place] = _corrected(images[place], key, number)
+            image = _corrected(images[place], key, number)
+            images[place] = replace(image, given_by={**image.given_by, key: correction})
 
 
 def _corrected(image: FrameParameters, key: str, typed: float) -> FrameParameters:
@@ -154,9 +209,11 @@ def _places_of(scan: str, images: list[FrameParameters], case_name: str) -> list
 
     If no scan has that whole name, the ends of names count, so that `T1w` finds `sub-01_T1w`.
     """
+    if scan == EVERY_SCAN and images:
+        return [place for place, image in enumerate(images) if image.content is not Content.TRANSMIT_FIELD]
     wanted = stem_of(Path(scan)).casefold()
     names = [image.volume.name.casefold() for image in images]
-    places = [place for place, name in enumerate(names) if scan in (EVERY_SCAN, f"#{place + 1}") or name == wanted]
+    places = [place for place, name in enumerate(names) if scan == f"#{place + 1}" or name == wanted]
     if not places:
         ending = re.compile(rf"[\W_]{re.escape(wanted)}$")
         places = [place for place, name in enumerate(names) if ending.search(name)]
@@ -170,14 +227,22 @@ def parsed_parameter(spelling: str, words: Sequence[str], where: str) -> tuple[s
     key = KEYS_BY_SPELLING.get(spelling.strip().lower())
     if not key:
         raise UserError(f"{where} has no parameter {spelling!r:.40}: they are {', '.join(PARAMETERS)} and {USE}.")
-    digits = [_USE_AS_NUMBER.get(word.lower(), word) for word in words] if key == USE else words
+    digits = [_USE_AS_NUMBER.get(word.lower(), word) for word in words] if key == USE else _without_unit(words, key)
     try:
         numbers = [float(word) for word in digits]
     except ValueError:
         numbers = []
     if not numbers or not all(0 <= number < math.inf for number in numbers):
-        raise UserError(f"{where} gives {key} as {','.join(words)!r:.40}, which is not a number of 0 or more.")
+        unit = f", in {PARAMETERS[key].unit}" if key != USE and PARAMETERS[key].unit else ""
+        raise UserError(f"{where} gives {key} as {' '.join(words)!r:.40}, which is not a number of 0 or more{unit}.")
     return key, numbers
+
+
+def _without_unit(words: Sequence[str], key: str) -> list[str]:
+    """Drop a parameter's own unit from what was written for it. Any other unit stays, and so is refused."""
+    unit = re.compile(rf"({UNIT_SPELLINGS[PARAMETERS[key].unit]})$", re.I)
+    numbers = [unit.sub("", word) for word in words]
+    return [number for number in numbers if number]
 
 
 def typed_corrections(text: str) -> list[Correction]:
@@ -190,10 +255,11 @@ def _typed_correction(part: str) -> Correction:
     stray, *pieces = _KEY_AND_EQUALS.split(assignments)  # the pieces are key, value, key, value and so on
     if stray.strip() or not pieces:
         raise UserError(f"Setting parameters cannot be {part.strip()!r:.60}: write it as T1w: TR=550 TE=12.")
-    values = {}
+    values: dict[str, list[float]] = {}
     for spelling, typed in zip(pieces[::2], pieces[1::2], strict=True):
         key, numbers = parsed_parameter(spelling, typed.replace(",", " ").split(), "Setting parameters")
-        values[key] = numbers
+        if values.setdefault(key, numbers) != numbers:
+            raise UserError(f"Setting parameters gives {key} twice in {part.strip()!r:.60}: part scans with a ; sign.")
     return Correction(scan.strip() or EVERY_SCAN, values)
 
 

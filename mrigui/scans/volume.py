@@ -38,6 +38,32 @@ class Content(StrEnum):
 
     MAGNITUDE = "magnitude"
     PHASE = "phase"
+    REAL = "real"
+    IMAGINARY = "imaginary"
+    MAP = "map"
+    """Values that were worked out from scans and are no signal, such as ADC, T1 or a probability."""
+    TRANSMIT_FIELD = "transmit field"
+    RECEIVE_FIELD = "receive field"
+    CT = "CT"
+    OTHER_MODALITY = "other modality"
+
+    @property
+    def in_words(self) -> str:
+        """What a sentence calls such a scan."""
+        return _CONTENT_IN_WORDS[self]
+
+
+_CONTENT_IN_WORDS = {
+    Content.MAGNITUDE: "an MR magnitude image",
+    Content.PHASE: "a phase image",
+    Content.REAL: "the real part of an MR image",
+    Content.IMAGINARY: "the imaginary part of an MR image",
+    Content.MAP: "a calculated map",
+    Content.TRANSMIT_FIELD: "a B1 map of the transmit field",
+    Content.RECEIVE_FIELD: "a map of the receive field",
+    Content.CT: "a CT scan",
+    Content.OTHER_MODALITY: "not an MR scan",
+}
 
 
 class Origin(StrEnum):
@@ -167,7 +193,12 @@ class Volume:
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=_SAME_GRID_TOLERANCE_MM)
 
     def derive(self, voxels: Array, name: str, kind: Kind = Kind.IMAGE) -> Volume:
-        """A computed result on this volume's grid."""
+        """A computed result on this volume's grid.
+
+        An image is of the same content as its source. If it has the same frames, it keeps what is known of them.
+        """
+        is_image = kind is Kind.IMAGE
+        has_same_frames = voxels.shape[3:] == self.voxels.shape[3:] and kind in (Kind.IMAGE, Kind.MAP)
         return replace(
             self,
             voxels=voxels,
@@ -179,6 +210,9 @@ class Volume:
             unit="",
             steps=1,
             raw=None,
+            content=self.content if is_image else Content.MAP,
+            gradients=self.gradients if has_same_frames and is_image else None,
+            frame_seconds=self.frame_seconds if has_same_frames else None,
         )
 
     def noting(self, *notes: str) -> Volume:
@@ -196,18 +230,25 @@ class Volume:
         return f"{size}, {spacing} mm"
 
 
-def not_a_magnitude(volume: Volume, job: str) -> str:
-    """Why a volume is not a magnitude image, in words to follow its name, or nothing if it is one.
+def not_an_image(volume: Volume, job: str) -> str:
+    """Why a volume is not a grey-scale image, in words to follow its name, or nothing if it is one.
 
     `job` says what needs such an image, such as `denoising`.
     """
-    if volume.kind is not Kind.IMAGE:
-        content = {Kind.COLOUR: "colours", Kind.MAP: "a map"}.get(volume.kind, "labels")
-        return f"holds {content}, and {job} needs a magnitude image"
-    image_type = volume.acquisition.get("ImageType")
-    if isinstance(image_type, list) and ("P" in image_type or "PHASE" in image_type):
+    if volume.kind is Kind.IMAGE:
+        return ""
+    content = {Kind.COLOUR: "colours", Kind.MAP: "a map"}.get(volume.kind, "labels")
+    return f"holds {content}, and {job} needs a magnitude image"
+
+
+def not_a_magnitude(volume: Volume, job: str) -> str:
+    """Why a volume cannot stand for a magnitude image in training or in a simulation, in words to follow its name.
+
+    A map or a CT can, since a user may mean to train on those. A phase image cannot, since its values wrap around.
+    """
+    if volume.content is Content.PHASE:
         return f"is a phase image, and {job} needs a magnitude image"
-    return ""
+    return not_an_image(volume, job)
 
 
 def unplaced_affine(shape: tuple[int, ...], spacing: Array | float = 1.0) -> Array:

@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 
 import mrigui
+from mrigui.engine.control import Control
+from mrigui.tasks.kspace.settings import Undersampling
+from mrigui.tasks.kspace.simulation import undersampled
 from tests.kspace import gain, head_slices, lines, rss, scanned, xml_header
 
 IMAGES = np.pad(head_slices(3, 3.0), ((0, 0), (1, 1), (1, 2)))
@@ -130,6 +133,15 @@ def test_a_separate_reference_scan_gives_the_maps_and_stays_out_of_the_image(wri
     assert volume.raw.acceleration == 2
     image = mrigui.infer("compressed-sensing", volume)["reconstruction"].voxels
     assert gain(image, volume.raw.samples[0], IMAGES[0]) > 20
+
+
+def test_a_simulated_faster_scan_keeps_the_separate_reference_scan(written):
+    volume = written(
+        [*lines_of(KSPACE[0]), *lines_of(5j * KSPACE[0], range(24, 48), flag=ismrmrd.ACQ_IS_PARALLEL_CALIBRATION)],
+        xml_header(MATRIX, extra="<parallelImaging><calibrationMode>separate</calibrationMode></parallelImaging>"),
+    )
+    faster = undersampled(volume, Undersampling(acceleration=2), Control())
+    np.testing.assert_allclose(faster.raw.calibration[0, ..., 24:48], 5j * KSPACE[0, ..., 24:48], atol=1e-4)
 
 
 def test_embedded_calibration_lines_count_as_measured(written):

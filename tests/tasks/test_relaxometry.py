@@ -257,7 +257,7 @@ def test_only_the_network_doubts_and_only_times_that_it_was_not_trained_for():
         return [event for event in predictor.predict(Case("case", scans), Control()) if isinstance(event, Notice)]
 
     t1w, t2w, pdw = spin_echoes(5)
-    [about_a_fourth] = notices("relaxometry", (t1w, t2w, pdw, replace(edited(t2w, EchoTime=0.07), name="mid")))
+    [about_a_fourth] = notices("relaxometry", (t1w, t2w, pdw, replace(t2w, name="again")))
     assert not isinstance(about_a_fourth, Doubt)
     unusual = (t1w, edited(t2w, EchoTime=0.2), pdw)
     [doubt] = notices("relaxometry", unusual)
@@ -341,7 +341,9 @@ def test_hierarchy_flow_takes_on_the_style_of_a_reference(tmp_path, heads):
     model = mrigui.train("relaxometry", heads, tmp_path / "run", steps=2, architecture="hierarchy-flow", **TINY)
     t1w, t2w, pdw = spin_echoes(5)
     style = save_case(tmp_path / "sub-02", [t1w, replace(t2w, voxels=t2w.voxels / 2), pdw])
-    own, styled = (maps_of([t1w, t2w, pdw], model, style=each)["T2map"][BRAIN].mean() for each in (None, str(style)))
+    own = maps_of([t1w, t2w, pdw], model)["T2map"][BRAIN].mean()
+    with pytest.warns(UserWarning, match="does not explain the scans"):
+        styled = maps_of([t1w, t2w, pdw], model, style=str(style))["T2map"][BRAIN].mean()
     assert styled < 0.9 * own
 
 

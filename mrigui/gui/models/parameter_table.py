@@ -52,7 +52,8 @@ class ParameterTable(QDialog):
         name = self._cell(line, 0)
         name.setText(frame.name)
         name.setFlags(name.flags() & ~Qt.ItemFlag.ItemIsEditable)
-        name.setCheckState(Qt.CheckState.Unchecked if typed.get(USE) == "no" else Qt.CheckState.Checked)
+        is_used = typed[USE] != "no" if USE in typed else frame.used
+        name.setCheckState(Qt.CheckState.Checked if is_used else Qt.CheckState.Unchecked)
         for place, (key, parameter) in enumerate(PARAMETERS.items(), 1):
             stated = f"{frame.values[key] * parameter.typed_per_stored:g}" if key in frame.values else ""
             cell = self._cell(line, place)

@@ -11,12 +11,12 @@ from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.task import DataSource, Predictor, Scored, Task
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
+from mrigui.scans.content import without_scanners_phases
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
-from mrigui.scans.volume import not_a_magnitude
 from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, blueprint_from
 from mrigui.tasks.denoise.data import DenoiseData, load_data
-from mrigui.tasks.denoise.settings import DenoiseInference, DenoiseTraining
+from mrigui.tasks.denoise.settings import INTAKE, DenoiseInference, DenoiseTraining
 from mrigui.tasks.planar import PlanarShape
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
-    """The denoising task. Each magnitude scan of a case is a job of its own."""
+    """The denoising task. Each scan of a case is a job of its own."""
 
     name = "denoise"
     title = "Denoise"
@@ -39,10 +39,9 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     baseline = "the noisy scan"
 
     def jobs(self, model: Model, case: Case, settings: DenoiseInference) -> list[Case]:
-        fitting = [volume for volume in case.volumes if not not_a_magnitude(volume, "denoising")]
+        fitting = [volume for volume in without_scanners_phases(case.volumes) if not INTAKE.refusal(volume)]
         if not fitting:
-            first = case.volumes[0]
-            raise UserError(f"{first.name} {not_a_magnitude(first, 'denoising')}.")
+            raise UserError(INTAKE.refusal(case.volumes[0]))
         return [Case(case.name, (volume,)) for volume in fitting]
 
     def predictor(self, model: Model, settings: DenoiseInference) -> Predictor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
+from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Result, TileDone
 from mrigui.engine.hardware import devices
 from mrigui.engine.tiled import Locate, Tiler, Tiles
 from mrigui.networks.denoiser import Denoiser
@@ -17,7 +17,7 @@ from mrigui.scans.intensity import filled, lowest_of, nonzero_box, peak_of
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.denoise.settings import DenoiseInference
+from mrigui.tasks.denoise.settings import INTAKE, DenoiseInference
 from mrigui.tasks.planar import planar_footprint, stacks_of
 
 OUTPUT = "denoised"
@@ -69,6 +69,8 @@ class DenoisePredictor:
 
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
         [scan] = case.volumes
+        if doubt := INTAKE.doubt(scan):
+            yield Doubt(doubt)
         tiler = Tiler.of(self._settings, control)
         self._network.to(tiler.device)
         result = scan.derive(np.full_like(scan.voxels, np.nan, np.float32), OUTPUT)

@@ -5,7 +5,10 @@ from typing import Self
 from pydantic import model_validator
 
 from mrigui.engine.settings import TiledInference, TrainingSettings, setting, with_default
+from mrigui.scans.content import Intake
 from mrigui.tasks.planar import PlanarShape
+
+INTAKE = Intake("denoising")
 
 TEST_NOISE = 0.05
 """The noise that validation and evaluation add to clean scans, as a share of the 99th percentile."""

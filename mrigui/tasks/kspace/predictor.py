@@ -11,11 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
+from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
 from mrigui.engine.hardware import devices
 from mrigui.errors import UserError
 from mrigui.physics.masks import Mask, lines_run_across
 from mrigui.scans.case import Case
+from mrigui.scans.content import Intake
 from mrigui.scans.intensity import peak_of
 from mrigui.scans.kspace import KSpace, mask_of
 from mrigui.scans.measures import quality
@@ -28,6 +29,7 @@ from mrigui.tasks.kspace.simulation import undersampled
 
 OUTPUT = "reconstruction"
 ERROR = "error"
+_SIMULATION_INTAKE = Intake("undersampling")
 UNDERSAMPLED = "undersampled"
 ZERO_FILLED = "zero-filled"
 _FULLY_SAMPLED_NOTICE = "This scan is fully sampled, so its image is the plain Fourier transform, with no model in it."
@@ -91,6 +93,8 @@ class RawPredictor:
         device = devices.choose_device(self._settings.device)
         scan = with_axes(given, self._settings.axes)
         if self._settings.acceleration:
+            if doubt := _SIMULATION_INTAKE.doubt(scan):
+                yield Doubt(doubt)
             yield Status("Undersampling…")
             scan = undersampled(scan, self._settings, control)
         raw = scan.raw

@@ -92,7 +92,9 @@ def undersampled(volume: Volume, settings: Undersampling, control: Control) -> V
     raw = replace(volume.raw, reference=volume.voxels) if volume.raw else _simulated(volume, settings, rng, control)
     rows, columns = raw.samples.shape[-2:]
     mask = mask_for(settings.mask, (rows, columns), settings.acceleration, settings.centre / 100, rng)
-    raw = KSpace(raw.samples * mask, crop=raw.crop, order=raw.order, reference=raw.reference)
+    raw = KSpace(
+        raw.samples * mask, crop=raw.crop, calibration=raw.calibration, order=raw.order, reference=raw.reference
+    )
     name = f"{volume.name} {settings.acceleration:g}x"
     return replace(volume, voxels=raw.zero_filled(), raw=raw, name=name, origin=Origin.SIMULATED, notes=())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from mrigui.engine.parameter_maps import ParameterMaps
 from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
+from mrigui.scans.parameter_file import notes_on_file
 from mrigui.scans.parameters import frame_parameters
 from mrigui.scans.sample import write_sample_set
 from mrigui.scans.volume import Volume
@@ -67,9 +69,10 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
         return load_network(model, self.network) if model.path else None
 
     def predictor(self, model: Model, settings: RelaxometryInference) -> Predictor:
+        from mrigui.tasks.relaxometry.familiar_times import familiar_times
         from mrigui.tasks.relaxometry.predictor import RelaxometryPredictor
 
-        return RelaxometryPredictor(self._network_of(model), settings)
+        return RelaxometryPredictor(self._network_of(model), familiar_times(model.metadata.blueprint), settings)
 
     def parameter_maps(self, job: Case, settings: RelaxometryInference, outputs: Mapping[str, Volume]) -> ParameterMaps:
         from mrigui.tasks.relaxometry.series import Maps, Series
@@ -81,10 +84,18 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
     def load_data(self, source: DataSource, settings: RelaxometryTraining, progress: Progress) -> Examples:
         from mrigui.tasks.relaxometry.data import load_examples
 
-        return load_examples(source, settings, progress)
+        data = load_examples(source, settings, progress)
+        folders = [folder for folder in (source.folder, source.validation) if folder]
+        corrections = [correction for folder in folders for correction in settings.corrections(folder)]
+        unused = notes_on_file(corrections, [case.name for case in data.report.cases])
+        return replace(data, report=replace(data.report, notes=(*data.report.notes, *unused)))
 
     def blueprint(self, data: Examples, settings: RelaxometryTraining, start: Model | None) -> Blueprint:
-        return blueprint_from(settings, Network, ["T1", "PD", "T2"], start)
+        from mrigui.tasks.relaxometry.familiar_times import with_times
+
+        blueprint = blueprint_from(settings, Network, ["T1", "PD", "T2"], start)
+        triples = [example.triple for example in data.training if example.triple]
+        return with_times(blueprint, triples, is_fine_tuned=start is not None)
 
     def network(self, blueprint: Blueprint) -> Mapper:
         from mrigui.networks.mappers import HierarchyFlow, LocalMapper
@@ -109,7 +120,13 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
         tiler = Tiler.of(settings, control)
         network = self._network_of(model)
         solve = by_network(network.to(tiler.device), tiler) if network else by_fit
-        return score_folder(solve, folder, settings, tiler)
+        case_names = []
+        for scored in score_folder(solve, folder, settings, tiler):
+            if isinstance(scored, Scored):
+                case_names.append(scored.name)
+            yield scored
+        if case_names:
+            yield from notes_on_file(settings.corrections(folder), case_names)
 
     def write_sample_data(self, folder: Path) -> Path:
         return write_sample_set(folder) / "images"

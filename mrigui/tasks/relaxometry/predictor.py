@@ -21,19 +21,26 @@ from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.parameters import frame_parameters
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array
+from mrigui.tasks.relaxometry.familiar_times import are_familiar
 from mrigui.tasks.relaxometry.mapping import NAMES, Mapper, Triple, voxelwise
-from mrigui.tasks.relaxometry.scheme import Choice, Family, Scheme, choose_scheme
+from mrigui.tasks.relaxometry.misfit import remarks_on_fit, residual_of
+from mrigui.tasks.relaxometry.remarks import assumptions, remarks_on_inputs
+from mrigui.tasks.relaxometry.scheme import Choice, Scheme, choose_scheme
 from mrigui.tasks.relaxometry.series import Maps, Series, output_name
 from mrigui.tasks.relaxometry.settings import RelaxometryInference
-from mrigui.tasks.relaxometry.simulation import ECHOES, RECOVERIES
 from mrigui.tasks.relaxometry.tiles import ThreeScans, fitted_tiles, learnt_tiles, noise_in, source_of
+from mrigui.tasks.relaxometry.unused import remarks_on_unused
 
 
 class RelaxometryPredictor:
-    """Maps a job's scans with a network, or with the fit if it is given none."""
+    """Maps a job's scans with a network, or with the fit if it is given none.
 
-    def __init__(self, network: Mapper | None, settings: RelaxometryInference) -> None:
+    `familiar` has the ranges of the times that the network was trained for.
+    """
+
+    def __init__(self, network: Mapper | None, familiar: Array, settings: RelaxometryInference) -> None:
         self._network = network
+        self._familiar = familiar
         self._settings = settings
 
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
@@ -43,6 +50,8 @@ class RelaxometryPredictor:
         series = Series.of(case, scheme, self._settings.align)
         for note in notes:
             yield Notice(note)
+        yield from remarks_on_unused(self._settings.corrections(), case.name, scheme)
+        yield from remarks_on_inputs(series)
 
         first_images_noise = float(noise_in(source_of(series, [0], peak=1))[0])
         tissue = series.tissue(self._settings.threshold / 100, first_images_noise)
@@ -52,7 +61,7 @@ class RelaxometryPredictor:
         yield OutputBegan(first_output, outputs[first_output], devices.describe(tiler.device))
 
         if self._network:
-            yield from _limits_of_network(scheme)
+            yield from _limits_of_network(scheme, self._familiar)
             tiles = self._learnt_tiles(self._network, series, tiler)
         else:
             tiles = fitted_tiles(series, tissue, tiler)
@@ -62,9 +71,11 @@ class RelaxometryPredictor:
                 order.view(whole)[region] = np.where(order.view(tissue)[region], tile, 0)
             yield TileDone(first_output, order.stored_region(region), 0, done)
 
-        residual = _residual(series, values, tissue)
+        finished = Maps(series, values)
+        residual = residual_of(finished, tissue)
+        yield from remarks_on_fit(finished, tissue)
         outputs["residual"] = replace(outputs[first_output], voxels=residual, name="residual", unit="")
-        yield _result(outputs, Maps(series, values))
+        yield _result(outputs, finished)
 
     def _choose_scheme(self, case: Case) -> Choice:
         images = frame_parameters(case, self._settings.corrections())
@@ -106,67 +117,27 @@ def _outputs_of(values: Mapping[str, Array], grid: Volume) -> dict[str, Volume]:
     return outputs
 
 
-def _residual(series: Series, values: Mapping[str, Array], tissue: Array) -> Array:
-    """Find what the maps leave unexplained: the root mean square over the images, in their units."""
-    if series.b1 is not None:
-        values = {**values, "B1": series.b1}
-    times = {name: seconds.astype(np.float32) for name, seconds in series.scheme.times.items()}
-    residual = np.zeros(tissue.shape, np.float32, "F")
-    for index in range(tissue.shape[2]):
-        plane = (slice(None), slice(None), slice(index, index + 1))
-        inside = tissue[plane]
-        maps = {name: whole[plane][inside][:, None] for name, whole in values.items()}
-        errors = maps["PD"] * series.scheme.signal(maps, times) - series.read(plane)[inside]
-        residual[plane][inside] = np.sqrt(np.nanmean(errors**2, 1))
-    return residual
-
-
 def _result(outputs: Mapping[str, Volume], maps: Maps) -> Result:
     """Record on the finished outputs how they were made."""
     scheme = maps.series.scheme
-    assumptions = _assumptions(maps.series)
+    assumed = assumptions(maps.series)
     found = {
         "signal_model": str(scheme.family),
         "scans": {image.name: {"gain": 1.0, **image.values} for image in scheme.images},
-        "assumed": assumptions,
+        "assumed": assumed,
     }
-    return Result({name: volume.noting(*assumptions) for name, volume in outputs.items()}, found, maps=maps)
+    return Result({name: volume.noting(*assumed) for name, volume in outputs.items()}, found, maps=maps)
 
 
-def _assumptions(series: Series) -> list[str]:
-    """Say what the maps take for granted, a sentence each."""
-    scheme = series.scheme
-    sentences = []
-    if len({image.volume for image in scheme.images}) > 1:
-        if any("gain" in image.values for image in scheme.images):
-            sentences.append("The scans are taken to have the receiver gains that were given.")
-        else:
-            sentences.append("The scans are taken to share one receiver gain.")
-    if scheme.family is Family.FLIP:
-        if series.b1 is None:
-            sentences.append("The flip angles are taken as nominal: there is no B1 map.")
-        else:
-            sentences.append("The flip angles follow the B1 map.")
-    weightings = [f", and keeps their {name} weighting" for name in ("T1", "T2") if name not in scheme.unknowns]
-    sentences.append(f"PD is in the scans' units{''.join(weightings)}.")
-    return sentences
-
-
-def _limits_of_network(scheme: Scheme) -> Iterator[Notice]:
-    """Say which images the network takes, if not all, and doubt those with times outside the simulated ranges."""
+def _limits_of_network(scheme: Scheme, familiar: Array) -> Iterator[Notice]:
+    """Say which images the network takes, if not all, and doubt those with times that it was not trained for."""
     triple = Triple.of(scheme.times)
     names = [scheme.images[place].name for place in triple.places]
     if len(scheme.images) > len(names):
         yield Notice(f"Unlike the fit, the network takes three scans: {', '.join(names)}.")
-    is_familiar = _within(triple.recovery, RECOVERIES) & _within(triple.echo, ECHOES)
-    for name, familiar in zip(names, is_familiar, strict=True):
-        if not familiar:
+    for name, is_familiar in zip(names, are_familiar(triple, familiar), strict=True):
+        if not is_familiar:
             yield Doubt(
                 f"{name} has a TR or TE that the model was not trained for, so the maps may be wrong. "
                 "Compare them with those of relaxometry-fit."
             )
-
-
-def _within(times: Array, limits: Array) -> Array:
-    shortest, longest = limits.T
-    return np.asarray((shortest <= times) & (times <= longest))

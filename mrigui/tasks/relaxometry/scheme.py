@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,12 @@ import numpy as np
 from mrigui.errors import UserError
 from mrigui.physics import signals
 from mrigui.physics.signals import Values
-from mrigui.scans.parameters import PARAMETERS, FrameParameters
+from mrigui.scans.content import marked_content
+from mrigui.scans.parameters import PARAMETERS, USE, FrameParameters
+from mrigui.scans.unread_fields import unread_fields
+from mrigui.scans.volume import Content
 from mrigui.scans.voxels import Array
+from mrigui.tasks.relaxometry.parts import Part, by_part, imaginary_partner
 
 
 class Family(StrEnum):
@@ -47,7 +52,8 @@ _LONGEST_EVEN_TRAIN = 64
 _LEAST_VARIATION = 0.01
 _FOREVER = 1e3
 """In seconds: a time so long that all relaxation is over, or a T2 so long that nothing decays."""
-_WHERE = "under Scan parameters, or in the setting parameters"
+_FOR_A_FIELD_MAP = re.compile(r"(?<![a-z0-9])([tr]b1[a-z]{3,4}|b1.?map(ping)?)(?![a-z0-9])", re.I)
+WHERE = "under Scan parameters, or in the setting parameters"
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,13 @@ class Scheme:
     times: Mapping[str, Array]
     """One value an image: `TR` (less any echo train), `TE`, `TI` and `flip` (radians), as far as they matter."""
     images: tuple[FrameParameters, ...] = ()
+    part: Part = Part.MAGNITUDE
+    imaginary: tuple[FrameParameters, ...] = ()
+    """Where the images are real parts that have one, the imaginary part of each."""
+    b1_maps: tuple[FrameParameters, ...] = ()
+    """The maps of the transmit field that could correct the flip angles."""
+    signed: bool = False
+    """Whether an inversion's signal is negative before its null. Only the voxels tell."""
 
     def signal(self, maps: Mapping[str, Values], times: Mapping[str, Values] | None = None) -> Values:
         """Predict the signal for a proton density of 1, with the images along a last axis.
@@ -68,11 +81,17 @@ class Scheme:
         """
         times = times or self.times
         if self.family is Family.INVERSION:
-            return signals.inversion_recovery(maps["T1"], times["TR"], times["TI"], maps["efficiency"])
+            equation = signals.signed_inversion_recovery if self.signed else signals.inversion_recovery
+            return equation(maps["T1"], times["TR"], times["TI"], maps["efficiency"])
         if self.family is Family.FLIP:
             return signals.spoiled_gradient_echo(maps["T1"], times["TR"], times["flip"] * maps.get("B1", 1.0))
         # A time that is not mapped gets a value with which it has no effect.
         return signals.spin_echo(maps.get("T1", 1 / _FOREVER), maps.get("T2", _FOREVER), times["TR"], times["TE"])
+
+    @property
+    def inputs(self) -> tuple[FrameParameters, ...]:
+        """Every image that the maps are made from."""
+        return (*self.images, *self.imaginary, *self.b1_maps[:1])
 
     @property
     def varied(self) -> str:
@@ -116,33 +135,70 @@ class Choice(NamedTuple):
 
 def choose_scheme(images: Sequence[FrameParameters], all_maps: bool = False) -> Choice:
     """Choose the set of images that determines most maps. With `all_maps`, it must determine both T1 and T2."""
-    used = [image for image in images if image.used]
-    if not used:
-        raise UserError("There is no magnitude scan to make maps from.")
-    best = max(_adequate_schemes(used, all_maps), key=_merit)
-    left_out = dict.fromkeys(image.volume.name for image in used if not any(image is kept for kept in best.images))
+    scans = [image for image in images if image.used and image.content is not Content.TRANSMIT_FIELD]
+    if not any(by_part(scans).values()):
+        raise UserError(_why_no_scans(images))
+    try:
+        best = max(_adequate_schemes(scans, all_maps), key=_merit)
+    except UserError as error:
+        misspelt = [unread.sentence for unread in unread_fields(scans)[:1]]
+        raise UserError(" ".join([str(error), *misspelt, *_about_other_content(images)])) from error
+    if best.part is Part.COMPLEX:
+        partners = [imaginary_partner(image, scans) for image in best.images]
+        best = replace(best, imaginary=tuple(partner for partner in partners if partner))
+    if best.family is Family.FLIP:
+        best = replace(best, b1_maps=_b1_maps(images))
+    kept = {id(image) for image in best.inputs}
+    left_out = [image for image in images if id(image) not in kept and (image.used or USE not in image.given_by)]
     if not left_out:
         return Choice(best, [])
-    return Choice(best, [f"The maps come from the {best.family} scans, and leave out {', '.join(left_out)}."])
+    names = ", ".join(dict.fromkeys(_with_content(image) for image in left_out))
+    return Choice(best, [f"The maps come from the {best.family} scans, and leave out {names}."])
 
 
-def _merit(scheme: Scheme) -> tuple[int, int]:
-    """Rank a scheme by how many relaxation times it maps, and then by how many images it has."""
-    return len({"T1", "T2"} & set(scheme.unknowns)), len(scheme.images)
+def _with_content(image: FrameParameters) -> str:
+    """Name an image's scan, and say what it is unless it is a magnitude image."""
+    name = image.volume.name
+    return name if image.content is Content.MAGNITUDE else f"{name} ({image.content.in_words})"
+
+
+def _about_other_content(images: Sequence[FrameParameters]) -> list[str]:
+    """Say, if there is one, which scan was passed over for what it is."""
+    passed_over = [image for image in images if not image.used and USE not in image.given_by]
+    return [
+        f"{image.name} is left out, since it is {image.content.in_words}: if that is wrong, give it use=yes {WHERE}."
+        for image in passed_over[:1]
+    ]
+
+
+def _why_no_scans(images: Sequence[FrameParameters]) -> str:
+    return " ".join(["There is no magnitude scan to make maps from.", *_about_other_content(images)])
+
+
+def _b1_maps(images: Sequence[FrameParameters]) -> tuple[FrameParameters, ...]:
+    """Find the maps of the transmit field. Where the scanner marks one, others of that name are only its anatomy."""
+    maps = [image for image in images if image.content is Content.TRANSMIT_FIELD]
+    marked = [image for image in maps if marked_content(image.volume)]
+    return tuple(image for image in marked or maps if image.used)
+
+
+def _merit(scheme: Scheme) -> tuple[int, int, int]:
+    """Rank a scheme by how many relaxation times it maps, then by its part of the signal, then by its images."""
+    return len({"T1", "T2"} & set(scheme.unknowns)), scheme.part, len(scheme.images)
 
 
 def _adequate_schemes(images: Sequence[FrameParameters], all_maps: bool) -> list[Scheme]:
-    """Make a scheme of each family whose images determine maps. Raises `UserError` with the reason if none do."""
+    """Make a scheme of each family and part whose images determine maps. Raises `UserError` if none do."""
     families = [Family.SPIN_ECHO] if all_maps else list(Family)
     fewest_unknowns = 2 if all_maps else 1
     adequate = []
     objections = []
-    for family in families:
-        members = [image for image in images if _has_parameters(image) and _family_of(image) is family]
+    for (part, of_part), family in product(by_part(images).items(), families):
+        members = [image for image in of_part if _has_parameters(image) and _family_of(image) is family]
         if not members:
             continue
         try:
-            scheme = _scheme_of(family, members)
+            scheme = replace(_scheme_of(family, members), part=part)
         except UserError as error:
             objections.append(error)
             continue
@@ -166,6 +222,8 @@ def _family_of(image: FrameParameters) -> Family | str:
     codes = set(re.findall(r"[A-Z]+", str(fields.get("ScanningSequence", "")).upper()))
     description = f"{image.volume.name} {fields.get('PulseSequenceType', '')} {fields.get('SeriesDescription', '')}"
     inverted = "TI" in image.values or "IR" in codes
+    if _FOR_A_FIELD_MAP.search(description):
+        return "a scan from which a B1 map is made"
     if re.search(r"mp2?.?rage", description, re.I) or (inverted and "GR" in codes):
         return "an MP-RAGE or another prepared gradient echo, which no signal model here covers"
     if "EP" in codes and not inverted:
@@ -220,8 +278,14 @@ def _needed(images: Sequence[FrameParameters], key: str, plausible: tuple[float,
     parameter = PARAMETERS[key]
     lowest, highest = plausible or _PLAUSIBLE[key]
     in_unit = f" in {parameter.unit}" if parameter.unit else ""
-    remedy = f"give {key}{in_unit} {_WHERE}"
+    remedy = f"give {key}{in_unit} {WHERE}"
     for image in images:
+        listed = image.stated(parameter.sidecar)
+        if key not in image.values and isinstance(listed, list):
+            raise UserError(
+                f"{image.volume.name} lists {len(listed)} values of {parameter.sidecar}, and its fourth axis has "
+                f"length {image.volume.frames}: {remedy}."
+            )
         if key not in image.values:
             raise UserError(f"{image.name} has no {parameter.title} ({parameter.sidecar}): {remedy}.")
         if not lowest <= image.values[key] <= highest:
@@ -237,7 +301,8 @@ def _needed_unless_shared(images: Sequence[FrameParameters], key: str, stand_in:
     The frames of one file share what it does not list, and a shared value only scales the signal.
     """
     of_one_file = len({image.volume for image in images}) == 1
-    if of_one_file and not any(key in image.values for image in images):
+    is_listed = isinstance(images[0].stated(PARAMETERS[key].sidecar), list)
+    if of_one_file and not is_listed and not any(key in image.values for image in images):
         return np.full(len(images), stand_in)
     return _needed(images, key)
 
@@ -254,7 +319,9 @@ def _why_no_scheme(images: Sequence[FrameParameters], all_maps: bool) -> str:
             return f"{image.name} is {family}, and the other scans cannot determine the maps."
     for image in images:
         if not _has_parameters(image):
-            return f"{image.name} has no TR or TE (RepetitionTime, EchoTime): give them in ms {_WHERE}."
+            if isinstance(image.stated("InversionTime") or image.stated("EchoTime"), list):
+                return f"{image.name} lists times that fit neither its fourth axis nor its third."
+            return f"{image.name} has no TR or TE (RepetitionTime, EchoTime): give them in ms {WHERE}."
     wanted = "spin echoes with a short TR, a long TR and a long TE"
     if not all_maps:
         wanted += "; several echoes; three inversion times; or two flip angles"

@@ -14,9 +14,11 @@ from mrigui.scans.case import Case
 from mrigui.scans.geometry.resampling import onto_grid
 from mrigui.scans.intensity import even_grid, peak_of, slab_regions, slabs
 from mrigui.scans.measures.structures import structures
-from mrigui.scans.parameters import FrameParameters, b1_map
+from mrigui.scans.parameters import FrameParameters
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array, Region, widened, within
+from mrigui.tasks.relaxometry.calibration import b1_unit, relative_scales
+from mrigui.tasks.relaxometry.parts import Part
 from mrigui.tasks.relaxometry.scheme import LIMITS, Family, Scheme
 
 _CLIPPED = 4095
@@ -24,7 +26,11 @@ _CLIPPED = 4095
 _NOISES_IN_AIR = 3
 """Air is taken to reach this many deviations of the noise, but at most `_BRIGHTEST_AIR` of the peak."""
 _BRIGHTEST_AIR = 0.2
-_B1_IN_PERCENT_ABOVE = 10
+_PLAINLY_TISSUE = 0.2
+"""The share of the peak above which a voxel is surely not air."""
+_PLAINLY_NEGATIVE = 0.1
+_SIGNED_SHARE = 0.01
+"""Images are signed if in so much of the tissue one is below zero by `_PLAINLY_NEGATIVE` of the voxel's brightest."""
 _LEAST_KNOWN_SHARE = 0.499
 """A resampled voxel is known if half of its weight comes from known voxels, give or take rounding."""
 _CURVE_POINTS = 200
@@ -44,15 +50,13 @@ class _Image:
     is_clipped: bool = False
 
     @classmethod
-    def of(cls, parameters: FrameParameters, affine: Array, grid: Volume) -> "_Image":
-        """Bring the image that lies at `affine` onto the grid. It is copied only if it lies on another."""
-        voxels = parameters.volume.frame(parameters.frame)
-        largest = max(slab.max() for _, slab in slabs(voxels))
-        image = cls(voxels, parameters.values.get("gain", 1), is_clipped=largest == _CLIPPED)
-        placed = replace(parameters.volume, affine=affine)
-        if placed.same_grid(grid):
+    def of(cls, volume: Volume, gain: float, grid: Volume) -> "_Image":
+        """Bring a 3D volume onto the grid. It is copied only if it lies on another."""
+        largest = max(slab.max() for _, slab in slabs(volume.voxels))
+        image = cls(volume.voxels, gain, is_clipped=largest == _CLIPPED)
+        if volume.same_grid(grid):
             return image
-        return cls(_resampled(replace(placed, voxels=image.read(())), grid), gain=1)
+        return cls(_resampled(replace(volume, voxels=image.read(())), grid), gain=1)
 
     def read(self, region: Region) -> Array:
         """Read a region, divided by the gain. A sample is NaN if it is unknown, clipped, or outside the scan."""
@@ -74,20 +78,55 @@ class Series:
     @classmethod
     def of(cls, case: Case, scheme: Scheme, align: bool) -> "Series":
         """Gather the scheme's images on the grid of the first of the case's scans that it uses."""
-        used = [volume for volume in case.volumes if any(image.volume is volume for image in scheme.images)]
-        grid = used[0]
+        firsts = {image.volume: image.alone for image in reversed(scheme.images)}
+        used = [volume for volume in case.volumes if volume in firsts]
+        grid = firsts[used[0]]
         affines = {volume: volume.affine for volume in used}
         if align:
             from mrigui.scans.geometry.registration import aligned_affine
 
-            affines |= {volume: aligned_affine(volume, grid) for volume in used[1:]}
-        images = tuple(_Image.of(image, affines[image.volume], grid) for image in scheme.images)
-        b1 = _b1_ratio(case, grid) if scheme.family is Family.FLIP else None
-        return cls(scheme, replace(grid, voxels=grid.frame(0)), images, b1)
+            affines |= {volume: aligned_affine(firsts[volume], grid) for volume in used[1:]}
+        images = []
+        for place, scale in enumerate(relative_scales(scheme.images)):
+            image = scheme.images[place]
+            placed = replace(image.alone, affine=affines[image.volume])
+            if scheme.part is Part.COMPLEX:
+                placed = replace(placed, voxels=_magnitude(image, scheme.imaginary[place]))
+            images.append(_Image.of(placed, scale * image.values.get("gain", 1), grid))
+        series = cls(scheme, grid, tuple(images))
+        if scheme.family is Family.INVERSION and series._is_signed():
+            return replace(series, scheme=replace(scheme, signed=True))
+        if scheme.b1_maps:
+            return replace(series, b1=series._b1_ratio(scheme.b1_maps[0]))
+        return series
 
     def read(self, region: Region) -> Array:
         """Read a region of all the images, as (x, y, z, image)."""
-        return np.stack([image.read(region) for image in self.images], -1)
+        samples = np.stack([image.read(region) for image in self.images], -1)
+        if self.scheme.signed:
+            # A real part's sign depends on the voxel's phase, whereas the magnetisation always recovers upwards.
+            inversions = self.scheme.times["TI"]
+            samples[samples[..., inversions.argmax()] < samples[..., inversions.argmin()]] *= -1
+        return samples
+
+    def plain_tissue(self, region: Region) -> Array:
+        """Mark the voxels of a region that are surely not air."""
+        brightest, _ = self._brightest(region)
+        return np.asarray(brightest > _PLAINLY_TISSUE * self.peak)
+
+    def _is_signed(self) -> bool:
+        """Whether the images have kept their sign. Many that have are not marked as real parts."""
+        region = even_grid(self.grid.shape)
+        samples = np.nan_to_num(self.read(region)[self.plain_tissue(region)])
+        is_negative = samples.min(1) < -_PLAINLY_NEGATIVE * np.abs(samples).max(1)
+        least_share = 0 if self.scheme.part is Part.REAL else _SIGNED_SHARE
+        return bool(is_negative.sum() > least_share * len(samples))
+
+    def _b1_ratio(self, b1_map: FrameParameters) -> Array:
+        """Bring a B1 map onto the grid, as a ratio."""
+        field = _resampled(b1_map.volume, self.grid)
+        region = even_grid(self.grid.shape)
+        return field / b1_unit(b1_map, field[region][self.plain_tissue(region)])
 
     @cached_property
     def peak(self) -> float:
@@ -126,13 +165,10 @@ class Series:
         return brightest, samples
 
 
-def _b1_ratio(case: Case, grid: Volume) -> Array | None:
-    """Bring the case's B1 map onto the grid, as a ratio even if it is stored in percent."""
-    field = b1_map(case)
-    if field is None:
-        return None
-    nominal = 100 if peak_of(field.voxels) > _B1_IN_PERCENT_ABOVE else 1
-    return _resampled(field, grid) / nominal
+def _magnitude(real: FrameParameters, imaginary: FrameParameters) -> Array:
+    """Work out the magnitude from the two parts, on the real one's scale."""
+    _, scale = relative_scales([real, imaginary])
+    return np.asarray(np.hypot(real.alone.voxels, imaginary.alone.voxels / scale, dtype=np.float32))
 
 
 def _resampled(volume: Volume, grid: Volume) -> Array:

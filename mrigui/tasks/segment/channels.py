@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
+from mrigui.scans.content import content_named
 from mrigui.scans.contrasts import contrast_named, contrast_of
-from mrigui.scans.volume import Kind, Volume
+from mrigui.scans.volume import Content, Kind, Volume
 from mrigui.tasks.segment.settings import assigned_scans
 
 
@@ -55,6 +56,21 @@ def split_frames(volumes: tuple[Volume, ...]) -> list[Volume]:
     return frames
 
 
+def content_of_channel(contrast: str) -> Content | None:
+    """What a channel's name says that it takes. None for a name such as `image`, which says nothing."""
+    if content := content_named(contrast):
+        return content
+    if contrast.upper() in ("MR", "MRI") or contrast_named(contrast):
+        return Content.MAGNITUDE
+    return None
+
+
+def _of_right_content(contrast: str, scans: list[Volume]) -> list[Volume]:
+    """The scans that hold what a channel takes. One that is not known to be anything else counts as a magnitude."""
+    wanted = content_of_channel(contrast)
+    return [scan for scan in scans if wanted is None or scan.content in (wanted, Content.MAGNITUDE)]
+
+
 def _images_of(case: Case) -> list[Volume]:
     return [volume for volume in case.volumes if volume.kind is Kind.IMAGE]
 
@@ -65,7 +81,7 @@ def _three_dimensional(images: list[Volume]) -> list[Volume]:
 
 def _candidates(contrast: str, number: int, images: list[Volume]) -> list[Volume]:
     """The scans that could be one channel: by the end of their name, else by their contrast, else by their number."""
-    scans = _three_dimensional(images)
+    scans = _of_right_content(contrast, _three_dimensional(images))
     ending = re.compile(rf"(^|[_. -]){re.escape(contrast)}$", re.IGNORECASE)
     if by_name := [scan for scan in scans if ending.search(scan.name)]:
         return by_name
@@ -122,6 +138,13 @@ def _fitting_a_single_channel(contrast: str, images: list[Volume]) -> list[Volum
     scans = _three_dimensional(images)
     if not scans:
         raise UserError(f"{images[0].name} has {images[0].frames} frames, and the model takes one 3D scan.")
+    first = scans[0]
+    scans = _of_right_content(contrast, scans)
+    if not scans:
+        raise UserError(
+            f"{first.name} is {first.content.in_words}, and the model needs {contrast}: to use it anyway, "
+            "choose it in channels."
+        )
     wanted = contrast_named(contrast)
     if not wanted:
         return scans

@@ -8,7 +8,7 @@ from scipy.special import entr
 from torch import nn
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
+from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
 from mrigui.engine.hardware import devices
 from mrigui.engine.tiled import Tiler
 from mrigui.errors import UserError
@@ -17,10 +17,10 @@ from mrigui.scans.geometry.resampling import onto_grid
 from mrigui.scans.intensity import filled
 from mrigui.scans.labels import PENDING, without_small_components
 from mrigui.scans.measures.structures import structures
-from mrigui.scans.volume import Kind, Volume
+from mrigui.scans.volume import Content, Kind, Volume
 from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.segment.blueprint import Inputs
-from mrigui.tasks.segment.channels import split_frames
+from mrigui.tasks.segment.channels import content_of_channel, split_frames
 from mrigui.tasks.segment.preparation import order_for, prepare
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
 from mrigui.tasks.segment.settings import SegmentInference
@@ -45,6 +45,7 @@ class SegmentPredictor:
         reference, *others = split_frames(case.volumes)
         box = self._box(reference, control)
         channels = yield from self._on_one_grid(reference, others, control)
+        yield from _remarks_on_content(inputs.contrasts, channels)
         if settings.mirror and not inputs.mirror_axes:
             yield Notice("This model was trained without flips, so mirror has no effect.")
         images, grid = prepare([channel.voxels for channel in channels], reference, inputs, box)
@@ -141,6 +142,19 @@ class SegmentPredictor:
         for values in groups:
             mask = np.isin(labels, values)
             labels[mask & ~without_small_components(mask, self._settings.min_component)] = 0
+
+
+def _remarks_on_content(contrasts: tuple[str, ...], channels: list[Volume]) -> Iterator[Notice]:
+    """Doubt each scan that is not what its channel takes. Where the channel does not say, only name what it is."""
+    for contrast, scan in zip(contrasts, channels, strict=True):
+        wanted = content_of_channel(contrast)
+        if scan.content in (wanted, Content.MAGNITUDE):
+            continue
+        found = f"{scan.name} is {scan.content.in_words}"
+        if wanted:
+            yield Doubt(f"{found}, and the model needs {contrast}, so the labels may be wrong.")
+        else:
+            yield Notice(f"{found}: check that the model was trained on such scans.")
 
 
 def _box_around(middle: Array, sides: Array, shape: Array) -> Region:

@@ -12,6 +12,10 @@ from mrigui.tasks.slices.settings import FACTORS, Plan, SlicesInference
 
 _LEAST_THICK_ASPECT = 2**0.5
 """Under this ratio of slice spacing to pixel size, halving the slices would take the voxels further from cubes."""
+_MOST_FAMILIAR_ASPECT = FACTORS[-1] + 0.5
+"""Above this, cubes would need a larger factor than there is."""
+_FAMILIAR_SHARES = (0.45, 1.6)
+"""Slice thickness over spacing. Training covers 0.6 to 1, and the limits here lie well beyond that."""
 
 
 def slice_order(scan: Volume, axis: int | None = None, as_stored: bool = False) -> AxisOrder:
@@ -53,11 +57,32 @@ class Thinning:
         aspect = aspect_of(scan, order)
         factor = _factor_for(scan, aspect, settings, plan)
         check_shape((factor, *scan.voxels.shape), f"{scan.name}, with {factor} times the slices,")
-        spacing = scan.spacing[order.axes[0]]
-        thickness = settings.thickness or _stated_thickness(scan) or spacing
         if aspect < _LEAST_THICK_ASPECT:
             aspect = factor  # the header does not show the slices as thick, so the user's factor stands in
-        return cls(factor, aspect, filled=float(min(1.0, thickness / spacing)))
+        return cls(factor, aspect, filled=min(1.0, _measured_share(scan, order, settings)))
+
+
+def _measured_share(scan: Volume, order: AxisOrder, settings: SlicesInference) -> float:
+    """Divide the slice thickness by the slice spacing. That is under 1 with gaps, and over 1 where slices overlap."""
+    spacing = scan.spacing[order.axes[0]]
+    thickness = settings.thickness or _stated_thickness(scan) or spacing
+    return float(thickness / spacing)
+
+
+def doubts_about_slices(scan: Volume, settings: SlicesInference) -> list[str]:
+    """Say in what a scan's slices are far from those that interpolation learns, a sentence each."""
+    order = slice_order(scan, settings.axis)
+    aspect = aspect_of(scan, order)
+    share = _measured_share(scan, order, settings)
+    least_share, most_share = _FAMILIAR_SHARES
+    faults = []
+    if aspect > _MOST_FAMILIAR_ASPECT:
+        faults.append(f"are {aspect:.0f} pixels apart, and the model learnt to split them in {FACTORS[-1]} at most")
+    if share < least_share:
+        faults.append(f"cover only {share:.0%} of their spacing, and the model learnt much smaller gaps")
+    if share > most_share and scan.calibrated:
+        faults.append(f"are {share:.1f} times as thick as their spacing, and the model learnt no overlap")
+    return [f"The slices of {scan.name} {fault}, so the new slices may be wrong." for fault in faults]
 
 
 def _factor_for(scan: Volume, aspect: float, settings: SlicesInference, plan: Plan) -> int:

@@ -8,10 +8,11 @@ import numpy as np
 
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
+from mrigui.scans.content import without_scanners_phases
 from mrigui.scans.formats.names import natural_order
-from mrigui.scans.volume import Volume, not_a_magnitude, unplaced_affine
+from mrigui.scans.volume import Volume, unplaced_affine
 from mrigui.tasks.slices.geometry import Thinning, slice_order
-from mrigui.tasks.slices.settings import Plan, SlicesInference
+from mrigui.tasks.slices.settings import INTAKE, Plan, SlicesInference
 
 _FINAL_NUMBER = re.compile(r"\d+$")
 
@@ -35,7 +36,7 @@ def jobs_of(case: Case, settings: SlicesInference, plan: Plan) -> list[Case]:
 def _volumes_by_scan(case: Case, plan: Plan) -> list[list[Volume]]:
     """Put each volume by itself, except that to fuse, 2D arrays whose names differ in a final number go together."""
     groups: dict[object, list[Volume]] = {}
-    for volume in case.volumes:
+    for volume in without_scanners_phases(case.volumes):
         is_loose_slice = volume.voxels.shape[2:] == (1,) and not volume.oriented
         key: object = volume
         if plan.mode == "fuse" and is_loose_slice:
@@ -47,8 +48,8 @@ def _volumes_by_scan(case: Case, plan: Plan) -> list[list[Volume]]:
 def _check(volumes: list[Volume], settings: SlicesInference, plan: Plan) -> None:
     """Raise `UserError` if the scan that these volumes make up cannot be resliced."""
     first = volumes[0]
-    if reason := not_a_magnitude(first, "reslicing"):
-        raise UserError(f"{first.name} {reason}.")
+    if refusal := INTAKE.refusal(first):
+        raise UserError(refusal)
     axis = slice_order(first, settings.axis).axes[0]
     if len(volumes) * first.shape[axis] < 2:
         raise UserError(f"{first.name} has a single slice, and reslicing needs two.")

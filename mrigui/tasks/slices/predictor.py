@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Notice, OutputBegan, PredictionEvent, Result, TileDone
+from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Result, TileDone
 from mrigui.engine.hardware import devices
 from mrigui.engine.tiled import Tiler, Tiles
 from mrigui.networks.reslicers import Fuser, Interpolator
@@ -16,9 +16,9 @@ from mrigui.scans.intensity import filled_part, peak_of
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array, Region
-from mrigui.tasks.slices.geometry import Thinning, blank_result, slice_order
+from mrigui.tasks.slices.geometry import Thinning, blank_result, doubts_about_slices, slice_order
 from mrigui.tasks.slices.jobs import scan_of
-from mrigui.tasks.slices.settings import Plan, SlicesInference
+from mrigui.tasks.slices.settings import INTAKE, Plan, SlicesInference
 from mrigui.tasks.slices.tiles import fused_tiles, interpolated_tiles
 
 OUTPUTS = {"interpolate": "interpolated", "fuse": "fused"}
@@ -36,6 +36,8 @@ class SlicesPredictor:
 
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
         scan = scan_of(case)
+        if doubt := INTAKE.doubt(scan):
+            yield Doubt(doubt)
         tiler = Tiler.of(self._settings, control)
         self._network.to(tiler.device)
         was_stacked = len(case.volumes) > 1
@@ -75,6 +77,8 @@ class SlicesPredictor:
     ) -> Iterator[PredictionEvent]:
         axis = order.axes[0]
         thinning = Thinning.of(scan, self._settings, self._plan)
+        for doubt in doubts_about_slices(scan, self._settings):
+            yield Doubt(doubt)
         factor = thinning.factor
         result = blank_result(scan, OUTPUTS["interpolate"], axis, step=1 / factor)
         baseline = blank_result(scan, "cubic", axis, step=1 / factor)

@@ -6,8 +6,10 @@ from pydantic import model_validator
 
 from mrigui.engine.setting_types import ModelName
 from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
+from mrigui.scans.content import Intake
 from mrigui.tasks.planar import PlanarShape
 
+INTAKE = Intake("reslicing")
 Mode = Literal["interpolate", "fuse"]
 FACTORS = (2, 3, 4, 5, 6)
 """Into how many thin slices a thick one can be split."""

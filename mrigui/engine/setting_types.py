@@ -17,7 +17,7 @@ class Meaning(Enum):
     AXES = auto()
     """The names of a bare k-space array's axes."""
     POINT = auto()
-    """A place in the patient, in RAS millimetres. While it is unset, the window's crosshair stands in for it."""
+    """A place in the patient, in RAS millimetres. The window sets it to the crosshair if `Task.needs_point`."""
     DEVICE = auto()
     MEMORY = auto()
     MODEL = auto()

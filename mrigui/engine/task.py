@@ -208,6 +208,10 @@ class Task(ABC, Generic[Training, Inference, Data]):
         """Each of the model's channels, and the scan that it plainly is. For a task with a `ChannelAssignment`."""
         return {}
 
+    def needs_point(self, model: Model, job: Case, settings: Inference) -> bool:
+        """Whether this job cannot run while its `Point` setting is unset. The window then sets it to the crosshair."""
+        return False
+
     def parameter_maps(self, job: Case, settings: Inference, outputs: Mapping[str, Volume]) -> ParameterMaps | None:
         """Rebuild a `Result`'s `maps` from its stored outputs, without running the model. None if it has none."""
         return None

@@ -24,6 +24,8 @@ from mrigui.scans.volume import Volume
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
+_NO_KSPACE = ". It holds the image only: to keep the k-space, save the workspace."
+
 
 class Saver(QObject):
     """Writes files for every part of the window. An item that it has written counts as saved."""
@@ -40,7 +42,12 @@ class Saver(QObject):
 
     def save_nifti(self, item: Item, path: Path) -> None:
         volume = _still_volume(item)
-        self._write(lambda: write_nifti(volume, path, item.sidecar()), [path, sidecar_of(path)], item)
+
+        def write() -> str:
+            write_nifti(volume, path, item.sidecar())
+            return f"Saved {path}" + (_NO_KSPACE if volume.raw and item.is_work else "")
+
+        self._write(write, [path, sidecar_of(path)], _held_as_image(item))
 
     def save_dicom(self, item: Item, name: str, parent: Path) -> None:
         """Write a series into a new folder inside `parent`, so that nothing is replaced."""
@@ -53,7 +60,7 @@ class Saver(QObject):
             paths = write_series(_as_dicom(item, volume), folder, ())
             return f"Saved {len(paths)} DICOM files in {folder}"
 
-        self._write(write, item=item)
+        self._write(write, held=_held_as_image(item))
 
     def send(self, item: Item, node: Node) -> None:
         volume = _still_volume(item)
@@ -65,7 +72,7 @@ class Saver(QObject):
             send(node, instances)
             return f"Sent {item.name} to {node}: all {len(instances)} images arrived"
 
-        self._write(write, item=item)
+        self._write(write, held=_held_as_image(item))
 
     def save_bytes(self, content: bytes, path: Path) -> None:
         self._write(lambda: write_bytes(path, content), [path])
@@ -95,14 +102,17 @@ class Saver(QObject):
             scans = patient.channels_of(labels) or _scan_on_show(patient, labels)
             return f"Added to {folder} as {add_to_training_set(folder, scans, volume, region)}"
 
-        self._write(add, item=labels)
+        self._write(add, held=[labels])
 
     def report(self, error: str) -> None:
         """Show an error where those of saving are shown."""
         self._messages.show_error(error)
 
-    def _write(self, write: Callable[[], str | None], targets: Sequence[Path] = (), item: Item | None = None) -> None:
-        """Call `write` on a worker. It returns a sentence on what it did, or leaves that to the first target's name."""
+    def _write(self, write: Callable[[], str | None], targets: Sequence[Path] = (), held: Sequence[Item] = ()) -> None:
+        """Call `write` on a worker. It returns a sentence on what it did, or leaves that to the first target's name.
+
+        `held` are the items of which nothing is left out. They count as saved until the first target is replaced.
+        """
         inputs = [path for patient in self._workspace.patients.values() for path in patient.case.sources]
 
         def work(*_: object) -> str:
@@ -111,8 +121,7 @@ class Saver(QObject):
             return write() or f"Saved {targets[0]}"
 
         def done(text: str) -> None:
-            if item:
-                self._workspace.mark_saved([item])
+            self._workspace.mark_saved(held, targets[0] if targets else None)
             self.saved.emit(text)
 
         self._messages.clear_errors()
@@ -120,8 +129,13 @@ class Saver(QObject):
         Worker(self, work, done, self._messages.show_error, ended=lambda: self.activity.emit(""))
 
 
+def _held_as_image(item: Item) -> list[Item]:
+    """The item, unless it has k-space, which a file of images leaves out."""
+    return [] if item.volume.raw else [item]
+
+
 def _scan_on_show(patient: OpenPatient, labels: Item) -> dict[str, Volume]:
-    scan = patient.whole(patient.base)
+    scan = patient.base.checked()
     if scan.is_labels or scan.volume.frames > 1 or not scan.volume.same_grid(labels.volume):
         raise UserError(f"{labels.name} can only be added together with a 3D scan on the same grid: show that scan.")
     return {contrast_of(scan.volume) or SINGLE_CONTRAST: scan.volume}

@@ -1,14 +1,13 @@
 """Edits: the changes to a patient's items that can be undone. Applying one gives the edit that undoes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mrigui.scans.voxels import Array
-from mrigui.workspace.items import Item
+from mrigui.workspace.display import Look
+from mrigui.workspace.items import Item, Role
 from mrigui.workspace.patient import OpenPatient
-
-MOST_UNDO_STEPS = 200
 
 
 class Painting(NamedTuple):
@@ -19,7 +18,7 @@ class Painting(NamedTuple):
     values: Array | int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Edit:
     """One step of the undo stack."""
 
@@ -31,6 +30,15 @@ class Edit:
     take: Sequence[str] = ()
     """The ids of items to remove, together with all that was made from them."""
     paintings: Sequence[Painting] = ()
+    looks: Mapping[str, Look] = field(default_factory=dict)
+    """By id, for items that need a look of their own."""
+    computed_from: tuple[Item, ...] = ()
+    """For a step that adds the result of a model or a simulation: the inputs, as they were then."""
+
+    @property
+    def item_ids(self) -> list[str]:
+        """The items that it adds, replaces or removes."""
+        return [*(item.id for item in self.put), *self.take]
 
 
 class Applied(NamedTuple):
@@ -41,20 +49,35 @@ class Applied(NamedTuple):
 
 
 def apply(edit: Edit, patient: OpenPatient) -> Applied:
-    """Change a patient's items. The display is left for the caller to mend."""
+    """Change a patient's items and their looks. The selection is left for the caller to bring up to date."""
     taken = patient.with_descendants(edit.take)
-    # A half-made item is never brought back, since nothing would finish it.
     replaced = [patient.items[item.id] for item in edit.put if item.id in patient.items]
-    restored = [item for item in (*taken, *replaced) if item.complete]
+    restored = [item for item in (*taken, *replaced) if _can_come_back(item)]
     added = {item.id for item in edit.put} - {item.id for item in restored}
-
-    items = {item.id: item for item in patient.items.values() if item not in taken}
-    items |= {item.id: item for item in edit.put}
-    in_order = {item.id: item for item in sorted(items.values(), key=lambda item: item.sequence)}
-
+    looks = patient.display.looks
+    looks_before = {item_id: looks[item_id] for item_id in edit.looks if item_id in looks}
     unpaintings = [_paint(painting) for painting in edit.paintings]
-    inverse = replace(edit, put=restored, take=sorted(added), paintings=unpaintings[::-1])
-    return Applied(replace(patient, items=in_order), inverse)
+    inverse = replace(edit, put=restored, take=sorted(added), paintings=unpaintings[::-1], looks=looks_before)
+
+    patient = replace(patient, items={item.id: item for item in patient.items.values() if item not in taken})
+    for item in edit.put:
+        patient = _with_item(patient, item)
+    in_order = {item.id: item for item in sorted(patient.items.values(), key=lambda item: item.sequence)}
+    # A removed item's look stays, so that undoing the removal brings that back too.
+    looks = {**looks, **edit.looks}
+    looks |= {item.id: Look.first(item) for item in edit.put if item.id not in looks}
+    return Applied(replace(patient, items=in_order, display=replace(patient.display, looks=looks)), inverse)
+
+
+def _can_come_back(item: Item) -> bool:
+    """Nothing would finish a model's half-made result. A previewed contrast is finished whenever it appears."""
+    return item.complete or item.role is Role.SYNTHESIS
+
+
+def _with_item(patient: OpenPatient, item: Item) -> OpenPatient:
+    """Add or replace an item. One that comes back by Undo or Redo gets another name if its own has been taken."""
+    name = patient.items[item.id].name if item.id in patient.items else patient.free_name(item.name)
+    return replace(patient, items={**patient.items, item.id: item if name == item.name else item.renamed(name)})
 
 
 def _paint(painting: Painting) -> Painting:
@@ -62,28 +85,3 @@ def _paint(painting: Painting) -> Painting:
     before = painting.voxels[painting.where]
     painting.voxels[painting.where] = painting.values
     return painting._replace(values=before)
-
-
-@dataclass
-class UndoStack:
-    """The edits that Undo and Redo would apply, the next one last. One stack serves every open patient."""
-
-    to_undo: list[Edit] = field(default_factory=list)
-    to_redo: list[Edit] = field(default_factory=list)
-
-    def push(self, inverse: Edit) -> None:
-        """Note how to undo a new edit."""
-        self.to_undo.append(inverse)
-        del self.to_undo[:-MOST_UNDO_STEPS]
-        self.to_redo.clear()
-
-    def extend_last(self, inverse: Edit) -> Edit:
-        """Make more painting a part of the last step, so that a whole stroke is undone at once. Returns that step."""
-        last = self.to_undo[-1]
-        self.to_undo[-1] = replace(last, paintings=[*inverse.paintings, *last.paintings])
-        return self.to_undo[-1]
-
-    def forget(self, patient_id: str) -> None:
-        """Drop the steps of a patient who was closed."""
-        self.to_undo = [edit for edit in self.to_undo if edit.patient_id != patient_id]
-        self.to_redo = [edit for edit in self.to_redo if edit.patient_id != patient_id]

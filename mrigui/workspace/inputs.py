@@ -14,9 +14,11 @@ from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks import task_of
 from mrigui.workflow.jobs import jobs_in, mixed_visits_warning
 from mrigui.workflow.provenance import Provenance
-from mrigui.workspace.choices import TypedSettings
+from mrigui.workspace.choices import Choices, TypedSettings
 from mrigui.workspace.items import Item, Role
 from mrigui.workspace.patient import OpenPatient
+
+_POINT_DECIMALS = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Plan:
     """One for each of the job's volumes. The result lies on the first one's grid."""
     used: tuple[Item, ...]
     """Those of them that the user has not ticked off."""
+
+    @property
+    def point(self) -> tuple[float, ...] | None:
+        """The place in the patient that the model is given, if it takes one."""
+        name = self.settings.name_of(Meaning.POINT)
+        return getattr(self.settings, name) if name else None
 
     @property
     def made_by(self) -> dict[Volume, Provenance]:
@@ -82,7 +90,7 @@ def subjects_of(patient: OpenPatient) -> list[Item]:
 
 
 def _can_be_input(item: Item) -> bool:
-    return item.is_whole and item.volume.kind is Kind.IMAGE and item.role is not Role.BASELINE
+    return item.has_all_voxels and item.volume.kind is Kind.IMAGE and item.role is not Role.BASELINE
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,7 @@ class Inputs:
     def plan(self, machine_settings: TypedSettings) -> Plan:
         """Raises `UserError` with the reason if the model does not fit."""
         task = task_of(self.model)
-        self.patient.whole(self.subject)
+        self.subject.checked()
         offered = self._offer(self.picks)
         case = self._case_of(offered)
         said_of_scans = self._channel_setting(offered) | self._parameter_setting()
@@ -110,7 +118,15 @@ class Inputs:
         job = self._chosen_job(jobs, offered, settings)
         items = tuple(offered[volume] for volume in job.volumes)
         used = tuple(item for item in items if not self._is_ticked_off(item))
-        return Plan(self.model, settings, self.patient.id, job, items, used)
+        return Plan(self.model, self._with_crosshair(job, settings), self.patient.id, job, items, used)
+
+    def _with_crosshair(self, job: Case, settings: InferenceSettings) -> InferenceSettings:
+        """The settings with the crosshair as their point, if the job needs a point and none was typed."""
+        name = self._setting_for(Meaning.POINT)
+        if not name or getattr(settings, name) or not task_of(self.model).needs_point(self.model, job, settings):
+            return settings
+        crosshair = self.patient.display.position.round(_POINT_DECIMALS)
+        return settings.model_copy(update={name: tuple(crosshair.tolist())})
 
     def _chosen_job(self, jobs: list[Case], offered: Mapping[Volume, Item], settings: InferenceSettings) -> Case:
         own = next(volume for volume, item in offered.items() if item is self.subject)
@@ -147,7 +163,7 @@ class Inputs:
         return [
             scan
             for scan in self.patient.scans
-            if scan.is_whole and not scan.is_labels and visit.may_be(scan.volume.visit)
+            if scan.has_all_voxels and not scan.is_labels and visit.may_be(scan.volume.visit)
         ]
 
     def _case_of(self, offered: Mapping[Volume, Item]) -> Case:
@@ -174,15 +190,35 @@ class Inputs:
     @property
     def scope(self) -> str:
         """Where the user's picks hold: for this model, and for one visit or, with a single channel, one subject."""
-        where = self.subject.id if len(self.matches) == 1 else self.subject.volume.visit.key
-        return f"{self.model.name} {where}"
+        if len(self.matches) == 1:
+            return self._scope_of_subject
+        return f"{self.model.name} {self.subject.volume.visit.key}"
+
+    @property
+    def _scope_of_subject(self) -> str:
+        return f"{self.model.name} {self.subject.id}"
 
     @cached_property
     def picks(self) -> dict[str, Item]:
-        """The items that the user picked, by channel."""
+        """The items that the user picked, by channel.
+
+        A selected result stands in for a pick of the scan that it restores, unless that was picked while the result
+        was selected.
+        """
         picked_ids = self.patient.choices.channels.get(self.scope, {})
+        picked_for_subject = self.patient.choices.channels.get(self._scope_of_subject, {})
         pickable = {item.id: item for item in self.pickable}
-        return {name: pickable[picked_ids[name]] for name in self.matches if picked_ids.get(name) in pickable}
+        picks = {name: pickable[picked_ids[name]] for name in self.matches if picked_ids.get(name) in pickable}
+        for name, item in picks.items():
+            is_same_scan = self._original_of(item) is self._original_of(self.subject)
+            if self.subject.role is Role.RESULT and is_same_scan and picked_for_subject.get(name) != item.id:
+                picks[name] = self.subject
+        return picks
+
+    def choices_with_pick(self, channel: str, item_id: str | None) -> Choices:
+        """The patient's choices with an item picked for a channel or, for None, with no pick for it."""
+        choices = self.patient.choices.with_channel(self.scope, channel, item_id)
+        return choices.with_channel(self._scope_of_subject, channel, item_id)
 
     def _channel_setting(self, offered: Mapping[Volume, Item]) -> TypedSettings:
         setting = self._setting_for(Meaning.CHANNELS)

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any
 
 from mrigui.engine.parameter_maps import ParameterMaps
+from mrigui.errors import UserError
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Region
 from mrigui.workflow.provenance import Provenance
@@ -88,6 +89,10 @@ class Item:
         """This item with other content."""
         return replace(self, revision=new_id(), **changes)
 
+    def renamed(self, name: str) -> "Item":
+        """This item under another name. A scan's volume gets it too, so that a model names what the list shows."""
+        return replace(self, name=name, volume=replace(self.volume, name=name) if self.is_scan else self.volume)
+
     @property
     def is_scan(self) -> bool:
         """Whether it stands on its own, and does not lie over another item."""
@@ -103,9 +108,17 @@ class Item:
         return self.volume.kind in (Kind.LABELS, Kind.STEPS)
 
     @property
-    def is_whole(self) -> bool:
+    def has_all_voxels(self) -> bool:
         """Whether all of its voxels are there, so that it can be saved or given to a model."""
         return self.complete and not self.missing
+
+    def checked(self) -> "Item":
+        """This item, if it has all its voxels. Raises `UserError` with the reason if it has not."""
+        if self.missing:
+            raise UserError(f"{self.name} was not found: choose File > Find moved scans.")
+        if not self.complete:
+            raise UserError(f"{self.name} is still being computed.")
+        return self
 
     @property
     def is_work(self) -> bool:

@@ -24,7 +24,7 @@ def start_labels(workspace: Workspace, patient: OpenPatient, scan: Item, as_regi
     name = patient.free_name(f"{scan.name}{NAME_SEPARATOR}drawn labels")
     labels = Item(name, replace(volume, labels={1: "label 1"}), Role.DRAWING, made_from=(scan.id,))
     looks = {labels.id: replace(Look.first(labels), outlined=as_regions)}
-    workspace.edit(Edit("new labels", patient.id, [labels]), looks, select=None if as_regions else labels.id)
+    workspace.edit(Edit("new labels", patient.id, [labels], looks=looks), select=None if as_regions else labels.id)
     if as_regions:
         workspace.set_visible([labels.id], True)
     return labels
@@ -32,7 +32,7 @@ def start_labels(workspace: Workspace, patient: OpenPatient, scan: Item, as_regi
 
 def treat_as_labels(workspace: Workspace, patient: OpenPatient, scan: Item) -> None:
     """Take a scan's values for labels. Raises `UserError` if they cannot be."""
-    volume = as_label_map(patient.whole(scan).volume)
+    volume = as_label_map(scan.checked().volume)
     if volume is None:
         raise UserError(f"{scan.name} cannot be labels: those are a 3D volume of whole numbers.")
     if patient.has_descendants(scan):

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from mrigui.errors import UserError
 from mrigui.files import file_safe
 from mrigui.scans.case import Case
 from mrigui.scans.visits import Visit
@@ -85,6 +84,11 @@ class OpenPatient:
     def has_descendants(self, item: Item) -> bool:
         return any(item.id in other.made_from for other in self.items.values())
 
+    def has_unchanged(self, items: Iterable[Item]) -> bool:
+        """Whether all these items are still here, with the content that they had."""
+        revisions = {item.revision for item in self.items.values()}
+        return all(item.revision in revisions for item in items)
+
     def baseline_of(self, item: Item) -> Item | None:
         return self.items.get(item.baseline) if item.baseline else None
 
@@ -92,16 +96,8 @@ class OpenPatient:
         """The scans that a model was given for this result, by channel. Raises `UserError` if one is not found."""
         channels = {}
         for name, given in item.computation.channels.items() if item.computation else ():
-            channels[name] = self.whole(self.items[given]).volume if isinstance(given, str) else given
+            channels[name] = self.items[given].checked().volume if isinstance(given, str) else given
         return channels
-
-    def whole(self, item: Item) -> Item:
-        """The item, once it is sure that all its voxels are there. Raises `UserError` if they are not."""
-        if item.missing:
-            raise UserError(f"{item.name} was not found: choose File > Find moved scans.")
-        if not item.complete:
-            raise UserError(f"{item.name} is still being computed.")
-        return item
 
     # Names
 

@@ -29,8 +29,7 @@ class LiveResult:
         patient = self._workspace.patients.get(self._plan.patient_id)
         if patient is None:
             return None
-        revisions = {item.revision for item in patient.items.values()}
-        inputs_stand = all(item.revision in revisions for item in self._plan.items)
+        inputs_stand = patient.has_unchanged(self._plan.items)
         outputs_stand = all(item.id in patient.items for item in self._begun.values())
         return patient if inputs_stand and outputs_stand else None
 
@@ -47,7 +46,7 @@ class LiveResult:
         elif not isinstance(event, TileDone):
             item = self._new_item(patient, event.output, event.volume, is_main=not self._begun)
             self._begun[event.output] = item
-            self._workspace.edit_for_good(Edit("", patient.id, [item]), select=item.id)
+            self._workspace.edit_without_undo(Edit("", patient.id, [item]), select=item.id)
 
     def complete(self, computed: Computed) -> list[Item]:
         """Put the finished outputs in place, as one step that can be undone, and return them."""
@@ -68,7 +67,8 @@ class LiveResult:
         # A map's scale is only known now.
         looks = {item.id: Look.first(item) for item in items if item.volume.kind is Kind.MAP}
         self._begun = {}
-        self._workspace.edit(Edit(f"running {self._plan.model.name}", patient.id, items), looks, select=items[0].id)
+        edit = Edit(f"running {self._plan.model.name}", patient.id, items, looks=looks, computed_from=self._plan.items)
+        self._workspace.edit(edit, select=items[0].id)
         # A further output beside labels was asked for. Those beside an image would only hide it.
         self._workspace.set_visible([item.id for item in outputs[1:]], items[0].is_labels, patient.id)
         return items
@@ -77,7 +77,7 @@ class LiveResult:
         """Remove whatever was left half-made, since it would pass for a finished result."""
         if self._begun and self._plan.patient_id in self._workspace.patients:
             unfinished = [item.id for item in self._begun.values()]
-            self._workspace.edit_for_good(Edit("", self._plan.patient_id, take=unfinished))
+            self._workspace.edit_without_undo(Edit("", self._plan.patient_id, take=unfinished))
         self._begun = {}
 
     def _new_item(self, patient: OpenPatient, output: str, volume: Volume, is_main: bool) -> Item:

@@ -40,10 +40,10 @@ def add_scans(workspace: Workspace, patient_id: str, others: Sequence[OpenPatien
     Case(patient.name, (*patient.case.volumes, *(scan.volume for scan in new_scans)))  # refuses a second patient
     added = []
     for scan in new_scans:
-        added.append(_renamed(scan, _telling_name(patient, scan)))
+        added.append(scan.renamed(_telling_name(patient, scan)))
         patient = replace(patient, items={**patient.items, scan.id: added[-1]})
     looks = {scan.id: other.look_of(scan) for other in others for scan in other.scans}
-    workspace.edit(Edit("adding scans", patient_id, added), looks)
+    workspace.edit(Edit("adding scans", patient_id, added, looks=looks))
     workspace.show_patient(patient_id)
     workspace.set_visible(looks, True)
     workspace.select(added[0])
@@ -59,11 +59,6 @@ def _telling_name(patient: OpenPatient, scan: Item) -> str:
     return patient.free_name(scan.name)
 
 
-def _renamed(scan: Item, name: str) -> Item:
-    """A scan and its volume go by one name, so that a model's messages name what the list shows."""
-    return replace(scan, name=name, volume=replace(scan.volume, name=name))
-
-
 def add_simulation(workspace: Workspace, patient_id: str, original_id: str, volume: Volume) -> None:
     """Add a scan that was simulated from an item, unless that has been closed or removed in the meantime."""
     patient = workspace.patients.get(patient_id)
@@ -71,9 +66,9 @@ def add_simulation(workspace: Workspace, patient_id: str, original_id: str, volu
         return
     original = patient.items[original_id]
     item = Item(volume.name, volume, Role.SIMULATION, made_from=(original_id,))
-    item = _renamed(item, patient.free_name(volume.name))
     look = replace(Look.first(item), window=patient.window_of(original))
-    workspace.edit(Edit("simulation", patient_id, [item]), {item.id: look}, select=item.id)
+    edit = Edit("simulation", patient_id, [item], looks={item.id: look}, computed_from=(original,))
+    workspace.edit(edit, select=item.id)
 
 
 def read_another_way(workspace: Workspace, patient_id: str, scan_id: str, volume: Volume) -> None:
@@ -88,10 +83,11 @@ def read_another_way(workspace: Workspace, patient_id: str, scan_id: str, volume
     scan = patient.items[scan_id]
     assert volume.raw is not None
     source = replace(scan.source, axes=volume.raw.axes) if scan.source else None
-    if patient.has_descendants(scan):
-        reread = _renamed(Item(scan.name, volume, Role.SCAN, source=source), patient.free_name(scan.name))
+    if workspace.with_undone_results(patient_id).has_descendants(scan):
+        reread = Item(scan.name, volume, Role.SCAN, source=source)
     else:
         reread = scan.revised(volume=volume, source=source)
-    workspace.edit(Edit("naming the axes", patient_id, [reread]), {reread.id: Look.first(reread)}, select=reread.id)
+    edit = Edit("naming the axes", patient_id, [reread], looks={reread.id: Look.first(reread)})
+    workspace.edit(edit, select=reread.id)
     if workspace.patient and workspace.patient.id == patient_id:
         workspace.move_to(volume.centre)

@@ -40,7 +40,7 @@ def showing(patient: OpenPatient, visible: Iterable[str]) -> OpenPatient:
     return replace(patient, display=replace(patient.display, frame=frame))
 
 
-def mended(patient: OpenPatient) -> OpenPatient:
+def with_fitting_display(patient: OpenPatient) -> OpenPatient:
     """The patient with a display that fits its items again, after some were removed or became labels."""
     display = patient.display
     base = patient.items.get(display.base)

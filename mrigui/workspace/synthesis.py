@@ -29,13 +29,17 @@ class Times(NamedTuple):
 def preview_contrast(workspace: Workspace, patient: OpenPatient, times: Times) -> Item:
     """Show a contrast from the selected maps at once, in the three planes through the crosshair.
 
-    The item is not complete until `complete_contrast` has the rest of its volume.
+    The item is not complete until `complete_contrast` has the rest of its volume. All previews until then are one
+    step to undo.
     """
     maps = patient.selected.maps
     assert maps is not None
-    item = _contrast_item(patient)
-    # A complete volume may be being saved, so it is never changed in place.
-    voxels = item.volume.voxels.copy() if item.complete else item.volume.voxels
+    item = _contrast_item(workspace.with_undone_results(patient.id))
+    last_step = workspace.next_undo
+    is_last_step = last_step is not None and last_step.title == _NAME and item.id in last_step.item_ids
+    continues_step = is_last_step and item is patient.selected and not item.complete
+    # Voxels that Undo would bring back, or that may be being saved, are never changed in place.
+    voxels = item.volume.voxels if continues_step else item.volume.voxels.copy()
     last_index = np.subtract(maps.grid.shape, 1)
     crosshair = np.clip(np.rint(maps.grid.to_index(patient.display.position)), 0, last_index).astype(int)
     shown_values = []
@@ -46,18 +50,15 @@ def preview_contrast(workspace: Workspace, patient: OpenPatient, times: Times) -
     _, brightest = display_range(np.concatenate(shown_values))
 
     acquisition = dict(zip(_SIDECAR_KEYS, times, strict=True))
-    was_previewed = item is patient.selected and not item.complete
     item = item.revised(volume=replace(item.volume, voxels=voxels, acquisition=acquisition), complete=False)
     look = patient.display.looks.get(item.id, Look(Window(0, 1)))
     assert look.window is not None
     look = replace(look, window=look.window.spanning(0, brightest))
-    if was_previewed:
+    if continues_step:
         workspace.redraw(patient.id, item)
         workspace.set_look(item, look)
-    elif item.id in patient.items:
-        workspace.edit_for_good(Edit("", patient.id, [item]), {item.id: look}, select=item.id)
     else:
-        workspace.edit(Edit(_NAME, patient.id, [item]), {item.id: look}, select=item.id)
+        workspace.edit(Edit(_NAME, patient.id, [item], looks={item.id: look}), select=item.id)
     return item
 
 
@@ -71,7 +72,7 @@ def unfinished_contrasts(patient: OpenPatient) -> list[Item]:
     return [item for item in patient.items.values() if item.role is Role.SYNTHESIS and not item.complete]
 
 
-def whole_contrast(preview: Item) -> Array:
+def compute_contrast(preview: Item) -> Array:
     """All the voxels of a previewed contrast. It takes a moment, so call it on a worker."""
     assert preview.maps is not None
     return preview.maps.synthesised(*times_of(preview))
@@ -80,9 +81,9 @@ def whole_contrast(preview: Item) -> Array:
 def complete_contrast(workspace: Workspace, patient_id: str, preview: Item, voxels: Array) -> None:
     """Give a previewed contrast its whole volume, unless it has been changed or removed since."""
     patient = workspace.patients.get(patient_id)
-    if patient and preview.id in patient.items and patient.items[preview.id].revision == preview.revision:
+    if patient and patient.has_unchanged([preview]):
         item = preview.revised(volume=replace(preview.volume, voxels=voxels), complete=True)
-        workspace.edit_for_good(Edit("", patient_id, [item]))
+        workspace.edit_without_undo(Edit("", patient_id, [item]))
 
 
 def _contrast_item(patient: OpenPatient) -> Item:
@@ -98,4 +99,4 @@ def _contrast_item(patient: OpenPatient) -> Item:
     volume = grid.derive(np.zeros(grid.shape, np.float32), _NAME)
     maps = [item.id for item in siblings if item.volume.kind is Kind.MAP and item.volume.unit]
     made_from = (*computation.job, *maps)
-    return Item(patient.free_name(_NAME), volume, Role.SYNTHESIS, made_from, computation=computation, complete=False)
+    return Item(_NAME, volume, Role.SYNTHESIS, made_from, computation=computation, complete=False)

@@ -1,18 +1,20 @@
 """The workspace: the open patients, and the only place where any of them is changed."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any
 
 from mrigui.scans.voxels import Array
 from mrigui.workspace import edits, selection
 from mrigui.workspace.choices import Choices, TypedSettings
 from mrigui.workspace.display import Brush, Framing, Layout, Look, Options, Window
-from mrigui.workspace.edits import Edit, Painting, UndoStack
+from mrigui.workspace.edits import Edit, Painting
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
+from mrigui.workspace.undo import UndoStack
 
 
 class Change(Enum):
@@ -33,8 +35,8 @@ class Change(Enum):
 class Workspace:
     """What is open, and what was done to it. Use it from one thread only.
 
-    A change to items goes on the undo stack. A change to how they are shown does not. Methods that name no patient
-    act on the one on show.
+    A change to items goes on its patient's undo stack. A change to how they are shown does not. Methods that name no
+    patient act on the one on show.
     """
 
     def __init__(self) -> None:
@@ -44,9 +46,10 @@ class Workspace:
         self._options = Options()
         self._brush = Brush()
         self._machine_settings: TypedSettings = {}
-        self._undo_stack = UndoStack()
+        self._undo_stacks: defaultdict[str, UndoStack] = defaultdict(UndoStack)
         self._open_stroke: Edit | None = None
-        self._saved_revisions: set[str] = set()
+        self._revisions_in_file: dict[Path, set[str]] = {}
+        self._revisions_sent: set[str] = set()
         self._listeners: list[Callable[[Change], object]] = []
         self._untold: deque[Change] = deque()
 
@@ -106,7 +109,7 @@ class Workspace:
         """Close patients. This cannot be undone, so ask about their `unsaved` items first."""
         for patient_id in list(patient_ids):
             self._patients.pop(patient_id, None)
-            self._undo_stack.forget(patient_id)
+            self._undo_stacks.pop(patient_id, None)
         self._open_stroke = None
         if self._shown_id not in self._patients:
             self._shown_id = next(reversed(self._patients), None)
@@ -114,14 +117,15 @@ class Workspace:
 
     # Items
 
-    def edit(self, edit: Edit, looks: Mapping[str, Look] | None = None, select: str | None = None) -> None:
-        """Add, replace or remove items, as one step that can be undone. `looks` are for items that need their own."""
-        self._undo_stack.push(self._apply(edit, looks, select))
+    def edit(self, edit: Edit, select: str | None = None) -> None:
+        """Add, replace or remove items, as one step that can be undone."""
+        inverse = self._apply(edit, select)
+        self._undo_stacks[edit.patient_id].push(inverse, self._patients[edit.patient_id])
         self._tell(Change.REARRANGED)
 
-    def edit_for_good(self, edit: Edit, looks: Mapping[str, Look] | None = None, select: str | None = None) -> None:
+    def edit_without_undo(self, edit: Edit, select: str | None = None) -> None:
         """As `edit`, with no step to undo. It is for what the app does by itself, such as starting a result."""
-        self._apply(edit, looks, select)
+        self._apply(edit, select)
         self._tell(Change.REARRANGED)
 
     def redraw(self, patient_id: str, item: Item) -> None:
@@ -129,9 +133,9 @@ class Workspace:
         patient = self._patients[patient_id]
         self._keep(replace(patient, items={**patient.items, item.id: item}), Change.REDRAWN)
 
-    def remove(self, item: Item) -> None:
+    def remove(self, item: Item, patient_id: str | None = None) -> None:
         """Remove an item with all that was made from it. At least one scan must remain."""
-        self.edit(Edit("removal", self._shown.id, take=[item.id]))
+        self.edit(Edit("removal", patient_id or self._shown.id, take=[item.id]))
 
     def paint(self, labels: Item, indices: Array, value: int) -> None:
         """Give these voxels a label. All that is painted until `end_stroke` is one step to undo."""
@@ -141,11 +145,11 @@ class Workspace:
             return
         painting = Painting(voxels, tuple(changing.T), value)
         inverse = self._apply(Edit("stroke", self._shown.id, [labels.revised(edited=True)], paintings=[painting]))
-        steps = self._undo_stack.to_undo
-        if steps and steps[-1] is self._open_stroke:
-            self._open_stroke = self._undo_stack.extend_last(inverse)
+        stack = self._undo_stacks[self._shown.id]
+        if self._open_stroke and stack.next_undo is self._open_stroke:
+            self._open_stroke = stack.extend_last(inverse)
         else:
-            self._undo_stack.push(inverse)
+            stack.push(inverse, self._shown)
             self._open_stroke = inverse
         self._tell(Change.REDRAWN)
 
@@ -153,56 +157,77 @@ class Workspace:
         self._open_stroke = None
         self._tell(Change.REARRANGED)
 
-    def _apply(self, edit: Edit, looks: Mapping[str, Look] | None = None, select: str | None = None) -> Edit:
+    def _apply(self, edit: Edit, select: str | None = None) -> Edit:
         """Apply an edit without telling anyone yet, and return its inverse."""
         patient, inverse = edits.apply(edit, self._patients[edit.patient_id])
-        # A removed item's look stays, so that undoing the removal brings that back too.
-        all_looks = {**patient.display.looks, **(looks or {})}
-        all_looks |= {item.id: Look.first(item) for item in edit.put if item.id not in all_looks}
-        patient = selection.mended(replace(patient, display=replace(patient.display, looks=all_looks)))
+        patient = selection.with_fitting_display(patient)
         if select:
             patient = selection.selecting(patient, patient.items[select])
         self._patients[patient.id] = patient
         return inverse
 
-    # Undo
+    # Undo and Redo, which never reach beyond the patient on show
+
+    @property
+    def next_undo(self) -> Edit | None:
+        """The edit that `undo` would apply."""
+        return self._undo_stacks[self._shown.id].next_undo if self.patient else None
+
+    @property
+    def next_redo(self) -> Edit | None:
+        return self._undo_stacks[self._shown.id].next_redo(self._shown) if self.patient else None
 
     @property
     def undo_title(self) -> str:
         """What `undo` would undo, or nothing."""
-        return self._undo_stack.to_undo[-1].title if self._undo_stack.to_undo else ""
+        return self.next_undo.title if self.next_undo else ""
 
     @property
     def redo_title(self) -> str:
-        return self._undo_stack.to_redo[-1].title if self._undo_stack.to_redo else ""
+        return self.next_redo.title if self.next_redo else ""
 
     def undo(self) -> None:
-        self._step(self._undo_stack.to_undo, self._undo_stack.to_redo)
+        if edit := self.next_undo:
+            stack = self._undo_stacks[edit.patient_id]
+            self._step(edit, stack.to_undo, stack.to_redo)
 
     def redo(self) -> None:
-        self._step(self._undo_stack.to_redo, self._undo_stack.to_undo)
+        if edit := self.next_redo:
+            stack = self._undo_stacks[edit.patient_id]
+            self._step(edit, stack.to_redo, stack.to_undo)
 
-    def _step(self, source: list[Edit], target: list[Edit]) -> None:
-        """Apply the next edit of a stack, and bring what it changes into view, so that it never goes unseen."""
-        if not source:
-            return
-        edit = source.pop()
-        patient = self._patients[edit.patient_id]
-        hidden = [item.id for item in edit.put[:1] if not patient.is_visible(item)]
+    def _step(self, edit: Edit, source: list[Edit], target: list[Edit]) -> None:
+        """Apply an edit of a stack, and bring what it changes into view, so that it never goes unseen."""
+        source.remove(edit)
+        hidden = [item.id for item in edit.put[:1] if not self._shown.is_visible(item)]
         target.append(self._apply(edit, select=hidden[0] if hidden else None))
         self._open_stroke = None
-        self.show_patient(patient.id)
+        self._tell(Change.REARRANGED)
+
+    def with_undone_results(self, patient_id: str) -> OpenPatient:
+        """A patient as if their undone results were back. Ask it what depends on an item before changing that."""
+        patient = self._patients[patient_id]
+        undone = {item.id: item for item in self._undo_stacks[patient_id].undone_results}
+        return replace(patient, items={**patient.items, **undone})
 
     # What is saved
 
     def unsaved(self, items: Iterable[Item] | None = None) -> list[Item]:
-        """Those of these items, or of all, that hold work which is in no file yet."""
+        """Those of these items, or of all, that hold work which is in no file."""
         items = self.items if items is None else items
-        return [item for item in items if item.is_work and item.revision not in self._saved_revisions]
+        saved = self._revisions_sent.union(*self._revisions_in_file.values())
+        return [item for item in items if item.is_work and item.revision not in saved]
 
-    def mark_saved(self, items: Iterable[Item]) -> None:
-        """Note that these revisions of items are in a file. One that has changed since then stays unsaved."""
-        self._saved_revisions |= {item.revision for item in items}
+    def mark_saved(self, items: Iterable[Item], file: Path | None = None) -> None:
+        """Note that `file` now holds these revisions of items, and no longer what it held before.
+
+        Give no file for a place where nothing is ever replaced, such as a PACS or a new folder.
+        """
+        revisions = {item.revision for item in items}
+        if file:
+            self._revisions_in_file[file.resolve()] = revisions
+        else:
+            self._revisions_sent |= revisions
         self._tell(Change.REARRANGED)
 
     # How the patient is shown

@@ -41,6 +41,12 @@ class User:
         self.qtbot.keyClicks(line, text)
         self.qtbot.keyClick(line, Qt.Key.Key_Return)
 
+    def type_without_enter(self, line, text):
+        line.window().activateWindow()
+        line.setFocus()
+        self.wait(line.hasFocus)
+        self.qtbot.keyClicks(line, text)
+
     def drop(self, window, *paths, shift=False):
         data = QMimeData()
         data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
@@ -78,10 +84,11 @@ class User:
         assert action.isEnabled()
         action.trigger()
 
-    def will_answer(self, text):
-        """Press this button of the next question that is asked."""
+    def will_answer(self, text, meanwhile=lambda: None):
+        """Press this button of the next question that is asked, once `meanwhile` has happened behind it."""
 
         def press():
+            meanwhile()
             next(button for button in QApplication.activeModalWidget().buttons() if button.text() == text).click()
 
         QTimer.singleShot(0, press)

@@ -8,8 +8,11 @@ import pytest
 
 import mrigui
 from mrigui.clinic import pacs
+from mrigui.gui.clinic.anonymous import without_details
+from mrigui.scans.formats.nifti import write_nifti
 from mrigui.tasks import find_model
 from tests.helpers import ramp, save_nifti, write_series
+from tests.workspace.helpers import opened, run
 
 
 def denoise(window, user):
@@ -122,3 +125,14 @@ def test_a_model_is_exported_imported_renamed_and_deleted(window, user, tmp_path
     user.click(library.delete_button)
     user.wait_for_workers(library)
     assert "mine" not in [model.name for model in window.models.models]
+
+
+def test_the_warnings_of_a_reopened_result_lose_the_names_and_dates_of_scans_that_are_not_open(tmp_path):
+    workspace = opened(save_nifti(tmp_path / "Ann Lee (T1).nii", ramp()))
+    [first] = run(workspace, "denoise")
+    write_nifti(first.volume, tmp_path / "Lee_first.nii", first.sidecar())
+    [second] = run(opened(tmp_path / "Lee_first.nii"), "denoise")
+    write_nifti(second.volume, tmp_path / "second.nii", second.sidecar())
+    warning = "Ann Lee (T1) and Lee_first come from 2 visits (2024-11-20, ses-preop)."
+    patient = opened(tmp_path / "second.nii").patient
+    assert without_details(patient, warning) == "a scan and a scan come from 2 visits (a visit, a visit)."

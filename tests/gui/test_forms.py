@@ -39,3 +39,12 @@ def test_a_setting_is_known_by_its_meaning_and_says_what_unset_means(qtbot):
     assert editors["teacher"].lineEdit().placeholderText() == "no teacher"
     assert editors["level"].placeholderText() == "estimated from the scan"
     assert editors["limit"].placeholderText() == "automatic"
+
+
+def test_a_list_that_is_typed_in_reports_its_edit_when_it_is_left(qtbot, user):
+    form = SettingsForm(Unusual)
+    qtbot.addWidget(form)
+    form.show()
+    user.type_without_enter(form.editors["teacher"], "mine")
+    with qtbot.waitSignal(form.edited):
+        form.editors["level"].setFocus()

@@ -50,6 +50,20 @@ def test_settings_do_not_carry_over_to_the_next_patient_or_to_the_queue(window, 
     assert "sigma" not in window.side_windows.queue.form.values()
 
 
+def test_a_value_that_is_still_being_typed_stays_with_its_patient_and_its_task(window, user, tmp_path):
+    user.drop(window, save_nifti(tmp_path / "a.nii", ramp()))
+    sigma = window.models.settings.form.editors["sigma"]
+    user.type_without_enter(sigma, "12")
+    user.drop(window, save_nifti(tmp_path / "b.nii", ramp()))
+    assert (sigma.text(), window.scene.patient.choices.settings) == ("", {})
+    user.type_without_enter(sigma, "7")
+    user.trigger(window, "Close this case")
+    assert window.scene.patient.choices.settings["denoise"]["sigma"] == sigma.text() == "12"
+    user.type_without_enter(sigma, "3")
+    window.models.reload("hippocampus")
+    assert list(window.scene.patient.choices.settings) == ["denoise"]
+
+
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="poppler-utils is not installed")
 def test_a_warning_stays_with_its_result_also_in_a_report_that_names_no_scan(window, user, blob_model, tmp_path):
     save_visit(tmp_path / "in", 1, 99, ["T1"])

@@ -117,12 +117,18 @@ def test_a_missing_contrast_is_named_and_the_match_can_be_corrected(window, user
     assert dice(run(window, user).volume.voxels == 2, truth == 2) > 0.9
 
 
-def test_a_box_follows_the_crosshair_and_only_it_joins_a_training_set(window, user, blob_model, tmp_path):
+def test_a_box_lies_where_the_crosshair_was_at_run_and_only_it_joins_a_training_set(window, user, blob_model, tmp_path):
     for name, voxels in blobs(99)[0].items():
         save_nifti(tmp_path / "in" / f"{name}.nii", np.tile(voxels, (3, 3, 3)), BLOB_AFFINE)
     user.drop(window, blob_model, tmp_path / "in")
     window.workspace.move_to(np.array([23.0, 25, 19]))
-    layer = run(window, user)
+    user.wait(lambda: window.models.inputs.text().endswith("around R 23.0  A 25.0  S 19.0 mm"))
+    user.click(window.models.run_button)
+    window.workspace.move_to(np.array([110.0, 120, 90]))
+    window.scene.moved_lately.emit()
+    user.wait(lambda: not window.models.worker)
+    layer = window.scene.patient.selected
+    assert layer.provenance.settings["centre"] == [23, 25, 19]
     assert np.count_nonzero(layer.volume.voxels) == np.count_nonzero(layer.volume.voxels[:24, :26, :20]) > 0
     window.saver.add_to_training_set(window.scene.patient, layer, tmp_path / "set")
     user.wait_for_workers(window)
@@ -138,3 +144,31 @@ def test_labels_from_scratch(window, user, tmp_path, qtbot):
     user.click(window.panels.labels.new_button)
     stroke(qtbot, window, (2, 2), (20, 2))
     assert np.unique(window.scene.patient.selected.volume.voxels).tolist() == [0, 2]
+
+
+@pytest.fixture
+def drawn(window, user, tmp_path):
+    user.drop(window, save_nifti(tmp_path / "a.nii", blobs(1)[0]["T1"], BLOB_AFFINE))
+    user.trigger(window, "New empty labels")
+    return window.scene.patient.selected
+
+
+def test_a_name_goes_to_the_labels_that_it_was_typed_for(window, user, drawn):
+    window.panels.labels.table.topLevelItem(0).setText(0, "cyst")
+    user.trigger(window, "New empty labels")
+    user.wait(window.workspace.unsaved)
+    assert [item.volume.labels for item in window.workspace.items[1:]] == [{1: "cyst"}, {1: "label 1"}]
+
+
+def test_a_stroke_keeps_its_labels_and_its_value_when_others_arrive(window, user, drawn, qtbot):
+    user.click(window.panels.labels.new_button)
+    window.panels.labels.brush.setValue(1)
+    user.trigger(window, "Brush")
+    view, height = window.viewer.views["axial"], window.scene.patient.display.position[2]
+    start, end = (view.to_pixel(np.array([x, 2, height])).toPoint() for x in (2, 20))
+    qtbot.mousePress(view.viewport(), LEFT, pos=start)
+    window.editing.new_labels()
+    qtbot.mouseMove(view.viewport(), end)
+    qtbot.mouseRelease(view.viewport(), LEFT, pos=end)
+    assert not window.scene.patient.selected.volume.voxels.any()
+    assert drawn.volume.voxels[drawn.volume.voxels > 0].tolist() == [2] * 10

@@ -6,7 +6,7 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 
 from mrigui.gui.viewer.readout import readout
 from tests.relaxometry import LABELS, PD, T1, T2, save_case, spin_echoes
@@ -73,3 +73,13 @@ def test_a_contrast_follows_its_sliders_at_once_and_exports_whole(window, user, 
     np.testing.assert_allclose(saved[LABELS > 2], expected[LABELS > 2], atol=1)
     assert saved[LABELS == 3].mean() < saved[LABELS == 5].mean() / 10
     assert json.loads((tmp_path / "flair.json").read_text())["EchoTime"] == 0.08
+
+
+def test_a_preview_that_redo_brings_back_is_finished(window, user, mapped):
+    mapped.setCurrentWidget(page := mapped.contrast)
+    user.click(page.presets["T2w"])
+    user.trigger(window, "Undo")
+    user.wait(lambda: not any(timer.isActive() for timer in page.findChildren(QTimer)))
+    user.trigger(window, "Redo")
+    user.wait(page.export_button.isEnabled)
+    assert page.sliders["TE"].value() == 100

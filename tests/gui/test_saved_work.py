@@ -11,8 +11,11 @@ from PySide6.QtCore import QPointF
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
+from mrigui.engine.control import Control
+from mrigui.tasks import simulators
+from mrigui.workspace.scans import add_simulation
 from tests.helpers import ROOT, ramp, save_nifti
-from tests.workspace.helpers import names
+from tests.workspace.helpers import names, run
 
 
 @pytest.fixture
@@ -93,6 +96,57 @@ def test_save_never_drops_a_closed_patient_from_the_file(window, user, result, s
     user.trigger(window, "Save workspace")
     user.choose_file(window, tmp_path / "next")
     assert (path.read_bytes(), (tmp_path / "next.mrigui").is_file()) == (saved, True)
+
+
+def test_save_never_puts_a_new_patient_into_anothers_file_unasked(window, user, result, tmp_path):
+    window.saved_work.save_to(path := tmp_path / "first.mrigui")
+    user.wait_for_workers(window)
+    saved = path.read_bytes()
+    user.drop(window, save_nifti(tmp_path / "second.nii", ramp()))
+    assert window.windowTitle() == "mrigui"
+    user.trigger(window, "Save workspace")
+    user.choose_file(window, tmp_path / "both")
+    assert (path.read_bytes(), window.windowTitle()) == (saved, "both - mrigui")
+
+
+def test_a_result_that_undo_brings_back_is_unsaved_if_the_file_has_lost_it(window, user, result, tmp_path):
+    window.saved_work.save_to(tmp_path / "work.mrigui")
+    user.wait_for_workers(window)
+    for command in ("Remove the selected", "Save workspace", "Undo"):
+        user.trigger(window, command)
+        user.wait_for_workers(window)
+    assert window.workspace.unsaved() == [result]
+
+
+def test_a_result_is_unsaved_again_once_another_has_replaced_its_nifti_file(window, user, result, tmp_path):
+    for item in (result, user.run(window)):
+        window.saver.save_nifti(item, tmp_path / "result.nii")
+        user.wait_for_workers(window)
+    assert window.workspace.unsaved() == [result]
+
+
+def test_a_simulation_is_not_saved_by_a_file_without_its_kspace(window, user, scan, tmp_path):
+    user.drop(window, scan)
+    patient, [simulator] = window.scene.patient, simulators()
+    volume = simulator.simulate(patient.base.volume, simulator.first_offer(patient.base.volume), Control())
+    add_simulation(window.workspace, patient.id, patient.base.id, volume)
+    user.click(window.results.nifti_button)
+    user.choose_file(window, tmp_path / "simulated")
+    assert "image only" in window.statusBar().currentMessage()
+    assert window.workspace.unsaved() == [window.scene.patient.selected]
+
+
+@pytest.mark.parametrize(
+    ("command", "yes"), [("Close this case", "Discard"), ("Quit", "Discard"), ("Remove the selected", "Remove")]
+)
+def test_a_result_that_finishes_behind_the_question_is_asked_about_too(window, user, result, command, yes):
+    def finish_another():
+        run(window.workspace, "denoise")
+        user.will_answer("Cancel")
+
+    user.will_answer(yes, meanwhile=finish_another)
+    user.trigger(window, command)
+    assert (window.isVisible(), len(window.workspace.unsaved())) == (True, 2)
 
 
 def test_a_moved_scan_is_marked_and_found_again(window, user, result, scan, tmp_path):

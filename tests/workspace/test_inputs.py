@@ -23,9 +23,8 @@ def save_visit(folder, session, seed, contrasts=("T1", "FLAIR")):
 
 
 def pick(workspace, model, channel, name):
-    patient = workspace.patient
-    scope = inputs_for(patient, find_model(str(model))).scope
-    workspace.set_choices(patient.choices.with_channel(scope, channel, named(patient, name).id))
+    inputs = inputs_for(workspace.patient, find_model(str(model)))
+    workspace.set_choices(inputs.choices_with_pick(channel, named(workspace.patient, name).id))
 
 
 def test_a_selected_result_is_the_input_and_not_the_scan_under_it(tmp_path, head):
@@ -48,6 +47,16 @@ def test_a_restored_image_stands_in_for_its_scan_among_the_channels(tmp_path, bl
     assert names(plan(workspace, blob_model).items) == expected
     [labels] = run(workspace, blob_model)
     assert names(workspace.patient.items[each] for each in labels.made_from) == expected
+
+
+def test_a_selected_result_stands_in_for_an_earlier_pick_of_its_scan_but_not_for_a_later_one(tmp_path, blob_model):
+    workspace = opened(save_visit(tmp_path, 1, 99))
+    select(workspace, "sub-01_ses-1_FLAIR")
+    pick(workspace, blob_model, "FLAIR", "sub-01_ses-1_FLAIR")
+    run(workspace, "denoise")
+    assert names(plan(workspace, blob_model).items) == ["sub-01_ses-1_FLAIR · denoise", "sub-01_ses-1_T1"]
+    pick(workspace, blob_model, "FLAIR", "sub-01_ses-1_FLAIR")
+    assert names(plan(workspace, blob_model).items) == ["sub-01_ses-1_FLAIR", "sub-01_ses-1_T1"]
 
 
 def test_selected_labels_leave_a_model_to_run_on_what_they_were_made_from(tmp_path, blob_model):
@@ -132,3 +141,15 @@ def test_a_typed_parameter_stays_with_its_scan_when_that_is_denoised(tmp_path):
     assert maps.made_from[0] == denoised.id
     assert maps.provenance.found["scans"]["sub-01_T1w"]["TR"] == 0.555
     assert set(maps.provenance.settings) - set(maps.provenance.anonymous_settings) == {"parameters"}
+
+
+def test_the_crosshair_is_a_recorded_setting_only_where_a_box_needs_it_and_none_is_typed(tmp_path, blob_model):
+    workspace = opened(save_visit(tmp_path, 1, 99))
+    workspace.move_to(np.array([20.0, 22, 18]))
+    for typed, expected in (({}, None), ({"centre": "4, 6, 8"}, (4, 6, 8)), ({"box": "40, 40, 32"}, (20, 22, 18))):
+        workspace.set_choices(workspace.patient.choices.with_settings("segment", typed))
+        assert plan(workspace, blob_model).point == expected
+    [labels] = run(workspace, blob_model)
+    repeated = mrigui.infer(blob_model, tmp_path, **labels.provenance.settings)["labels"]
+    assert labels.volume.voxels.any()
+    np.testing.assert_array_equal(repeated.voxels, labels.volume.voxels)

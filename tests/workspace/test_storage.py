@@ -132,7 +132,7 @@ def test_maps_come_back_with_their_curves_and_synthetic_contrast(tmp_path):
     workspace = opened(save_case(tmp_path / "sub-01", spin_echoes()))
     maps = run(workspace, "relaxometry-fit")[0].maps
     preview = synthesis.preview_contrast(workspace, workspace.patient, synthesis.Times(4, 0.1, 0))
-    synthesis.complete_contrast(workspace, workspace.patient.id, preview, synthesis.whole_contrast(preview))
+    synthesis.complete_contrast(workspace, workspace.patient.id, preview, synthesis.compute_contrast(preview))
     again = assert_comes_back(workspace, tmp_path / "work.mrigui")
     voxel = tuple(np.argwhere(LABELS == 5)[600])
     assert again.patient.selected.maps.values_at(voxel) == maps.values_at(voxel) != {}

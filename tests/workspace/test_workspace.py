@@ -16,6 +16,7 @@ from mrigui.scans.case import Case
 from mrigui.scans.volume import Volume
 from mrigui.scans.zero_filled import read_as
 from mrigui.workspace import labelling
+from mrigui.workspace.edits import Edit
 from mrigui.workspace.scans import add_scans, patients_of, read_another_way
 from mrigui.workspace.workspace import Change, Workspace
 from tests.helpers import ramp, save_nifti, write_series
@@ -81,22 +82,76 @@ def test_removing_takes_all_that_was_made_from_an_item_and_undo_brings_it_back(w
     assert workspace.patient.selected is first
 
 
-def test_one_undo_stack_serves_all_patients_and_shows_the_one_that_it_changes(workspace, tmp_path):
-    first = workspace.patient
-    labelling.start_labels(workspace, first, first.base)
+def test_undo_and_redo_never_reach_beyond_the_patient_on_show(workspace, tmp_path):
+    first_id = workspace.patient.id
+    [result] = run(workspace, "denoise")
+    labelling.start_labels(workspace, workspace.patient, workspace.patient.base)
     paint(workspace, (1, 1, 1), (2, 2, 2))
+    workspace.undo()
     workspace.open(read(save_nifti(tmp_path / "other.nii", ramp())))
-    run(workspace, "denoise")
-    second_id = workspace.patient.id
+    second = workspace.patient
+    assert (workspace.undo_title, workspace.redo_title) == ("", "")
     workspace.undo()
-    assert (workspace.patient.id, len(workspace.patient.items)) == (second_id, 1)
-    workspace.undo()
-    assert workspace.patient.id == first.id
-    assert not workspace.patient.editable.volume.voxels.any()
-    workspace.close([second_id])
+    assert workspace.patient is second
+    labelling.start_labels(workspace, second, second.base)
+    workspace.show_patient(first_id)
     workspace.redo()
     assert workspace.patient.editable.volume.voxels.sum() == 2
+    assert result in workspace.items
+
+
+def test_undone_results_can_be_redone_after_other_edits_and_an_undone_stroke_cannot(workspace):
+    [first] = run(workspace, "denoise")
+    [chained] = run(workspace, "denoise")
+    labelling.start_labels(workspace, workspace.patient, workspace.patient.base)
+    paint(workspace, (1, 1, 1))
+    for _ in range(4):
+        workspace.undo()
+    labels = labelling.start_labels(workspace, workspace.patient, workspace.patient.base)
+    paint(workspace, (2, 2, 2))
+    workspace.redo()
+    workspace.redo()
+    assert [item.id for item in workspace.unsaved()] == [first.id, chained.id, labels.id]
     assert workspace.redo_title == ""
+
+
+def test_an_undone_result_does_not_come_back_without_its_input(workspace):
+    [first] = run(workspace, "denoise")
+    run(workspace, "denoise")
+    workspace.undo()
+    workspace.remove(first)
+    workspace.redo()
+    assert names(workspace.items) == ["scan"]
+
+
+def test_a_result_that_arrives_leaves_redo_alone_unless_that_would_take_its_input(workspace):
+    labels = labelling.start_labels(workspace, workspace.patient, workspace.patient.base)
+    paint(workspace, (1, 1, 1))
+    workspace.undo()
+    [result] = run(workspace, "denoise")
+    workspace.redo()
+    assert labels.volume.voxels.sum() == 1
+    workspace.remove(result)
+    workspace.undo()
+    run(workspace, "denoise")
+    assert workspace.redo_title == ""
+
+
+def test_an_item_that_comes_back_during_a_run_gets_a_name_of_its_own(workspace):
+    run(workspace, "denoise")
+    workspace.undo()
+    run(workspace, "denoise", lambda event: isinstance(event, TileDone) and workspace.redo())
+    assert sorted(names(workspace.items)) == ["scan", "scan · denoise", "scan · denoise (2)"]
+
+
+def test_labels_that_came_back_under_another_name_keep_it_through_further_steps(workspace):
+    labels = labelling.start_labels(workspace, workspace.patient, workspace.patient.base)
+    paint(workspace, (1, 1, 1))
+    workspace.remove(labels)
+    workspace.edit_without_undo(Edit("", workspace.patient.id, [replace(labels, id="namesake")]))
+    for _ in range(2):
+        workspace.undo()
+        assert workspace.patient.items[labels.id].name == "scan · drawn labels (2)"
 
 
 @given(st.lists(st.tuples(st.sampled_from(["new", "paint", "name", "remove", "undo", "redo"]), st.integers(0, 3))))
@@ -142,6 +197,16 @@ def test_work_is_unsaved_until_that_very_revision_is_written(workspace):
     assert workspace.unsaved() == []
     labelling.name_label(workspace, workspace.patient, workspace.patient.editable, 1, "cyst")
     assert len(workspace.unsaved()) == 1
+
+
+def test_work_is_unsaved_again_once_its_only_file_is_written_without_it(workspace, tmp_path):
+    [result] = run(workspace, "denoise")
+    workspace.mark_saved([result], tmp_path / "work.mrigui")
+    workspace.mark_saved([result], tmp_path / "result.nii")
+    workspace.mark_saved([], tmp_path / "work.mrigui")
+    assert workspace.unsaved() == []
+    workspace.mark_saved([], tmp_path / "folder/../result.nii")
+    assert workspace.unsaved() == [result]
 
 
 def test_a_half_made_result_is_removed_and_cannot_be_brought_back(workspace):

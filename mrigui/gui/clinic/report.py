@@ -1,7 +1,6 @@
 """A result on one PDF page. Every text in it is escaped, since much comes from headers and model files."""
 
 import html
-import re
 from collections.abc import Iterable, Sequence
 from datetime import date
 
@@ -22,6 +21,7 @@ from PySide6.QtGui import (
 
 from mrigui import __version__
 from mrigui.engine.settings import as_text
+from mrigui.gui.clinic.anonymous import without_details
 from mrigui.scans.measures.structures import structures
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
@@ -96,7 +96,7 @@ def _subject(patient: OpenPatient, item: Item, anonymous: bool) -> dict[str, obj
     }
 
 
-def _method(item: Item, anonymous: bool) -> dict[str, object]:
+def _method(patient: OpenPatient, item: Item, anonymous: bool) -> dict[str, object]:
     """How the result was made."""
     facts: dict[str, object] = {}
     if provenance := item.provenance:
@@ -108,7 +108,8 @@ def _method(item: Item, anonymous: bool) -> dict[str, object]:
             "Limits": provenance.model_limits,
             "Settings": "; ".join(f"{name} = {as_text(value)}" for name, value in settings.items()),
         }
-    facts["Notes"] = "" if item.is_scan else " ".join(item.volume.notes)
+    notes = "" if item.is_scan else " ".join(item.volume.notes)
+    facts["Notes"] = without_details(patient, notes) if anonymous else notes
     facts["Edits"] = "The labels were changed by hand." if item.edited else ""
     return facts
 
@@ -116,17 +117,8 @@ def _method(item: Item, anonymous: bool) -> dict[str, object]:
 def _warnings_html(patient: OpenPatient, item: Item, anonymous: bool) -> str:
     """The warnings of the result and of all else in the picture. They are never cut short."""
     warnings = dict.fromkeys(warning for each in (item, *patient.drawn) for warning in each.warnings)
-    texts = [_without_details(patient, warning) if anonymous else warning for warning in warnings]
+    texts = [without_details(patient, warning) if anonymous else warning for warning in warnings]
     return "".join(f"<p><b>Warning:</b> {html.escape(text)}</p>" for text in texts)
-
-
-def _without_details(patient: OpenPatient, text: str) -> str:
-    """A sentence with the names and dates of the patient's scans taken out."""
-    details = {scan.name: "a scan" for scan in patient.scans}
-    details |= {study.visit.title: "a visit" for study in patient.studies if study.visit}
-    longest_first = sorted(details, key=len, reverse=True)
-    pattern = "|".join(map(re.escape, longest_first))
-    return re.sub(rf"(?<![^\W_])({pattern})(?![^\W_])", lambda match: details[match[0]], text)
 
 
 def _page_html(patient: OpenPatient, item: Item, picture: QImage, anonymous: bool) -> str:
@@ -137,7 +129,7 @@ def _page_html(patient: OpenPatient, item: Item, picture: QImage, anonymous: boo
         _warnings_html(patient, item, anonymous),
         f"<p><img src='{_PICTURE_NAME}' width='{picture_width}'></p>",
         _table_html(_measurements(patient, item)),
-        _facts_html(_method(item, anonymous)),
+        _facts_html(_method(patient, item, anonymous)),
         f"<p>Made on {date.today().isoformat()} with mrigui {__version__}.</p>",
     ]
     return "".join(parts)

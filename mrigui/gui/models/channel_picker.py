@@ -5,9 +5,10 @@ from functools import partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFormLayout, QWidget
 
+from mrigui.engine.models import Model
 from mrigui.gui.widgets.basics import label
 from mrigui.gui.widgets.forms import Choice
-from mrigui.workspace.inputs import Inputs
+from mrigui.workspace.inputs import Inputs, inputs_for
 from mrigui.workspace.items import Item
 from mrigui.workspace.workspace import Workspace
 
@@ -19,7 +20,7 @@ class ChannelPicker(QWidget):
         super().__init__()
         self._workspace = workspace
         self.choices: dict[str, Choice] = {}
-        self._scope = ""
+        self._model: Model | None = None
         self._form = QFormLayout(self)
         self._form.setContentsMargins(0, 0, 0, 0)
 
@@ -29,7 +30,7 @@ class ChannelPicker(QWidget):
             self._make_lists(list(matches))
         if not inputs:
             return
-        self._scope = inputs.scope
+        self._model = inputs.model
         for channel, choice in self.choices.items():
             choice.clear()
             choice.addItem("the selected item" if len(matches) == 1 else _match_text(matches[channel]))
@@ -48,9 +49,10 @@ class ChannelPicker(QWidget):
             self._form.addRow(label(channel), choice)
 
     def _pick(self, channel: str, index: int) -> None:
-        if patient := self._workspace.patient:
-            item_id = self.choices[channel].itemData(index)
-            self._workspace.set_choices(patient.choices.with_channel(self._scope, channel, item_id))
+        patient = self._workspace.patient
+        inputs = inputs_for(patient, self._model) if patient and self._model else None
+        if inputs:
+            self._workspace.set_choices(inputs.choices_with_pick(channel, self.choices[channel].itemData(index)))
 
 
 def _match_text(item: Item | None) -> str:

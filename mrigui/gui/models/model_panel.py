@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QLabel, QWidget
 
@@ -16,6 +17,7 @@ from mrigui.gui.models.model_runner import ModelRunner
 from mrigui.gui.models.model_settings import ModelSettings
 from mrigui.gui.models.parameter_table import ParameterTable
 from mrigui.gui.scene import Scene
+from mrigui.gui.viewer.readout import place_text
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import ProgressBar, button, heading, label, tooltip
 from mrigui.gui.widgets.forms import folded
@@ -39,7 +41,7 @@ class ModelPanel(QWidget):
         self._workspace = scene.workspace
         self._messages = messages
         self.models: list[Model] = []
-        self._can_run = False
+        self._shown_plan: Plan | None = None
         self.runner = ModelRunner(self, scene, messages)
         self.runner.progressed.connect(self._show_progress)
         self.runner.ended.connect(self._show_buttons)
@@ -49,6 +51,7 @@ class ModelPanel(QWidget):
         self._make_controls()
         scene.rearranged.connect(self._show_fit)
         scene.chosen.connect(self._show_fit)
+        scene.moved_lately.connect(self._follow_crosshair)
         self.reload(preferences.text("model"))
 
     def _make_card(self) -> None:
@@ -163,8 +166,15 @@ class ModelPanel(QWidget):
             return
         self.settings.show_task(TASKS.get(self.model.metadata.task))
         self._show_choices(inputs_for(patient, self.model) if patient else None)
+        self._plan_anew(self.model)
+
+    def _follow_crosshair(self) -> None:
+        if self._shown_plan and self._shown_plan.point:
+            self._plan_anew(self._shown_plan.model)
+
+    def _plan_anew(self, model: Model) -> None:
         try:
-            self._show_plan(self._plan(self.model), "")
+            self._show_plan(self._plan(model), "")
         except UserError as error:
             self._show_plan(None, str(error))
 
@@ -176,16 +186,19 @@ class ModelPanel(QWidget):
     def _show_plan(self, plan: Plan | None, objection: str) -> None:
         patient = self._workspace.patient
         names = [patient.dated_name(item) for item in plan.used] if patient and plan else []
-        _show_text(self.inputs, _inputs_text(names))
+        text = _inputs_text(names)
+        if plan and plan.point:
+            text += f"\naround {place_text(plan.items[0].volume, np.array(plan.point))}"
+        _show_text(self.inputs, text)
         self.inputs.setToolTip(tooltip("\n".join(names)))
         _show_text(self.cautions, "\n".join(plan.cautions) if plan else "")
         _show_text(self.why_not, objection)
         self.parameters.verdict.setText(objection)
-        self._can_run = plan is not None
+        self._shown_plan = plan
         self._show_buttons()
 
     def _show_buttons(self) -> None:
-        self.run_button.setEnabled(self._can_run and not self.worker)
+        self.run_button.setEnabled(self._shown_plan is not None and not self.worker)
         self.cancel_button.setEnabled(self.worker is not None)
 
     def _show_progress(self, share: float | None, text: str) -> None:

@@ -1,5 +1,6 @@
 """The form for the chosen model's settings. What is typed in it belongs to the patient on show."""
 
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QWidget
 
 from mrigui.engine.setting_types import Meaning
@@ -36,10 +37,12 @@ class ModelSettings(QWidget):
         self.setEnabled(patient is not None)
         if task is self._task and patient_id == self._patient_id:
             return
+        for form in self._forms.values():
+            # A field that loses the focus reports its text, which is not meant for the next patient or task.
+            with QSignalBlocker(form):
+                form.hide()
         self._task = task
         self._patient_id = patient_id
-        for form in self._forms.values():
-            form.hide()
         if not task:
             return
         if task.name not in self._forms:

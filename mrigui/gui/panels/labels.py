@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
@@ -22,6 +23,14 @@ _LABEL_COLUMN = 1
 _BRUSH_MILLIMETRES = (0.1, 60)
 
 
+class _Listed(NamedTuple):
+    """The label map that the table shows."""
+
+    patient_id: str
+    item_id: str
+    revision: str
+
+
 class LabelsPanel(QWidget):
     """Lists the structures of the labels that the brush paints on."""
 
@@ -30,7 +39,7 @@ class LabelsPanel(QWidget):
         self._scene = scene
         self._workspace = scene.workspace
         self._saver = saver
-        self._listed_revision: str | None = None
+        self._listed: _Listed | None = None
         self.table = table("Structure", "Label", "mL")
         self.table.setToolTip("Click a structure to go to it and to paint with it. Double-click to rename it.")
         self.table.itemClicked.connect(self._go_to)
@@ -55,9 +64,9 @@ class LabelsPanel(QWidget):
         labels = patient.editable if patient else None
         self.setEnabled(labels is not None)
         self.contours.setChecked(bool(patient and labels and patient.look_of(labels).outlined))
-        revision = labels.revision if labels else None
-        if revision != self._listed_revision:
-            self._listed_revision = revision
+        listed = _Listed(patient.id, labels.id, labels.revision) if patient and labels else None
+        if listed != self._listed:
+            self._listed = listed
             self._list_structures(labels)
 
     def _list_structures(self, labels: Item | None) -> None:
@@ -89,12 +98,14 @@ class LabelsPanel(QWidget):
 
     def _rename(self, line: QTreeWidgetItem) -> None:
         # Later, since renaming lists the structures anew, and Qt is still editing this line.
-        QTimer.singleShot(0, self, partial(self._name_label, _label_of(line), line.text(_NAME_COLUMN)))
+        if self._listed:
+            rename = partial(self._name_label, self._listed, _label_of(line), line.text(_NAME_COLUMN))
+            QTimer.singleShot(0, self, rename)
 
-    def _name_label(self, value: int, name: str) -> None:
-        patient = self._scene.patient
-        if patient and patient.editable and patient.editable.revision == self._listed_revision:
-            labelling.name_label(self._workspace, patient, patient.editable, value, name)
+    def _name_label(self, listed: _Listed, value: int, name: str) -> None:
+        patient = self._workspace.patients.get(listed.patient_id)
+        if patient and listed.item_id in patient.items:
+            labelling.name_label(self._workspace, patient, patient.items[listed.item_id], value, name)
 
     def _add_label(self) -> None:
         patient = self._scene.patient

@@ -5,9 +5,10 @@ from functools import partial
 from PySide6.QtWidgets import QWidget
 
 from mrigui.errors import UserError
-from mrigui.gui.shell.saved_work import SavedWork, unsaved_text
+from mrigui.gui.shell.saved_work import SavedWork, agrees_to_lose
 from mrigui.gui.widgets.messages import MessageBar, confirm
 from mrigui.workspace import labelling
+from mrigui.workspace.items import Item
 from mrigui.workspace.workspace import Workspace
 
 
@@ -25,9 +26,8 @@ class Editing:
             self._close(patient.id)
 
     def _close(self, patient_id: str) -> None:
-        patient = self._workspace.patients.get(patient_id)
         question = "Save your work before closing this case?"
-        if patient and self._saved_work.may_lose(patient.items.values(), question, partial(self._close, patient_id)):
+        if self._saved_work.may_close(question, partial(self._close, patient_id), patient_id):
             self._messages.clear()
             self._workspace.close([patient_id])
 
@@ -36,13 +36,20 @@ class Editing:
         patient = self._workspace.patient
         if not patient:
             return
-        removed = patient.with_descendants([patient.selected.id])
-        if len(removed) == len(patient.items):
+        item = patient.selected
+        if len(patient.with_descendants([item.id])) == len(patient.items):
             self.close_case()
             return
-        unsaved = self._workspace.unsaved(removed)
-        if not unsaved or confirm(self._window, f"Remove {patient.selected.name}?", unsaved_text(unsaved), "Remove"):
-            self._workspace.remove(patient.selected)
+        ask = partial(confirm, self._window, f"Remove {item.name}?", yes="Remove")
+        # A workspace that was being opened may have replaced the patient while the question was open.
+        if agrees_to_lose(partial(self._lost_with, patient.id, item), ask) and patient.id in self._workspace.patients:
+            self._workspace.remove(item, patient.id)
+
+    def _lost_with(self, patient_id: str, item: Item) -> list[Item]:
+        """The unsaved work that removing an item would take along."""
+        if patient_id not in self._workspace.patients:
+            return []
+        return self._workspace.unsaved(self._workspace.with_undone_results(patient_id).with_descendants([item.id]))
 
     def new_labels(self) -> None:
         if patient := self._workspace.patient:

@@ -241,7 +241,8 @@ class MainWindow(QMainWindow):
         event.accept()
 
     def _may_quit(self) -> bool:
-        if not self.saved_work.may_lose(self.workspace.items, "Save your work before quitting?", self.close):
-            return False
         detail = "It saves a checkpoint first, and can be resumed from Past runs."
-        return not self.side_windows.is_training or confirm(self, "Stop training and quit?", detail, "Save and quit")
+        if self.side_windows.is_training and not confirm(self, "Stop training and quit?", detail, "Save and quit"):
+            return False
+        # This question comes last, so that no result can finish between its answer and the end.
+        return self.saved_work.may_close("Save your work before quitting?", self.close)

@@ -61,12 +61,12 @@ class ResultPanel(QWidget):
             mode_button.setEnabled(bool(patient and patient.compared))
         self.png_button.setEnabled(patient is not None)
         item = patient.in_front if patient else None
-        is_whole = item is not None and item.is_whole
+        has_all_voxels = item is not None and item.has_all_voxels
         for control in (self.nifti_button, self.export_button, self.report_action, self.anonymous_action):
-            control.setEnabled(is_whole)
+            control.setEnabled(has_all_voxels)
         has_study_to_join = item is not None and not item.is_scan and item.volume.dicom is not None
         for action in (self.dicom_action, self.send_action):
-            action.setEnabled(is_whole and has_study_to_join)
+            action.setEnabled(has_all_voxels and has_study_to_join)
 
     def _ask_for_dicom_folder(self) -> None:
         if patient := self._workspace.patient:
@@ -95,7 +95,7 @@ class ResultPanel(QWidget):
 
     def ask_to_save_nifti(self) -> None:
         patient = self._workspace.patient
-        if patient and patient.in_front.is_whole:
+        if patient and patient.in_front.has_all_voxels:
             save = partial(self._saver.save_nifti, patient.in_front)
             preferences.ask_to_save(self, "Save as NIfTI", "save", patient.file_name(patient.in_front), ".nii.gz", save)
 

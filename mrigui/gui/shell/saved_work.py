@@ -1,6 +1,6 @@
 """Saving and opening workspaces, and asking before any work is lost."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -49,10 +49,16 @@ class SavedWork(QObject):
         self._loader = loader
         self._messages = messages
         self._is_saving = False
-        self.path: Path | None = None
-        """The file that Save writes to without asking."""
+        self._last_file: Path | None = None
         self._patients_in_file: set[str] = set()
-        scene.rearranged.connect(self._check_file_still_fits)
+
+    @property
+    def path(self) -> Path | None:
+        """The file that Save writes to without asking. There is one only while just its own patients are open.
+
+        Otherwise saving would drop a closed patient's work from it, or put a new patient into another's file.
+        """
+        return self._last_file if self._patients_in_file == set(self._workspace.patients) else None
 
     # Saving
 
@@ -66,7 +72,9 @@ class SavedWork(QObject):
         if patient := self._workspace.patient:
             name = self.path.stem if self.path else file_safe(patient.name)
             save = partial(self.save_to, then=then)
-            preferences.ask_to_save(self._window, "Save the workspace", _FOLDER_PURPOSE, name, SUFFIX, save)
+            count = len(self._workspace.patients)
+            title = "Save the workspace" if count == 1 else f"Save all {count} open cases in one workspace"
+            preferences.ask_to_save(self._window, title, _FOLDER_PURPOSE, name, SUFFIX, save)
 
     def save_to(self, chosen: Path, then: Then = _nothing) -> None:
         """Write every open patient to a file, and call `then` if that works."""
@@ -103,31 +111,30 @@ class SavedWork(QObject):
 
     def _use_file(self, path: Path, content: Snapshot) -> None:
         preferences.add_recent(path)
-        self.path = path
+        self._last_file = path
         self._patients_in_file = {patient.id for patient in content.patients}
-        self._workspace.mark_saved(content.items)
+        self._workspace.mark_saved(content.items, path)
         self.file_changed.emit()
-
-    def _check_file_still_fits(self) -> None:
-        """Forget the file once one of its patients is closed. Saving over it would drop that patient's work."""
-        if self.path and not self._patients_in_file.issubset(self._workspace.patients):
-            self.path = None
-            self.file_changed.emit()
 
     # Asking
 
-    def may_lose(self, items: Iterable[Item], question: str, try_again: Then) -> bool:
-        """Whether these items may go now, because they hold no unsaved work or the user discards it.
+    def may_close(self, question: str, try_again: Then, patient_id: str | None = None) -> bool:
+        """Whether a patient, or all, may be closed now, because they have no unsaved work or the user discards it.
 
         If the user saves instead, that takes a moment: the answer is no, and `try_again` is called afterwards.
         """
-        unsaved = self._workspace.unsaved(items)
-        if not unsaved:
-            return True
-        answer = choose(self._window, question, unsaved_text(unsaved), [_SAVE, _DISCARD])
-        if answer == _SAVE:
-            self.save(try_again)
-        return answer == _DISCARD
+
+        def unsaved() -> list[Item]:
+            closing = [each for each in self._workspace.patients.values() if patient_id in (None, each.id)]
+            return self._workspace.unsaved(item for patient in closing for item in patient.items.values())
+
+        def ask(detail: str) -> bool:
+            answer = choose(self._window, question, detail, [_SAVE, _DISCARD])
+            if answer == _SAVE:
+                self.save(try_again)
+            return answer == _DISCARD
+
+        return agrees_to_lose(unsaved, ask)
 
     # Opening
 
@@ -141,7 +148,7 @@ class SavedWork(QObject):
         """Open a workspace in place of all that is open. Nothing is closed unless it can be read."""
         self._messages.clear()
         question = "Save your work before opening another workspace?"
-        if self.may_lose(self._workspace.items, question, partial(self.open, path)):
+        if self.may_close(question, partial(self.open, path)):
             discarded = self._workspace.unsaved()
             self._loader.start(partial(open_workspace, path), partial(self._replace_with, path, discarded))
 
@@ -174,7 +181,7 @@ class SavedWork(QObject):
     def _take_found(self, folder: Path, findings: dict[str, Found]) -> None:
         for patient_id, found in findings.items():
             if patient := self._workspace.patients.get(patient_id):
-                self._workspace.edit_for_good(Edit("", patient_id, found.items_for(patient)))
+                self._workspace.edit_without_undo(Edit("", patient_id, found.items_for(patient)))
                 self._messages.show_notes(found.notes)
         missing = [item.name for item in self._workspace.items if item.missing]
         if missing:
@@ -183,7 +190,23 @@ class SavedWork(QObject):
             self.saved.emit("All scans were found. Save the workspace to remember where they are.")
 
 
-def unsaved_text(unsaved: list[Item]) -> str:
+def agrees_to_lose(unsaved: Callable[[], list[Item]], ask: Callable[[str], bool]) -> bool:
+    """Whether the user gives up all this work. `ask` gets a text that names it.
+
+    A model may finish while the question is open, so it is asked again until it has named everything.
+    """
+    agreed: set[str] = set()
+    while True:
+        items = unsaved()
+        revisions = {item.revision for item in items}
+        if revisions <= agreed:
+            return True
+        if not ask(_unsaved_text(items)):
+            return False
+        agreed |= revisions
+
+
+def _unsaved_text(unsaved: list[Item]) -> str:
     """Name the work that would be lost."""
     names = [item.name for item in unsaved[:_MOST_NAMES_LISTED]]
     if len(unsaved) > len(names):

@@ -70,7 +70,7 @@ class Simulations(QObject):
         if not patient:
             return
         try:
-            original = patient.whole(patient.scan_of(patient.selected))
+            original = patient.scan_of(patient.selected).checked()
         except UserError as error:
             self._messages.show_error(str(error))
             return

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from enum import StrEnum
+from typing import NamedTuple
 
 from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
@@ -40,6 +41,15 @@ Drag = Callable[[QPointF], None]
 """What is done with each position of the mouse while a button is held."""
 
 
+class _Stroke(NamedTuple):
+    """What a stroke paints. It is settled at the press, since a result that arrives changes what is selected."""
+
+    labels_id: str
+    value: int
+    base_id: str
+    """The scan whose planes the mouse moves in."""
+
+
 class InteractiveView(SliceView):
     """A view that turns the user's input into changes of the workspace."""
 
@@ -51,6 +61,7 @@ class InteractiveView(SliceView):
         super().__init__(shown, name)
         self.tool = Tool.CROSSHAIR
         self._drag: Drag | None = None
+        self._stroke: _Stroke | None = None
         self._pressed_at = QPointF()
         self._last_at = QPointF()
         self._mouse_at: QPointF | None = None
@@ -82,7 +93,8 @@ class InteractiveView(SliceView):
         if event.button() == Qt.MouseButton.MiddleButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             return self._pan
         if self.tool in _PAINTING:
-            return self._paint if self.patient.editable else None
+            self._stroke = self._new_stroke()
+            return self._paint if self._stroke else None
         if self._is_on_wipe(event.position()):
             return self._move_wipe
         by_tool: dict[Tool, Drag] = {
@@ -111,9 +123,9 @@ class InteractiveView(SliceView):
         self._end_drag()
 
     def _end_drag(self) -> None:
-        was_painting = self._drag == self._paint
         self._drag = None
-        if was_painting:
+        if self._stroke:
+            self._stroke = None
             self.workspace.end_stroke()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
@@ -177,14 +189,21 @@ class InteractiveView(SliceView):
             self.brush_at = pixel
             self.viewport().update()
 
-    def _paint(self, pixel: QPointF) -> None:
+    def _new_stroke(self) -> _Stroke | None:
         labels = self.patient.editable
-        if not self.cut or not labels:
+        value = self.workspace.brush.label if self.tool is Tool.BRUSH else 0
+        return _Stroke(labels.id, value, self.patient.base.id) if labels else None
+
+    def _paint(self, pixel: QPointF) -> None:
+        stroke = self._stroke
+        assert stroke is not None
+        labels = self.patient.items.get(stroke.labels_id)
+        if not self.cut or not labels or not labels.is_labels or self.patient.base.id != stroke.base_id:
             return
         brush = self.workspace.brush
         start = self.to_world(self._last_at)
         indices = voxels_under_brush(labels.volume, self.cut.plane, start, self.to_world(pixel), brush.diameter / 2)
-        self.workspace.paint(labels, indices, brush.label if self.tool is Tool.BRUSH else 0)
+        self.workspace.paint(labels, indices, stroke.value)
 
     def _measure(self, pixel: QPointF) -> None:
         start = tuple(self.to_world(self._pressed_at).tolist())

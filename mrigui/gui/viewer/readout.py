@@ -24,7 +24,7 @@ def readout(patient: OpenPatient, world: Array) -> str:
     window = patient.window_of(patient.windowed)
     scale = patient.windowed.shown_per_stored
     window_text = f"W {number(scale * window.width)}  L {number(scale * window.level)}"
-    return _GAP.join([_place_text(base.volume, world), *named, window_text])
+    return _GAP.join([place_text(base.volume, world), *named, window_text])
 
 
 def number(value: float) -> str:
@@ -32,7 +32,8 @@ def number(value: float) -> str:
     return f"{value:.0f}" if 1000 <= abs(value) < 1e8 else f"{value:.4g}"
 
 
-def _place_text(volume: Volume, world: Array) -> str:
+def place_text(volume: Volume, world: Array) -> str:
+    """A point in millimetres or, in a scan whose geometry is unknown, as a voxel."""
     if not (volume.oriented and volume.calibrated):
         return "voxel " + ", ".join(str(round(index)) for index in volume.to_index(world))
     sides = []
@@ -45,7 +46,7 @@ def _value_text(item: Item, world: Array, frame: int) -> str:
     """An item's value at a point, or nothing where it has none."""
     volume = item.volume
     value = value_at(volume, world, frame)
-    if value is None or (not item.is_whole and np.isnan(value).any()):
+    if value is None or (not item.has_all_voxels and np.isnan(value).any()):
         return ""
     if volume.kind is Kind.STEPS:
         first_frame = frame - frame % volume.steps

@@ -129,12 +129,12 @@ class SettingsForm(QWidget):
             return box
         if field.choices:
             return self._make_choice(field.choices)
-        if field.meaning in _SUGGESTIONS:
-            choice = self._make_choice(_SUGGESTIONS[field.meaning])
-            choice.setLineEdit(QLineEdit(placeholderText=_placeholder(field)))
-            return choice
         line = QLineEdit(placeholderText=_placeholder(field))
         line.editingFinished.connect(self.edited)
+        if field.meaning in _SUGGESTIONS:
+            choice = self._make_choice(_SUGGESTIONS[field.meaning])
+            choice.setLineEdit(line)
+            return choice
         line.textChanged.connect(self.typing)
         return line
 

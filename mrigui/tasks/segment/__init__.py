@@ -14,6 +14,7 @@ from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
 from mrigui.scans.volume import Volume
 from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, network_of
+from mrigui.tasks.segment.boxes import takes_box
 from mrigui.tasks.segment.channels import jobs_in, suggested
 from mrigui.tasks.segment.data import SegmentData, load_data
 from mrigui.tasks.segment.planning import Hardware, plan
@@ -47,6 +48,9 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
 
     def channels(self, model: Model, case: Case) -> dict[str, Volume | None]:
         return suggested(Inputs.of(model).contrasts, case)
+
+    def needs_point(self, model: Model, job: Case, settings: SegmentInference) -> bool:
+        return takes_box(job.volumes[0], Inputs.of(model), settings)
 
     def predictor(self, model: Model, settings: SegmentInference) -> Predictor:
         from mrigui.engine.weights import load_network

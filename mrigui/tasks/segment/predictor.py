@@ -20,14 +20,13 @@ from mrigui.scans.measures.structures import structures
 from mrigui.scans.volume import Content, Kind, Volume
 from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.segment.blueprint import Inputs
+from mrigui.tasks.segment.boxes import takes_box
 from mrigui.tasks.segment.channels import content_of_channel, split_frames
 from mrigui.tasks.segment.preparation import order_for, prepare
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
 from mrigui.tasks.segment.settings import SegmentInference
 
 OUTPUT = "labels"
-_FAR_LARGER = 20
-"""A scan with over this many times the volume of the training scans gets a box."""
 
 
 class SegmentPredictor:
@@ -43,7 +42,7 @@ class SegmentPredictor:
         settings = self._settings
         tiler = Tiler.of(settings, control)
         reference, *others = split_frames(case.volumes)
-        box = self._box(reference, control)
+        box = self._box(reference)
         channels = yield from self._on_one_grid(reference, others, control)
         yield from _remarks_on_content(inputs.contrasts, channels)
         if settings.mirror and not inputs.mirror_axes:
@@ -95,25 +94,23 @@ class SegmentPredictor:
             channels.append(_on_grid_of(scan, reference))
         return channels
 
-    def _box(self, scan: Volume, control: Control) -> Region | None:
+    def _box(self, scan: Volume) -> Region | None:
         """Choose the part of a scan to segment, in working axis order. None stands for the whole scan."""
         settings = self._settings
         order = order_for(scan, self._inputs)
         shape = np.take(scan.shape, order.axes)
         spacing = scan.spacing[list(order.axes)]
         size = settings.box or self._inputs.extent
-        is_asked_for = settings.region == "box" or settings.centre or settings.box
-        is_far_larger = size is not None and np.prod(shape * spacing) > _FAR_LARGER * np.prod(size)
-        if settings.region == "whole" or not (is_asked_for or is_far_larger):
+        if not takes_box(scan, self._inputs, settings):
             return None
         if size is None:
             raise UserError("Setting box is needed, since this model does not say how large its training scans were.")
-        centre = np.array(settings.centre) if settings.centre else control.focus
-        if centre is None:
+        if settings.centre is None:
             raise UserError(
                 f"The model works on a box of {' × '.join(f'{side:g}' for side in size)} mm, and {scan.name} is "
                 "larger: set centre=R,A,S in mm, or region=whole."
             )
+        centre = np.array(settings.centre)
         middle = order.index(scan.to_index(centre))
         if ((middle < -0.5) | (middle > shape - 0.5)).any():
             position = ", ".join(f"{coordinate:.0f}" for coordinate in centre)

@@ -102,8 +102,8 @@ def open_workspace(path: Path, progress: Progress = lambda _: None) -> Restored:
     places = UsualPlaces(Path(document.saved_in), path if path.is_dir() else path.absolute().parent)
     reader = SourceReader(progress)
     findings = [find_scans(patient, places, reader) for patient in patients]
-    whole = tuple(found.applied_to(patient) for patient, found in zip(patients, findings, strict=True))
-    snapshot = Snapshot(whole, min(document.shown, len(whole) - 1), document.layout)
+    with_scans = tuple(found.applied_to(patient) for patient, found in zip(patients, findings, strict=True))
+    snapshot = Snapshot(with_scans, min(document.shown, len(with_scans) - 1), document.layout)
     notes = [note for found in findings for note in found.notes]
     notes += [_not_found_note(item) for item in snapshot.items if item.missing]
     return Restored(snapshot, notes)

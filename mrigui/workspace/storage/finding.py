@@ -45,7 +45,7 @@ def find_scans(patient: OpenPatient, places: Places, reader: SourceReader) -> Fo
                 found.notes.append(str(error))
     patient = found.applied_to(patient)
     for computation in dict.fromkeys(item.computation for item in patient.items.values()):
-        if computation and not computation.maps and all(patient.items[each].is_whole for each in computation.job):
+        if computation and not computation.maps and all(patient.items[each].has_all_voxels for each in computation.job):
             try:
                 found.computations[computation.id] = _with_maps(patient, computation)
             except UserError as error:

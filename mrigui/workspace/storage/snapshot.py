@@ -26,7 +26,7 @@ class Snapshot:
         """Of a workspace with at least one patient. Results that are still being computed are left out."""
         assert workspace.patient is not None
         shown = list(workspace.patients).index(workspace.patient.id)
-        return cls(tuple(map(_standing_still, workspace.patients.values())), shown, workspace.layout)
+        return cls(tuple(map(_copy_for_saving, workspace.patients.values())), shown, workspace.layout)
 
     @property
     def items(self) -> list[Item]:
@@ -48,15 +48,14 @@ class Snapshot:
         return Document(saved_in=str(folder.absolute()), patients=patients, shown=self.shown, layout=self.layout)
 
 
-def _standing_still(patient: OpenPatient) -> OpenPatient:
+def _copy_for_saving(patient: OpenPatient) -> OpenPatient:
     """The patient with no voxels that could change: labels are copied, and unfinished items left out."""
-    items = {}
-    for item in patient.items.values():
-        if item.complete and item.is_labels:
+    unfinished = patient.with_descendants(item.id for item in patient.items.values() if not item.complete)
+    items = {item.id: item for item in patient.items.values() if item not in unfinished}
+    for item in items.values():
+        if item.is_labels:
             items[item.id] = replace(item, volume=replace(item.volume, voxels=item.volume.voxels.copy(order="K")))
-        elif item.complete:
-            items[item.id] = item
-    return selection.mended(replace(patient, items=items))
+    return selection.with_fitting_display(replace(patient, items=items))
 
 
 def _stored_patient(patient: OpenPatient, arrays: Arrays) -> StoredPatient:

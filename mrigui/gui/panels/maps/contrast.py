@@ -15,10 +15,10 @@ from mrigui.workspace.items import Item, Role
 from mrigui.workspace.synthesis import (
     Times,
     complete_contrast,
+    compute_contrast,
     preview_contrast,
     times_of,
     unfinished_contrasts,
-    whole_contrast,
 )
 
 PRESETS = {
@@ -67,6 +67,8 @@ class ContrastPage(QWidget):
         self.export_button.setEnabled(bool(contrast and contrast.complete))
         if contrast:
             self._show_times(times_of(contrast))
+        if patient and unfinished_contrasts(patient):
+            self._settle.start()  # Undo and Redo can bring a preview back
 
     def _show_times(self, times: Times) -> None:
         for (name, slider), seconds in zip(self.sliders.items(), times, strict=True):
@@ -94,7 +96,7 @@ class ContrastPage(QWidget):
 
     def _complete(self, patient_id: str, contrast: Item) -> None:
         done = partial(complete_contrast, self._scene.workspace, patient_id, contrast)
-        Worker(self, lambda *_: whole_contrast(contrast), done, self._saver.report)
+        Worker(self, lambda *_: compute_contrast(contrast), done, self._saver.report)
 
     def _ask_to_export(self) -> None:
         if patient := self._scene.patient:

@@ -20,9 +20,9 @@ from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
+from mrigui.tasks.label_pictures import outlined, telling_slice
 from mrigui.tasks.segment.blueprint import Inputs, UNet, network_of
 from mrigui.tasks.segment.examples import MAX_STRUCTURES, Example, in_channel_order, read_example, read_one_volume
-from mrigui.tasks.segment.pictures import outlined, telling_slice
 from mrigui.tasks.segment.preparation import prepare
 from mrigui.tasks.segment.settings import SegmentTraining, region_groups
 

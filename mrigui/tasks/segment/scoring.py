@@ -15,9 +15,9 @@ from mrigui.scans.geometry.resampling import along_axes
 from mrigui.scans.measures.overlap import dice, hausdorff95
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.voxels import Array
+from mrigui.tasks.label_pictures import comparison
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.examples import in_channel_order, read_example
-from mrigui.tasks.segment.pictures import comparison
 
 
 def label_scores(predicted: Array, truth: Array, inputs: Inputs, spacing: Array) -> dict[str, float]:

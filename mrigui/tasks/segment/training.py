@@ -16,10 +16,10 @@ from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
 from mrigui.engine.tile_planning import TileSource
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.scans.voxels import Array
+from mrigui.tasks.label_pictures import comparison
 from mrigui.tasks.segment.augmentation import recoloured, warped
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.data import SPLIT_BY_LABEL, Prepared, SegmentData
-from mrigui.tasks.segment.pictures import comparison
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
 from mrigui.tasks.segment.scoring import label_scores
 from mrigui.tasks.segment.settings import SegmentTraining

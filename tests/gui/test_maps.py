@@ -83,3 +83,14 @@ def test_a_preview_that_redo_brings_back_is_finished(window, user, mapped):
     user.trigger(window, "Redo")
     user.wait(page.export_button.isEnabled)
     assert page.sliders["TE"].value() == 100
+
+
+def test_a_scanners_own_map_starts_unticked(window, user, tmp_path):
+    t1w, *others = spin_echoes()
+    user.drop(window, save_case(tmp_path / "sub-01", [t1w, *others, replace(t1w, name="T2map")]))
+    window.models.reload("relaxometry-fit")
+    user.click(window.models.parameters_button)
+    table = window.models.parameters.table
+    names = [table.item(line, 0) for line in range(table.rowCount())]
+    assert [name.text() for name in names if name.checkState() == Qt.CheckState.Unchecked] == ["sub-01_T2map"]
+    window.models.parameters.accept()

@@ -76,7 +76,7 @@ def remarks_on_fit(maps: Maps, tissue: Array) -> Iterator[Notice]:
     slices = np.flatnonzero(tissue.any(axis=(0, 1)))
     if not slices.size:
         return
-    judged = np.unique(np.quantile(slices, np.linspace(0, 1, _SLICES_JUDGED), method="nearest"))
+    judged = np.unique(np.quantile(slices, np.linspace(0, 1, _SLICES_JUDGED), method="nearest")).astype(int)
     splits = [_split_errors(maps, tissue, int(index)) for index in judged]
     shared, own, brightest = (np.concatenate(arrays) for arrays in zip(*splits, strict=True))
     if len(brightest) < _LEAST_VOXELS:

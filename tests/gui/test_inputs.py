@@ -92,3 +92,11 @@ def test_choosing_other_axes_keeps_the_results(window, user, tmp_path):
         user.wait_for_workers(window)
         user.run(window, "zero-filled")
     assert names(window.workspace.items) == ["stack", "stack · zero-filled", "stack (2)", "stack (2) · zero-filled"]
+
+
+def test_what_a_run_found_is_not_shown_beside_the_next_patient(window, user, tmp_path):
+    user.drop(window, save_nifti(tmp_path / "a.nii", ramp()))
+    user.run(window, "denoise")
+    assert "sigma" in window.models.status.text()
+    user.drop(window, save_nifti(tmp_path / "b.nii", ramp()))
+    assert window.models.status.text() == ""

@@ -25,7 +25,7 @@ from mrigui.gui.widgets.layouts import STRETCH, column, row, scrolling
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Worker
 from mrigui.tasks import TASKS, import_model, list_models, task_of
-from mrigui.workspace.inputs import Inputs, Plan, inputs_for, plan_for
+from mrigui.workspace.inputs import Inputs, Plan, inputs_for, plan_for, subjects_of
 
 _MOST_INPUTS_LISTED = 4
 
@@ -161,7 +161,7 @@ class ModelPanel(QWidget):
     def _show_fit(self) -> None:
         """Show which models fit the selected item, and what the chosen one would run on."""
         patient = self._workspace.patient
-        self.list.show_fit(self.objection, patient.scan_of(patient.selected).name if patient else "")
+        self.list.show_fit(self.objection, subjects_of(patient)[-1].name if patient else "")
         if not self.model:
             return
         self.settings.show_task(TASKS.get(self.model.metadata.task))

@@ -33,8 +33,11 @@ class ModelRunner(QObject):
         self._first_output_at = 0.0
         self._summary = ""
         """What is said of a run that came to its end."""
+        self._patient_id: str | None = None
+        """Whose run the progress is about."""
         scene.moved_lately.connect(self._follow_crosshair)
         scene.rearranged.connect(self._cancel_if_unwanted)
+        scene.rearranged.connect(self._clear_summary_of_another)
 
     def run(self, plan: Plan) -> None:
         crosshair = self._workspace.patients[plan.patient_id].display.position
@@ -44,6 +47,7 @@ class ModelRunner(QObject):
             return run_to_end(run_model(plan.model, plan.job, plan.settings, control, plan.made_by), emit)
 
         self._live = LiveResult(self._workspace, plan)
+        self._patient_id = plan.patient_id
         self._started_at = time.monotonic()
         self._first_output_at = self._started_at
         self._summary = ""
@@ -89,7 +93,15 @@ class ModelRunner(QObject):
         self._live = None
         live.end()
         self.progressed.emit(1.0 if self._summary else 0.0, self._summary or "Stopped before the end")
+        self._clear_summary_of_another()
         self.ended.emit()
+
+    def _clear_summary_of_another(self) -> None:
+        """What a run found, such as a noise level, must not stand beside another patient."""
+        shown_id = self._workspace.patient.id if self._workspace.patient else None
+        if not self.worker and self._patient_id not in (None, shown_id):
+            self._patient_id = None
+            self.progressed.emit(0.0, "")
 
     def _follow_crosshair(self) -> None:
         patient = self._live.patient if self._live else None

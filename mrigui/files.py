@@ -186,6 +186,15 @@ def _not_a_formula(cell: object) -> object:
     return cell
 
 
+def refuse_locked(path: Path) -> None:
+    """Raise `UserError` if a path lies in a folder that the user may not enter, where it would seem not to exist."""
+    with suppress(OSError, ValueError):
+        try:
+            path.stat()
+        except PermissionError as error:
+            raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
+
+
 def refuse_overwrite(path: Path, inputs: Iterable[Path]) -> None:
     """Raise `UserError` if writing `path` would replace an input. `inputs` are files, or folders of them."""
     if not path.exists():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mrigui.engine.models import SUFFIX, Model, loaded, read_model
 from mrigui.errors import UserError
-from mrigui.files import RESOURCES, file_safe, home, unused, write_bytes, write_errors
+from mrigui.files import RESOURCES, file_safe, home, refuse_locked, unused, write_bytes, write_errors
 
 _COPY = ".copy"
 """The ending of an empty file beside a model that was imported, which its run must not update."""
@@ -118,6 +118,7 @@ def find_model(name: str, methods: Sequence[Model] = ()) -> Model:
     path = Path(name).expanduser()
     with suppress(OSError):
         for file in (path, path / f"best{SUFFIX}"):
+            refuse_locked(file)
             if file.is_file():
                 return read_model(file)
     if looks_like_a_path(name):

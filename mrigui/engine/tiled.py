@@ -22,7 +22,7 @@ from mrigui.engine.tile_planning import (
     voxels_in,
     window_weights,
 )
-from mrigui.errors import UserError
+from mrigui.errors import UserError, is_out_of_memory
 from mrigui.scans.voxels import Array, Region
 
 Tiles = Iterator[tuple[Region, Array, float]]
@@ -240,7 +240,7 @@ class Tiler:
                     return list(function.compute(stack, core).cpu().numpy())
                 return [function(stack[0])[:, *core].cpu().numpy()]
         except (RuntimeError, MemoryError) as error:
-            if devices.is_out_of_memory(error):
+            if is_out_of_memory(error):
                 return None
             raise
 

@@ -10,8 +10,8 @@ import numpy as np
 from mrigui.engine.events import Picture
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import Settings, TrainingSettings
-from mrigui.engine.task import DataSource, Metric
-from mrigui.errors import UserError
+from mrigui.engine.task import DataSource, Metric, Scored
+from mrigui.errors import UserError, system_refusals
 from mrigui.scans.datasets.splitting import Member, split_by_subject
 from mrigui.scans.voxels import Array
 
@@ -96,3 +96,12 @@ def spread_over(items: Sequence[Item], most: int) -> Sequence[Item]:
 def slice_picture(image: Array, high: float = WHITE) -> Picture:
     """Show one slice of a slices-first scan, the way up that a radiologist expects. `high` is shown as white."""
     return Picture(image[::-1, ::-1].astype("float32"), 0.0, high)
+
+
+def scored_or_left_out(name: str, score: Callable[[], Scored]) -> Scored | str:
+    """Score the test case of this name, or say in a sentence why that failed, so that the other cases can go on."""
+    try:
+        with system_refusals(name):
+            return score()
+    except UserError as error:
+        return str(error)

@@ -19,7 +19,7 @@ from mrigui.engine.models import Model, loaded
 from mrigui.engine.setting_types import Meaning
 from mrigui.engine.settings import InferenceSettings
 from mrigui.errors import UserError, system_refusals
-from mrigui.files import digest, file_safe, unused
+from mrigui.files import digest, file_safe, refuse_locked, unused
 from mrigui.scans.case import Case
 from mrigui.scans.formats.names import stem_of
 from mrigui.tasks import find_model
@@ -88,6 +88,7 @@ class Queue:
 
     def _outcome_of(self, index: int, stem: str, taken: list[str], folder: OutputFolder) -> Outcome:
         """Run one case, unless it is finished. Its jobs' stems are added to `taken`."""
+        refuse_locked(self.inputs[index])
         case_input = CaseInput.at(self.inputs[index], self.out)
         stamps = _stamps(case_input.files)
         input_and_model = digest([case_input.content_digest(self._check), self._model_digest])

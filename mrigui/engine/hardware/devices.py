@@ -13,7 +13,6 @@ from mrigui.errors import UserError
 GIGABYTE = 2**30
 _FIRST_BFLOAT16_CAPABILITY = 8
 """The CUDA compute capability from which on a card has bfloat16."""
-_OUT_OF_MEMORY_WORDS = ("out of memory", "can't allocate memory", "not enough memory")
 
 settle_kernels()
 
@@ -99,13 +98,6 @@ def memory_in_use(device: torch.device) -> int:
     if device.type == "mps":
         return torch.mps.driver_allocated_memory()
     return psutil.Process().memory_info().rss
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Whether an error says that memory ran out. Only CUDA has an error type for that, so the text is read too."""
-    if isinstance(error, MemoryError | torch.OutOfMemoryError):
-        return True
-    return any(words in str(error) for words in _OUT_OF_MEMORY_WORDS)
 
 
 def on_cpu(state: dict[Any, Any]) -> dict[Any, Any]:

@@ -15,7 +15,7 @@ from mrigui.engine.training.follower import follow
 from mrigui.engine.training.loop import TrainingLoop
 from mrigui.engine.training.runs import RunRequest
 from mrigui.engine.training.team import Action, Team, assembled
-from mrigui.errors import UserError, cause_of, system_refusals
+from mrigui.errors import UserError, cause_of, is_out_of_memory, system_refusals
 
 
 def warm_up() -> None:
@@ -67,7 +67,7 @@ def _explained_errors() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if devices.is_out_of_memory(error):
+        if is_out_of_memory(error):
             raise UserError("Training ran out of memory: lower batch_size, and raise accumulate to match.") from error
         if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
             raise UserError(f"Setting compile does not work here, so turn it off: {cause_of(error)}.") from error

@@ -3,7 +3,7 @@
 import numpy as np
 import SimpleITK as sitk
 
-from mrigui.errors import UserError
+from mrigui.errors import UserError, system_refusals
 from mrigui.scans.intensity import filled
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
@@ -52,7 +52,8 @@ def aligned_affine(moving: Volume, fixed: Volume) -> Array:
     method = _method_for(fixed)
     method.SetInitialTransform(transform, inPlace=True)
     try:
-        method.Execute(_image(fixed), _image(moving))
+        with system_refusals(moving.name):
+            method.Execute(_image(fixed), _image(moving))
     except RuntimeError as error:
         raise UserError(
             f"{moving.name} could not be aligned to {fixed.name}: they are too thin, or barely overlap."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from mrigui.scans.measures import quality
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.common import WHITE
+from mrigui.tasks.common import WHITE, scored_or_left_out
 from mrigui.tasks.denoise.data import Example, middle_picture, read_examples
 from mrigui.tasks.denoise.predictor import OUTPUT
 from mrigui.tasks.denoise.settings import TEST_NOISE
@@ -58,7 +59,7 @@ def score_folder(predictor: Predictor, folder: Path, control: Control) -> Iterat
         if isinstance(example, str):
             yield example
         else:
-            yield _score(predictor, example, control)
+            yield scored_or_left_out(example.name, partial(_score, predictor, example, control))
 
 
 def _score(predictor: Predictor, example: Example, control: Control) -> Scored:

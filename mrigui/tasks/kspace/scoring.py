@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from mrigui.engine.inference import result_of
 from mrigui.engine.recipe import Validation
 from mrigui.engine.task import Predictor, Scored
 from mrigui.engine.tiled import Tiler
-from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
@@ -23,7 +23,7 @@ from mrigui.scans.measures import quality
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.common import slice_picture
+from mrigui.tasks.common import scored_or_left_out, slice_picture
 from mrigui.tasks.kspace.data import usable_volumes
 from mrigui.tasks.kspace.drawing import Drawn
 from mrigui.tasks.kspace.predictor import OUTPUT, image_scores
@@ -90,11 +90,8 @@ def score_folder(
     for usable in usable_volumes(folder, settings.axes, lambda _: control.check()):
         if isinstance(usable, str):
             yield usable
-            continue
-        try:
-            yield scorer.score(usable.volume)
-        except UserError as error:
-            yield str(error)
+        else:
+            yield scored_or_left_out(usable.volume.name, partial(scorer.score, usable.volume))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from mrigui.engine.task import Scored
 from mrigui.engine.tile_planning import TileSource
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.scans.voxels import Array
-from mrigui.tasks.common import slice_picture
+from mrigui.tasks.common import scored_or_left_out, slice_picture
 from mrigui.tasks.relaxometry.data import Example, find_examples
 from mrigui.tasks.relaxometry.fitting import fit
 from mrigui.tasks.relaxometry.mapping import (
@@ -166,8 +167,12 @@ def score_folder(solve: Solver, folder: Path, settings: RelaxometryInference, ti
     yield from problems
     for example in examples:
         tiler.control.check()
-        trial = Trial.of(example)
-        scores, picture = trial.run(solve)
-        baseline = trial.run(by_fit).scores
-        scores |= {f"fit_{name}": baseline[name] for name in _BESIDE_THE_FIT if name in baseline}
-        yield Scored(example.name, scores, baseline, {}, picture, example.signatures)
+        yield scored_or_left_out(example.name, partial(_score, solve, example))
+
+
+def _score(solve: Solver, example: Example) -> Scored:
+    trial = Trial.of(example)
+    scores, picture = trial.run(solve)
+    baseline = trial.run(by_fit).scores
+    scores |= {f"fit_{name}": baseline[name] for name in _BESIDE_THE_FIT if name in baseline}
+    return Scored(example.name, scores, baseline, {}, picture, example.signatures)

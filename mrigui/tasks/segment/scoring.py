@@ -1,6 +1,8 @@
 """Scoring labels against true ones."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +10,13 @@ import numpy as np
 from mrigui.engine.control import Control
 from mrigui.engine.inference import result_of
 from mrigui.engine.task import Predictor, Scored
-from mrigui.errors import UserError
 from mrigui.scans.case import Case
-from mrigui.scans.datasets.labelled_sets import find_labelled_set
+from mrigui.scans.datasets.labelled_sets import LabelledCase, find_labelled_set
 from mrigui.scans.geometry.resampling import along_axes
 from mrigui.scans.measures.overlap import dice, hausdorff95
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.voxels import Array
+from mrigui.tasks.common import scored_or_left_out
 from mrigui.tasks.label_pictures import comparison
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.examples import in_channel_order, read_example
@@ -36,27 +38,37 @@ def score_folder(predictor: Predictor, inputs: Inputs, folder: Path, control: Co
     """Segment and score each labelled case in a folder, or say in a sentence why it is left out."""
     labelled = find_labelled_set(folder)
     yield from labelled.problems
-    previous_truth = None
+    scorer = _Scorer(predictor, inputs, control)
     for case in in_channel_order(labelled, inputs.contrasts):
-        try:
-            example = read_example(case, len(inputs.contrasts), inputs.labels)
-            job = Case(case.name, tuple(example.channels))
-            outputs = result_of(predictor.predict(job, control)).outputs
-        except UserError as error:
-            yield str(error)
-            continue
+        yield scored_or_left_out(case.name, partial(scorer.score, case))
+
+
+@dataclass
+class _Scorer:
+    """Scores cases one after another. The baseline of each is the labels of the one before."""
+
+    predictor: Predictor
+    inputs: Inputs
+    control: Control
+    previous_truth: Array | None = None
+
+    def score(self, case: LabelledCase) -> Scored:
+        inputs = self.inputs
+        example = read_example(case, len(inputs.contrasts), inputs.labels)
+        job = Case(case.name, tuple(example.channels))
+        outputs = result_of(self.predictor.predict(job, self.control)).outputs
         scan = example.channels[-1]
         order = AxisOrder.ras(scan)
         predicted = order.view(outputs["labels"].voxels)
         truth = order.view(example.labels)
         spacing = scan.spacing[list(order.axes)]
         baseline: dict[str, float] = {}
-        if previous_truth is not None:
-            baseline = _baseline_scores(previous_truth, truth, inputs, spacing)
-        previous_truth = truth
+        if self.previous_truth is not None:
+            baseline = _baseline_scores(self.previous_truth, truth, inputs, spacing)
+        self.previous_truth = truth
         scores = label_scores(predicted, truth, inputs, spacing)
         picture = comparison(order.view(scan.voxels), predicted, truth, spacing)
-        yield Scored(case.name, scores, baseline, outputs, picture, example.signatures())
+        return Scored(case.name, scores, baseline, outputs, picture, example.signatures())
 
 
 def _mean_of_defined(scores: Mapping[str, float]) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from mrigui.scans.intensity import nonzero_box, peak_of
 from mrigui.scans.measures import quality
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
+from mrigui.tasks.common import scored_or_left_out
 from mrigui.tasks.slices.folders import ThinScan, find_scans
 from mrigui.tasks.slices.geometry import Thinning, aspect_of, blank_result
 from mrigui.tasks.slices.predictor import OUTPUTS
@@ -110,7 +112,7 @@ class Tester:
 def score_folder(tester: Tester, folder: Path) -> Iterator[Scored | str]:
     """Score each scan in a folder, or say why a file is left out."""
     for scan in find_scans(folder, tester.plan.mode, lambda _: tester.tiler.control.check()):
-        yield scan if isinstance(scan, str) else _score(tester, scan)
+        yield scan if isinstance(scan, str) else scored_or_left_out(scan.volume.name, partial(_score, tester, scan))
 
 
 def _score(tester: Tester, scan: ThinScan) -> Scored:

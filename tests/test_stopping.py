@@ -37,6 +37,19 @@ def info(path, _):
 scans.info = info
 main()
 """
+_WITH_UNPACKING_HELPER = """
+import pathlib
+from mrigui.cli import main
+from mrigui.scans.formats.research.reading import read_research_image
+from mrigui.terminal import scans
+
+def info(path, _):
+    pathlib.Path("started").touch()
+    read_research_image(path, path)
+
+scans.info = info
+main()
+"""
 _HOLDING_SCRATCH = """
 import pathlib, time
 from mrigui.files import scratch_folder
@@ -126,6 +139,17 @@ def test_a_window_whose_terminal_closes_leaves_no_files_and_no_converter(start, 
 def test_a_command_that_is_stopped_ends_the_helper_that_reads_raw_data(start, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     assert stop(start(_WITH_STUCK_HELPER, "info", "pipe"), signal.SIGTERM) == (143, "")
+
+
+def test_a_command_that_is_stopped_removes_what_its_helper_unpacked(start, tmp_path, temporary):
+    os.mkfifo(tmp_path / "a.mnc.gz")  # nobody writes to it, so the helper stays at the unpacking
+    process = start(_WITH_UNPACKING_HELPER, "info", "a.mnc.gz")
+    deadline = time.monotonic() + 60
+    while not list(temporary.glob("*/files")):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    assert stop(process, signal.SIGTERM) == (143, "")
+    assert list(temporary.iterdir()) == []
 
 
 def test_signals_that_come_while_a_folder_is_being_removed_do_not_cut_that_short(temporary, monkeypatch):

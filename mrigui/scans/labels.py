@@ -1,7 +1,6 @@
-"""Label maps: recognising them, their colours and outlines, and removing specks."""
+"""Label maps: their numbers, colours and outlines, and removing specks."""
 
 import colorsys
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +14,6 @@ PENDING = MAX_LABEL + 1
 """Marks the voxels of a label map that are still being computed."""
 _ROUNDING = 1e-3
 """How far from a whole number a label may be, where it is stored as a float."""
-_LABEL_NAME = re.compile(r"(^|[_. +-])([ad]?seg|segmentation|labels?|mask|aparc|atlas)($|[_. +-])", re.I)
 _FIRST_COLOURS = (
     (240, 98, 90),
     (86, 180, 233),
@@ -88,34 +86,23 @@ def _storage_step(volume: Volume) -> float:
     """How far apart the values lie that the volume's file could hold, if it kept them as scaled integers.
 
     Programs stretch floats over the range of an integer type, so that label 17 comes back as 16.986. The header's
-    slope gives the step. A copy that has lost the slope is taken to have had 16 bits. A step of 1 or more has mixed
-    labels up for good, and does not count.
+    slope gives the step. With no such header, the file is taken to have had 16 bits, or 8 if the values fit those.
+    A step of 1 or more has mixed labels up for good, and does not count.
     """
-    steps = [float(volume.voxels.max()) / np.iinfo(np.int16).max]
+    highest = float(volume.voxels.max())
+    steps = [highest / np.iinfo(np.int16).max]
+    if volume.header is None and _are_multiples(volume.voxels, highest / np.iinfo(np.uint8).max):
+        steps.append(highest / np.iinfo(np.uint8).max)
     if volume.header is not None and volume.origin is Origin.MEASURED:
         steps.append(abs(float(volume.header["scl_slope"])))
     return max((step for step in steps if step < 1), default=0)
 
 
-def recognise_labels(volume: Volume, folder: str) -> Volume:
-    """The volume as a label map if it seems to be one, and else as it is.
-
-    Few files say that they hold labels. A name or a folder that says so counts, if the voxels come in uniform patches.
-    """
-    named_as_labels = _LABEL_NAME.search(volume.name) or folder.lower().startswith(("label", "mask"))
-    if volume.kind is not Kind.IMAGE or volume.raw or not named_as_labels:
-        return volume
-    labels = as_label_map(volume)
-    if labels and _comes_in_patches(labels.voxels):
-        return labels
-    return volume
-
-
-def _comes_in_patches(labels: Array) -> bool:
-    """Whether at least half of the labelled voxels have the value of the voxel before them."""
-    here = labels[1:]
-    before = labels[:-1]
-    return bool(np.count_nonzero((here == before) & (here > 0)) >= np.count_nonzero(here) / 2)
+def _are_multiples(values: Array, step: float) -> bool:
+    if step <= 0:
+        return False
+    multiples = values / step
+    return bool(np.abs(multiples - np.rint(multiples)).max() < _ROUNDING)
 
 
 def without_small_components(mask: Array, share: float) -> Array:

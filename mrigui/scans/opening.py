@@ -7,19 +7,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mrigui.errors import NotAScan, UserError, cause_of
-from mrigui.files import scratch_folder, unused
+from mrigui.errors import NotAScan, UserError, cause_of, system_refusals
+from mrigui.files import refuse_locked, scratch_folder, unused
 from mrigui.scans.case import Case, by_patient
 from mrigui.scans.content import recognise_content
 from mrigui.scans.formats.archive import unpack
 from mrigui.scans.formats.arrays import read_arrays
 from mrigui.scans.formats.dicom import read_series
 from mrigui.scans.formats.dicom_index import Instance, read_instance
+from mrigui.scans.formats.label_files import recognise_labels
 from mrigui.scans.formats.limits import MAX_FILES
 from mrigui.scans.formats.names import (
     NIBABEL_SUFFIXES,
     VOLUME_SUFFIXES,
+    bids_subject,
+    folders_subject,
     is_clutter,
+    is_research_format,
     is_second_of_pair,
     may_be_raw,
     natural_order,
@@ -27,13 +31,13 @@ from mrigui.scans.formats.names import (
     suffix_of,
 )
 from mrigui.scans.formats.nifti import read_image
-from mrigui.scans.labels import recognise_labels
+from mrigui.scans.formats.research.reading import read_research_image
 from mrigui.scans.volume import Patient, Volume
 
 Progress = Callable[[str], None]
 """A function that is told what is being read. It may raise to give up."""
 
-FORMATS = "NIfTI, MGZ, NumPy, DICOM or k-space"
+FORMATS = "NIfTI, MGZ, NRRD, MetaImage, PAR/REC, MINC, AFNI, NumPy, DICOM or k-space"
 
 
 @dataclass(frozen=True)
@@ -67,21 +71,27 @@ def open_case(path: str | os.PathLike[str], progress: Progress = lambda _: None)
     return Case(opened.cases[0].name, tuple(volume for case in opened.cases for volume in case.volumes))
 
 
-def files_under(folder: Path) -> list[Path]:
-    """The visible files at any depth, in natural order. Links to folders are followed, each once."""
+def files_under(folder: Path, problems: list[str] | None = None) -> list[Path]:
+    """The visible files at any depth, in natural order. Links to folders are followed, each once.
+
+    A folder that cannot be listed raises `UserError`, unless there is a list of `problems` to add that sentence to.
+    """
+
+    def report(error: OSError) -> None:
+        sentence = f"{error.filename} could not be read: {cause_of(error)}."
+        if problems is None:
+            raise UserError(sentence)
+        problems.append(sentence)
+
     files: list[Path] = []
     seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_refuse_folder):
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=report):
         seen.add(Path(parent).resolve())
         folders[:] = [name for name in folders if not is_clutter(name) and Path(parent, name).resolve() not in seen]
         files += [Path(parent, name) for name in names if not is_clutter(name)]
         if len(files) > MAX_FILES:
             raise UserError(f"{folder} holds more than the limit of {MAX_FILES:,} files: choose a folder inside it.")
     return sorted(files, key=natural_order)
-
-
-def _refuse_folder(error: OSError) -> None:
-    raise UserError(f"{error.filename} could not be read: {cause_of(error)}.")
 
 
 class _SeriesKey(NamedTuple):
@@ -111,17 +121,18 @@ class _Reader:
     def read(self, paths: Sequence[Path]) -> None:
         """Read the files and folders that the user chose."""
         for path in paths:
-            with self._collecting_problems():
+            with self._collecting_problems(self.shown_as(path)):
                 is_dicomdir = path.name.upper() == "DICOMDIR" and path.is_file()
                 self._read_chosen(path.parent if is_dicomdir else path)
         source = self.shown_as(paths[0] if len(paths) == 1 else paths[0].parent)
         for key in sorted(self.series, key=lambda key: key.number):
             self.progress(f"Reading series {key.number}")
-            with self._collecting_problems():
+            with self._collecting_problems(source):
                 self.volumes += read_series(list(self.series[key].values()), source)
 
     def _read_chosen(self, path: Path) -> None:
         shown = self.shown_as(path)
+        refuse_locked(path)
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
             raise UserError(f"{shown} does not exist.")
         if path.is_dir():
@@ -131,14 +142,16 @@ class _Reader:
             raise UserError(f"{shown} {cause}.")
 
     def _read_folder(self, folder: Path) -> None:
-        files = [file for file in files_under(folder) if not is_second_of_pair(file)]
-        if not files:
+        locked: list[str] = []
+        files = [file for file in files_under(folder, locked) if not is_second_of_pair(file)]
+        self.problems += locked
+        if not files and not locked:
             raise UserError(f"{self.shown_as(folder)} is empty.")
         scan_count = sum(self._read_file(file) for file in files if suffix_of(file) != ".zip")
         # A zip beside unpacked scans is usually the download that they came from.
         if not scan_count:
             scan_count = sum(self._read_file(file) for file in files if suffix_of(file) == ".zip")
-        if not scan_count:
+        if not scan_count and not locked:
             raise UserError(f"{self.shown_as(folder)} holds no {FORMATS} images.")
 
     def _read_file(self, path: Path, chosen: bool = False) -> bool:
@@ -148,7 +161,8 @@ class _Reader:
         """
         self.progress("Reading files")
         try:
-            return self._read_by_format(path)
+            with system_refusals(self.shown_as(path)):
+                return self._read_by_format(path)
         except UserError as error:
             if isinstance(error, NotAScan) and not chosen:
                 return False
@@ -166,7 +180,11 @@ class _Reader:
             raise UserError(f"{shown} is empty.")
         if suffix == ".zip":
             return self._read_zip(path)
-        if may_be_raw(path) or (suffix in VOLUME_SUFFIXES and not _is_dicom_named_img(path)):
+        if (
+            may_be_raw(path)
+            or is_research_format(path)
+            or (suffix in VOLUME_SUFFIXES and not _is_dicom_named_img(path))
+        ):
             self._read_volumes(path)
             return True
         return self._gather_dicom(path)
@@ -186,7 +204,10 @@ class _Reader:
         if path in self.files_read:
             return
         volumes = _volumes_in(path, self.shown_as(path))
-        self.volumes += [recognise_labels(volume, path.parent.name) for volume in volumes]
+        subject = bids_subject(path) or folders_subject(path)
+        for volume in volumes:
+            patient = replace(volume.patient, subject=subject)
+            self.volumes.append(recognise_labels(replace(volume, patient=patient), path.parent.name))
         self.files_read.update(volumes[0].sources)
 
     def _read_zip(self, path: Path) -> bool:
@@ -202,9 +223,10 @@ class _Reader:
         return True
 
     @contextmanager
-    def _collecting_problems(self) -> Iterator[None]:
+    def _collecting_problems(self, subject: object) -> Iterator[None]:
         try:
-            yield
+            with system_refusals(subject):
+                yield
         except UserError as error:
             self.problems.append(str(error))
 
@@ -217,6 +239,8 @@ def _volumes_in(path: Path, shown: object) -> list[Volume]:
         return read_raw(path, shown)
     if suffix_of(path) in NIBABEL_SUFFIXES:
         return [read_image(path, shown)]
+    if is_research_format(path):
+        return read_research_image(path, shown)
     return read_arrays(path, shown)
 
 

@@ -84,6 +84,8 @@ class Patient:
 
     id: str = field(default="", repr=False)
     name: str = field(default="", repr=False)
+    subject: str = field(default="", repr=False)
+    """The BIDS subject that the file's name or folder gives, such as `sub-01`."""
 
     def __bool__(self) -> bool:
         return bool(self.id or self.name)

@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,16 @@ from mrigui.scans.case import Case
 from mrigui.scans.formats.bids.gradients import gradient_files_beside
 from mrigui.scans.formats.bids.inheritance import describing_files
 from mrigui.scans.formats.bids.sidecar import sidecar_of
-from mrigui.scans.formats.names import VOLUME_SUFFIXES, beside, is_second_of_pair, pair_of, stem_of, suffix_of
+from mrigui.scans.formats.names import (
+    VOLUME_SUFFIXES,
+    beside,
+    is_research_format,
+    is_second_of_pair,
+    pair_of,
+    stem_of,
+    suffix_of,
+)
+from mrigui.scans.formats.research.files import image_files
 from mrigui.scans.opening import Opened, Progress, files_under, open_case, open_scans
 from mrigui.scans.volume import Origin, Volume
 from mrigui.workflow.provenance import Provenance
@@ -114,6 +124,9 @@ def _with_companions(path: Path) -> list[Path]:
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         return []
     companions = [path, *describing_files(path), *pair_of(path), beside(path, ".cfl")]
+    if is_research_format(path):
+        with suppress(UserError):  # opening the case says what is wrong with it
+            companions += image_files(path, path)
     return list(dict.fromkeys(filter(os.path.exists, companions)))
 
 

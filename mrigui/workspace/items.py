@@ -11,7 +11,7 @@ from mrigui.engine.parameter_maps import ParameterMaps
 from mrigui.errors import UserError
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Region
-from mrigui.workflow.provenance import Provenance
+from mrigui.workflow.provenance import Provenance, result_sidecar
 from mrigui.workspace.sources import Source
 
 _SEQUENCE = itertools.count()
@@ -147,9 +147,7 @@ class Item:
 
     def sidecar(self) -> dict[str, Any]:
         """The content of the `.json` beside it, when it is saved as NIfTI."""
-        fields = self.provenance.sidecar() if self.provenance else {}
-        if self.role is Role.SYNTHESIS or not self.provenance:
-            fields |= self.volume.acquisition
+        fields = result_sidecar(self.provenance, self.volume) if self.provenance else dict(self.volume.acquisition)
         if self.edited:
             fields["EditedByHand"] = True
         return fields

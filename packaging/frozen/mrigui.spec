@@ -50,7 +50,7 @@ if sys.platform == "darwin":
     scans = {
         "CFBundleTypeName": "MRI scan",
         "CFBundleTypeRole": "Viewer",
-        "CFBundleTypeExtensions": ["dcm", "nii", "mgz", "mrd", "cfl"],
+        "CFBundleTypeExtensions": ["dcm", "nii", "mgz", "nrrd", "nhdr", "mha", "mhd", "mnc", "mrd", "cfl"],
     }
     BUNDLE(
         folder,

@@ -10,6 +10,20 @@
     <glob pattern="*.mgh"/>
     <glob pattern="*.mgz"/>
   </mime-type>
+  <mime-type type="application/x-nrrd">
+    <comment>NRRD scan</comment>
+    <glob pattern="*.nhdr"/>
+    <glob pattern="*.nrrd"/>
+  </mime-type>
+  <mime-type type="application/x-metaimage">
+    <comment>MetaImage scan</comment>
+    <glob pattern="*.mha"/>
+    <glob pattern="*.mhd"/>
+  </mime-type>
+  <mime-type type="application/x-minc">
+    <comment>MINC scan</comment>
+    <glob pattern="*.mnc"/>
+  </mime-type>
   <mime-type type="application/x-mri-kspace">
     <comment>Raw MRI data</comment>
     <glob pattern="*.cfl"/>

@@ -47,7 +47,7 @@ def test_outlines_and_small_components():
     assert without_small_components(mask, 0.3).sum() == 13
 
 
-def test_a_file_is_labels_if_both_its_name_and_its_voxels_say_so(tmp_path):
+def test_a_file_is_labels_only_if_its_voxels_say_so_whatever_its_name(tmp_path):
     labels = blobs(1)[1].astype(np.float32)
     files = {
         "a_seg.nii": labels,
@@ -57,7 +57,7 @@ def test_a_file_is_labels_if_both_its_name_and_its_voxels_say_so(tmp_path):
         "e_seg.nii": labels / 3,
     }
     kinds = [open_case(save_nifti(tmp_path / name, voxels)).volumes[0].kind for name, voxels in files.items()]
-    assert kinds == [Kind.LABELS, Kind.LABELS, Kind.IMAGE, Kind.IMAGE, Kind.IMAGE]
+    assert kinds == [Kind.LABELS, Kind.LABELS, Kind.LABELS, Kind.IMAGE, Kind.IMAGE]
 
 
 @pytest.mark.parametrize(

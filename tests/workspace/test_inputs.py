@@ -97,6 +97,16 @@ def test_a_saved_result_that_is_opened_again_passes_its_warnings_on(tmp_path):
     assert (chained.warnings, chained.provenance.earlier_models) == (("It may be wrong.",), ["denoise"])
 
 
+def test_a_result_saved_from_the_workspace_keeps_its_scans_parameters_and_b_values(tmp_path):
+    (tmp_path / "a.json").write_text('{"EchoTime": 0.08, "PatientWeight": 70}')
+    (tmp_path / "a.bval").write_text("0 1000")
+    [result] = run(opened(save_nifti(tmp_path / "a.nii", ramp((8, 9, 10, 2)))), "denoise")
+    write_nifti(result.volume, tmp_path / "saved.nii", result.sidecar())
+    [saved] = mrigui.open_case(tmp_path / "saved.nii").volumes
+    assert (saved.acquisition["EchoTime"], saved.gradients.b_values) == (0.08, (0, 1000))
+    assert "PatientWeight" not in saved.acquisition
+
+
 def test_a_case_with_two_visits_gives_a_job_for_each(tmp_path, blob_model):
     save_visit(tmp_path, 1, 99)
     model = find_model(str(blob_model))

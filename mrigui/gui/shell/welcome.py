@@ -11,7 +11,8 @@ from mrigui.gui.widgets.layouts import STRETCH, column, holding, row
 
 _FORMATS = (
     "DICOM as a folder, loose files, a zip or a CD",
-    "NIfTI, MGZ, NumPy and MATLAB arrays",
+    "NIfTI, MGZ, NRRD, MetaImage, PAR/REC, MINC and AFNI",
+    "NumPy and MATLAB arrays",
     "Raw k-space: ISMRMRD, fastMRI, BART",
     "A workspace that you saved",
 )

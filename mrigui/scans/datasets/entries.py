@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mrigui.errors import UserError
 from mrigui.scans.formats.dicom_index import read_instance
 from mrigui.scans.formats.names import RAW_SUFFIXES, VOLUME_SUFFIXES, is_second_of_pair, stem_of, suffix_of
+from mrigui.scans.formats.research.files import is_other_par_file
 from mrigui.scans.opening import FORMATS, Progress, files_under, open_scans
 from mrigui.scans.volume import Volume
 
@@ -41,7 +42,7 @@ def find_entries(folder: Path, suffixes: tuple[str, ...] = VOLUME_SUFFIXES) -> l
     dicom_by_folder: dict[Path, list[Path]] = {}
     for path in files_under(folder):
         if suffix_of(path) in (*suffixes, ".zip"):
-            if not is_second_of_pair(path):
+            if not (is_second_of_pair(path) or is_other_par_file(path)):
                 name = (path.parent.relative_to(folder) / stem_of(path)).as_posix()
                 entries.append(Entry(name, (path,)))
         elif _is_dicom_image(path):

@@ -40,7 +40,7 @@ def subject_of(entry: Entry, volume: Volume, pattern: str = "") -> str:
             raise UserError(f"Setting subject_pattern ({pattern}) matches nothing in the name {entry.name}.")
         return match[1] if match.lastindex else match[0]
     if volume.patient:
-        return volume.patient.id or volume.patient.name
+        return volume.patient.subject or volume.patient.id or volume.patient.name
     path = Path(entry.name)
     for part in path.parts:
         if subject := bids_subject(Path(part)):

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 from mrigui.errors import UserError, cause_of
 from mrigui.scans.formats.bare_kspace import bare_volume
 from mrigui.scans.formats.limits import check_shape
-from mrigui.scans.formats.names import bids_subject, stem_of, suffix_of
+from mrigui.scans.formats.names import bids_session, bids_subject, stem_of, suffix_of
 from mrigui.scans.volume import NO_GEOMETRY, Patient, Volume, as_voxels, unplaced_affine
 from mrigui.scans.voxels import Array
 
@@ -107,7 +107,7 @@ def image_volume(array: Array) -> Volume:
 
 
 def named_after(path: Path, volumes: Mapping[str, Volume]) -> list[Volume]:
-    """Give the volumes that were read from a file their names, patient and source.
+    """Give the volumes that were read from a file their names, patient, session and source.
 
     A file's only volume takes the file's name, and several keep their own.
     """
@@ -116,6 +116,7 @@ def named_after(path: Path, volumes: Mapping[str, Volume]) -> list[Volume]:
             volume,
             name=stem_of(path) if len(volumes) == 1 else name,
             patient=volume.patient or Patient(bids_subject(path)),
+            session=bids_session(path),
             sources=(path,),
         )
         for name, volume in volumes.items()

@@ -20,7 +20,7 @@ from mrigui.files import refuse_overwrite, write_json, writing
 from mrigui.scans.formats import nifti_geometry
 from mrigui.scans.formats.bids.gradients import with_gradients, write_gradients
 from mrigui.scans.formats.bids.sidecar import person_name, sidecar_of, with_sidecars
-from mrigui.scans.formats.limits import check_shape
+from mrigui.scans.formats.limits import DEFLATE_BEST_RATIO, check_shape
 from mrigui.scans.formats.names import bids_session, bids_subject, pair_of, stem_of, suffix_of
 from mrigui.scans.formats.nifti_timing import frame_seconds_of, write_timing
 from mrigui.scans.labels import as_label_map
@@ -33,7 +33,6 @@ __all__ = ["person_name", "read_affine", "read_image", "sidecar_of", "write_nift
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
 
 _DAMAGE = (HeaderDataError, WrapStructError, MGHError, zlib.error, ValueError, KeyError, TypeError)
-_DEFLATE_BEST_RATIO = 1032
 _READ_BYTES = 2**22
 _EXTENSION_FLAG_BYTES = 4
 _MGH_GOOD_RAS_FLAG = slice(28, 30)
@@ -178,7 +177,7 @@ def _read_voxels(header: Any, path: Path) -> Array:
 def _read_bytes(path: Path, offset: int, size: int) -> Array:
     """Read `size` bytes of the unpacked file. Raises `EOFError` if it does not have that many."""
     # Checked before any memory is taken for what the header claims.
-    most_bytes = path.stat().st_size * (_DEFLATE_BEST_RATIO if _is_compressed(path) else 1)
+    most_bytes = path.stat().st_size * (DEFLATE_BEST_RATIO if _is_compressed(path) else 1)
     if most_bytes < offset + size:
         raise EOFError
     content = np.empty(size, np.uint8)

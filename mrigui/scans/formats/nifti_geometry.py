@@ -14,6 +14,9 @@ from mrigui.errors import UserError
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 
+NO_ORIENTATION_NOTE = "The header gives no orientation: left and right are unknown."
+NO_SPACING_NOTE = "The header gives no voxel spacing: 1 mm is assumed, so distances are not true."
+
 _GEOMETRY_FIELDS = (
     *("pixdim", "xyzt_units", "dim_info", "toffset", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -71,9 +74,9 @@ def placed(volume: Volume, header: Any, source: object) -> Volume:
     if not is_invertible(affine):
         raise UserError(f"{source} has a damaged header: its voxel-to-world matrix is not invertible.")
     if not volume.oriented:
-        notes.append("The header gives no orientation: left and right are unknown.")
+        notes.append(NO_ORIENTATION_NOTE)
     if not volume.calibrated:
-        notes.append("The header gives no voxel spacing: 1 mm is assumed, so distances are not true.")
+        notes.append(NO_SPACING_NOTE)
     return replace(volume, affine=affine).noting(*notes)
 
 

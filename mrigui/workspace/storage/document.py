@@ -60,6 +60,7 @@ class StoredVolume(_Stored):
     acquisition: dict[str, Any]
     patient_id: str
     patient_name: str
+    subject: str = ""
     study_date: str
     session: str
     sources: tuple[str, ...]

@@ -4,12 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from mrigui.scans.formats.names import VOLUME_SUFFIXES, bids_subject, stem_of
+from mrigui.scans.formats.names import DEPTH_IN_SUBJECT, VOLUME_SUFFIXES, bids_subject, folders_of, stem_of
 
 GRADIENT_SUFFIXES = (".bval", ".bvec")
 _BIDS_NAME = re.compile(r"([a-z0-9]+-[A-Za-z0-9+]+_)*[A-Za-z0-9]+")
-_DEPTH_IN_SUBJECT = 3
-"""A scan lies at most this far down from the data set's root, as in `sub-01/ses-02/anat`."""
 
 
 def own_file(image: Path, extension: str) -> Path:
@@ -39,9 +37,8 @@ def _levels(image: Path) -> list[Path]:
     subject = bids_subject(image)
     if not (subject and _BIDS_NAME.fullmatch(stem_of(image))):
         return []
-    # Links are not followed: DataLad keeps the file behind each link in a store outside the tree.
-    folders = Path(os.path.normpath(image.absolute())).parents
-    for depth, folder in enumerate(folders[:_DEPTH_IN_SUBJECT]):
+    folders = folders_of(image)
+    for depth, folder in enumerate(folders[:DEPTH_IN_SUBJECT]):
         if folder.name == subject:
             return [*reversed(folders[1 : depth + 2]), image.parent]
     return [image.parent]

@@ -1,4 +1,4 @@
-"""Reading in a helper process, since HDF5 and SciPy's MATLAB reader can crash or hang on a damaged file.
+"""Reading in a helper process, since HDF5, ITK and SciPy's MATLAB reader can crash or hang on a damaged file.
 
 The process is not started by multiprocessing, which would run a user's script again as it starts.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
 from mrigui.errors import UserError
+from mrigui.files import remove_abandoned_scratch
 
 Value = TypeVar("Value")
 _HELPER_FLAG = "--read-for-parent"
@@ -89,6 +90,9 @@ class _Helper:
             self._process = None
             with suppress(OSError), process:
                 process.kill()
+            # It may have been killed with a patient's scan unpacked.
+            remove_abandoned_scratch.cache_clear()
+            remove_abandoned_scratch()
 
 
 def _started() -> subprocess.Popen[bytes]:

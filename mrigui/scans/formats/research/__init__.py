@@ -1,0 +1,1 @@
+"""The image formats of other research tools: NRRD, MetaImage, PAR/REC, MINC and AFNI."""

@@ -16,7 +16,16 @@ _GROUPS = {
     "MRTimingAndRelatedParametersSequence": {"RepetitionTime": "RepetitionTime", "FlipAngle": "FlipAngle"},
     "MRImageFrameTypeSequence": {"ImageType": "FrameType", "ComplexImageComponent": "ComplexImageComponent"},
     "PixelValueTransformationSequence": {"RescaleSlope": "RescaleSlope", "RescaleIntercept": "RescaleIntercept"},
-    "FrameContentSequence": {"DimensionIndexValues": "DimensionIndexValues"},
+    "FrameContentSequence": {
+        "DimensionIndexValues": "DimensionIndexValues",
+        "TemporalPositionIdentifier": "TemporalPositionIndex",
+        "AcquisitionDateTime": "FrameAcquisitionDateTime",
+    },
+    "CardiacSynchronizationSequence": {"TriggerTime": "NominalCardiacTriggerDelayTime"},
+    "MRDiffusionSequence": {
+        "DiffusionBValue": "DiffusionBValue",
+        "DiffusionGradientDirectionSequence": "DiffusionGradientDirectionSequence",
+    },
 }
 
 

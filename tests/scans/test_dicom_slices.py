@@ -105,7 +105,7 @@ def test_two_different_slices_at_one_position_are_refused(tmp_path, write):
 
 @both_kinds
 def test_a_slice_missing_from_one_frame_is_refused(tmp_path, write):
-    write(tmp_path, [mr_slice(height, level) for level in (0, 500) for height in (0, 2, 4, 6)][:-1])
+    write(tmp_path, [mr_slice(height, level) for level in (0, 500) for height in (0, 2, 4, 6)][1:])
     with pytest.raises(UserError, match="1 slice is missing from some of the series' frames"):
         open_case(tmp_path)
 

@@ -15,9 +15,11 @@ from mrigui.scans.formats.dicom_stacks.checking import Sourced, checked, with_ow
 from mrigui.scans.formats.dicom_stacks.converter import Conversion, convert
 from mrigui.scans.formats.dicom_stacks.duplicates import without_duplicates
 from mrigui.scans.formats.dicom_stacks.files import read_dataset
+from mrigui.scans.formats.dicom_stacks.frames import scans_in, unfinished_frames
 from mrigui.scans.formats.dicom_stacks.layout import SliceLayout, are_parallel, stacks_of
 from mrigui.scans.formats.dicom_stacks.mosaics import counted_tiles
 from mrigui.scans.formats.dicom_stacks.slices import StoredSlice
+from mrigui.scans.formats.dicom_stacks.timeline import with_frame_time
 from mrigui.scans.formats.limits import MAX_VOXELS
 from mrigui.scans.volume import Origin, Volume
 
@@ -60,7 +62,9 @@ def _division(stack: list[StoredSlice], stacks: list[list[StoredSlice]]) -> list
 
 def _read_stack(received: list[StoredSlice], series: list[Instance], label: str) -> list[Volume]:
     """The volumes in one stack of parallel slices, each named by the ending that tells it from the others."""
-    stack = without_duplicates(received, label)
+    distinct = without_duplicates(received, label)
+    unfinished = unfinished_frames(distinct)
+    stack = [image for image in distinct if image not in unfinished]
     is_regular = not stack[0].is_placed or SliceLayout.of(stack).is_regular
     mosaic_count = counted_tiles(stack[0], label) if stack[0].is_mosaic else 0
     conversion = convert(stack, label, reorient=is_regular, mosaic_count=mosaic_count)
@@ -73,12 +77,28 @@ def _read_stack(received: list[StoredSlice], series: list[Instance], label: str)
         header = _own_header(sourced.slices)
         volume = _described(with_acquisition(sourced, stack, header), sourced.slices, series, header)
         volume = _with_assumptions(volume, sourced.slices[0])
+        volume = with_frame_time(volume, _at_one_position(sourced.slices))
         if mosaic_count:
             volume = volume.noting(_MOSAIC_GUESSED)
-        if len(stack) < len(received):
-            volume = volume.noting(_duplicates_note(len(received) - len(stack)))
+        if len(distinct) < len(received):
+            volume = volume.noting(_duplicates_note(len(received) - len(distinct)))
+        volume = volume.noting(*_unfinished_note(sourced.slices, unfinished))
         volumes.append(volume if volume.notes else volume.noting(*_doubts(sourced, stack, conversion)))
     return volumes
+
+
+def _at_one_position(slices: list[StoredSlice]) -> list[StoredSlice]:
+    """One image of each frame. A mosaic is a whole frame."""
+    return SliceLayout.of(slices).places[0] if slices[0].is_placed else slices
+
+
+def _unfinished_note(slices: list[StoredSlice], unfinished: set[StoredSlice]) -> list[str]:
+    """A note, if some of the images that were left out are of the same scan as these slices."""
+    for scan in scans_in([slices[0], *unfinished]):
+        if slices[0] in scan and len(scan) > 1:
+            count = len(SliceLayout.of(slices).places)
+            return [f"The last frame is missing {count - len(scan) + 1} of its {count} slices, and was left out."]
+    return []
 
 
 def _duplicates_note(count: int) -> str:

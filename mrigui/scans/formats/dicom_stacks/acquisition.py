@@ -10,8 +10,8 @@ from pydicom import Dataset
 from pydicom.multival import MultiValue
 
 from mrigui.scans.formats.dicom_stacks.checking import Sourced
-from mrigui.scans.formats.dicom_stacks.layout import stored_order
 from mrigui.scans.formats.dicom_stacks.slices import StoredSlice, Timing
+from mrigui.scans.formats.dicom_stacks.timeline import stored_order
 from mrigui.scans.volume import Volume
 
 _TEXT_FIELDS = ("Modality", "SeriesDescription", "ProtocolName", "ScanningSequence", "MRAcquisitionType")

@@ -1,6 +1,6 @@
 """Building a stack's volumes from its slices' own pixels and positions, where dcm2niix does not get them right."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from mrigui.errors import UserError
 from mrigui.scans.formats.dicom_stacks.checking import ENDINGS, Sourced
-from mrigui.scans.formats.dicom_stacks.layout import SliceLayout, stored_order
+from mrigui.scans.formats.dicom_stacks.diffusion import with_stated_gradients
+from mrigui.scans.formats.dicom_stacks.frames import Frame, frames_of, scans_in
+from mrigui.scans.formats.dicom_stacks.layout import SliceLayout
 from mrigui.scans.formats.dicom_stacks.pixels import stored_pixels
 from mrigui.scans.formats.dicom_stacks.regridding import regridded
 from mrigui.scans.formats.dicom_stacks.slices import Scaling, StoredSlice
@@ -17,6 +19,7 @@ from mrigui.scans.voxels import Array
 
 _AXIAL = (1, 0, 0, 0, 1, 0)
 _GRADIENTS_LEFT_OUT = "Its b-values and directions are left out, since they could not be matched with its frames."
+_DIRECTIONS_LEFT_OUT = "Its diffusion directions are left out, since they could not be matched with its frames."
 _FIELDS_OF_ONE_SCAN = ("ImageType", "ComplexImageComponent", "EchoNumber", "BidsGuess", "Units")
 """The fields of a sidecar, besides its times and angle, that do not hold for the other scans of its series."""
 
@@ -26,17 +29,14 @@ def assembled(stack: list[StoredSlice], converted: Sequence[Sourced], label: str
 
     `converted` is what dcm2niix gave, of which the sidecars are still of use.
     """
-    scans: dict[Hashable, list[StoredSlice]] = {}
-    for image in sorted(stack, key=lambda image: (image.timing.EchoTime, stored_order(image))):
-        scans.setdefault((image.timing.EchoTime, image.part, image.image_type), []).append(image)
     echo_times = sorted({image.timing.EchoTime for image in stack})
     volumes = []
-    for slices in scans.values():
+    for slices in scans_in(stack):
         first = slices[0]
         layout = SliceLayout.of(slices) if first.is_placed else _assumed_layout(slices)
         if cause := layout.raggedness():
             raise UserError(f"{label} could not be put together: {cause}.")
-        frames = _frames(layout)
+        frames = frames_of(layout)
         echo = f"_e{echo_times.index(first.timing.EchoTime) + 1}" if len(echo_times) > 1 else ""
         volume = replace(_stacked(frames, layout, label), name=echo + ENDINGS.get(first.part, ""))
         volumes.append(Sourced(_with_sidecar(volume, frames, converted), slices, frames))
@@ -52,18 +52,7 @@ def _assumed_layout(slices: list[StoredSlice]) -> SliceLayout:
     return replace(one, places=[[image] for image in slices], positions=positions)
 
 
-def _frames(layout: SliceLayout) -> list[tuple[StoredSlice, ...]]:
-    """The slices of each frame. Frames are in their stored order, unless that mixes parameters within one."""
-    frames = list(zip(*layout.places, strict=True))
-    if all(len({image.timing for image in frame}) == 1 for frame in frames):
-        return frames
-    first_timings = sorted(image.timing for image in layout.places[0])
-    if any(sorted(image.timing for image in place) != first_timings for place in layout.places):
-        return frames  # each slice has times of its own, as in a gated scan
-    return list(zip(*(sorted(place, key=lambda image: image.timing) for place in layout.places), strict=True))
-
-
-def _stacked(frames: list[tuple[StoredSlice, ...]], layout: SliceLayout, label: str) -> Volume:
+def _stacked(frames: list[Frame], layout: SliceLayout, label: str) -> Volume:
     """The volume of these frames, with dcm2niix's axes: along a row, up a column, and along the normal."""
     images = [image for frame in frames for image in frame]
     first = images[0]
@@ -94,7 +83,7 @@ def _values(pixels: Array, scaling: Scaling, reference: Scaling | None) -> Array
     return np.asarray(values, np.float32)
 
 
-def _with_sidecar(volume: Volume, frames: list[tuple[StoredSlice, ...]], converted: Sequence[Sourced]) -> Volume:
+def _with_sidecar(volume: Volume, frames: list[Frame], converted: Sequence[Sourced]) -> Volume:
     """The volume with what still holds of dcm2niix's account of its slices."""
     first = frames[0][0]
     fields: dict[str, Any] = {}
@@ -103,8 +92,11 @@ def _with_sidecar(volume: Volume, frames: list[tuple[StoredSlice, ...]], convert
         fields = {key: value for key, value in own.volume.acquisition.items() if key not in _FIELDS_OF_ONE_SCAN}
         if own.volume.frames == len(frames) > 1:
             volume = replace(volume, frame_seconds=own.volume.frame_seconds)
-        if own.volume.gradients:
-            volume = volume.noting(_GRADIENTS_LEFT_OUT)
+    volume = with_stated_gradients(volume, frames)
+    if own and own.volume.gradients and not volume.gradients:
+        volume = volume.noting(_GRADIENTS_LEFT_OUT)
+    elif own and own.volume.gradients and volume.gradients and not volume.gradients.directions:
+        volume = volume.noting(_DIRECTIONS_LEFT_OUT)
     if first.scaling.philips_slope:
         fields |= {
             "PhilipsRescaleSlope": first.scaling.slope,

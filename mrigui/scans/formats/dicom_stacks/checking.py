@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from mrigui.scans.formats.dicom_stacks.frames import frames_of, is_stored_in_order
 from mrigui.scans.formats.dicom_stacks.layout import SliceLayout
 from mrigui.scans.formats.dicom_stacks.pixels import stored_pixels
 from mrigui.scans.formats.dicom_stacks.regridding import regridded, starts_at_far_end
 from mrigui.scans.formats.dicom_stacks.slices import StoredSlice
+from mrigui.scans.formats.dicom_stacks.timeline import stored_order, time_marks
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array
 
@@ -94,7 +97,7 @@ def _in_place(converted: Sourced, label: str) -> Volume | None:
         return None
     order = slice(None, None, -1 if starts_at_far_end(volume, layout) else 1)
     errors = np.linalg.norm(_slice_centres(volume, axis) - layout.centres[order], axis=1)
-    if not converted.is_overlay and not _has_its_pixels(volume, axis, layout.places[order], label):
+    if _may_be_shuffled(converted, layout) and not _has_its_pixels(volume, axis, order, layout, label):
         return None
     tolerance = 2 * layout.tolerance
     if layout.is_regular and errors.max() <= tolerance + layout.shear:
@@ -110,6 +113,8 @@ def _mixes_scans(converted: Sourced, layout: SliceLayout) -> bool:
         return True
     if converted.volume.gradients:
         return False
+    if any(len({image.diffusion for image in place if image.diffusion}) > 1 for place in layout.places):
+        return not converted.volume.name.endswith("_ADC")  # dcm2niix's extra copy, with the scanner's trace image
     return any(len({(image.timing, image.part) for image in place}) > 1 for place in layout.places)
 
 
@@ -119,28 +124,50 @@ def _slice_centres(volume: Volume, axis: int) -> Array:
     return volume.to_world(indices)
 
 
-def _has_its_pixels(volume: Volume, axis: int, places: list[list[StoredSlice]], label: str) -> bool:
+def _may_be_shuffled(converted: Sourced, layout: SliceLayout) -> bool:
+    """Whether a volume of the right extent may still have its images in the wrong order.
+
+    dcm2niix goes by instance numbers and by an enhanced file's indices, more than by positions and times. Classic
+    files that are numbered in order need not be read again for this.
+    """
+    if converted.is_overlay or converted.volume.kind is Kind.COLOUR:
+        return False
+    if any(image.index for image in converted.slices):
+        return True
+    if any(place != sorted(place, key=stored_order) for place in layout.places):
+        return True
+    return not all(map(is_stored_in_order, frames_of(layout)))
+
+
+def _has_its_pixels(volume: Volume, axis: int, order: slice, layout: SliceLayout, label: str) -> bool:
     """Whether the volume holds at each place the images that belong there, going by their mean values.
 
-    dcm2niix orders an enhanced file's images by their indices and not by their positions, so a volume of the right
-    extent can have them in the wrong order. Classic files are not read again for this.
+    `order` turns the volume's slices along `axis` into the order of the layout.
     """
-    is_enhanced = any(image.index for place in places for image in place)
-    if not is_enhanced or volume.kind is Kind.COLOUR or volume.gradients:
-        return True
-    images = [image for place in places for image in place]
-    if len({image.path for image in images}) == len(places[0]):  # a file for each frame: one stands for them all
-        images = [image for image in images if image.path == places[0][0].path]
-    means = {
-        image: pixels.mean() * image.scaling.slope + image.scaling.intercept
-        for image, pixels in zip(images, stored_pixels(images, label), strict=True)
-    }
+    frames = frames_of(layout)
+    expected = np.array(_means([image for frame in frames for image in frame], label)).reshape(len(frames), -1)
     other_axes = tuple(other for other in range(3) if other != axis)
-    found = volume.voxels.mean(axis=other_axes, dtype=float).reshape(len(places), -1)
+    found = volume.voxels.mean(axis=other_axes, dtype=float).reshape(len(layout.places), -1)[order].T
     tolerance = _SAME_VALUE * np.abs(found).max()
-    return all(
-        np.abs(found_here - means[image]).min() <= tolerance
-        for place, found_here in zip(places, found, strict=True)
-        for image in place
-        if image in means and len(place) == volume.frames
-    )
+    is_timed = all(map(time_marks, layout.places))
+    if is_timed and not volume.gradients and found.shape == expected.shape:
+        return bool(np.abs(found - expected).max() <= tolerance)
+    for frame in found:
+        matches = np.abs(expected - frame) <= tolerance
+        # Diffusion frames may come in any order. Where nothing tells frames apart, only the places can be checked.
+        is_sound = matches.all(axis=1).any() if frames[0][0].diffusion else matches.any(axis=0).all()
+        if not is_sound:
+            return False
+    return True
+
+
+def _means(images: list[StoredSlice], label: str) -> list[float]:
+    """The mean value of each image. One file is decoded at a time."""
+    by_file: dict[Path, list[StoredSlice]] = {}
+    for image in images:
+        by_file.setdefault(image.path, []).append(image)
+    means = {}
+    for own in by_file.values():
+        for image, pixels in zip(own, stored_pixels(own, label), strict=True):
+            means[image] = pixels.mean() * image.scaling.slope + image.scaling.intercept
+    return [means[image] for image in images]

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from mrigui.scans.formats.dicom_stacks.slices import StoredSlice
+from mrigui.scans.formats.dicom_stacks.timeline import in_time_order
 from mrigui.scans.voxels import Array
 
-_LPS_TO_RAS = np.array([-1, -1, 1])
+LPS_TO_RAS = np.array([-1, -1, 1])
 _SAME_DIRECTION = 1e-3
 """How far the direction cosines of parallel slices may differ."""
 _SAME_SPACING_MM = 1e-3
 _SAME_STATION_MM = 2.0
 """How far apart in their plane two slices of one stack may lie, beyond their distance along its normal."""
+_WIDE_GAP = 6
+"""How many of the usual steps a gap must exceed to part two slabs."""
 _SAME_PLACE_MM = 0.01
 _ROUNDING_MM = 0.2
 """How far a slice may lie from its place in a regular grid. Some headers round positions to a tenth."""
@@ -26,12 +30,13 @@ def stacks_of(series: Sequence[StoredSlice]) -> list[list[StoredSlice]]:
     stacks: list[list[StoredSlice]] = []
     for image in series:
         for stack in stacks:
-            if are_parallel(stack[0], image) and _have_one_field_of_view(stack[0], image):
+            if are_parallel(stack[0], image) and _have_one_size(stack[0], image):
                 stack.append(image)
                 break
         else:
             stacks.append([image])
-    return sorted(stacks, key=len, reverse=True)
+    stations = [station for stack in stacks for station in _stations(stack)]
+    return sorted((slab for station in stations for slab in _slabs(station)), key=len, reverse=True)
 
 
 def are_parallel(first: StoredSlice, second: StoredSlice) -> bool:
@@ -45,15 +50,46 @@ def _are_close(first: tuple[float, ...], second: tuple[float, ...], tolerance: f
     return all(abs(one - other) < tolerance for one, other in zip(first, second, strict=True))
 
 
-def _have_one_field_of_view(first: StoredSlice, second: StoredSlice) -> bool:
-    if first.size != second.size or not _are_close(first.pixel_spacing, second.pixel_spacing, _SAME_SPACING_MM):
+def _have_one_size(first: StoredSlice, second: StoredSlice) -> bool:
+    if first.size != second.size or first.is_placed != second.is_placed:
         return False
-    if not (first.is_placed and second.is_placed):
-        return first.is_placed == second.is_placed
-    step = np.subtract(second.position, first.position)
-    sideways = np.linalg.norm(np.reshape(first.orientation, (2, 3)) @ step)
-    along_normal = np.sqrt(max(step @ step - sideways**2, 0))
-    return bool(sideways <= along_normal + _SAME_STATION_MM)
+    return _are_close(first.pixel_spacing, second.pixel_spacing, _SAME_SPACING_MM)
+
+
+def _stations(stack: list[StoredSlice]) -> list[list[StoredSlice]]:
+    """Divide parallel slices into those that lie above each other, unless they all are one sheared stack."""
+    if not stack[0].is_placed:
+        return [stack]
+    axes = np.reshape(stack[0].orientation, (2, 3))
+    positions = np.array([image.position for image in stack])
+    in_plane = positions @ axes.T
+    depths = positions @ np.cross(*axes)
+    stations = []
+    left = np.argsort(depths, kind="stable")
+    while len(left):
+        is_above_first = np.linalg.norm(in_plane[left] - in_plane[left[0]], axis=1) <= _SAME_STATION_MM
+        stations.append(left[is_above_first])
+        left = left[~is_above_first]
+    for below, above in pairwise(stations):
+        rise = depths[above[0]] - depths[below[-1]]
+        sideways = np.linalg.norm(in_plane[above[0]] - in_plane[below[-1]])
+        if rise <= _SAME_PLACE_MM or sideways > rise + _SAME_STATION_MM:
+            return [[stack[each] for each in sorted(station)] for station in stations]
+    return [stack]
+
+
+def _slabs(stack: list[StoredSlice]) -> list[list[StoredSlice]]:
+    """Divide a stack at each wide gap, unless its instance numbers show that slices are missing."""
+    numbers = {image.number for image in stack}
+    if not stack[0].is_placed or max(numbers) - min(numbers) >= len(numbers):
+        return [stack]
+    layout = SliceLayout.of(stack)
+    gaps = np.diff(layout.depths)
+    if len(gaps) < 2:
+        return [stack]
+    starts = np.flatnonzero(gaps > _WIDE_GAP * max(np.median(gaps), stack[0].stated_gap)) + 1
+    bounds = pairwise([0, *starts, len(layout.places)])
+    return [[image for place in layout.places[start:end] for image in place] for start, end in bounds]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +97,7 @@ class SliceLayout:
     """Where a stack's slices lie, by their own headers. Everything is in RAS+ millimetres."""
 
     places: list[list[StoredSlice]]
-    """The images at each position, one for each frame, in order along the normal."""
+    """The images at each position, in order of time. The positions are in order along the normal."""
     positions: Array
     """Where the first pixel of each place lies."""
     across: Array
@@ -74,17 +110,17 @@ class SliceLayout:
     def of(cls, stack: Sequence[StoredSlice]) -> "SliceLayout":
         """The layout of a stack of slices that are placed."""
         first = stack[0]
-        across, down = np.reshape(first.orientation, (2, 3)) * _LPS_TO_RAS
+        across, down = np.reshape(first.orientation, (2, 3)) * LPS_TO_RAS
         normal = np.cross(across, down)
         normal = normal / (np.linalg.norm(normal) or 1)
-        positions = np.array([image.position for image in stack]) * _LPS_TO_RAS
+        positions = np.array([image.position for image in stack]) * LPS_TO_RAS
         depths = positions @ normal
         order = np.argsort(depths, kind="stable")
         same_place = np.clip(first.stated_gap / 20, _SAME_PLACE_MM, _ROUNDING_MM / 2)
         groups = np.split(order, np.flatnonzero(np.diff(depths[order]) > same_place) + 1)
         column_step, row_step = first.pixel_spacing or (1, 1)
         return cls(
-            places=[sorted((stack[each] for each in group), key=stored_order) for group in groups],
+            places=[in_time_order([stack[each] for each in group]) for group in groups],
             positions=positions[[group[0] for group in groups]],
             across=across * column_step,
             down=down * row_step,
@@ -155,11 +191,6 @@ class SliceLayout:
         if missing <= extra:
             return f"{_slices_are(missing)} missing from some of the series' frames or echoes"
         return f"{_slices_are(extra)} repeated at the same position with other pixels, or a frame is incomplete"
-
-
-def stored_order(image: StoredSlice) -> tuple[int, int]:
-    """A sort key that puts slices in the order of their instance numbers, and of the frames in one file."""
-    return image.number, image.index
 
 
 def _slices_are(count: int) -> str:

@@ -64,7 +64,9 @@ def _unsheared(volume: Volume, offsets: Array, source: object) -> Volume:
 
 def _evenly_spaced(volume: Volume, distances: Array, source: object) -> Volume:
     """Bring slices at these distances from the first to the spacing of the closest two, by linear interpolation."""
-    count = round(distances[-1] / np.diff(distances).min()) + 1
+    gaps = np.diff(distances)
+    step = max(gaps.min(), np.median(gaps) / 4)  # two slices that nearly coincide must not multiply all the others
+    count = round(distances[-1] / step) + 1
     check_shape((*volume.shape[:2], count, volume.frames), source)
     new_distances = np.linspace(0, distances[-1], count)
     indices = np.interp(new_distances, distances, np.arange(len(distances)))

@@ -1,6 +1,8 @@
 """What the headers say of each slice, whether it is a classic file or one frame of an enhanced file."""
 
+import functools
 import math
+import re
 from collections.abc import Iterable, MutableSequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,10 @@ UIH_MOSAIC_COUNT = 0x00651050
 _GE_PART = 0x0043102F
 _PHILIPS_FRAME_FIELDS = 0x2005140F
 _PHILIPS_SCALE_SLOPE = 0x2005100E
+_SIEMENS_B_VALUE = 0x0019100C
+_SIEMENS_DIRECTION = 0x0019100E
+_TIME_OF_DAY = re.compile(r"(\d{8})?(?P<hours>\d\d):?(?P<minutes>\d\d):?(?P<seconds>\d\d(\.\d*)?)([+-]\d{4})?")
+_tag_of = functools.cache(Tag)
 
 
 class Timing(NamedTuple):
@@ -39,6 +45,27 @@ class Scaling(NamedTuple):
     def per_signal(self) -> float:
         """The factor by which a Philips slice's values exceed the signal, or 0 for another maker's."""
         return float(f"{self.slope * self.philips_slope:.5g}")  # without the rounding of the two slopes
+
+
+class Moment(NamedTuple):
+    """What says when a slice was acquired. None stands for not stated."""
+
+    frame: float | None
+    """The number of its frame in time."""
+    acquisition: float | None
+    """AcquisitionNumber, by which some makers count frames."""
+    clock: float | None
+    """The seconds since midnight."""
+    trigger: float | None
+    """The seconds since the heartbeat or other trigger."""
+
+
+class Diffusion(NamedTuple):
+    """A slice's diffusion weighting."""
+
+    b_value: float
+    direction: tuple[float, ...]
+    """In the patient's axes, LPS. Empty where it is not stated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +94,8 @@ class StoredSlice:
     """One of the values of `PARTS`."""
     timing: Timing
     scaling: Scaling
+    moment: Moment
+    diffusion: Diffusion | None
     is_mosaic: bool
     """Whether it holds all the slices of a frame, side by side."""
 
@@ -96,7 +125,8 @@ def _macros(groups: Iterable[Dataset]) -> list[Dataset]:
     tags = (
         *("PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "MRImageFrameTypeSequence"),
         *("MRTimingAndRelatedParametersSequence", "MREchoSequence", "MRModifierSequence"),
-        "PixelValueTransformationSequence",
+        *("PixelValueTransformationSequence", "FrameContentSequence", "CardiacSynchronizationSequence"),
+        "MRDiffusionSequence",
     )
     items = []
     for group in groups:
@@ -106,7 +136,7 @@ def _macros(groups: Iterable[Dataset]) -> list[Dataset]:
             scale = Dataset()
             scale.add(philips.value[0][_PHILIPS_SCALE_SLOPE])
             items.append(scale)
-    return items
+    return items + [direction for item in items for direction in item.get("DiffusionGradientDirectionSequence") or ()]
 
 
 class _Fields:
@@ -118,11 +148,11 @@ class _Fields:
     def values(self, *keys: str | int) -> list[Any]:
         """The values of the first of these fields that has any."""
         for key in keys:
-            tag = Tag(key)
+            tag = _tag_of(key)
             for dataset in self._datasets:
-                if tag in dataset and not dataset[tag].is_empty:
-                    value = dataset[tag].value
-                    return list(value) if isinstance(value, MutableSequence) else [value]
+                element = dataset.get(tag) if tag in dataset.keys() else None  # noqa: SIM118 (this is much faster)
+                if element is not None and not element.is_empty:
+                    return list(element.value) if isinstance(element.value, MutableSequence) else [element.value]
         return []
 
     def numbers(self, key: str | int, count: int) -> tuple[float, ...]:
@@ -136,6 +166,14 @@ class _Fields:
     def number(self, *keys: str | int) -> float:
         """The first number other than 0 among these fields, or else 0."""
         return next((number for key in keys for number in self.numbers(key, 1) if number), 0.0)
+
+    def stated(self, *keys: str | int) -> float | None:
+        """The first number among these fields, which may be 0."""
+        return next((number for key in keys for number in self.numbers(key, 1)), None)
+
+    def is_made_by(self, maker: str) -> bool:
+        """Whether the manufacturer's name starts so, in capitals."""
+        return any(str(name).upper().startswith(maker) for name in self.values("Manufacturer"))
 
 
 def _slice(path: Path, index: int, header: Dataset, fields: _Fields, position: tuple[float, ...]) -> StoredSlice:
@@ -165,8 +203,37 @@ def _slice(path: Path, index: int, header: Dataset, fields: _Fields, position: t
             intercept=fields.number("RescaleIntercept"),
             philips_slope=fields.number(_PHILIPS_SCALE_SLOPE),
         ),
+        moment=_moment(fields),
+        diffusion=_diffusion(fields),
         is_mosaic="MOSAIC" in image_type or fields.number(UIH_MOSAIC_COUNT) > 1,
     )
+
+
+def _moment(fields: _Fields) -> Moment:
+    trigger = fields.stated("NominalCardiacTriggerDelayTime", "TriggerTime")
+    return Moment(
+        frame=fields.stated("TemporalPositionIndex", "TemporalPositionIdentifier"),
+        acquisition=fields.stated("FrameAcquisitionNumber", "AcquisitionNumber"),
+        clock=_clock(fields),
+        trigger=None if trigger is None else trigger / 1000,
+    )
+
+
+def _clock(fields: _Fields) -> float | None:
+    times = fields.values("FrameAcquisitionDateTime", "AcquisitionTime", "AcquisitionDateTime")
+    match = _TIME_OF_DAY.fullmatch(str(times[0]).strip()) if times else None
+    if not match:
+        return None
+    return 3600 * int(match["hours"]) + 60 * int(match["minutes"]) + float(match["seconds"])
+
+
+def _diffusion(fields: _Fields) -> Diffusion | None:
+    b_value = fields.stated("DiffusionBValue")
+    if b_value is not None:
+        return Diffusion(b_value, fields.numbers("DiffusionGradientOrientation", 3))
+    if fields.is_made_by("SIEMENS") and fields.numbers(_SIEMENS_B_VALUE, 1):
+        return Diffusion(fields.number(_SIEMENS_B_VALUE), fields.numbers(_SIEMENS_DIRECTION, 3))
+    return None
 
 
 def _seconds(milliseconds: float) -> float:
@@ -176,7 +243,7 @@ def _seconds(milliseconds: float) -> float:
 
 def _part(fields: _Fields, image_type: tuple[str, ...]) -> str:
     """Which part of the complex image a slice holds."""
-    if any(str(maker).startswith("GE") for maker in fields.values("Manufacturer")):
+    if fields.is_made_by("GE"):
         parts_by_number = dict(enumerate(PARTS.values()))
         number = int(fields.number(_GE_PART))
         if number and number in parts_by_number:

@@ -54,12 +54,13 @@ class Planes:
 def nearest_source(volume: Volume, planes: Planes, position: Array) -> Dataset:
     """A reference to the source image nearest to this place, or to the first if none says where it lies."""
     source = source_of(volume)
-    distances = [(uid, abs((place - position) @ planes.normal)) for uid, place in source.instances if place]
-    if distances:
-        nearest_uid, _ = min(distances, key=lambda pair: pair[1])
-    else:
-        nearest_uid, _ = source.instances[0]
-    return item(ReferencedSOPClassUID=source.header.SOPClassUID, ReferencedSOPInstanceUID=nearest_uid)
+    distances = [abs((place - position) @ planes.normal) if place else np.inf for _, place in source.instances]
+    nearest = int(np.argmin(distances))
+    uid, place = source.instances[nearest]
+    reference = item(ReferencedSOPClassUID=source.header.SOPClassUID, ReferencedSOPInstanceUID=uid)
+    if source.frame_numbers and place:
+        reference.ReferencedFrameNumber = source.frame_numbers[nearest]
+    return reference
 
 
 def _axes_like_source(volume: Volume, steps: Array) -> tuple[tuple[int, ...], tuple[bool, ...]]:

@@ -18,4 +18,6 @@ class DicomSource:
     orientation: tuple[float, ...]
     """ImageOrientationPatient: the directions of a row and of a column. Empty where the headers give none."""
     instances: tuple[tuple[str, tuple[float, ...]], ...] = field(repr=False)
-    """The UID and the position of each of its images."""
+    """The UID and the position of each of its images. Those of one multi-frame file share their UID."""
+    frame_numbers: tuple[int, ...] = field(default=(), repr=False)
+    """The number of each of those images in its file, counted from 1. Empty where the files are not multi-frame."""

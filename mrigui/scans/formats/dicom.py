@@ -142,6 +142,8 @@ def _described(volume: Volume, slices: list[StoredSlice], series: list[Instance]
     paths = {image.path for image in slices}
     instances = [instance for instance in series if instance.path in paths]
     first = instances[0]
+    uids = {instance.path: instance.uid for instance in instances}
+    is_multi_frame = any(len(instance.slices) > 1 for instance in instances)
     return replace(
         volume,
         patient=first.patient,
@@ -151,7 +153,8 @@ def _described(volume: Volume, slices: list[StoredSlice], series: list[Instance]
             header=header,
             series_number=first.series_number,
             orientation=slices[0].orientation,
-            instances=tuple((instance.uid, instance.position) for instance in instances),
+            instances=tuple((uids[image.path], image.position) for image in slices),
+            frame_numbers=tuple(image.index + 1 for image in slices) if is_multi_frame else (),
         ),
         origin=Origin.COMPUTED if header.get("Manufacturer") == MANUFACTURER else volume.origin,
         sources=tuple(instance.path for instance in instances),

@@ -32,6 +32,7 @@ class StoredDicomSource(_Stored):
     series_number: int
     orientation: tuple[float, ...]
     instances: tuple[tuple[str, tuple[float, ...]], ...]
+    frame_numbers: tuple[int, ...] = ()
 
 
 class StoredKSpace(_Stored):

@@ -68,7 +68,11 @@ def _stored_dicom(source: DicomSource, arrays: Arrays) -> StoredDicomSource:
     name = f"{hashlib.sha256(content.getbuffer()).hexdigest()}-header.npy"
     arrays[name] = np.frombuffer(content.getvalue(), np.uint8)
     return StoredDicomSource(
-        header=name, series_number=source.series_number, orientation=source.orientation, instances=source.instances
+        header=name,
+        series_number=source.series_number,
+        orientation=source.orientation,
+        instances=source.instances,
+        frame_numbers=source.frame_numbers,
     )
 
 
@@ -125,7 +129,7 @@ def _restored_header(content: bytes) -> nib.Nifti1Header:
 
 def _restored_dicom(stored: StoredDicomSource, read_array: ReadArray) -> DicomSource:
     header = pydicom.dcmread(io.BytesIO(read_array(stored.header).tobytes()), force=True)
-    return DicomSource(header, stored.series_number, stored.orientation, stored.instances)
+    return DicomSource(header, stored.series_number, stored.orientation, stored.instances, stored.frame_numbers)
 
 
 def _restored_kspace(stored: StoredKSpace, read_array: ReadArray) -> KSpace:

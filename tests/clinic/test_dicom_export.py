@@ -12,6 +12,7 @@ import pytest
 import mrigui
 from mrigui.clinic.export import as_dicom, write_series
 from mrigui.scans.volume import Kind, Origin
+from tests.dicom import mr_slice, write_enhanced
 from tests.helpers import SHARED, needs_real_data, ramp, save_nifti
 from tests.helpers import write_series as write_source
 
@@ -107,6 +108,18 @@ def test_a_map_has_its_unit_and_a_shorter_series_replaces_a_longer_one(tmp_path,
     assert pydicom.dcmread(path).RealWorldValueMappingSequence[0].MeasurementUnitsCodeSequence[0].CodeValue == "s"
     with pytest.raises(mrigui.UserError, match="never overwritten"):
         write_series(as_dicom(times, "m"), tmp_path / "out", [tmp_path / "out"])
+
+
+def test_results_of_an_enhanced_file_name_their_source_frames(tmp_path):
+    frames = [(height, echo) for height in (4, 0, 2) for echo in (10, 30)]
+    slices = [mr_slice(height, EchoTime=echo, FrameOfReferenceUID="2.25.3") for height, echo in frames]
+    write_enhanced(tmp_path / "study", slices)
+    _, scan = mrigui.open_case(tmp_path / "study").volumes
+    [segmentation] = as_dicom(scan.derive(np.ones(scan.shape, np.uint8), "labels", Kind.LABELS), "m")
+    in_segmentation = [each.DerivationImageSequence[0] for each in segmentation.PerFrameFunctionalGroupsSequence]
+    for derived in (in_segmentation, as_dicom(scan.derive(scan.voxels, "copy", scan.kind), "m")):
+        numbers = [each.SourceImageSequence[0].ReferencedFrameNumber for each in derived]
+        assert [frames[number - 1] for number in numbers] == [(0, 30), (2, 30), (4, 30)]
 
 
 def test_a_segmentation_refers_to_its_slices_and_does_not_spoil_the_study_folder(tmp_path, source):

@@ -98,6 +98,32 @@ def test_each_diffusion_frame_has_its_own_weighting(tmp_path, write, maker, orde
     np.testing.assert_allclose(volume.gradients.directions, expected, atol=1e-5)
 
 
+def ge_slice(height, level, b_value, gradient=(0, 0, 0)):
+    image = mr_slice(height, level, Manufacturer="GE MEDICAL SYSTEMS", ScanningSequence=["EP", "SE"])
+    image.private_block(0x43, "GEMS_PARM_01", create=True).add_new(0x39, "IS", [b_value, 8, 0, 0])
+    for element, component in enumerate(gradient, 0xBB):
+        image.private_block(0x19, "GEMS_ACQU_01", create=True).add_new(element, "DS", component)
+    return image
+
+
+@pytest.mark.parametrize("bias", [0, 10**9])
+@pytest.mark.parametrize("b_values", [(1400,), (1000, 0), (50, 400, 800)])
+def test_ge_images_with_no_direction_keep_their_b_values(tmp_path, bias, b_values):
+    write_classic(tmp_path, [ge_slice(z, b_value, b_value + bias) for b_value in b_values for z in HEIGHTS])
+    [volume] = open_case(tmp_path).volumes
+    assert_in_place(volume, 3, levels=b_values)
+    assert (volume.gradients.b_values, volume.notes) == (b_values, ())
+
+
+def test_a_shorter_ge_gradient_is_an_inner_shell(tmp_path):
+    weightings = {0: (0, (0, 0, 0)), 2000: (2000, (0.6, 0.8, 0)), 500: (2000, (0, 0.5, 0))}
+    slices = [ge_slice(z, level, *weighting) for level, weighting in weightings.items() for z in (0, 4, 2)]
+    write_classic(tmp_path, slices)
+    [volume] = open_case(tmp_path).volumes
+    assert_in_place(volume, 3, levels=(0, 2000, 500))
+    assert volume.gradients.b_values == (0, 2000, 500)
+
+
 @both_kinds
 @pytest.mark.parametrize("start", [(0, 0, 60), (5, 0, 0)])
 def test_two_parallel_stacks_are_two_scans(tmp_path, write, start):

@@ -93,7 +93,20 @@ def test_a_series_that_came_twice_is_read_once_but_equal_frames_are_kept(tmp_pat
     write_classic(tmp_path / "twice", [mr_slice(2 * index, InstanceNumber=index + 1) for index in (0, 1, 2) * 2])
     write_classic(tmp_path / "frames", [mr_slice(2 * index) for index in (0, 1, 2) * 2])
     assert_in_place(only_volume(tmp_path / "twice"), 3)
-    assert_in_place(only_volume(tmp_path / "frames"), 3, levels=(0, 0))
+    frames = only_volume(tmp_path / "frames")
+    assert_in_place(frames, 3, levels=(0, 0))
+    assert frames.notes == ("Some of its frames are the same in every voxel: they may have come twice.",)
+
+
+@both_kinds
+@pytest.mark.parametrize(("times", "levels"), [(("101000",), (0,)), (("101000", "101005"), (0, 100))])
+def test_frames_that_came_again_under_new_numbers_are_left_out(tmp_path, write, times, levels):
+    frames = list(zip(times, levels, strict=True)) * 2
+    slices = [mr_slice(z, level, AcquisitionDateTime=f"20240101{time}") for time, level in frames for z in (0, 2, 4)]
+    write(tmp_path, slices)
+    volume = only_volume(tmp_path)
+    assert_in_place(volume, 3, levels=levels)
+    assert volume.notes == (f"{3 * len(times)} slices are duplicates of others, and were left out.",)
 
 
 @both_kinds

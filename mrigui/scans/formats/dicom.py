@@ -13,7 +13,7 @@ from mrigui.scans.formats.dicom_stacks.acquisition import with_acquisition
 from mrigui.scans.formats.dicom_stacks.assembly import assembled
 from mrigui.scans.formats.dicom_stacks.checking import Sourced, checked, with_own_slices
 from mrigui.scans.formats.dicom_stacks.converter import Conversion, convert
-from mrigui.scans.formats.dicom_stacks.duplicates import without_duplicates
+from mrigui.scans.formats.dicom_stacks.duplicates import with_equal_frames_noted, without_duplicates
 from mrigui.scans.formats.dicom_stacks.files import read_dataset
 from mrigui.scans.formats.dicom_stacks.frames import scans_in, unfinished_frames
 from mrigui.scans.formats.dicom_stacks.layout import SliceLayout, are_parallel, stacks_of
@@ -78,6 +78,7 @@ def _read_stack(received: list[StoredSlice], series: list[Instance], label: str)
         volume = _described(with_acquisition(sourced, stack, header), sourced.slices, series, header)
         volume = _with_assumptions(volume, sourced.slices[0])
         volume = with_frame_time(volume, _at_one_position(sourced.slices))
+        volume = with_equal_frames_noted(volume)
         if mosaic_count:
             volume = volume.noting(_MOSAIC_GUESSED)
         if len(distinct) < len(received):

@@ -14,7 +14,7 @@ from mrigui.scans.formats.dicom_stacks.layout import SliceLayout
 from mrigui.scans.formats.dicom_stacks.pixels import stored_pixels
 from mrigui.scans.formats.dicom_stacks.regridding import regridded
 from mrigui.scans.formats.dicom_stacks.slices import Scaling, StoredSlice
-from mrigui.scans.volume import Kind, Volume, as_voxels
+from mrigui.scans.volume import Gradients, Kind, Volume, as_voxels
 from mrigui.scans.voxels import Array
 
 _AXIAL = (1, 0, 0, 0, 1, 0)
@@ -93,10 +93,8 @@ def _with_sidecar(volume: Volume, frames: list[Frame], converted: Sequence[Sourc
         if own.volume.frames == len(frames) > 1:
             volume = replace(volume, frame_seconds=own.volume.frame_seconds)
     volume = with_stated_gradients(volume, frames)
-    if own and own.volume.gradients and not volume.gradients:
-        volume = volume.noting(_GRADIENTS_LEFT_OUT)
-    elif own and own.volume.gradients and volume.gradients and not volume.gradients.directions:
-        volume = volume.noting(_DIRECTIONS_LEFT_OUT)
+    if own and own.volume.gradients:
+        volume = volume.noting(*_losses(own.volume.gradients, volume.gradients))
     if first.scaling.philips_slope:
         fields |= {
             "PhilipsRescaleSlope": first.scaling.slope,
@@ -105,3 +103,11 @@ def _with_sidecar(volume: Volume, frames: list[Frame], converted: Sequence[Sourc
             "UsePhilipsFloatNotDisplayScaling": 0,
         }
     return replace(volume, acquisition=fields)
+
+
+def _losses(converted: Gradients, stated: Gradients | None) -> list[str]:
+    """A note, if dcm2niix found more of the diffusion weighting than the slices' own headers are known to state."""
+    if not stated:
+        return [_GRADIENTS_LEFT_OUT]
+    had_directions = any(map(any, converted.directions or ()))
+    return [_DIRECTIONS_LEFT_OUT] if had_directions and not stated.directions else []

@@ -93,7 +93,9 @@ def _in_place(converted: Sourced, label: str) -> Volume | None:
     volume = converted.volume
     layout = SliceLayout.of(converted.slices)
     axis = int(np.argmax(np.abs(layout.normal @ volume.affine[:3, :3]) / volume.spacing))
-    if volume.shape[axis] != len(layout.places) or layout.raggedness() or _mixes_scans(converted, layout):
+    if volume.shape[axis] != len(layout.places) or layout.raggedness():
+        return None
+    if _mixes_scans(converted, layout) or _lost_its_b_values(converted):
         return None
     order = slice(None, None, -1 if starts_at_far_end(volume, layout) else 1)
     errors = np.linalg.norm(_slice_centres(volume, axis) - layout.centres[order], axis=1)
@@ -116,6 +118,14 @@ def _mixes_scans(converted: Sourced, layout: SliceLayout) -> bool:
     if any(len({image.diffusion for image in place if image.diffusion}) > 1 for place in layout.places):
         return not converted.volume.name.endswith("_ADC")  # dcm2niix's extra copy, with the scanner's trace image
     return any(len({(image.timing, image.part) for image in place}) > 1 for place in layout.places)
+
+
+def _lost_its_b_values(converted: Sourced) -> bool:
+    """Whether it has b = 0 throughout, against its headers. dcm2niix gives that for GE's images with no direction."""
+    gradients = converted.volume.gradients
+    if not gradients or any(gradients.b_values):
+        return False
+    return any(image.diffusion and image.diffusion.b_value for image in converted.slices)
 
 
 def _slice_centres(volume: Volume, axis: int) -> Array:

@@ -50,15 +50,13 @@ def unfinished_frames(stack: Sequence[StoredSlice]) -> set[StoredSlice]:
 def _unfinished_frame(layout: SliceLayout) -> Frame:
     """The images that are left over after the whole frames, if they surely are the start of one more frame."""
     whole_count = int(layout.repeats.min())
-    if layout.repeats.max() != whole_count + 1:
+    # One frame alone would be another kind of scan, and the slices after it may as well be repeats of bad ones.
+    if whole_count == 1 or layout.repeats.max() != whole_count + 1:
         return []
     whole: list[Frame] = list(zip(*layout.places, strict=False))
     rest = [place[-1] for place in layout.places if len(place) > whole_count]
-    if _are_marked_apart([*whole, rest]):
-        return rest
-    # After one frame, a few more slices may as well be repeats of bad ones.
-    may_be_repeats = whole_count == 1 and 2 * len(rest) <= len(layout.places)
-    return rest if not may_be_repeats and _follow_each_other([*whole, rest]) else []
+    frames = [*whole, rest]
+    return rest if _are_marked_apart(frames) or _follow_each_other(frames) else []
 
 
 def _are_marked_apart(frames: list[Frame]) -> bool:

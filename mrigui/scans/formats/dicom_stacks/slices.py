@@ -16,6 +16,10 @@ PARTS = {"M": "MAGNITUDE", "P": "PHASE", "R": "REAL", "I": "IMAGINARY"}
 SIEMENS_MOSAIC_COUNT = 0x0019100A
 UIH_MOSAIC_COUNT = 0x00651050
 _GE_PART = 0x0043102F
+_GE_B_VALUE = 0x00431039
+_GE_B_VALUE_BIAS = 10**9
+"""What GE adds to the b-values of some scans."""
+_GE_GRADIENT = (0x001910BB, 0x001910BC, 0x001910BD)
 _PHILIPS_FRAME_FIELDS = 0x2005140F
 _PHILIPS_SCALE_SLOPE = 0x2005100E
 _SIEMENS_B_VALUE = 0x0019100C
@@ -228,12 +232,23 @@ def _clock(fields: _Fields) -> float | None:
 
 
 def _diffusion(fields: _Fields) -> Diffusion | None:
-    b_value = fields.stated("DiffusionBValue")
+    b_value = _ge_b_value(fields) if fields.is_made_by("GE") else fields.stated("DiffusionBValue")
     if b_value is not None:
         return Diffusion(b_value, fields.numbers("DiffusionGradientOrientation", 3))
     if fields.is_made_by("SIEMENS") and fields.numbers(_SIEMENS_B_VALUE, 1):
         return Diffusion(fields.number(_SIEMENS_B_VALUE), fields.numbers(_SIEMENS_DIRECTION, 3))
     return None
+
+
+def _ge_b_value(fields: _Fields) -> float | None:
+    """A GE slice's b-value. The header has that of the outer shell, and a shorter gradient for an inner one."""
+    # In other sequences than echo-planar ones, the private field means something else.
+    is_echo_planar = any("EP" in str(word) for word in fields.values("ScanningSequence"))
+    stated = fields.stated("DiffusionBValue", _GE_B_VALUE) if is_echo_planar else fields.stated("DiffusionBValue")
+    if stated is None:
+        return None
+    share = sum(fields.number(tag) ** 2 for tag in _GE_GRADIENT)
+    return float(round(stated % _GE_B_VALUE_BIAS * (share or 1)))
 
 
 def _seconds(milliseconds: float) -> float:

@@ -54,8 +54,8 @@ class Planes:
 def nearest_source(volume: Volume, planes: Planes, position: Array) -> Dataset:
     """A reference to the source image nearest to this place, or to the first if none says where it lies."""
     source = source_of(volume)
-    distances = [abs((place - position) @ planes.normal) if place else np.inf for _, place in source.instances]
-    nearest = int(np.argmin(distances))
+    offsets = [float((place - position) @ planes.normal) if place else np.inf for _, place in source.instances]
+    nearest = int(np.argmin(np.abs(offsets)))
     uid, place = source.instances[nearest]
     reference = item(ReferencedSOPClassUID=source.header.SOPClassUID, ReferencedSOPInstanceUID=uid)
     if source.frame_numbers and place:

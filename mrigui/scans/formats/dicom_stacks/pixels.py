@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.pixels import pixel_array
 from pydicom.uid import UID, ImplicitVRLittleEndian, JPEGLossless, JPEGLosslessSV1, JPEGLSTransferSyntaxes
 
 from mrigui.errors import UserError, cause_of
@@ -39,7 +38,7 @@ def _decoded(image: StoredSlice, label: str) -> Array:
     try:
         dataset = read_dataset(image.path, with_pixels=True)
         dataset.file_meta.TransferSyntaxUID = syntax
-        pixels = _through_dcm2niix(dataset, image, label) if syntax in _DECODED_BY_DCM2NIIX else pixel_array(dataset)
+        pixels = _through_dcm2niix(dataset, image, label) if syntax in _DECODED_BY_DCM2NIIX else dataset.pixel_array
         colours = (3,) if dataset.get("SamplesPerPixel") == 3 else ()
         return pixels.reshape(int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns, *colours)
     except (UserError, MemoryError):

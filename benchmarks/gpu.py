@@ -18,6 +18,7 @@ from training_step import compare
 import mrigui
 from mrigui.scans.sample import head_labels, head_scan
 from mrigui.tasks import TASKS, list_models
+from mrigui.tasks.brain.sample import drawn_scan, sample_head
 from tests.kspace import head_slices, lines, save_fastmri, scanned
 from tests.relaxometry import spin_echoes
 
@@ -37,6 +38,7 @@ def inference(device):
     inputs = {
         "denoise": (head, {}),
         "segment": (mrigui.Volume(head.voxels, np.eye(4)), {"region": "whole"}),
+        "brain": (drawn_scan(sample_head(0), 0), {}),
         "slices": (mrigui.Volume(head.voxels, np.diag([1.0, 1, 3, 1])), {}),
         "relaxometry": (mrigui.Case("echoes", tuple(spin_echoes(noise=8))), {}),
     }

@@ -22,7 +22,7 @@ from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run
 from mrigui.files import PARTIAL
 from mrigui.scans.sample import write_sample_set
-from tests.cases import CASES
+from tests.cases import CASES, data_for
 
 KILLS_PER_RUN = 5
 STEPS = 90
@@ -127,7 +127,7 @@ def main():
     data = write_sample_set(SCRATCH / "data", heads=4, spacing=4.0)
     counts = Counter()
     for name in CASES:
-        soak(name, data, SCRATCH, context, counts)
+        soak(name, data_for(name, data), SCRATCH, context, counts)
         print(name, dict(counts), flush=True)
 
 

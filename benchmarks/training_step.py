@@ -25,7 +25,6 @@ from mrigui.engine.training.feeding import LANES, Feeder
 from mrigui.engine.training.learner import optimiser_for
 from mrigui.engine.training.runs import request_run
 from mrigui.engine.training.trainer import train
-from mrigui.scans.sample import write_sample_set
 from mrigui.tasks import TASKS, find_task
 
 SECONDS = 20
@@ -77,8 +76,8 @@ def bare_loop(request, data, device):
 
 def compare(name, device):
     """Train a task through the engine, repeat each of its steps in the bare loop, and print both speeds."""
-    real = DATA / ("hippocampus/train" if name == "segment" else "anatomy/train")
-    folder = real if real.is_dir() else write_sample_set(SCRATCH / "heads")
+    real = DATA / {"segment": "hippocampus/train", "brain": "brain/labelmaps"}.get(name, "anatomy/train")
+    folder = real if real.is_dir() else find_task(name).write_sample_data(SCRATCH / f"{name}-data")
     settings = {"steps": NEVER, "validate_every": NEVER, "device": device}
     request = request_run(SCRATCH / name, Config(settings, name, folder), find_task)
     data = request.task.load_data(request.source, request.settings, lambda _: None)

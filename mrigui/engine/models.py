@@ -33,6 +33,8 @@ class Blueprint(_Stored):
     inputs: dict[str, Any] = {}
     training: dict[str, Any] = {}
     """What was planned for the run, so that it resumes alike on another machine."""
+    arrays: dict[str, str] = {}
+    """Fixed arrays that are not learnt, such as an atlas, packed as text."""
 
 
 class Card(_Stored):

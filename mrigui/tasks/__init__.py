@@ -8,6 +8,7 @@ from mrigui.engine.simulator import AnySimulator
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
 from mrigui.files import scratch_folder
+from mrigui.tasks.brain import Brain
 from mrigui.tasks.denoise import Denoise
 from mrigui.tasks.diffusion import Diffusion
 from mrigui.tasks.pixel_rl import PixelRL
@@ -17,7 +18,8 @@ from mrigui.tasks.segment import Segment
 from mrigui.tasks.slices import Slices
 
 TASKS: dict[str, AnyTask] = {
-    task.name: task for task in (Denoise(), Segment(), Reconstruct(), PixelRL(), Diffusion(), Slices(), Relaxometry())
+    task.name: task
+    for task in (Denoise(), Segment(), Brain(), Reconstruct(), PixelRL(), Diffusion(), Slices(), Relaxometry())
 }
 
 

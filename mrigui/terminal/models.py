@@ -32,7 +32,7 @@ def models(as_json: bool) -> None:
 
 def _facts(model: Model) -> dict[str, object]:
     path = str(model.path) if model.path else None
-    description = model.metadata.model_dump(include={"task", "blueprint", "card"})
+    description = model.metadata.model_dump(include={"task", "blueprint", "card"}, exclude={"blueprint": {"arrays"}})
     return {"name": model.name, "source": model.source, "path": path, **description}
 
 

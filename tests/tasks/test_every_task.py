@@ -18,7 +18,7 @@ from mrigui.engine.training.runs import Run, request_run
 from mrigui.engine.training.team import Team
 from mrigui.engine.training.trainer import train
 from mrigui.tasks import TASKS, find_task
-from tests.cases import CASES, set_up
+from tests.cases import CASES, data_for, set_up
 
 pytestmark = pytest.mark.filterwarnings("ignore:Among the")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -69,7 +69,7 @@ def test_mixed_precision_gives_nearly_the_first_loss_of_float32(tmp_path, heads,
     for precision in ("float32", "mixed"):
         mrigui.train(
             task,
-            heads,
+            data_for(case, heads),
             tmp_path / precision,
             **tiny | {"steps": 2, "validate_every": 9, "precision": precision, "device": device},
         )
@@ -84,12 +84,12 @@ def test_mixed_precision_gives_nearly_the_first_loss_of_float32(tmp_path, heads,
     assert losses[1] == pytest.approx(losses[0], rel=0.1, abs=0.02)
 
 
-@pytest.mark.parametrize("case", ["reconstruct", "pixel-rl", "diffusion", "interpolate", "relaxometry"])
+@pytest.mark.parametrize("case", ["brain", "reconstruct", "pixel-rl", "diffusion", "interpolate", "relaxometry"])
 def test_a_run_in_two_parts_ends_bit_for_bit_as_one(tmp_path, heads, case):
     task, settings = CASES[case][0], CASES[case][1] | {"schedule": "constant", "warmup": 0, "validate_every": 9}
     for run, budgets in {"whole": (4,), "parts": (2, 4)}.items():
         for steps in budgets:
-            mrigui.train(task, heads, tmp_path / run, steps=steps, **settings)
+            mrigui.train(task, data_for(case, heads), tmp_path / run, steps=steps, **settings)
     torch.testing.assert_close(*(load_file(Run(tmp_path / run).last) for run in ("whole", "parts")), rtol=0, atol=0)
 
 
@@ -110,7 +110,7 @@ def test_a_compiled_run_takes_the_same_steps_and_stores_a_plain_model(tmp_path, 
         for compiled in (False, True):
             mrigui.train(
                 task,
-                heads,
+                data_for(case, heads),
                 tmp_path / str(compiled),
                 compile=compiled,
                 optimiser="sgd",

@@ -1,0 +1,124 @@
+"""Finding the affine map that takes a head into the atlas's space."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import nibabel as nib
+import numpy as np
+import torch
+from torch import Tensor
+
+from mrigui.scans.voxels import Array
+from mrigui.tasks.brain.atlas import VOXEL_MM, priors_at
+from mrigui.tasks.brain.classes import BRAIN, NUMBERS, OUTSIDE_BRAIN, Class
+
+_RIGHT_LANDMARKS: Mapping[Class, tuple[float, float, float]] = {
+    Class.WHITE_MATTER: (27, -18, 20),
+    Class.CORTEX: (32, -20, 15),
+    Class.CEREBELLAR_CORTEX: (24, -62, -36),
+    Class.THALAMUS: (11, -18, 7),
+    Class.CAUDATE: (13, 9, 10),
+    Class.PUTAMEN: (25, 2, -1),
+    Class.HIPPOCAMPUS: (26, -21, -14),
+    Class.AMYGDALA: (23, -4, -19),
+    Class.BRAIN_STEM: (0, -30, -33),
+}
+"""Roughly where the centres of these structures lie in MNI space. They tie the atlas to it."""
+LANDMARK_NUMBERS = sorted({number for each in _RIGHT_LANDMARKS for number in NUMBERS[each]})
+_OUTLIER_SHARE = 0.03
+"""The least probability of any label at any place, so that a few wrong labels cannot pull the fit."""
+_STRETCH_PENALTY = 0.5
+_REACH_MM = 50.0
+"""A typical distance from the brain's centre. It makes a shift and a turn equally large steps for the optimiser."""
+_ITERATIONS = 20
+
+
+class Evidence(NamedTuple):
+    """What is known of a head's anatomy."""
+
+    positions: Tensor
+    """Points (count, 3) in the patient's RAS millimetres."""
+    probabilities: Tensor
+    """Each class's probability (count, class) at them."""
+
+
+def by_landmarks(numbers: Array, affine: Array) -> Array:
+    """Fit the matrix from a label map's world to the atlas's space, by the centres of its large structures."""
+    indices = np.argwhere(np.isin(numbers, LANDMARK_NUMBERS))
+    numbers_there = numbers[tuple(indices.T)]
+    found = []
+    wanted = []
+    for each, (x, y, z) in _RIGHT_LANDMARKS.items():
+        for number, side in zip(NUMBERS[each], (-1, 1), strict=True):
+            centre = indices[numbers_there == number].mean(0)
+            found.append(nib.affines.apply_affine(affine, centre))
+            wanted.append((side * x, y, z))
+    return _similarity(np.array(found), np.array(wanted))
+
+
+def _similarity(found: Array, wanted: Array) -> Array:
+    """The turn, scale and shift that bring points (count, 3) nearest to others (Umeyama 1991)."""
+    found_offsets = found - found.mean(0)
+    left, singular_values, right = np.linalg.svd((wanted - wanted.mean(0)).T @ found_offsets)
+    signs = np.array([1, 1, np.linalg.det(left @ right)])
+    linear = (left * signs) @ right * (singular_values @ signs) / np.square(found_offsets).sum()
+    return np.asarray(nib.affines.from_matvec(linear, wanted.mean(0) - linear @ found.mean(0)))
+
+
+def agreement(evidence: Evidence, probabilities: Tensor, to_atlas: Array) -> float:
+    """The mean probability that the atlas gives to the labels inside the brain, where the head is placed like this."""
+    matrix = torch.from_numpy(to_atlas).float()
+    priors = priors_at(probabilities, evidence.positions @ matrix[:3, :3].T + matrix[:3, 3])
+    return overlap(evidence.probabilities, priors)
+
+
+def overlap(first: Tensor, second: Tensor) -> float:
+    """How likely two sets of probabilities (point, class) are to give the same label, where the first says brain."""
+    in_brain = _comparable(first)[:, 1:]
+    return float((in_brain * _comparable(second)[:, 1:]).sum() / in_brain.sum().clamp(min=1))
+
+
+def refined(evidence: Evidence, probabilities: Tensor, start: Array) -> Array:
+    """Improve a matrix T from the patient's world to the atlas's space, by maximum likelihood.
+
+    It minimises -mean log(sum over classes of p(x) prior(T x) + a floor), with a small penalty on stretching. Only the
+    points that were scanned count, so a head that is cut off is placed as well as a whole one.
+    """
+    found = _comparable(evidence.probabilities)
+    first = torch.from_numpy(start).float()
+    placed = evidence.positions @ first[:3, :3].T + first[:3, 3]
+    centre = placed.mean(0)
+    change = torch.zeros(3, 4, requires_grad=True)
+    optimiser = torch.optim.LBFGS([change], max_iter=_ITERATIONS, line_search_fn="strong_wolfe", tolerance_change=1e-6)
+
+    def parts() -> tuple[Tensor, Tensor]:
+        linear = torch.matrix_exp(change[:, :3])
+        return linear, centre - linear @ centre + _REACH_MM * change[:, 3]
+
+    def cost() -> Tensor:
+        optimiser.zero_grad()
+        linear, shift = parts()
+        priors = _comparable(priors_at(probabilities, placed @ linear.T + shift))
+        misfit = -((found * priors).sum(-1) + _OUTLIER_SHARE).log().mean()
+        scaled = linear @ first[:3, :3] / VOXEL_MM
+        stretch = (scaled.T @ scaled - torch.eye(3)) / 2
+        total = misfit + _STRETCH_PENALTY * stretch.square().sum()
+        total.backward()
+        return total
+
+    optimiser.step(cost)
+    linear, shift = (part.detach().double().numpy() for part in parts())
+    return np.asarray(nib.affines.from_matvec(linear, shift) @ start)
+
+
+def _comparable(probabilities: Tensor) -> Tensor:
+    """Merge the classes that differ between heads of one anatomy, with all that lies outside the brain first.
+
+    A stripped scan has no fluid around the brain, and a lesion is white matter.
+    """
+    merging = torch.zeros(len(Class), 1 + len(BRAIN))
+    merging[list(OUTSIDE_BRAIN), 0] = 1
+    for column, each in enumerate(BRAIN, 1):
+        merging[each, column] = 1
+    merging[Class.LESION] = merging[Class.WHITE_MATTER]
+    return probabilities @ merging

@@ -1,0 +1,62 @@
+"""Finding the brain in a scan with the bundled model, for other tasks to build on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from mrigui.engine import library
+from mrigui.engine.control import Control
+from mrigui.engine.events import Doubt, PredictionEvent
+from mrigui.engine.inference import result_of
+from mrigui.engine.models import loaded
+from mrigui.scans.case import Case
+from mrigui.scans.intensity import nonzero_box
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
+from mrigui.tasks.brain import Brain
+from mrigui.tasks.brain.classes import BRAIN, CLASS_OF_NUMBER
+from mrigui.tasks.brain.settings import BrainInference
+
+_MODEL = "brain"
+_CLOSING_MM = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class FoundBrain:
+    """The brain in one scan."""
+
+    labels: Volume
+    """In FreeSurfer's numbers, on the scan's grid."""
+    to_atlas: Array
+    """The matrix from the scan's RAS millimetres to a space near MNI's."""
+    midplane: tuple[float, ...]
+    """(a, b, c, d), such that a R + b A + c S + d is the distance to the right of the midline."""
+    doubts: tuple[str, ...]
+    cut_off: tuple[str, ...]
+
+    @property
+    def mask(self) -> Array:
+        """Which voxels are brain, ventricle, or the fluid in a sulcus."""
+        mask = np.isin(CLASS_OF_NUMBER[self.labels.voxels], BRAIN)
+        reach = np.rint(_CLOSING_MM / self.labels.spacing).astype(int)
+        box = nonzero_box(mask, margin=int(reach.max()) + 1)
+        widened = scipy.ndimage.maximum_filter(mask[box], 2 * reach + 1)
+        mask[box] = scipy.ndimage.minimum_filter(scipy.ndimage.binary_fill_holes(widened), 2 * reach + 1)
+        return mask
+
+
+def find_brain(scan: Volume, control: Control, device: str = "auto") -> FoundBrain:
+    """Label a scan. Raises `UserError` if it holds no brain."""
+    doubts = []
+
+    def keep_doubt(event: PredictionEvent) -> None:
+        if isinstance(event, Doubt):
+            doubts.append(event.text)
+
+    predictor = Brain().predictor(loaded(library.find_model(_MODEL)), BrainInference(device=device, mirror=False))
+    result = result_of(predictor.predict(Case(scan.name, (scan,)), control), keep_doubt)
+    to_atlas, midplane, cut_off = (np.array(result.found[key]) for key in ("to_atlas", "midplane", "cut_off"))
+    return FoundBrain(
+        result.outputs["labels"], to_atlas, tuple(midplane.tolist()), tuple(doubts), tuple(cut_off.tolist())
+    )

@@ -1,0 +1,1 @@
+"""Learning to label heads: reading label maps, and drawing scans from them."""

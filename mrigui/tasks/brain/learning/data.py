@@ -1,0 +1,226 @@
+"""Reading a training folder: label maps, and perhaps lesion shapes and real scans."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import torch
+
+from mrigui.engine.task import DataReport, DataSource, summaries
+from mrigui.errors import UserError
+from mrigui.scans.datasets.entries import child_named
+from mrigui.scans.datasets.signatures import signature_of
+from mrigui.scans.datasets.splitting import split_by_subject, subject_of
+from mrigui.scans.intensity import nonzero_box
+from mrigui.scans.opening import Progress
+from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
+from mrigui.tasks.brain.alignment import LANDMARK_NUMBERS, Evidence, by_landmarks, refined
+from mrigui.tasks.brain.atlas import Atlas
+from mrigui.tasks.brain.classes import CLASS_COUNT, CLASS_OF_NUMBER, IGNORED, Class
+from mrigui.tasks.brain.labelling.shading import evened
+from mrigui.tasks.brain.labelling.signal import Signal
+from mrigui.tasks.brain.pictures import head_picture
+from mrigui.tasks.brain.reading import Labelled, label_maps_in, labelled_scans_in
+from mrigui.tasks.brain.settings import BrainTraining
+
+_EVIDENCE_POINTS = 8000
+_SHADING_POINTS = 40_000
+_LESION_POINTS = 500
+_LEAST_LANDMARK_MM3 = 100
+
+
+@dataclass(frozen=True)
+class Head:
+    """One label map, with the scan that it belongs to if that is known."""
+
+    name: str
+    detail: str
+    subject: str
+    signatures: tuple[str, ...]
+    numbers: Array
+    """FreeSurfer's number at each voxel."""
+    affine: Array
+    to_atlas: Array
+    """The matrix from its world to the atlas's space."""
+    scan: Array | None = None
+    """On the same grid, scaled as the network takes it."""
+
+    @property
+    def to_index(self) -> Array:
+        """The matrix from the atlas's space to its indices."""
+        return np.asarray(np.linalg.inv(self.to_atlas @ self.affine))
+
+
+@dataclass(frozen=True)
+class LesionShape:
+    """One person's lesions, as a mask in MNI space."""
+
+    mask: Array
+    to_index: Array
+    positions: Array
+    """Some places (count, 3) inside the lesions."""
+
+
+@dataclass(frozen=True)
+class BrainData:
+    """A data set that is ready to train on."""
+
+    report: DataReport
+    training: list[Head]
+    validation: list[Head]
+    lesion_shapes: list[LesionShape]
+    atlas: Atlas
+
+
+def load_data(source: DataSource, settings: BrainTraining, progress: Progress) -> BrainData:
+    """Read, split and align a data set. A model that is fine-tuned keeps its atlas."""
+    reader = _Reader(settings, progress)
+    maps = reader.label_maps(source.folder)
+    scans = reader.real_scans(source.folder)
+    maps = maps or [replace(head, scan=None) for head in scans]
+    if not maps:
+        cause = f": {reader.problems[-1]}" if reader.problems else "."
+        raise UserError(f"{source.folder} holds no label map to train on{cause}")
+    if source.validation:
+        training = maps + scans
+        validation = reader.real_scans(source.validation) or reader.label_maps(source.validation)
+        notes: list[str] = []
+    else:
+        # Each kind is split by itself, so that validation has both, unless the same people are in the two.
+        are_same_people = {head.subject for head in maps} & {head.subject for head in scans}
+        kinds = [maps + scans] if are_same_people or not scans else [maps, scans]
+        splits = [split_by_subject(kind, None, settings.validation_share, settings.seed) for kind in kinds]
+        training = [head for split in splits for head in split.training]
+        validation = [head for split in splits for head in split.validation]
+        notes = [] if validation else splits[0].notes
+
+    progress("Aligning the heads")
+    atlas = Atlas.of(source.start.metadata.blueprint) if source.start else _atlas_of(training)
+    training = [_aligned(head, atlas) for head in training]
+    validation = [_aligned(head, atlas) for head in validation]
+    shapes = reader.lesion_shapes(source.folder)
+    if not shapes:
+        notes.append("There is no lesion_shapes folder, so only the lesions in the label maps are learnt.")
+    report = DataReport(
+        layout="Label maps, from which scans are drawn" + (", and real scans" if scans else ""),
+        cases=summaries(training, validation),
+        problems=tuple(reader.problems),
+        notes=tuple(notes),
+        preview={"Labels": head_picture(maps[0].numbers, maps[0].affine)},
+        unused=_unused_settings(bool(scans), bool(shapes)),
+    )
+    return BrainData(report, training, validation or training, shapes, atlas)
+
+
+def _unused_settings(has_scans: bool, has_shapes: bool) -> dict[str, str]:
+    unused = {}
+    if not has_scans:
+        unused["real_share"] = "the data has no real scans"
+    if not has_shapes:
+        unused["lesion_share"] = "the data has no lesion shapes"
+    return unused
+
+
+def _atlas_of(heads: list[Head]) -> Atlas:
+    """Average the label maps, align them to that mean, and average them again."""
+
+    def mean_of(maps: list[Head]) -> Atlas:
+        return Atlas.mean_of((CLASS_OF_NUMBER[head.numbers], head.to_index) for head in maps)
+
+    maps = [head for head in heads if head.scan is None] or heads
+    rough = mean_of(maps)
+    return mean_of([_aligned(head, rough) for head in maps])
+
+
+def _aligned(head: Head, atlas: Atlas) -> Head:
+    """A head that is placed in the atlas the way a scan will be: by the likelihood of its labels."""
+    evidence = _evidence_in(head.numbers, head.affine, _EVIDENCE_POINTS)
+    return replace(head, to_atlas=refined(evidence, atlas.probabilities, head.to_atlas))
+
+
+def _evidence_in(numbers: Array, affine: Array, count: int) -> Evidence:
+    """The known labels among so many random voxels of the brain's box."""
+    classes = CLASS_OF_NUMBER[numbers]
+    box = nonzero_box(classes > Class.BACKGROUND, margin=4)
+    low = [part.start for part in box]
+    high = [part.stop for part in box]
+    indices = np.random.default_rng(0).integers(low, high, (count, 3))
+    indices = indices[classes[tuple(indices.T)] != IGNORED]
+    positions = torch.from_numpy(nib.affines.apply_affine(affine, indices)).float()
+    one_hot = torch.eye(CLASS_COUNT)[classes[tuple(indices.T)].astype(int)]
+    return Evidence(positions, one_hot)
+
+
+class _Reader:
+    """Reads the parts of a training folder, and notes why any file is left out."""
+
+    def __init__(self, settings: BrainTraining, progress: Progress) -> None:
+        self._subject_pattern = settings.subject_pattern or ""
+        self._progress = progress
+        self.problems: list[str] = []
+
+    def label_maps(self, folder: Path) -> list[Head]:
+        maps_folder = child_named(folder, "labelmaps")
+        if not maps_folder and child_named(folder, "images") and child_named(folder, "labels"):
+            return []
+        return self._heads(label_maps_in(maps_folder or folder, self._progress))
+
+    def real_scans(self, folder: Path) -> list[Head]:
+        return self._heads(labelled_scans_in(folder, self._progress))
+
+    def lesion_shapes(self, folder: Path) -> list[LesionShape]:
+        shapes_folder = child_named(folder, "lesion_shapes")
+        masks = self._usable(label_maps_in(shapes_folder, self._progress)) if shapes_folder else ()
+        return [_lesion_shape(mask.labels) for mask in masks if mask.labels.voxels.any()]
+
+    def _heads(self, files: Iterable[Labelled | str]) -> list[Head]:
+        heads = []
+        for found in self._usable(files):
+            counts = np.bincount(found.labels.voxels.ravel(), minlength=max(LANDMARK_NUMBERS) + 1)
+            sizes = counts * found.labels.spacing.prod()
+            if missing := [str(number) for number in LANDMARK_NUMBERS if sizes[number] < _LEAST_LANDMARK_MM3]:
+                lacks = f"it lacks {', '.join(missing)}"
+                self.problems.append(f"{found.entry.paths[0]} is not a whole brain in FreeSurfer's numbers: {lacks}.")
+            else:
+                heads.append(self._head(found))
+        return heads
+
+    def _head(self, found: Labelled) -> Head:
+        entry, labels, scan = found
+        numbers = np.ascontiguousarray(labels.voxels)
+        return Head(
+            name=entry.name,
+            detail=f"real scan, {labels.describe()}" if scan else labels.describe(),
+            subject=subject_of(entry, scan or labels, self._subject_pattern),
+            signatures=(signature_of(scan or labels),),
+            numbers=numbers,
+            affine=labels.affine,
+            to_atlas=by_landmarks(numbers, labels.affine),
+            scan=_prepared(scan, numbers) if scan else None,
+        )
+
+    def _usable(self, files: Iterable[Labelled | str]) -> Iterator[Labelled]:
+        for found in files:
+            if isinstance(found, str):
+                self.problems.append(found)
+            else:
+                yield found
+
+
+def _prepared(scan: Volume, numbers: Array) -> Array:
+    """A real scan's voxels, smoothed, evened and scaled in the same way as those of a scan that is to be labelled."""
+    return evened(
+        Signal.of(scan, torch.device("cpu")), _evidence_in(numbers, scan.affine, _SHADING_POINTS)
+    ).voxels.numpy()
+
+
+def _lesion_shape(mask: Volume) -> LesionShape:
+    indices = np.argwhere(mask.voxels)
+    box = nonzero_box(mask.voxels, margin=1)
+    to_index = np.linalg.inv(mask.affine)
+    to_index[:3, 3] -= [part.start for part in box]
+    some = indices[:: 1 + len(indices) // _LESION_POINTS]
+    return LesionShape(np.ascontiguousarray(mask.voxels[box] > 0), to_index, mask.to_world(some))

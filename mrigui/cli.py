@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import multiprocessing
 import sys
 from contextlib import nullcontext
@@ -200,6 +201,7 @@ def main(arguments: list[str] | None = None) -> None:
     if not words or words[0] not in {*_command_names(), "-h", "--help"}:
         words = ["open", *words]
     if arguments is None:
+        _print_any_character()
         _tune_process(opens_window=words[0] == "open")
     try:
         with stop_in_good_order() if arguments is None else nullcontext(), system_refusals("this command"):
@@ -214,6 +216,12 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _command_names() -> set[str]:
     return {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
+
+
+def _print_any_character() -> None:
+    """Print a character that the output's encoding lacks as an escape. Windows has such an encoding for pipes."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _tune_process(opens_window: bool) -> None:

@@ -187,3 +187,9 @@ def test_a_missing_system_library_is_named_with_its_install_command(cli, monkeyp
     assert status == 2
     assert "libabsent.so.0" in errors
     assert "install libabsent0" in errors
+
+
+def test_a_name_that_the_outputs_encoding_lacks_is_printed_as_an_escape(tmp_path):
+    command = [sys.executable, "-m", "mrigui", "info", save_nifti(tmp_path / "é日.nii", ramp())]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, check=True)
+    assert done.stdout.decode("cp1252").startswith("é\\u65e5: ")

@@ -1,8 +1,10 @@
 """Reading corrections of acquisition parameters from a CSV file, however a spreadsheet saved it."""
 
 import csv
+import io
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -18,24 +20,46 @@ from mrigui.scans.parameters import (
 
 _DELIMITERS = ",;\t"
 _PERHAPS_THOUSANDS = re.compile(r"[1-9]\d?[.\s]\d{3}")
+_SCAN_TITLE = re.compile(rf'(^|[{_DELIMITERS}])[\s"]*scan[\s"]*($|[{_DELIMITERS}])', re.I)
 _CASES_NAMED = 5
 
 
 def read_corrections(path: Path) -> list[Correction]:
     """Read one correction from each row of a CSV file.
 
-    The heading names a `scan` column, perhaps a `case` column, and parameters. In countries where 0,5 is a half,
-    semicolons part the cells.
+    The heading is the first row that names a `scan` column. It may name a `case` column too, and then parameters. In
+    countries where 0,5 is a half, semicolons part the cells.
     """
     rows, delimiter = _read_rows(path)
-    heading = rows.pop(min(rows)) if rows else []
-    titles = _titles(heading, path)
-    return [_correction(titles, cells, delimiter, f"Row {number} of {path.name}") for number, cells in rows.items()]
+    start = next((number for number, cells in rows.items() if "scan" in map(_plain, cells)), None)
+    if start is None:
+        raise UserError(f"{path} needs a heading that names a scan column, such as scan,TR,TE.")
+    titles = _titles(rows[start], path)
+    body = {number: cells for number, cells in rows.items() if number > start}
+    notes = _notes_on_blanks(titles, body, path)
+    if start > min(rows):
+        notes.append(f"The heading of {path.name} is in row {start}, and what stands above it is not used.")
+    corrections = [_correction(titles, cells, delimiter, f"Row {row} of {path.name}") for row, cells in body.items()]
+    return [replace(correction, notes=tuple(notes)) for correction in corrections]
+
+
+def _notes_on_blanks(titles: list[str], rows: dict[int, list[str]], path: Path) -> list[str]:
+    """Name the rows with a blank case or scan. Whoever merged cells in a spreadsheet meant "as above" by that."""
+    notes = []
+    for column, title in enumerate(titles):
+        if title not in ("case", "scan"):
+            continue
+        filled = {number for number, cells in rows.items() if "".join(cells[column : column + 1]).strip()}
+        blank = [number for number in rows if number not in filled]
+        if filled and blank and max(blank) > min(filled):
+            numbers = ", ".join(map(str, blank))
+            notes.append(f"A row of {path.name} that names no {title} is applied to every {title}: row {numbers}.")
+    return notes
 
 
 def notes_on_file(corrections: Sequence[Correction], case_names: Sequence[str]) -> list[str]:
     """Name the columns that are no parameter, and the rows that are for none of these cases, a sentence each."""
-    notes = []
+    notes = list(dict.fromkeys(note for correction in corrections for note in correction.notes))
     if remarks := dict.fromkeys(title for correction in corrections for title in correction.remarks):
         titles = ", ".join(repr(title) if title else "one with no title" for title in remarks)
         notes.append(f"Columns of the parameters file that name no parameter are not used: {titles}.")
@@ -60,10 +84,10 @@ def _likeness(name: str, case_names: Sequence[str]) -> float:
 def _read_rows(path: Path) -> tuple[dict[int, list[str]], str]:
     """Read the rows that are not empty, by their numbers, and their delimiter: the one that the heading has most of."""
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
-        heading = next((line for line in lines if line.strip(f"{_DELIMITERS} ")), "")
+        text = path.read_text("utf-8-sig")
+        heading = next(filter(_SCAN_TITLE.search, text.splitlines()), "")
         delimiter = max(_DELIMITERS, key=heading.count)
-        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         return {number: cells for number, cells in enumerate(rows, 1) if "".join(cells).strip()}, delimiter
     except (OSError, ValueError, csv.Error) as error:
         raise UserError(f"{path} could not be read as CSV in UTF-8: {cause_of(error)}.") from error
@@ -71,11 +95,15 @@ def _read_rows(path: Path) -> tuple[dict[int, list[str]], str]:
 
 def _titles(heading: list[str], path: Path) -> list[str]:
     """Check the heading, and return its titles in lower case and without their unit."""
-    titles = [_without_unit(" ".join(title.lower().replace("_", " ").split())) for title in heading]
+    titles = [_without_unit(_plain(title)) for title in heading]
     meanings = [KEYS_BY_SPELLING.get(title, title) for title in titles if title]
-    if "scan" not in titles or len(set(meanings)) < len(meanings):
-        raise UserError(f"{path} needs a first line that names a scan column, and each other column once.")
+    if repeated := [meaning for meaning in meanings if meanings.count(meaning) > 1]:
+        raise UserError(f"{path} has more than one column for {repeated[0]!r:.40}.")
     return titles
+
+
+def _plain(title: str) -> str:
+    return " ".join(title.lower().replace("_", " ").split())
 
 
 def _without_unit(title: str) -> str:

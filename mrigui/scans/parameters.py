@@ -72,6 +72,8 @@ class Correction:
     """Where the user wrote it, as the start of a sentence."""
     remarks: tuple[str, ...] = ()
     """The titles of the columns in which its row has words, and which are no parameter."""
+    notes: tuple[str, ...] = ()
+    """What was assumed on reading it from a file."""
 
     def is_for(self, case_name: str) -> bool:
         """Whether it applies to the case of this name. It may give the case's file name or folder instead."""

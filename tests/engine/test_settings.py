@@ -55,6 +55,9 @@ def test_a_file_from_notepad_reads_like_any_other(tmp_path):
     [
         ("steps = 3".encode("utf-16"), "not UTF-8"),
         (b"seed = 1\nsteps: 3", "not valid TOML.*line 2"),
+        (rb'data = "C:\Users\me"', "backslashes in single quotes"),
+        ("steps =\xa03".encode(), "no-break spaces"),
+        ("data = “scans”".encode(), "curly quotes"),
         (b"format_version = 2", "update mrigui"),
         (b"data = 3", "data that is not text"),
     ],

@@ -19,7 +19,7 @@ from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run
 from mrigui.networks.mappers import Coupling, adain
 from mrigui.scans.case import Case
-from mrigui.scans.parameter_file import read_corrections
+from mrigui.scans.parameter_file import notes_on_file, read_corrections
 from mrigui.scans.parameters import frame_parameters, typed_corrections, written_corrections
 from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks import find_task
@@ -160,6 +160,8 @@ def test_typed_parameters_fill_in_and_other_scans_of_a_study_are_left_out():
         "case,scan,TR,TE,remarks\na,T1w,500,10.5,moved twice\n",
         "\ufeffCase; Scan; TR (ms); TE (ms);\r\na; T1w; 500; 10,5;\r\n;;;;\r\n",
         "scan\tcase\tRepetitionTime\tte\n\nT1w\ta\t500\t10.5",
+        "sep=;\ncase;scan;TR;TE\na;T1w;500;10,5",
+        'Knee study, spring, second site\n\n"case";"scan";"TR";"TE"\na;T1w;500;10,5',
     ],
 )
 def test_a_parameter_file_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -174,6 +176,25 @@ def test_a_parameter_file_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_a_doubtful_cell_is_refused_with_its_row(tmp_path, text, cause):
     (tmp_path / "p.csv").write_text(text)
     with pytest.raises(mrigui.UserError, match=rf"Row 2 of p\.csv .*{cause}"):
+        read_corrections(tmp_path / "p.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "notes"),
+    [
+        ("Times\ncase,scan,TR\na,T1w,500", ["The heading of p.csv is in row 2, and what stands above it is not used."]),
+        ("case,scan,TR\na,T1w,500\n,T2w,4000", ["A row of p.csv that names no case is applied to every case: row 3."]),
+        ("case,scan,TR\n,T2w,4000\na,T1w,500", []),
+    ],
+)
+def test_a_title_and_merged_cells_in_a_parameter_file_are_named(tmp_path, text, notes):
+    (tmp_path / "p.csv").write_text(text)
+    assert notes_on_file(read_corrections(tmp_path / "p.csv"), ["a"]) == notes
+
+
+def test_a_parameter_that_has_two_columns_is_refused(tmp_path):
+    (tmp_path / "p.csv").write_text("scan,TE,Echo time\nT1w,10,12")
+    with pytest.raises(mrigui.UserError, match="more than one column for 'TE'"):
         read_corrections(tmp_path / "p.csv")
 
 

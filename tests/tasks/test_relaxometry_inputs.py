@@ -269,7 +269,7 @@ def test_another_unit_is_refused(tmp_path, text):
 def test_a_model_knows_the_times_of_its_training_scans_and_training_names_stray_rows(tmp_path):
     for number in (1, 2):
         save_case(tmp_path / f"p{number}", spin_echoes(10, seed=number))
-    (tmp_path / "parameters.csv").write_text("case,scan,TE\n,T2w,200\np9,T1w,11\n")
+    (tmp_path / "Parameters.CSV").write_text("case,scan,TE\n,T2w,200\np9,T1w,11\n")
     settings = TASK.training_settings()
     data = TASK.load_data(DataSource(tmp_path), settings, lambda _: None)
     assert "rows for p9 are not used" in data.report.notes[-1]

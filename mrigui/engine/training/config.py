@@ -12,6 +12,12 @@ from mrigui.files import check_version, write_bytes
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 1_000_000
+_ADVICE_BY_SIGN = {
+    "\\": "Put a path with backslashes in single quotes.",
+    "\N{NO-BREAK SPACE}": "It has no-break spaces, as text from a web page does: type plain spaces for them.",
+    "\N{LEFT DOUBLE QUOTATION MARK}": "It has curly quotes: type straight ones for them.",
+}
+"""What typically spoils a file that was typed or pasted. The parser's own words do not make these clear."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +59,16 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise UserError(f"{path} is too large to be a settings file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text, as TOML must be: save it again as UTF-8.") from error
+    try:
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(f"{path} is not valid TOML: {cause_of(error)}.") from error
+        advice = "".join(f" {sentence}" for sign, sentence in _ADVICE_BY_SIGN.items() if sign in text)
+        raise UserError(f"{path} is not valid TOML: {cause_of(error)}.{advice}") from error
 
 
 def _folder_named(text: str | None, config_file: Path) -> Path | None:

@@ -47,7 +47,7 @@ class CaseSettings(Settings):
         if self.parameters_file:
             path = Path(self.parameters_file)
         elif folder:
-            path = next(folder.glob("parameters.csv"), None)
+            path = next((file for file in sorted(folder.glob("*")) if file.name.lower() == "parameters.csv"), None)
         from_file = read_corrections(path) if path else []
         return from_file + typed_corrections(self.parameters or "")
 

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from mrigui.engine.control import Control
@@ -10,14 +11,18 @@ from mrigui.engine.models import loaded
 from mrigui.engine.training.config import Config
 from mrigui.engine.training.runs import request_run
 from mrigui.errors import UserError, system_refusals
+from mrigui.files import refuse_overwrite
 from mrigui.scans import opening
 from mrigui.scans.case import Case
+from mrigui.scans.formats.names import stem_of
 from mrigui.scans.formats.nifti import write_nifti
-from mrigui.scans.volume import Volume
+from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks import find_model, find_task, task_of
 from mrigui.workflow.case_input import CaseInput, records_of
 from mrigui.workflow.jobs import jobs_in
+from mrigui.workflow.provenance import Provenance
 from mrigui.workflow.running import run_model, run_to_end
+from mrigui.workflow.tables import table_name, write_table
 
 __all__ = ["Case", "UserError", "Volume", "infer", "open_case", "save", "train"]
 _Path = str | os.PathLike[str]
@@ -52,13 +57,43 @@ def _infer(model: _Path, scans: Case | Volume | _Path, settings: dict[str, objec
         raise UserError(f"{chosen.name} takes one scan at a time, and {case.name} has {len(jobs)}: pass one volume.")
     [job] = jobs
     computed = run_to_end(run_model(chosen, job, parsed, Control(), records_of(job.volumes)), _warn_of_notices)
-    return dict(computed.result.outputs)
+    return {name: _with_record(volume, computed.provenance) for name, volume in computed.result.outputs.items()}
+
+
+def _with_record(output: Volume, provenance: Provenance) -> Volume:
+    """A label map with its sidecar's fields, as if it had been opened from its file. Its table needs them."""
+    if output.kind is not Kind.LABELS:
+        return output
+    return replace(output, acquisition={**output.acquisition, **provenance.sidecar()})
+
+
+def _record_in(volume: Volume) -> Provenance | None:
+    """How a label map was made, if a model made it."""
+    if volume.kind is not Kind.LABELS or not volume.labels:
+        return None
+    try:
+        return Provenance.from_sidecar(volume.acquisition)
+    except ValueError:
+        return None
 
 
 def save(volume: Volume, path: _Path) -> None:
-    """Write a volume as `.nii` or `.nii.gz`."""
+    """Write a volume as `.nii` or `.nii.gz`.
+
+    A model's labels also get their sidecar and their table: `scan_labels.json` and `scan_volumes.csv` beside
+    `scan_labels.nii.gz`.
+    """
     with system_refusals(os.fspath(path)):
-        write_nifti(volume, Path(path))
+        file = Path(path)
+        provenance = _record_in(volume)
+        if not provenance:
+            write_nifti(volume, file)
+            return
+        table = file.parent / table_name(stem_of(file).removesuffix("_labels"))
+        refuse_overwrite(table, volume.sources)
+        edits = {"EditedByHand": True} if volume.acquisition.get("EditedByHand") else {}
+        write_nifti(volume, file, provenance.sidecar() | edits)
+        write_table(volume, provenance, table)
 
 
 def train(task: str, data: _Path, run: _Path, validation: _Path | None = None, **settings: object) -> Path:

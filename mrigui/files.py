@@ -172,12 +172,17 @@ def write_json(path: Path, content: object, *, private: bool = False) -> None:
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """Write a table for a spreadsheet. Text that would be run as a formula gets a leading apostrophe."""
+    """Write a table for a spreadsheet, whole or not at all, as `writing` does."""
+    write_bytes(path, csv_content(rows))
+
+
+def csv_content(rows: Iterable[Sequence[object]]) -> bytes:
+    """A table as a CSV file. Text that would be run as a formula gets a leading apostrophe."""
     text = io.StringIO()
     table = csv.writer(text)
     for row in rows:
         table.writerow([_not_a_formula(cell) for cell in row])
-    write_bytes(path, text.getvalue().encode("utf-8-sig", errors="replace"))
+    return text.getvalue().encode("utf-8-sig", errors="replace")
 
 
 def _not_a_formula(cell: object) -> object:

@@ -1,6 +1,6 @@
 """Labels as a binary DICOM SEG."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pydicom import Dataset
@@ -9,6 +9,7 @@ from pydicom.tag import Tag
 from pydicom.uid import SegmentationStorage, generate_uid
 from skimage.color import rgb2lab
 
+from mrigui.clinic.anatomy_codes import codes_of
 from mrigui.clinic.derived import new_instance, new_series
 from mrigui.clinic.elements import coded, decimals, item, line_of
 from mrigui.clinic.planes import Planes, nearest_source
@@ -17,7 +18,6 @@ from mrigui.scans.measures.structures import Structure, structures
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 
-_TISSUE = Code("85756007", "SCT", "Tissue")
 _SEGMENTATION = Code("113076", "DCM", "Segmentation")
 _SOURCE_IMAGE = Code("121322", "DCM", "Source image for image processing operation")
 _DIMENSIONS = {
@@ -42,7 +42,7 @@ def segmentation(volume: Volume, model: str, edited: bool, warnings: Sequence[st
     masks = []
     # A SEG needs a segment, even if the label map is empty.
     for number, structure in enumerate(structures(volume) or [Structure(1, "label 1", 0, 0)], 1):
-        segments.append(_segment(number, structure, model, edited))
+        segments.append(_segment(number, structure, volume.labels, model, edited))
         inside = labels == structure.value
         # The first segment has every slice, from which a reader gets the whole grid.
         for index in np.flatnonzero(inside.any(axis=(1, 2)) | (number == 1)).tolist():
@@ -120,25 +120,28 @@ def _frame(volume: Volume, planes: Planes, segment: int, index: int) -> Dataset:
     )
 
 
-def _segment(number: int, structure: Structure, model: str, edited: bool) -> Dataset:
-    """The description of one segment: its name, its colour and how it was made."""
+def _segment(number: int, structure: Structure, names: Mapping[int, str], model: str, edited: bool) -> Dataset:
+    """The description of one segment: its name, its codes, its colour and how it was made."""
+    codes = codes_of(structure)
     segment = item(
         SegmentNumber=number,
         SegmentLabel=line_of(structure.name) or f"label {structure.value}",
         SegmentDescription=f"label value {structure.value}",
-        SegmentedPropertyCategoryCodeSequence=coded(_TISSUE),
-        SegmentedPropertyTypeCodeSequence=coded(_TISSUE),
+        SegmentedPropertyCategoryCodeSequence=coded(codes.category),
+        SegmentedPropertyTypeCodeSequence=coded(codes.type),
         SegmentAlgorithmType="MANUAL",
-        RecommendedDisplayCIELabValue=_dicom_colour(structure.value),
+        RecommendedDisplayCIELabValue=_dicom_colour(label_colour(structure.value, names)),
     )
+    if codes.side:
+        segment.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = coded(codes.side)
     if model:
         segment.SegmentAlgorithmType = "SEMIAUTOMATIC" if edited else "AUTOMATIC"
         segment.SegmentAlgorithmName = line_of(model)
     return segment
 
 
-def _dicom_colour(label: int) -> list[int]:
-    """A label's colour in CIELab, with L (0 to 100) and a and b (−128 to 127) each spread over 16 bits."""
-    lab = rgb2lab(np.divide(label_colour(label), 255))
+def _dicom_colour(colour: tuple[int, int, int]) -> list[int]:
+    """An RGB colour in CIELab, with L (0 to 100) and a and b (−128 to 127) each spread over 16 bits."""
+    lab = rgb2lab(np.divide(colour, 255))
     shares = (lab + np.array([0, 128, 128])) / (100, 255, 255)
     return [int(level) for level in np.rint(65535 * shares)]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from pydicom import Dataset
 from PySide6.QtCore import QBuffer, QObject, Signal
 from PySide6.QtGui import QImage
@@ -19,8 +18,8 @@ from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.datasets.collecting import add_to_training_set
 from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST
 from mrigui.scans.formats.nifti import sidecar_of, write_nifti
-from mrigui.scans.measures.structures import structures
 from mrigui.scans.volume import Volume
+from mrigui.workflow.tables import write_table
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
@@ -83,12 +82,9 @@ class Saver(QObject):
         self.save_bytes(bytes(content.data().data()), path)
 
     def save_volumes(self, labels: Item, path: Path) -> None:
-        """Write the size of each structure as CSV."""
-        rows: list[Sequence[object]] = [("structure", "label", "voxels", "mL")]
-        for structure in structures(labels.volume):
-            millilitres = round(structure.millilitres, 4) if np.isfinite(structure.millilitres) else ""
-            rows.append((structure.name, structure.value, structure.voxels, millilitres))
-        self.save_table(rows, path)
+        """Write a label map's findings as CSV."""
+        volume = _still_volume(labels)
+        self._write(lambda: write_table(volume, labels.provenance, path), [path])
 
     def save_table(self, rows: Sequence[Sequence[object]], path: Path) -> None:
         self._write(lambda: write_csv(path, rows), [path])

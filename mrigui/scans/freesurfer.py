@@ -1,5 +1,6 @@
 """FreeSurfer's numbers, names and colours for the structures of a brain, from its FreeSurferColorLUT.txt."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 Colour = tuple[int, int, int]
@@ -50,3 +51,24 @@ def _names() -> dict[int, str]:
 
 NAMES = _names()
 """The name of each number."""
+COLOURS = {number: entry.colour for entry in STRUCTURES for number in (entry.left, entry.right)}
+"""The colour of each number. Both sides have the same."""
+
+# Groups of numbers. They are lists, so that they can index an array.
+LESIONS = 77
+FLUID_AROUND_BRAIN = 24
+CEREBRAL_WHITE_MATTER = [2, 41]
+CORTEX = [3, 42]
+UPPER_VENTRICLES = [4, 43, 5, 44, 14]
+VENTRICLES = [*UPPER_VENTRICLES, 15]
+TISSUE = [number for number in NAMES if number not in (*VENTRICLES, FLUID_AROUND_BRAIN, LESIONS)]
+BELOW_TENTORIUM = [7, 46, 8, 47, 15, 16]
+ABOVE_TENTORIUM = [number for number in NAMES if number not in (*BELOW_TENTORIUM, FLUID_AROUND_BRAIN, LESIONS)]
+LEFT = [entry.left for entry in STRUCTURES if entry.left != entry.right]
+RIGHT = [entry.right for entry in STRUCTURES if entry.left != entry.right]
+
+
+def is_used_in(names: Mapping[int, str]) -> bool:
+    """Whether a label map with these names is in FreeSurfer's numbers. The user may have renamed or added a few."""
+    shared = names.keys() & NAMES.keys()
+    return 2 * sum(names[number] == NAMES[number] for number in shared) > len(shared)

@@ -1,11 +1,13 @@
 """Label maps: their numbers, colours and outlines, and removing specks."""
 
 import colorsys
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import scipy
 
+from mrigui.scans import freesurfer
 from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.scans.voxels import Array
 
@@ -43,16 +45,31 @@ PALETTE = _palette()
 """The red, green and blue of the labels, in the rows that `palette_indices` gives."""
 
 
+def _freesurfer_palette() -> Array:
+    palette = PALETTE.copy()
+    palette[list(freesurfer.COLOURS)] = list(freesurfer.COLOURS.values())
+    return palette
+
+
+FREESURFER_PALETTE = _freesurfer_palette()
+"""`PALETTE`, with FreeSurfer's colours for its numbers."""
+
+
+def palette_for(names: Mapping[int, str] | None) -> Array:
+    """The palette of a label map with these names."""
+    return FREESURFER_PALETTE if names and freesurfer.is_used_in(names) else PALETTE
+
+
 def palette_indices(labels: Array) -> Array:
     """Each label's row in `PALETTE`. The background has row 0, and high labels use the colours again."""
     values = np.nan_to_num(labels, posinf=0, neginf=0).astype(np.int32)
     return np.ascontiguousarray(np.where(values > 0, (values - 1) % _COLOUR_COUNT + 1, 0), np.uint8)
 
 
-def label_colour(value: int) -> tuple[int, int, int]:
-    """A label's red, green and blue, each from 0 to 255."""
+def label_colour(value: int, names: Mapping[int, str] | None = None) -> tuple[int, int, int]:
+    """A label's red, green and blue, each from 0 to 255, in a label map with these names."""
     row = palette_indices(np.array([value]))[0]
-    red, green, blue = PALETTE[row].tolist()
+    red, green, blue = palette_for(names)[row].tolist()
     return red, green, blue
 
 

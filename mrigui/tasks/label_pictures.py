@@ -1,10 +1,12 @@
 """Previews of a segmentation: contours on the slice that shows most of it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from mrigui.engine.events import Picture, PictureRow
 from mrigui.scans.intensity import display_range
-from mrigui.scans.labels import PALETTE, outlines, palette_indices
+from mrigui.scans.labels import outlines, palette_for, palette_indices
 from mrigui.scans.voxels import Array
 
 _SIDE = 256
@@ -32,19 +34,21 @@ def telling_slice(labels: Array, spacing: Array) -> tuple[slice | int, ...]:
     return tuple(index if axis == across else backwards for axis in range(3))
 
 
-def outlined(image: Array, labels: Array, filled: bool = False) -> Picture:
-    """Draw one slice in grey, with its labels in colour: as contours, or `filled`."""
+def outlined(image: Array, labels: Array, filled: bool = False, names: Mapping[int, str] | None = None) -> Picture:
+    """Draw one slice in grey, with its labels in colour: as contours, or `filled`. Their `names` choose the palette."""
     scale = max(1, _SIDE // max(image.shape))
     image = np.nan_to_num(image.T.astype(np.float32))
     low, high = display_range(image)
     grey = _enlarged(np.clip(255 * (image - low) / (high - low), 0, 255), scale)
     colours = palette_indices(labels.T)
     marks = _enlarged(colours, scale) if filled else outlines(colours, scale)
-    pixels = np.where(marks[..., None], PALETTE[marks], grey[..., None])
+    pixels = np.where(marks[..., None], palette_for(names)[marks], grey[..., None])
     return Picture(pixels.astype(np.uint8), 0, 255)
 
 
-def comparison(image: Array, predicted: Array, truth: Array, spacing: Array) -> PictureRow:
+def comparison(
+    image: Array, predicted: Array, truth: Array, spacing: Array, names: Mapping[int, str] | None = None
+) -> PictureRow:
     """Draw the input, the output, the target and the errors, all on one slice."""
     shown = telling_slice(truth, spacing)
     image = image[shown]
@@ -53,8 +57,8 @@ def comparison(image: Array, predicted: Array, truth: Array, spacing: Array) -> 
     errors = np.select([predicted == truth, predicted == 0, truth == 0], [0, _MISSED, _EXTRA], _CONFUSED)
     return {
         "Input": outlined(image, np.zeros_like(truth)),
-        "Output": outlined(image, predicted),
-        "Target": outlined(image, truth),
+        "Output": outlined(image, predicted, names=names),
+        "Target": outlined(image, truth, names=names),
         "Error (blue missed, red extra)": outlined(image, errors, filled=True),
     }
 

@@ -58,6 +58,8 @@ def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str
         for outcome in queue.run():
             _print_outcome(outcome, inputs)
             problems += outcome.problems
+    if queue.table:
+        say(f"table of all the cases: {queue.table}")
     fail_on(list(dict.fromkeys(problems)))
 
 

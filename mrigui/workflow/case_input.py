@@ -30,6 +30,7 @@ from mrigui.scans.opening import Opened, Progress, files_under, open_case, open_
 from mrigui.scans.volume import Origin, Volume
 from mrigui.workflow.provenance import Provenance
 from mrigui.workflow.sidecars import SIDECAR_SUFFIX, read_sidecar, sidecar_of_folder, stored_digest
+from mrigui.workflow.tables import has_table_name
 
 _NIFTI_SUFFIXES = (".nii", ".nii.gz")
 _DOCUMENT_SUFFIXES = (".json", ".csv", ".tsv", ".txt", ".log", ".md", ".pdf", ".png", ".bval", ".bvec")
@@ -59,7 +60,7 @@ class CaseInput:
             path = path.parent
         if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
             return cls(path, _with_companions(path))
-        files = files_under(path)
+        files = [file for file in files_under(path) if not has_table_name(file)]
         results = _results_among(files, path, out)
         elsewhere = {file for file in results if not _is_written_to(out, file, path)}
         notes = []

@@ -3,11 +3,12 @@
 import itertools
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mrigui.files import write_bytes
 from mrigui.workflow.sidecars import SIDECAR_SUFFIX, Format, Receipt, Sidecar, read_sidecar
+from mrigui.workflow.tables import TABLE_SUFFIX
 
 _DATA_SUFFIXES = (Format.NIFTI.suffix, ".nii", Format.DICOM.suffix, *Format.NIFTI.companion_suffixes)
 
@@ -41,7 +42,22 @@ class Place:
 
     def numbered(self, number: int) -> "Place":
         """The place that it is moved to when a newer result needs its name."""
-        return Place(self.folder, f"{self.name}_old-{number}")
+        return replace(self, name=f"{self.name}_old-{number}")
+
+
+class TablePlace(Place):
+    """The name of a table, such as `T1_volumes`. It has no sidecar: those of its result's outputs vouch for it."""
+
+    def data(self) -> list[Path]:
+        return list(filter(os.path.lexists, [self.path(TABLE_SUFFIX)]))
+
+    def files(self) -> list[Path]:
+        return self.data()
+
+
+def _place_of(folder: Path, name: str) -> Place:
+    """The place of an output's name, or of a table's file name."""
+    return TablePlace(folder, name.removesuffix(TABLE_SUFFIX)) if name.endswith(TABLE_SUFFIX) else Place(folder, name)
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,11 @@ class EarlierResult:
 
     places: Sequence[Place]
 
+    @property
+    def outputs(self) -> list[Place]:
+        """Its places without those of its tables."""
+        return [place for place in self.places if not isinstance(place, TablePlace)]
+
     def files(self) -> list[Path]:
         """Its files and DICOM folders, sidecars included."""
         return [path for place in self.places for path in place.files()]
@@ -57,9 +78,10 @@ class EarlierResult:
     def receipt_if_untouched(self) -> Receipt | None:
         """Its receipt, if all that is left of it is just as the queue wrote it."""
         receipt = None
-        for place in self.places:
+        tables = [path for place in self.places if place not in self.outputs for path in place.data()]
+        for place in self.outputs:
             sidecar = read_sidecar(place.sidecar)
-            if not (sidecar and sidecar.is_unchanged and all(map(sidecar.vouches_for, place.data()))):
+            if not (sidecar and sidecar.is_unchanged and all(map(sidecar.vouches_for, place.data() + tables))):
                 return None
             receipt = sidecar.receipt
         return receipt
@@ -75,7 +97,7 @@ class EarlierResult:
         for place in self.places:
             for path in place.files():
                 moves[path] = place.numbered(number).path(path.name.removeprefix(place.name))
-        sidecars = [place.sidecar for place in self.places if read_sidecar(place.sidecar)]
+        sidecars = [place.sidecar for place in self.outputs if read_sidecar(place.sidecar)]
         for sidecar in sidecars:
             write_bytes(moves[sidecar], sidecar.read_bytes())
         for path, target in moves.items():
@@ -90,8 +112,8 @@ class EarlierResult:
 
 
 def earlier_results(folder: Path, stem: str, names: Collection[str]) -> list[EarlierResult]:
-    """The results and other files that have any of these names, each result with all its outputs."""
-    occupied = [name for name in names if Place(folder, name).files()]
+    """The results and other files that have any of these names, each result with all its outputs and tables."""
+    occupied = [name for name in names if _place_of(folder, name).files()]
     if not occupied:
         return []
     groups = [group for group in _names_by_result(folder, stem, names) if group.intersection(occupied)]
@@ -99,19 +121,20 @@ def earlier_results(folder: Path, stem: str, names: Collection[str]) -> list[Ear
     results = []
     for group in groups:
         # The names that are needed come last, so that a renaming that was cut short is still in the way.
-        ordered = sorted(group, key=lambda name: (name in names, name))
-        places = [Place(folder, name) for name in ordered]
+        # Tables come first, so that none outlasts the sidecars that say whose it is.
+        ordered = sorted(group, key=lambda name: (not name.endswith(TABLE_SUFFIX), name in names, name))
+        places = [_place_of(folder, name) for name in ordered]
         results.append(EarlierResult([place for place in places if place.files()]))
     return results
 
 
 def _names_by_result(folder: Path, stem: str, needed: Collection[str]) -> list[set[str]]:
-    """The names of the outputs of each saved result that has this stem."""
+    """The names of the outputs and tables of each saved result that has this stem."""
     sidecars = _sidecars_with_stem(folder, stem, needed)
     key_of_name = {name: sidecar.result_key for name, sidecar in sidecars.items()}
     for sidecar in sidecars.values():
         # An output that has lost its own sidecar is still named in those of the others.
-        for name in sidecar.receipt.names if sidecar.receipt else ():
+        for name in (*sidecar.receipt.names, *sidecar.receipt.tables) if sidecar.receipt else ():
             if name.startswith(f"{stem}_") and Path(name).name == name:
                 key_of_name.setdefault(name, sidecar.result_key)
     groups: dict[str, set[str]] = {}

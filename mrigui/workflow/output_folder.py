@@ -19,6 +19,7 @@ from mrigui.workflow.earlier_results import EarlierResult, Place, earlier_result
 from mrigui.workflow.provenance import Provenance
 from mrigui.workflow.running import Computed
 from mrigui.workflow.sidecars import SIDECAR_SUFFIX, Format, Receipt, read_sidecar, sidecar_fields, stored_digest
+from mrigui.workflow.tables import tables_of, write_table
 
 _SCRATCH_NAME_LENGTH = 12
 
@@ -30,6 +31,7 @@ class SavedResult:
     stem: str
     paths: Sequence[Path]
     warnings: Sequence[str]
+    tables: Sequence[Path]
 
 
 @dataclass
@@ -55,12 +57,16 @@ class OutputFolder:
     def save(self, computed: Computed, receipt: Receipt, tell: Callable[[str], None]) -> SavedResult:
         """Write a result under its plain names. `tell` gets a note on whatever had to be renamed for that."""
         outputs = {f"{receipt.stem}_{output}": volume for output, volume in computed.result.outputs.items()}
-        receipt = receipt.model_copy(update={"names": tuple(outputs)})
+        tables = tables_of(receipt.stem, computed.result.outputs)
+        receipt = receipt.model_copy(update={"names": tuple(outputs), "tables": tuple(tables)})
         with self._scratch_folder(receipt) as scratch:
             written = [
                 self._write(volume, Place(scratch, name), computed.provenance) for name, volume in outputs.items()
             ]
             companions = [path for name in outputs for path in Place(scratch, name).data() if path not in written]
+            for name, labels in tables.items():
+                write_table(labels, computed.provenance, scratch / name)
+                companions.append(scratch / name)
             digests = {path.name: stored_digest(path) for path in (*written, *companions)}
             with write_errors(self.path):
                 kept = self._make_room(receipt, scratch, tell)
@@ -70,7 +76,7 @@ class OutputFolder:
                 for path in companions:
                     path.rename(self.path / path.name)
                 paths = [path.rename(self.path / path.name) for path in written]
-        return SavedResult(receipt.stem, paths, computed.provenance.warnings)
+        return SavedResult(receipt.stem, paths, computed.provenance.warnings, [self.path / name for name in tables])
 
     @cached_property
     def _receipts_at_start(self) -> dict[str, list[Receipt]]:
@@ -86,6 +92,7 @@ class OutputFolder:
     def _whole_result(self, receipt: Receipt) -> SavedResult | None:
         """The result that a receipt is for, if every output is there in this folder's format, as it was written."""
         paths = []
+        tables = [self.path / name for name in receipt.tables]
         warnings: Sequence[str] = ()
         for name in receipt.names:
             place = Place(self.path, name)
@@ -97,11 +104,11 @@ class OutputFolder:
             is_of_same_run = sidecar.receipt.files_in(self.format) == receipt.files_in(self.format)
             companions = [file for file in place.companions(self.format) if file.name in sidecar.receipt.files]
             companions += [file for file in place.companions(self.format) if file.exists()]
-            if not (is_of_same_run and all(map(sidecar.vouches_for, {path, *companions}))):
+            if not (is_of_same_run and all(map(sidecar.vouches_for, {path, *companions, *tables}))):
                 return None
             paths.append(path)
             warnings = sidecar.provenance.warnings
-        return SavedResult(receipt.stem, paths, warnings)
+        return SavedResult(receipt.stem, paths, warnings, tables)
 
     @contextmanager
     def _scratch_folder(self, receipt: Receipt) -> Iterator[Path]:
@@ -128,7 +135,7 @@ class OutputFolder:
 
     def _make_room(self, receipt: Receipt, scratch: Path, tell: Callable[[str], None]) -> dict[str, str]:
         """Free the names of a new result. Return the digests of the files that stay: itself in the other format."""
-        in_the_way = earlier_results(self.path, receipt.stem, receipt.names)
+        in_the_way = earlier_results(self.path, receipt.stem, (*receipt.names, *receipt.tables))
         for earlier in in_the_way:
             self._refuse_inputs(earlier.files())
         kept: dict[str, str] = {}
@@ -149,7 +156,7 @@ class OutputFolder:
 
     def _in_other_format(self, earlier: EarlierResult) -> list[Path]:
         paths = []
-        for place in earlier.places:
+        for place in earlier.outputs:
             in_this_format = [place.path(self.format.suffix), *place.companions(self.format)]
             paths += [path for path in place.data() if path not in in_this_format]
         return paths

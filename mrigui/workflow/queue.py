@@ -30,6 +30,7 @@ from mrigui.workflow.output_folder import OutputFolder, SavedResult
 from mrigui.workflow.running import RunEvent, run_model, run_to_end
 from mrigui.workflow.sidecars import Format, Receipt, stored_digest
 from mrigui.workflow.stop_signals import stop_postponed
+from mrigui.workflow.tables import QueueTable
 
 __all__ = ["Format", "Outcome", "Queue"]
 
@@ -46,6 +47,8 @@ class Outcome:
     done_before: bool = False
     warnings: Sequence[str] = ()
     """Why its results may be wrong, whether they were made now or before."""
+    results: Sequence[SavedResult] = ()
+    """The same by job, with their tables."""
 
 
 @dataclass
@@ -60,6 +63,8 @@ class Queue:
     control: Control = field(default_factory=Control)
     listener: Callable[[int, RunEvent], None] = lambda *_: None
     """Gets a case's index with each of its notes, warnings and reports of progress."""
+    table: Path | None = field(default=None, init=False)
+    """The table of all the cases, once a queue of label results has ended."""
 
     def run(self) -> Iterator[Outcome]:
         """Yield an outcome for each input in turn. A bad case does not stop the others."""
@@ -68,14 +73,27 @@ class Queue:
         for path in self.inputs:
             stems.append(unused(stem_of(path), stems))
         taken = list(stems)
+        table = QueueTable()
         for index, path in enumerate(self.inputs):
             self.control.check()
             try:
                 with system_refusals(path):
                     outcome = self._outcome_of(index, stems[index], taken, folder)
+                    _add_results(table, outcome)
             except UserError as error:
                 outcome = Outcome(index, problems=[str(error)])
+            if outcome.problems:
+                table.add_failure(stems[index], outcome.problems)
             yield outcome
+        if table.has_findings and len(table.rows) > 1:
+            self._save_table(table)
+
+    def _save_table(self, table: QueueTable) -> None:
+        """Write the table of all the cases. A note on it goes with the last case."""
+        last = len(self.inputs) - 1
+        inputs = [*self.inputs, *_files_named_by(self.settings)]
+        with turn_to_write(self.out, self.control), stop_postponed():
+            self.table = table.save(self.out, inputs, lambda note: self.listener(last, Notice(note)))
 
     @cached_property
     def _model(self) -> Model:
@@ -171,7 +189,13 @@ def _outcome(
 ) -> Outcome:
     written = [path for result in results for path in result.paths]
     warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
-    return Outcome(index, written, list(problems), done_before, list(warnings))
+    return Outcome(index, written, list(problems), done_before, list(warnings), list(results))
+
+
+def _add_results(table: QueueTable, outcome: Outcome) -> None:
+    for result in outcome.results:
+        if result.tables:
+            table.add_result(result.stem, result.tables[0], result.warnings)
 
 
 def _files_named_by(settings: InferenceSettings) -> list[Path]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from mrigui.engine.control import Control
 from mrigui.engine.events import Doubt, FrameDone, Notice, OutputBegan, Result, Status, TileDone
 from mrigui.engine.models import Model, loaded
 from mrigui.engine.settings import InferenceSettings
 from mrigui.scans.case import Case
-from mrigui.scans.volume import Volume
+from mrigui.scans.measures.run_facts import with_label_values
+from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks import task_of
 from mrigui.workflow.jobs import mixed_visits_warning
 from mrigui.workflow.provenance import InputRecord, Provenance, content_digest
@@ -55,7 +57,7 @@ def run_model(
             settings=settings.stored(),
             identifying_settings=tuple(each.name for each in settings.described() if each.may_identify),
             inputs=tuple(_record_of(volume, made_by.get(volume)) for volume in job.volumes),
-            found=dict(event.found),
+            found=_found_in(event),
             scores={name: dict(scores) for name, scores in event.scores.items()},
             warnings=tuple(dict.fromkeys(warnings)),
         )
@@ -70,6 +72,11 @@ def run_to_end(events: Iterable[RunEvent], listener: Callable[[RunEvent], object
             return event
         listener(event)
     raise AssertionError("a predictor ends with a Result")
+
+
+def _found_in(result: Result) -> dict[str, Any]:
+    label_maps = [volume for volume in result.outputs.values() if volume.kind is Kind.LABELS]
+    return with_label_values(result.found, label_maps[0].labels) if label_maps else dict(result.found)
 
 
 def _warnings_about(job: Case, made_by: Mapping[Volume, Provenance]) -> list[str]:

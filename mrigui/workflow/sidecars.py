@@ -55,6 +55,8 @@ class Receipt(BaseModel):
     jobs: int
     names: tuple[str, ...] = ()
     """Each output's `<stem>_<output>`."""
+    tables: tuple[str, ...] = ()
+    """The file name of each label map's table. Both formats share it."""
     files: dict[str, str] = {}
     """The `stored_digest` of each file or DICOM folder, by name. A result may have been saved in both formats."""
 

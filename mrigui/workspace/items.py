@@ -136,6 +136,11 @@ class Item:
         return self.provenance.warnings if self.provenance else ()
 
     @property
+    def found(self) -> Mapping[str, Any]:
+        """What the model that made it worked out for itself."""
+        return self.provenance.found if self.provenance else {}
+
+    @property
     def maps(self) -> ParameterMaps | None:
         """The parameter maps that this is one of, or was made from."""
         return self.computation.maps if self.computation else None

@@ -8,9 +8,12 @@ import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
+from pydicom.sr.codedict import codes
+from skimage.color import lab2rgb
 
 import mrigui
 from mrigui.clinic.export import as_dicom, write_series
+from mrigui.scans import freesurfer
 from mrigui.scans.volume import Kind, Origin
 from tests.dicom import mr_slice, write_enhanced
 from tests.helpers import SHARED, needs_real_data, ramp, save_nifti
@@ -177,3 +180,18 @@ def test_warnings_are_valid_text_in_every_instance_and_mark_the_series(tmp_path,
     if not shutil.which("dciodvfy"):
         pytest.skip("dicom3tools is not installed")
     assert errors_in(paths[0]) == errors_in(plain)
+
+
+def test_a_brain_has_freesurfers_colours_and_coded_structures_with_their_sides(tmp_path, source):
+    [scan] = mrigui.open_case(tmp_path / "study").volumes
+    plain = labels_on(scan)
+    [plain_path] = write_series(as_dicom(plain, "m"), tmp_path / "plain", ())
+    [path] = write_series(as_dicom(replace(plain, labels=freesurfer.NAMES), "m"), tmp_path / "brain", ())
+    assert errors_in(path) <= errors_in(plain_path)
+    segments = {each.SegmentLabel: each for each in pydicom.dcmread(path).SegmentSequence}
+    [kind] = segments["Right-Hippocampus"].SegmentedPropertyTypeCodeSequence
+    [side] = kind.SegmentedPropertyTypeModifierCodeSequence
+    assert (kind.CodeValue, side.CodeValue) == (codes.SCT.Hippocampus.value, codes.SCT.Right.value)
+    lab = np.divide(segments["Right-Hippocampus"].RecommendedDisplayCIELabValue, 65535) * (100, 255, 255)
+    assert 255 * lab2rgb(lab - (0, 128, 128)) == pytest.approx([220, 216, 20], abs=0.5)
+    assert segments["label 1"].SegmentedPropertyTypeCodeSequence[0].CodeMeaning == "Tissue"

@@ -1,10 +1,8 @@
 """A result on one PDF page. Every text in it is escaped, since much comes from headers and model files."""
 
 import html
-from collections.abc import Iterable, Sequence
 from datetime import date
 
-import numpy as np
 from PySide6.QtCore import QBuffer, QMarginsF, QUrl
 from PySide6.QtGui import (
     QAbstractTextDocumentLayout,
@@ -22,61 +20,34 @@ from PySide6.QtGui import (
 from mrigui import __version__
 from mrigui.engine.settings import as_text
 from mrigui.gui.clinic.anonymous import without_details
-from mrigui.scans.measures.structures import structures
+from mrigui.gui.clinic.report_tables import escaped, findings_html, table_html
+from mrigui.scans.measures.findings import findings_of
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
 _WIDTH = 720
 _TALLEST_PICTURE = 340
-_MOST_ROWS = 40
-_LONGEST_TEXT = 600
 _PICTURE_NAME = "views"
-
-
-def _escaped(value: object) -> str:
-    text = str(value)
-    return html.escape(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
 
 
 def _facts_html(facts: dict[str, object]) -> str:
     """Names and their values, leaving out those that have none."""
     rows = [
-        f"<tr><td width='110'><b>{name}</b></td><td>{_escaped(value)}</td></tr>"
+        f"<tr><td width='110'><b>{name}</b></td><td>{escaped(value)}</td></tr>"
         for name, value in facts.items()
         if value
     ]
     return f"<table cellpadding='2' width='100%'>{''.join(rows)}</table>"
 
 
-def _table_html(table: Sequence[Iterable[object]]) -> str:
-    """A heading and its rows, as far as those fit on the page."""
-    if not table:
-        return ""
-    heading, *rows = table
-    lines = [_row_html(heading, "th"), *(_row_html(row, "td") for row in rows[:_MOST_ROWS])]
-    left_out = len(rows) - _MOST_ROWS
-    remark = f"<p>and {left_out} more, which Save CSV has.</p>" if left_out > 0 else ""
-    return (
-        f"<table border='1' cellpadding='3' style='border-collapse: collapse'>{''.join(lines)}</table>{remark}<p></p>"
-    )
-
-
-def _row_html(cells: Iterable[object], tag: str) -> str:
-    return "<tr>" + "".join(f"<{tag}>{_escaped(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-
-def _measurements(patient: OpenPatient, item: Item) -> Sequence[Iterable[object]]:
-    """The table for the labels on show: the values of parameter maps in them, or else their volumes."""
+def _measurements_html(patient: OpenPatient, item: Item) -> str:
+    """The table for the labels on show: the values of parameter maps in them, or else their findings."""
     labels = item if item.is_labels else patient.editable
     if not labels:
-        return []
+        return ""
     if item.maps:
-        return item.maps.table(labels.volume)
-    rows = [("Structure", "mL")]
-    for structure in structures(labels.volume):
-        size = f"{structure.millilitres:.2f}" if np.isfinite(structure.millilitres) else "spacing unknown"
-        rows.append((structure.name, size))
-    return rows
+        return table_html(item.maps.table(labels.volume))
+    return findings_html(findings_of(labels.volume, labels.found), labels.volume.labels)
 
 
 def _subject(patient: OpenPatient, item: Item, anonymous: bool) -> dict[str, object]:
@@ -128,7 +99,7 @@ def _page_html(patient: OpenPatient, item: Item, picture: QImage, anonymous: boo
         _facts_html(_subject(patient, item, anonymous)),
         _warnings_html(patient, item, anonymous),
         f"<p><img src='{_PICTURE_NAME}' width='{picture_width}'></p>",
-        _table_html(_measurements(patient, item)),
+        _measurements_html(patient, item),
         _facts_html(_method(patient, item, anonymous)),
         f"<p>Made on {date.today().isoformat()} with mrigui {__version__}.</p>",
     ]

@@ -10,6 +10,7 @@ from mrigui.engine.events import Doubt, FrameDone, Notice, OutputBegan, Status, 
 from mrigui.gui.scene import Scene
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Emit, Worker
+from mrigui.scans.measures.run_facts import RunFacts
 from mrigui.workflow.running import Computed, RunEvent, run_model, run_to_end
 from mrigui.workspace.inputs import Plan
 from mrigui.workspace.results import LiveResult
@@ -82,7 +83,7 @@ class ModelRunner(QObject):
             return
         parts = [f"Done in {duration_text(time.monotonic() - self._started_at)}"]
         for name, value in computed.provenance.found.items():
-            if isinstance(value, float):
+            if isinstance(value, float) and name not in RunFacts.model_fields:  # the Labels panel has those
                 parts.append(f"{name.replace('_', ' ')} {value:.3g}")
         self._summary = ", ".join(parts)
 

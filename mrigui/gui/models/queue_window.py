@@ -157,16 +157,23 @@ class QueueWindow(QDialog):
         out = Path(preferences.text("queue/folder"))
         output_format = Format(self.format.currentText().lower())
 
-        def work(control: Control, emit: Emit) -> None:
+        def work(control: Control, emit: Emit) -> Path | None:
             queue = Queue(model, settings, paths, out, output_format, control, lambda *news: emit(_News(*news)))
             for outcome in queue.run():
                 emit(_News(outcome.index, outcome))
+            return queue.table
 
         self._notes = {}
         self._unfinished = set(range(len(paths)))
         self._show_unfinished()
-        self.worker = Worker(self, work, lambda _: None, self.messages.show_error, self._take, self._end)
+        self.worker = Worker(self, work, self._tell_of_table, self.messages.show_error, self._take, self._end)
         self._show_buttons()
+
+    def _tell_of_table(self, path: Path | None) -> None:
+        if path:
+            # Each case has taken its own notes, so any that are left are about the table.
+            late_notes = [note for notes in self._notes.values() for note in notes]
+            self.messages.show_notes([f"The table of all the cases is {path}.", *late_notes])
 
     def _stop(self) -> None:
         if self.worker:
@@ -192,10 +199,11 @@ class QueueWindow(QDialog):
                 self._show_outcome(outcome)
 
     def _show_outcome(self, outcome: Outcome) -> None:
+        notes = self._notes.pop(outcome.index, [])
         if outcome.problems:
             self._show_status(outcome.index, " ".join(["failed:", *outcome.problems]), theme.ERROR)
             return
-        remarks = [f"Warning: {warning}" for warning in outcome.warnings] + self._notes.get(outcome.index, [])
+        remarks = [f"Warning: {warning}" for warning in outcome.warnings] + notes
         status = "done before" if outcome.done_before else "done"
         if remarks:
             self._show_status(outcome.index, f"{status}. {' '.join(remarks)}", theme.WARNING)

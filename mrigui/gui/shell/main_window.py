@@ -140,6 +140,7 @@ class MainWindow(QMainWindow):
         for view in self.viewer.views.values():
             view.hovered.connect(paced_readout.ask)
             view.nothing_to_paint.connect(lambda: self.messages.show_notes([_NOTHING_TO_PAINT]))
+        self.panels.labels.diameter_clicked.connect(self.viewer.show_diameter)
         self.panels.kspace.simulation_wanted.connect(self.simulations.ask)
         self.panels.maps.region.brush_wanted.connect(self.menus.tools[Tool.BRUSH].trigger)
 

@@ -1,16 +1,18 @@
 """From values to colours. Index 0 of every table is for voxels with no value."""
 
+from collections.abc import Mapping
 from functools import cache, lru_cache
 
 import numpy as np
 import pyqtgraph as pg
 
-from mrigui.scans.labels import PALETTE, PENDING, outlines, palette_indices
+from mrigui.scans import freesurfer
+from mrigui.scans.labels import FREESURFER_PALETTE, PALETTE, PENDING, outlines, palette_indices
 from mrigui.scans.voxels import Array
 
 _NAMED = {"viridis": "viridis", "inferno": "inferno", "turbo": "turbo", "blue-red": "CET-D1"}
 COLOUR_MAPS = ("grey", "inverted", *_NAMED)
-LABELS = "labels"
+_PALETTES = {"labels": PALETTE, "FreeSurfer": FREESURFER_PALETTE}
 _VEIL = (4, 22, 36, 150)
 _PENDING_INDEX = 255
 _OUTLINE_PIXELS = 512
@@ -26,8 +28,8 @@ def colour_table(name: str, veiled: bool = False) -> Array:
     table = np.full((256, 4), 255, np.uint8)
     if name in _NAMED:
         table[1:, :3] = pg.colormap.get(_NAMED[name]).getLookupTable(nPts=255, alpha=False)
-    elif name == LABELS:
-        table[: len(PALETTE), :3] = PALETTE
+    elif name in _PALETTES:
+        table[: len(PALETTE), :3] = _PALETTES[name]
         table[_PENDING_INDEX] = _VEIL
     else:
         greys = np.linspace(255, 0, 255) if name == "inverted" else np.linspace(0, 255, 255)
@@ -66,7 +68,12 @@ def _colour_of_each_value(kind: np.dtype[np.generic], low: float, high: float, n
     return coloured(windowed(values, low, high), name).view(np.uint32).ravel()
 
 
-def label_indices(pixels: Array, outlined: bool) -> Array:
+def coloured_labels(pixels: Array, names: Mapping[int, str], outlined: bool) -> Array:
+    """RGBA of a slice of a label map with these names."""
+    return coloured(_label_indices(pixels, outlined), "FreeSurfer" if freesurfer.is_used_in(names) else "labels")
+
+
+def _label_indices(pixels: Array, outlined: bool) -> Array:
     """Table indices for a slice of labels, filled or as outlines. Outlines are drawn on a finer grid, to be thin."""
     indices = palette_indices(pixels)
     indices[pixels == PENDING] = _PENDING_INDEX

@@ -23,7 +23,7 @@ def picture_of(patient: OpenPatient, item: Item, cut: Cut, depth: float, frame: 
     if pixels is None:
         return None
     if item.is_coded:
-        return colours.coloured(colours.label_indices(pixels, patient.look_of(item).outlined), colours.LABELS)
+        return colours.coloured_labels(pixels, item.volume.labels, patient.look_of(item).outlined)
     window = patient.window_of(item)
     if item.volume.kind is Kind.COLOUR:
         return _colour_picture(pixels, window)

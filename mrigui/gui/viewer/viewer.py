@@ -13,6 +13,7 @@ from mrigui.gui.viewer.interaction import InteractiveView, Tool
 from mrigui.gui.widgets.basics import label
 from mrigui.gui.widgets.layouts import column, holding, row
 from mrigui.scans.geometry.sections import VIEWS
+from mrigui.scans.measures.diameters import Line
 from mrigui.scans.voxels import Array
 
 _PANEL = "panel"
@@ -86,6 +87,12 @@ class Viewer(QWidget):
     def fit(self) -> None:
         for view in self.views.values():
             view.fit()
+
+    def show_diameter(self, line: Line) -> None:
+        """Go to a line in an axial slice, and lay the axial view's ruler on it."""
+        ruler = (tuple(line.start.tolist()), tuple(line.end.tolist()))
+        self._workspace.move_to(line.middle)
+        self._workspace.set_framing("axial", replace(self.views["axial"].framing, ruler=ruler))
 
     def toggle_maximised(self, name: str | None = None) -> None:
         """Maximise a view, by default the one that has the focus, or show all again."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QImage, QPixmap
+from PySide6.QtGui import QImage, QPixmap
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QLabel,
@@ -104,8 +104,7 @@ def pixmap_of(pixels: Array) -> QPixmap:
     return QPixmap.fromImage(image)
 
 
-def swatch(colour: tuple[int, int, int]) -> QPixmap:
-    """Make a small square of one colour."""
-    square = QPixmap(_SWATCH_SIDE, _SWATCH_SIDE)
-    square.fill(QColor(*colour))
-    return square
+def swatch(*colours: tuple[int, int, int]) -> QPixmap:
+    """Make a small square of one colour, or of several side by side."""
+    stripes = np.array([colours], np.uint8)
+    return pixmap_of(stripes).scaled(_SWATCH_SIDE, _SWATCH_SIDE)

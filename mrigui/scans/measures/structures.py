@@ -1,6 +1,8 @@
 """The structures of a label map: their sizes and places."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -28,7 +30,7 @@ def structures(volume: Volume) -> list[Structure]:
     counts = np.zeros(PENDING + 1, int)
     for _, slab in slabs(volume.voxels):
         counts += np.bincount(slab[slab != 0], minlength=len(counts))
-    voxel_millilitres = abs(np.linalg.det(volume.affine[:3, :3])) / _CUBIC_MM_PER_ML if volume.calibrated else np.nan
+    voxel_size = voxel_millilitres(volume)
     present = np.flatnonzero(counts).tolist()
     values = sorted({*volume.labels, *present} - {0, PENDING})
     return [
@@ -36,19 +38,34 @@ def structures(volume: Volume) -> list[Structure]:
             value=value,
             name=volume.labels.get(value, f"label {value}"),
             voxels=int(counts[value]),
-            millilitres=float(counts[value] * voxel_millilitres),
+            millilitres=float(counts[value] * voxel_size),
         )
         for value in values
     ]
 
 
-def point_in(volume: Volume, value: int) -> Array | None:
-    """Find a world position inside a structure, if it has any voxels.
+def voxel_millilitres(volume: Volume) -> float:
+    """The volume of one voxel. It is NaN where the file gives no voxel size."""
+    return float(abs(np.linalg.det(volume.affine[:3, :3]))) / _CUBIC_MM_PER_ML if volume.calibrated else np.nan
 
-    It is the voxel nearest to the structure's centre, since the centre itself need not be part of it.
-    """
-    indices = np.argwhere(volume.voxels == value)
-    if not len(indices):
-        return None
+
+def indices_of(volume: Volume, values: Sequence[int]) -> Array:
+    """The indices of the voxels that have any of these labels, of shape (n, 3)."""
+    mask = np.zeros_like(volume.voxels, bool)
+    for value in values:
+        mask |= volume.voxels == value
+    # Searching a flat array in its own order is many times faster than `np.argwhere`.
+    order: Literal["F", "C"] = "F" if mask.flags.f_contiguous else "C"
+    return np.stack(np.unravel_index(np.flatnonzero(mask.ravel(order)), mask.shape, order), axis=1)
+
+
+def central_point(volume: Volume, indices: Array) -> Array:
+    """The world position of the voxel nearest to the centre of these, since the centre itself need not be one."""
     from_centre = np.linalg.norm((indices - indices.mean(0)) * volume.spacing, axis=1)
     return volume.to_world(indices[from_centre.argmin()])
+
+
+def point_in(volume: Volume, *values: int) -> Array | None:
+    """Find a world position inside a structure of one or several labels, if it has any voxels."""
+    indices = indices_of(volume, values)
+    return central_point(volume, indices) if len(indices) else None

@@ -61,7 +61,7 @@ class RegionPage(QWidget):
         self.table.setHeaderLabels(["Region", *maps.titles])
         for region in regions:
             line = QTreeWidgetItem(self.table, [region.name, *map(_spread_text, region.spreads)])
-            line.setIcon(0, swatch(label_colour(region.label)))
+            line.setIcon(0, swatch(label_colour(region.label, labels.volume.labels if labels else None)))
         fit_columns(self.table)
         self.csv_button.setEnabled(bool(regions))
 

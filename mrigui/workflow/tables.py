@@ -64,6 +64,8 @@ class QueueTable:
         cells: _Cells = {"case": stem, "status": status, "notes": notes, "warnings": " ".join(warnings)}
         names: list[str] = []
         for row in findings:
+            if row["kind"] == FindingKind.NOT_GIVEN:
+                continue
             # A region may have the name of one of its labels.
             names.append(unused(row["structure"] + (" region" if row["kind"] == FindingKind.REGION else ""), names))
             cells |= _cells_of(names[-1], row)

@@ -159,6 +159,12 @@ def test_a_region_that_the_contrasts_do_not_allow_gives_the_reason_and_no_number
     assert cut["core"]["mL"] == pytest.approx(4.19, abs=0.1)
 
 
+def test_what_a_model_left_out_altogether_is_listed_with_its_reason():
+    found = {"regions": {"whole": [1, 2, 4]}, "unavailable": {"core": "It needs a T1ce scan."}}
+    assert cells(table(tumour(), **found)["core"], "voxels", "mL", "note") == [None, None, "It needs a T1ce scan."]
+    assert list(texts(tumour(), **found))[3:5] == ["core", "It needs a T1ce scan."]
+
+
 def test_an_unknown_spacing_or_a_damaged_record_is_said():
     row = table(replace(tumour(), calibrated=False), regions=REGIONS)["core"]
     assert cells(row, "mL", "longest_diameter_mm", "note") == [None, None, "spacing unknown"]

@@ -24,6 +24,8 @@ class FindingKind(StrEnum):
     LESIONS = "lesions"
     """All the lesions, or those in one place."""
     LESION = "lesion"
+    NOT_GIVEN = "not given"
+    """A label or a region that the model left out, for want of a contrast."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,6 +51,7 @@ def findings_of(volume: Volume, found: Mapping[str, Any]) -> Findings:
     facts = RunFacts.of(found)
     by_value = _structures(volume, facts)
     regions = [_region(volume, name, by_value, facts) for name in facts.regions]
+    regions += _not_given(volume, facts)
     if not freesurfer.is_used_in(volume.labels):
         listed = list(by_value.values())
         return Findings(listed, regions, [] if regions else _totals_by_side(listed), [], [], facts)
@@ -106,6 +107,15 @@ def _region(volume: Volume, name: str, by_value: Mapping[int, Finding], facts: R
         position=central_point(volume, indices),
         diameters=axial_diameters(volume, indices) if region.millilitres and volume.oriented else None,
     )
+
+
+def _not_given(volume: Volume, facts: RunFacts) -> list[Finding]:
+    """What is unavailable, and is not among the labels or the regions at all."""
+    return [
+        Finding(FindingKind.NOT_GIVEN, name, values=(), voxels=0, scanned_ml=0, unavailable=reason)
+        for name, reason in facts.unavailable.items()
+        if name not in facts.regions and not facts.values_named(name, volume.labels)
+    ]
 
 
 def _totals_by_side(listed: Sequence[Finding]) -> list[Finding]:

@@ -58,7 +58,7 @@ def _scored(name: str, scan: Volume, labels: Volume, predictor: Predictor, atlas
     baseline = {"dice": label_scores(by_atlas, labels.voxels)["dice"]}
     order = AxisOrder.ras(scan)
     views = [order.view(voxels) for voxels in (scan.voxels, predicted, _as_labelled(labels.voxels))]
-    picture = comparison(views[0], views[1], views[2], scan.spacing[list(order.axes)])
+    picture = comparison(views[0], views[1], views[2], scan.spacing[list(order.axes)], NAMES)
     return Scored(
         name, label_scores(predicted, labels.voxels), baseline, result.outputs, picture, (signature_of(scan),)
     )

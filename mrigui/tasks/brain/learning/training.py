@@ -13,6 +13,7 @@ from mrigui.engine.models import Blueprint
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.labeller import NEIGHBOURS, Features, Labeller
+from mrigui.scans.freesurfer import NAMES
 from mrigui.tasks.brain.atlas import VOXEL_MM, Atlas, guides_at
 from mrigui.tasks.brain.classes import CLASS_COUNT, IGNORED, NO_SIDE, NUMBER_TABLE, SIDE_OUTPUT, Class
 from mrigui.tasks.brain.intensities import as_input
@@ -142,4 +143,4 @@ def _preview(network: Labeller, features: Features, patches: Painted) -> Picture
     found = _logits_at(network, features, patches.scans, points)[..., :CLASS_COUNT].argmax(-1)
     planes = (_values_at(patches.scans, points), found, _values_at(patches.classes, points).clamp(min=0))
     scan, found_plane, true_plane = (plane.view(side, side, 1).cpu().numpy() for plane in planes)
-    return comparison(scan, NUMBER_TABLE[found_plane, 0], NUMBER_TABLE[true_plane, 0], np.ones(3))
+    return comparison(scan, NUMBER_TABLE[found_plane, 0], NUMBER_TABLE[true_plane, 0], np.ones(3), NAMES)

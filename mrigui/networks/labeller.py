@@ -30,9 +30,11 @@ class Features(NamedTuple):
     quarter: Tensor
 
 
-def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Conv3d:
+def _convolution(inputs: int, outputs: int, stride: int = 1, scale: float = 1.0) -> nn.Conv3d:
     layer = nn.Conv3d(inputs, outputs, 3, stride, padding=1)
-    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    if not layer.weight.is_meta:  # there, drawing weights would spend seconds on importing torch's compiler
+        nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        layer.weight.data *= scale
     return layer
 
 
@@ -45,9 +47,7 @@ class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first = _convolution(width, width)
-        self.second = _convolution(width, width)
-        with torch.no_grad():
-            self.second.weight.mul_(_BRANCH_SCALE)
+        self.second = _convolution(width, width, scale=_BRANCH_SCALE)
 
     def forward(self, features: Tensor) -> Tensor:
         change: Tensor = self.second(self.first(features).relu_())

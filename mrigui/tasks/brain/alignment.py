@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
@@ -30,6 +31,8 @@ _OUTLIER_SHARE = 0.03
 _STRETCH_PENALTY = 0.5
 _REACH_MM = 50.0
 """A typical distance from the brain's centre. It makes a shift and a turn equally large steps for the optimiser."""
+_FIRST_STEP = 0.05
+"""The optimiser's first step has length 1, which stands for this much turning, stretching or shifting."""
 _ITERATIONS = 20
 
 
@@ -88,27 +91,28 @@ def refined(evidence: Evidence, probabilities: Tensor, start: Array) -> Array:
     first = torch.from_numpy(start).float()
     placed = evidence.positions @ first[:3, :3].T + first[:3, 3]
     centre = placed.mean(0)
-    change = torch.zeros(3, 4, requires_grad=True)
-    optimiser = torch.optim.LBFGS([change], max_iter=_ITERATIONS, line_search_fn="strong_wolfe", tolerance_change=1e-6)
 
-    def parts() -> tuple[Tensor, Tensor]:
+    def parts(change: Tensor) -> tuple[Tensor, Tensor]:
         linear = torch.matrix_exp(change[:, :3])
         return linear, centre - linear @ centre + _REACH_MM * change[:, 3]
 
-    def cost() -> Tensor:
-        optimiser.zero_grad()
-        linear, shift = parts()
+    @torch.enable_grad()
+    def cost_and_gradient(parameters: Array) -> tuple[float, Array]:
+        change = torch.tensor(parameters.reshape(3, 4) * _FIRST_STEP, dtype=torch.float32, requires_grad=True)
+        linear, shift = parts(change)
         priors = _comparable(priors_at(probabilities, placed @ linear.T + shift))
         misfit = -((found * priors).sum(-1) + _OUTLIER_SHARE).log().mean()
         scaled = linear @ first[:3, :3] / VOXEL_MM
         stretch = (scaled.T @ scaled - torch.eye(3)) / 2
         total = misfit + _STRETCH_PENALTY * stretch.square().sum()
-        total.backward()
-        return total
+        [gradient] = torch.autograd.grad(total, change)
+        return total.item(), _FIRST_STEP * gradient.double().numpy().ravel()
 
-    optimiser.step(cost)
-    linear, shift = (part.detach().double().numpy() for part in parts())
-    return np.asarray(nib.affines.from_matvec(linear, shift) @ start)
+    best = scipy.optimize.minimize(
+        cost_and_gradient, np.zeros(12), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS, "ftol": 1e-5}
+    )
+    linear, shift = parts(torch.from_numpy(best.x.reshape(3, 4) * _FIRST_STEP).float())
+    return np.asarray(nib.affines.from_matvec(linear.double().numpy(), shift.numpy()) @ start)
 
 
 def _comparable(probabilities: Tensor) -> Tensor:

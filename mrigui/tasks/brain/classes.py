@@ -63,6 +63,8 @@ NUMBER_TABLE = np.array([NUMBERS[each] for each in Class], np.uint8)
 """The same as (class, side)."""
 UNKNOWN_NUMBER = 255
 """Marks the voxels of a label map that are neither learnt from nor scored."""
+WHITE_MATTER_OF_NO_SIDE = 251
+"""One of FreeSurfer's numbers for the corpus callosum."""
 VENTRICLES = (Class.LATERAL_VENTRICLE, Class.TEMPORAL_HORN, Class.THIRD_VENTRICLE, Class.FOURTH_VENTRICLE)
 OUTSIDE_BRAIN = (Class.BACKGROUND, Class.FLUID)
 BRAIN = tuple(each for each in Class if each not in OUTSIDE_BRAIN)

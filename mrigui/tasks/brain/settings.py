@@ -21,7 +21,7 @@ class BrainTraining(BrainNetwork, TrainingSettings):
         0.3, "Share of patches that are cut from real scans, if there are any.", "Data", ge=0, le=1
     )
     lesion_share: float = setting(
-        0.5, "Share of drawn patches that get lesions, if there are shapes.", "Data", ge=0, le=1
+        0.7, "Share of FLAIR patches that get pasted lesions. T1 and T2 get fewer.", "Data", ge=0, le=1
     )
 
 

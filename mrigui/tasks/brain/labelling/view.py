@@ -22,6 +22,9 @@ _MIRRORED_NEIGHBOURS = [NEIGHBOURS.index((-x, y, z)) for x, y, z in NEIGHBOURS]
 _POINTS_AT_ONCE = 8192
 """So many points keep the perceptron's values in a CPU's cache."""
 _EVIDENCE_STEP_VOXELS = 4
+_SETTLED = 0.9
+"""The mirror image is not asked about a point that is this sure, unless its side is in question."""
+_MIDLINE_MM = 4.0
 
 
 class Guess(NamedTuple):
@@ -94,8 +97,11 @@ class View:
         logits = self._network.at_points(self._features, points, neighbours)[0]
         if self._mirrored_features is None:
             return logits
-        mirrored_points = points * constant([-1, 1, 1], points)
-        mirrored_neighbours = neighbours[..., _MIRRORED_NEIGHBOURS]
+        is_open = logits[:, :CLASS_COUNT].softmax(-1).amax(-1) < _SETTLED
+        is_open |= (points[0, :, 0] * _HALF_SIZE_MM[0]).abs() < _MIDLINE_MM
+        mirrored_points = points[:, is_open] * constant([-1, 1, 1], points)
+        mirrored_neighbours = neighbours[:, is_open][..., _MIRRORED_NEIGHBOURS]
         mirrored = self._network.at_points(self._mirrored_features, mirrored_points, mirrored_neighbours)[0]
         mirrored[:, SIDE_OUTPUT] *= -1
-        return (logits + mirrored) / 2
+        logits[is_open] = (logits[is_open] + mirrored) / 2
+        return logits

@@ -57,6 +57,7 @@ _DARK_BONE_SHARE = 0.8
 class Contrast(NamedTuple):
     """How one drawn scan looks."""
 
+    family: str
     levels: Array
     """Each tissue's mean intensity, with 1 midway between white matter and cortex."""
     grains: Array
@@ -64,10 +65,19 @@ class Contrast(NamedTuple):
     rim: float
 
 
-def draw_contrast(rng: np.random.Generator) -> Contrast:
-    """Draw a T1, FLAIR or T2 contrast."""
-    names = list(_FAMILIES)
-    name = names[rng.choice(len(names), p=[family.share for family in _FAMILIES.values()])]
+def family_of(scan: Array, classes: Array) -> str:
+    """Tell whether a real scan is T1, T2 or FLAIR, by how bright its tissues are."""
+    white = np.median(scan[classes == Class.WHITE_MATTER])
+    cortex = np.median(scan[classes == Class.CORTEX])
+    fluid = np.median(scan[classes == Class.LATERAL_VENTRICLE])
+    if cortex < white:
+        return "T1"
+    return "T2" if fluid > cortex else "FLAIR"
+
+
+def draw_contrast(rng: np.random.Generator, name: str | None = None) -> Contrast:
+    """Draw a contrast of the family that is named, or of any: T1, FLAIR or T2."""
+    name = name or str(rng.choice(list(_FAMILIES), p=[family.share for family in _FAMILIES.values()]))
     family = _FAMILIES[name]
     cortex = rng.uniform(*family.cortex)
     fluid = rng.uniform(*family.fluid)
@@ -103,4 +113,4 @@ def draw_contrast(rng: np.random.Generator) -> Contrast:
     grains[Class.FLUID] = abs(cortex - fluid) * rng.uniform(0, 0.4)
     grains[Class.LESION] = abs(levels[Class.LESION] - 1) * rng.uniform(0, 0.35)
     tissue_level = (1 + cortex) / 2
-    return Contrast(levels / tissue_level, grains / tissue_level, rng.uniform(*family.rim) / tissue_level)
+    return Contrast(name, levels / tissue_level, grains / tissue_level, rng.uniform(*family.rim) / tissue_level)

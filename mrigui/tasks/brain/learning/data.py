@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import scipy
 import torch
 
 from mrigui.engine.task import DataReport, DataSource, summaries
@@ -19,9 +21,10 @@ from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.brain.alignment import LANDMARK_NUMBERS, Evidence, by_landmarks, refined
 from mrigui.tasks.brain.atlas import Atlas
-from mrigui.tasks.brain.classes import CLASS_COUNT, CLASS_OF_NUMBER, IGNORED, Class
+from mrigui.tasks.brain.classes import CLASS_COUNT, CLASS_OF_NUMBER, IGNORED, WHITE_MATTER_OF_NO_SIDE, Class
 from mrigui.tasks.brain.labelling.shading import evened
 from mrigui.tasks.brain.labelling.signal import Signal
+from mrigui.tasks.brain.learning.contrasts import family_of
 from mrigui.tasks.brain.pictures import head_picture
 from mrigui.tasks.brain.reading import Labelled, label_maps_in, labelled_scans_in
 from mrigui.tasks.brain.settings import BrainTraining
@@ -29,6 +32,7 @@ from mrigui.tasks.brain.settings import BrainTraining
 _EVIDENCE_POINTS = 8000
 _SHADING_POINTS = 40_000
 _LESION_POINTS = 500
+_THINNEST_LESION_MM = 3.0
 _LEAST_LANDMARK_MM3 = 100
 
 
@@ -47,6 +51,17 @@ class Head:
     """The matrix from its world to the atlas's space."""
     scan: Array | None = None
     """On the same grid, scaled as the network takes it."""
+
+    @cached_property
+    def family(self) -> str | None:
+        """Whether its scan is T1, T2 or FLAIR, if it has one."""
+        return None if self.scan is None else family_of(self.scan, CLASS_OF_NUMBER[self.numbers])
+
+    @cached_property
+    def lesion_positions(self) -> Array:
+        """The places (count, 3) of its own lesions' voxels, in the atlas's space."""
+        indices = np.argwhere(CLASS_OF_NUMBER[self.numbers] == Class.LESION)
+        return np.asarray(nib.affines.apply_affine(self.to_atlas @ self.affine, indices))
 
     @property
     def to_index(self) -> Array:
@@ -190,7 +205,7 @@ class _Reader:
 
     def _head(self, found: Labelled) -> Head:
         entry, labels, scan = found
-        numbers = np.ascontiguousarray(labels.voxels)
+        numbers = np.ascontiguousarray(labels.voxels) if scan else _without_thin_lesions(labels)
         return Head(
             name=entry.name,
             detail=f"real scan, {labels.describe()}" if scan else labels.describe(),
@@ -208,6 +223,20 @@ class _Reader:
                 self.problems.append(found)
             else:
                 yield found
+
+
+def _without_thin_lesions(labels: Volume) -> Array:
+    """A label map's numbers, with white matter in place of lesions that are only a film.
+
+    FreeSurfer draws such a film along every ventricle, where white matter and fluid share a voxel.
+    """
+    numbers = np.array(labels.voxels, order="C")
+    is_lesion = CLASS_OF_NUMBER[numbers] == Class.LESION
+    box = nonzero_box(is_lesion, margin=2)
+    sides = np.maximum(np.rint(_THINNEST_LESION_MM / labels.spacing), 1).astype(int)
+    cores = scipy.ndimage.binary_opening(is_lesion[box], np.ones(sides, bool))
+    numbers[box][is_lesion[box] & ~scipy.ndimage.binary_dilation(cores, iterations=2)] = WHITE_MATTER_OF_NO_SIDE
+    return numbers
 
 
 def _prepared(scan: Volume, numbers: Array) -> Array:

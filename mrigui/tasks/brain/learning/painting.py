@@ -4,6 +4,7 @@ A patch has these entries, each with the batch as its first axis:
 
     tissues (x, y, z)        the tissue of each voxel
     scan (x, y, z)           the real scan's intensities, if `is_real`
+    is_pasted (x, y, z)      the lesions that are not the head's own
     levels, grains, rim      the drawn `Contrast`
     stripping                0 to keep the skull; else higher values strip closer to the brain
     slicing (3, side, side)  the resolution along each axis
@@ -35,6 +36,7 @@ _SOFT_EDGED = (Class.THALAMUS, Class.PALLIDUM, Class.VENTRAL_DIENCEPHALON, Class
 """Structures that fade into their neighbours, where a label map has a sharp edge."""
 _SOLID = tuple(each for each in BRAIN if each not in VENTRICLES)
 _SOFTENING_VOXELS = 1.3
+_PASTED_EDGE_VOXELS = 0.9
 _GAIN_ERROR = 0.05
 _UNGUIDED_GAIN_ERROR = 0.25
 """Before a scan is placed, its tissue level is only guessed."""
@@ -51,7 +53,7 @@ def painted(batch: Batch) -> Painted:
     """Paint each patch's tissues, or take its real scan, and degrade that as a scanner would."""
     tissues = batch["tissues"].long()
     is_real = _each(batch["is_real"])
-    scans = torch.lerp(_ideal(tissues, batch), batch["scan"], is_real)
+    scans = torch.lerp(_ideal(tissues, batch), _with_pasted_lesions(batch), is_real)
     scans = scans * (_random(scans, 0, 0.09) * _smooth_noise(scans, 3)).exp()
     noise = torch.randn_like(scans)
     scans = _filtered(scans + _random(scans, 0, 1).square() * (0.16 - 0.11 * is_real) * noise, batch["slicing"])
@@ -88,6 +90,15 @@ def _ideal(tissues: Tensor, batch: Batch) -> Tensor:
     by_ventricle = (3 * _blurred(_is_one_of([Class.LATERAL_VENTRICLE], tissues), 1.0)).clamp(max=1)
     unevenness = 1 + 0.6 * _smooth_noise(scans, 4).tanh()
     return scans + _each(batch["rim"]) * by_ventricle * unevenness * is_solid
+
+
+def _with_pasted_lesions(batch: Batch) -> Tensor:
+    """The real scans, made brighter or darker where lesions are pasted into them."""
+    scans = batch["scan"]
+    levels = batch["levels"]
+    contrast = _each(levels[:, Class.LESION] / levels[:, Class.WHITE_MATTER] - 1)
+    unevenness = 1 + 0.3 * _smooth_noise(scans, scans.shape[-1] // 6).tanh()
+    return scans * (1 + contrast * unevenness * _blurred(batch["is_pasted"].float(), _PASTED_EDGE_VOXELS))
 
 
 def _is_one_of(wanted: Collection[int], tissues: Tensor) -> Tensor:

@@ -21,6 +21,9 @@ _UNGUIDED_SHARE = 0.14
 """The share of patches that come with no atlas, as a scan does before it is placed."""
 _DEEP_SHARE = 0.4
 _ON_LESION_SHARE = 0.5
+_OTHER_CONTRASTS_LESION_SHARE = 0.3
+_NEAR_LESION_SHARE = 0.1
+_NEAR_LESION_VOXELS = 3.0
 _STRIPPED_SHARE = 0.35
 _CUT_OFF_SHARE = 0.12
 _DEEP = (Class.THALAMUS, Class.CAUDATE, Class.PUTAMEN, Class.HIPPOCAMPUS, Class.AMYGDALA, Class.FOURTH_VENTRICLE)
@@ -47,24 +50,26 @@ class PatchCutter:
         """Draw one patch. Its entries are described in `painting`."""
         is_guided = rng.random() >= _UNGUIDED_SHARE
         is_mirrored = rng.random() < 0.5
-        shape = self._draw_lesion_shape(head, rng)
-        centre = self._draw_centre(is_guided, shape, rng)
+        contrast = draw_contrast(rng, head.family)
+        shape = self._draw_lesion_shape(head, contrast.family, rng)
+        own_lesions = head.lesion_positions * _MIRROR if is_mirrored else head.lesion_positions
+        centre = self._draw_centre(is_guided, shape.positions if shape else own_lesions, rng)
         anatomy = centre + self._control_offsets @ _draw_misplacement(is_guided, rng).T
         anatomy += rng.normal(0, _BENDING_MM, 3) + rng.normal(0, _BENDING_MM, anatomy.shape)
 
         indices = self._indices(anatomy * _MIRROR if is_mirrored else anatomy, head.to_index)
         numbers = _nearest(head.numbers, indices)
         tissues = TISSUE_OF_NUMBER.take(numbers)
+        is_pasted = np.zeros(tissues.shape, bool)
         if shape:
             in_lesion = _nearest(shape.mask, self._indices(anatomy + rng.normal(0, 2, 3), shape.to_index))
-            covered = tissues[in_lesion]
-            tissues[in_lesion] = np.where(np.isin(covered, WHITE_TRACTS), Class.LESION, covered)
-        points = rng.integers(self._side, size=(round(self._side**3 * _POINTS_PER_VOXEL), 3))
+            is_pasted[in_lesion] = np.isin(tissues[in_lesion], WHITE_TRACTS)
+            tissues[is_pasted] = Class.LESION
+        points = self._draw_points(tissues, rng)
         sides = SIDE_OF_NUMBER[numbers[tuple(points.T)]]
         if is_mirrored:
             sides = np.where(sides == NO_SIDE, NO_SIDE, 1 - sides)
 
-        contrast = draw_contrast(rng)
         is_real = head.scan is not None
         values = {
             "centre": centre,
@@ -79,22 +84,35 @@ class PatchCutter:
         }
         return {name: torch.as_tensor(value, dtype=torch.float32) for name, value in values.items()} | {
             "tissues": torch.from_numpy(tissues),
+            "is_pasted": torch.from_numpy(is_pasted),
             "points": torch.from_numpy(points),
             "sides": torch.from_numpy(sides),
             "scan": _linear(head.scan, indices) if head.scan is not None else torch.zeros(tissues.shape),
         }
 
-    def _draw_lesion_shape(self, head: Head, rng: np.random.Generator) -> LesionShape | None:
-        if head.scan is not None or not self._lesion_shapes or rng.random() >= self._lesion_share:
+    def _draw_points(self, tissues: Array, rng: np.random.Generator) -> Array:
+        """Draw the voxels (count, 3) that are learnt from. Lesions are tiny, so some are drawn in and around them."""
+        points = rng.integers(self._side, size=(round(self._side**3 * _POINTS_PER_VOXEL), 3))
+        in_lesions = np.argwhere(tissues == Class.LESION)
+        if count := min(len(in_lesions), round(_NEAR_LESION_SHARE * len(points))):
+            nearby = rng.choice(in_lesions, count) + rng.normal(0, _NEAR_LESION_VOXELS, (count, 3))
+            points[:count] = np.rint(nearby).clip(0, self._side - 1)
+        return points
+
+    def _draw_lesion_shape(self, head: Head, family: str, rng: np.random.Generator) -> LesionShape | None:
+        """Perhaps draw lesions to paste. Most go into FLAIR, and a real scan with lesions of its own gets none."""
+        share = self._lesion_share if family == "FLAIR" else self._lesion_share * _OTHER_CONTRASTS_LESION_SHARE
+        has_real_lesions = head.scan is not None and len(head.lesion_positions)
+        if has_real_lesions or not self._lesion_shapes or rng.random() >= share:
             return None
         return self._lesion_shapes[int(rng.integers(len(self._lesion_shapes)))]
 
-    def _draw_centre(self, is_guided: bool, shape: LesionShape | None, rng: np.random.Generator) -> Array:
+    def _draw_centre(self, is_guided: bool, in_lesions: Array, rng: np.random.Generator) -> Array:
         """Draw the patch's centre. Small structures and lesions get more than their share."""
         if not is_guided and rng.random() < 0.5:
             return np.asarray(rng.uniform(LOW_CORNER + 15, HIGH_CORNER - 15))
-        if shape and rng.random() < _ON_LESION_SHARE:
-            return np.asarray(rng.choice(shape.positions) + rng.normal(0, 10, 3))
+        if len(in_lesions) and rng.random() < _ON_LESION_SHARE:
+            return np.asarray(rng.choice(in_lesions) + rng.normal(0, 10, 3))
         is_deep = self._deep and rng.random() < _DEEP_SHARE
         places = self._deep[rng.integers(len(self._deep))] if is_deep else self._brain
         return np.asarray(rng.choice(places) * [rng.choice([-1, 1]), 1, 1] + rng.normal(0, 7, 3))

@@ -28,7 +28,9 @@ _PATCHES_PER_HEAD = 30
 """About as many patches cover a head, which makes an epoch."""
 _VALIDATION_PATCHES = 32
 _PREVIEW_ROWS = 3
+_WITH_LESIONS_SHARE = 0.3
 _SIDE_WEIGHT = 0.2
+_LESION_WEIGHT = 0.15
 _DICE_SMOOTHING = 20.0
 """Added to both parts of Dice's fraction, in points, so that a structure that a patch barely touches counts little."""
 
@@ -41,15 +43,23 @@ class BrainRecipe(Recipe[Labeller]):
         self._priors = atlas.probabilities
         self._cutter = PatchCutter(atlas, settings.patch, data.lesion_shapes, settings.lesion_share)
         self._maps = [head for head in data.training if head.scan is None] or data.training
-        self._scans = [head for head in data.training if head.scan is not None]
-        self._real_share = settings.real_share if self._scans else 0
+        scans = [head for head in data.training if head.scan is not None]
+        self._scans = scans
+        # Real lesions are what drawn scans imitate worst, so scans that have them get more patches.
+        self._scans_with_lesions = [head for head in scans if len(head.lesion_positions)] or scans
+        self._real_share = settings.real_share if scans else 0
         self._validation = data.validation
         self.batch_size = settings.batch_size or _BATCH_SIZE
         self.samples_per_epoch = _PATCHES_PER_HEAD * len(data.training)
 
     def batch(self, rng: np.random.Generator) -> Batch:
-        kinds = [self._scans if rng.random() < self._real_share else self._maps for _ in range(self.batch_size)]
-        return self._patches_of([heads[rng.integers(len(heads))] for heads in kinds], rng)
+        return self._patches_of([self._draw_head(rng) for _ in range(self.batch_size)], rng)
+
+    def _draw_head(self, rng: np.random.Generator) -> Head:
+        heads = self._maps
+        if rng.random() < self._real_share:
+            heads = self._scans_with_lesions if rng.random() < _WITH_LESIONS_SHARE else self._scans
+        return heads[int(rng.integers(len(heads)))]
 
     def _patches_of(self, heads: list[Head], rng: np.random.Generator) -> Batch:
         patches = [self._cutter.patch(head, rng) for head in heads]
@@ -122,7 +132,13 @@ def _losses(logits: Tensor, classes: Tensor, batch: Batch) -> Losses:
     has_side = (batch["sides"] != NO_SIDE) * batch["is_guided"][:, None]
     is_right = batch["sides"].clamp(max=1).float()
     side = functional.binary_cross_entropy_with_logits(logits[..., SIDE_OUTPUT], is_right, has_side)
-    return Losses({"cross-entropy": cross_entropy, "dice": 1 - dice[1:].mean(), "side": _SIDE_WEIGHT * side})
+    terms = {
+        "cross-entropy": cross_entropy,
+        "dice": 1 - dice[1:].mean(),
+        "lesions": _LESION_WEIGHT * (1 - dice[Class.LESION]),
+        "side": _SIDE_WEIGHT * side,
+    }
+    return Losses(terms)
 
 
 def _dice_scores(confusion: Tensor) -> dict[str, float]:

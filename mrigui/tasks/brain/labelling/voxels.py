@@ -59,11 +59,15 @@ class VoxelLabeller:
             high = np.minimum(low + size, [part.stop for part in self.box])
             yield tuple(map(slice, low.tolist(), high.tolist())), 1 - len(lows) / len(starts)
 
-    def numbers_in(self, block: Region) -> Array:
-        """Label one block."""
+    def wanted_in(self, block: Region) -> tuple[Array, Tensor]:
+        """Which voxels of a block lie near the brain, and their positions (count, 3)."""
         cells = [np.arange(part.start, part.stop) // step for part, step in zip(block, self._steps, strict=True)]
         is_wanted = self._near_brain[np.ix_(*cells)]
-        positions = self._positions(np.argwhere(is_wanted) + [part.start for part in block])
+        return is_wanted, self._positions(np.argwhere(is_wanted) + [part.start for part in block])
+
+    def numbers_in(self, block: Region) -> Array:
+        """Label one block."""
+        is_wanted, positions = self.wanted_in(block)
         guess = self._view.guess(positions)
         probabilities = guess.probabilities
         lesion = probabilities[:, Class.LESION].clone()

@@ -21,7 +21,14 @@ from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.brain.alignment import LANDMARK_NUMBERS, Evidence, by_landmarks, refined
 from mrigui.tasks.brain.atlas import Atlas
-from mrigui.tasks.brain.classes import CLASS_COUNT, CLASS_OF_NUMBER, IGNORED, WHITE_MATTER_OF_NO_SIDE, Class
+from mrigui.tasks.brain.classes import (
+    CLASS_COUNT,
+    CLASS_OF_NUMBER,
+    IGNORED,
+    UNKNOWN_NUMBER,
+    WHITE_MATTER_OF_NO_SIDE,
+    Class,
+)
 from mrigui.tasks.brain.labelling.shading import evened
 from mrigui.tasks.brain.labelling.signal import Signal
 from mrigui.tasks.brain.learning.contrasts import family_of
@@ -93,15 +100,14 @@ class BrainData:
 def load_data(source: DataSource, settings: BrainTraining, progress: Progress) -> BrainData:
     """Read, split and align a data set. A model that is fine-tuned keeps its atlas."""
     reader = _Reader(settings, progress)
-    maps = reader.label_maps(source.folder)
     scans = reader.real_scans(source.folder)
-    maps = maps or [replace(head, scan=None) for head in scans]
+    maps = reader.label_maps(source.folder) or [replace(head, scan=None) for head in scans]
     if not maps:
         cause = f": {reader.problems[-1]}" if reader.problems else "."
         raise UserError(f"{source.folder} holds no label map to train on{cause}")
     if source.validation:
         training = maps + scans
-        validation = reader.real_scans(source.validation) or reader.label_maps(source.validation)
+        validation = reader.label_maps(source.validation) + reader.real_scans(source.validation)
         notes: list[str] = []
     else:
         # Each kind is split by itself, so that validation has both, unless the same people are in the two.
@@ -206,7 +212,7 @@ class _Reader:
     def _head(self, found: Labelled) -> Head:
         entry, labels, scan = found
         numbers = np.ascontiguousarray(labels.voxels) if scan else _without_thin_lesions(labels)
-        return Head(
+        head = Head(
             name=entry.name,
             detail=f"real scan, {labels.describe()}" if scan else labels.describe(),
             subject=subject_of(entry, scan or labels, self._subject_pattern),
@@ -214,8 +220,8 @@ class _Reader:
             numbers=numbers,
             affine=labels.affine,
             to_atlas=by_landmarks(numbers, labels.affine),
-            scan=_prepared(scan, numbers) if scan else None,
         )
+        return _with_scan(head, scan) if scan else head
 
     def _usable(self, files: Iterable[Labelled | str]) -> Iterator[Labelled]:
         for found in files:
@@ -239,11 +245,16 @@ def _without_thin_lesions(labels: Volume) -> Array:
     return numbers
 
 
-def _prepared(scan: Volume, numbers: Array) -> Array:
-    """A real scan's voxels, smoothed, evened and scaled in the same way as those of a scan that is to be labelled."""
-    return evened(
-        Signal.of(scan, torch.device("cpu")), _evidence_in(numbers, scan.affine, _SHADING_POINTS)
-    ).voxels.numpy()
+def _with_scan(head: Head, scan: Volume) -> Head:
+    """A head with its scan, which is prepared like one that is to be labelled.
+
+    Both get a rim of one voxel, so that all past the field of view is dark and unknown.
+    """
+    evidence = _evidence_in(head.numbers, head.affine, _SHADING_POINTS)
+    voxels = evened(Signal.of(scan, torch.device("cpu")), evidence).voxels.numpy()
+    numbers = np.pad(head.numbers, 1, constant_values=UNKNOWN_NUMBER)
+    affine = head.affine @ nib.affines.from_matvec(np.eye(3), -np.ones(3))
+    return replace(head, scan=np.pad(voxels, 1), numbers=numbers, affine=affine)
 
 
 def _lesion_shape(mask: Volume) -> LesionShape:

@@ -20,7 +20,7 @@ from mrigui.tasks.brain.alignment import overlap
 from mrigui.tasks.brain.atlas import Atlas
 from mrigui.tasks.brain.classes import BRAIN, NUMBERS, Class
 from mrigui.tasks.brain.labelling import doubts
-from mrigui.tasks.brain.labelling.coverage import Coverage, coverage_of
+from mrigui.tasks.brain.labelling.coverage import Coverage, coverage_of, reaching_the_edge
 from mrigui.tasks.brain.labelling.placing import Placed, place
 from mrigui.tasks.brain.labelling.signal import transformed
 from mrigui.tasks.brain.labelling.tidying import tidy
@@ -54,7 +54,7 @@ class BrainPredictor:
         if lesion_scan is not scan:
             _, lesion_view, lesion_coverage = yield from self._looked_at(lesion_scan, control)
             lesions = yield from _lesion_source(lesion_scan, lesion_view, scan, placed)
-            cut_off = sorted({*cut_off, *({_LESION} & set(lesion_coverage.cut_off))})
+            cut_off = [*cut_off, _LESION] if _LESION in lesion_coverage.cut_off else cut_off
         elif contrast_of(scan) in ("T1", "T1c", "T2"):
             yield Notice("With no FLAIR scan, only the plainest lesions are found.")
 
@@ -66,6 +66,7 @@ class BrainPredictor:
             labels.voxels[block] = labeller.numbers_in(block)
             yield TileDone(OUTPUT, block, 0, progress)
         tidy(labels.voxels, scan.spacing)
+        cut_off = sorted({*cut_off, *reaching_the_edge(labels.voxels, scan, coverage.is_stripped)})
 
         millilitres = {structure.value: structure.millilitres for structure in structures(labels)}
         if scan.calibrated:

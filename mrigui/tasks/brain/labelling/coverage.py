@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from mrigui.scans.intensity import nonzero_box
+from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.brain.atlas import VOXEL_MM, Atlas, priors_at
 from mrigui.tasks.brain.classes import BRAIN, NUMBERS, Class
@@ -16,6 +18,8 @@ _STEP_VOXELS = 2
 _SLACK_MM = 4.0
 """A real brain's surface is often this far from the atlas's, so a stripped scan's blank is not counted that close."""
 _CUT_OFF_SHARE = 0.02
+_BROAD_FACE = 0.25
+"""Of the face of a cube with the structure's volume."""
 _SKULL_CELLS = 5
 _DARK = 0.02
 
@@ -64,6 +68,25 @@ def coverage_of(placed: Placed, atlas: Atlas) -> Coverage:
     # Lesions are counted whole only if the white matter is.
     missing[NUMBERS[Class.LESION][0]] = max(missing[number] for number in NUMBERS[Class.WHITE_MATTER])
     return Coverage(missing, float(lacking[:, BRAIN].sum() / expected[:, BRAIN].sum()), is_stripped)
+
+
+def reaching_the_edge(numbers: Array, scan: Volume, is_stripped: bool) -> set[int]:
+    """The numbers of the structures that have a broad face on the edge of a scan's non-zero box.
+
+    This finds a shallow cut, which is less than heads differ from the atlas by.
+    """
+    inside = numbers[nonzero_box(scan.voxels)]
+    voxel_size = scan.spacing.prod()
+    typical_areas = (np.bincount(inside[inside > 0], minlength=1) * voxel_size) ** (2 / 3)
+    found: set[int] = set()
+    for axis, thickness in enumerate(scan.spacing):
+        # A stripped brain touches its box by nature, and the more broadly the thicker its last slice is.
+        allowance = max(1, thickness / 2) if is_stripped else 1
+        for end in (0, -1):
+            face = inside.take(end, axis)
+            areas = np.bincount(face[face > 0], minlength=len(typical_areas)) * voxel_size / thickness
+            found.update(np.flatnonzero(areas > allowance * _BROAD_FACE * typical_areas).tolist())
+    return found
 
 
 def _is_stripped(priors: Array, intensities: Array, is_held: Array) -> bool:

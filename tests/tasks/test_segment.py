@@ -21,11 +21,11 @@ from mrigui.scans.labels import PALETTE
 from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks import find_model, find_task
-from mrigui.tasks.segment.augmentation import warped
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.channels import jobs_in
 from mrigui.tasks.segment.settings import SegmentInference, SegmentTraining
 from mrigui.tasks.segment.training import dice_and_cross_entropy
+from mrigui.tasks.segment.variety.augmentation import warped
 from tests.helpers import (
     BLOB_AFFINE,
     SHARED,

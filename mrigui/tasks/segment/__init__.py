@@ -14,12 +14,13 @@ from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
 from mrigui.scans.volume import Volume
 from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, network_of
-from mrigui.tasks.segment.boxes import takes_box
-from mrigui.tasks.segment.channels import jobs_in, suggested
+from mrigui.tasks.segment.boxes import finds_both_sides, takes_box
+from mrigui.tasks.segment.channels import finest_first, jobs_in, suggested
 from mrigui.tasks.segment.data import SegmentData, load_data
 from mrigui.tasks.segment.planning import Hardware, plan
+from mrigui.tasks.segment.scope import Scope
 from mrigui.tasks.segment.scoring import score_folder
-from mrigui.tasks.segment.settings import SegmentInference, SegmentTraining
+from mrigui.tasks.segment.settings import WHOLE_BRAIN, SegmentInference, SegmentTraining
 
 if TYPE_CHECKING:
     from torch import nn
@@ -44,19 +45,23 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
     imports = "MONAI bundle"
 
     def jobs(self, model: Model, case: Case, settings: SegmentInference) -> list[Case]:
-        return jobs_in(Inputs.of(model).contrasts, case, settings.channels)
+        inputs = Inputs.of(model)
+        jobs = jobs_in(inputs.contrasts, case, settings.channels, inputs.takes_fewer)
+        return list(map(finest_first, jobs)) if Scope.of(model).site == WHOLE_BRAIN else jobs
 
     def channels(self, model: Model, case: Case) -> dict[str, Volume | None]:
         return suggested(Inputs.of(model).contrasts, case)
 
     def needs_point(self, model: Model, job: Case, settings: SegmentInference) -> bool:
-        return takes_box(job.volumes[0], Inputs.of(model), settings)
+        scan = job.volumes[0]
+        inputs = Inputs.of(model)
+        return takes_box(scan, inputs, settings) and not finds_both_sides(scan, inputs, Scope.of(model), settings)
 
     def predictor(self, model: Model, settings: SegmentInference) -> Predictor:
         from mrigui.engine.weights import load_network
         from mrigui.tasks.segment.predictor import SegmentPredictor
 
-        return SegmentPredictor(load_network(model, self.network), Inputs.of(model), settings)
+        return SegmentPredictor(load_network(model, self.network), Inputs.of(model), Scope.of(model), settings)
 
     def load_data(self, source: DataSource, settings: SegmentTraining, progress: Progress) -> SegmentData:
         return load_data(source, settings, progress)

@@ -7,6 +7,7 @@ A blueprint answers three questions, and no answer depends on another:
 - Does it need windows of a fixed size? See `Inputs.window`.
 """
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -21,21 +22,24 @@ from mrigui.scans.voxels import Array
 Count = Annotated[int, Field(ge=1, le=1024)]
 Size = Annotated[float, Field(ge=0.01, le=10_000)]
 Label = Annotated[int, Field(ge=1, le=MAX_LABEL)]
-Preparation = Literal["standard", "listed"]
+Preparation = Literal["standard", "robust", "listed"]
 
 REGION_THRESHOLD = 0.5
 """A voxel belongs to a region where its probability is above this."""
+_LATER_FIELDS = ("takes_fewer", "needs")
 
 
-class _Frozen(BaseModel):
+class Frozen(BaseModel):
+    """A part of a model file. A field that is not known, or a number that is not finite, means that it is damaged."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class UNet(_Frozen):
+class UNet(Frozen):
     """The shape of a `Segmenter`: channels and blocks at each level, and the strides between levels."""
 
     widths: Annotated[tuple[Count, ...], Field(min_length=1, max_length=6)]
-    blocks: tuple[Annotated[int, Field(ge=1, le=16)], ...]
+    blocks: tuple[Annotated[int, Field(ge=0, le=16)], ...]
     strides: tuple[tuple[Literal[1, 2], Literal[1, 2], Literal[1, 2]], ...]
 
     @model_validator(mode="after")
@@ -45,14 +49,14 @@ class UNet(_Frozen):
         return self
 
 
-class MonaiNetwork(_Frozen):
+class MonaiNetwork(Frozen):
     """One of MONAI's networks: the name of its class, and the arguments that build it."""
 
     monai: str
     arguments: dict[str, Any]
 
 
-class Scaling(_Frozen):
+class Scaling(Frozen):
     """One step of intensity normalisation."""
 
     method: Literal["standardise", "range", "percentiles"]
@@ -68,7 +72,7 @@ class Scaling(_Frozen):
 STANDARD_SCALING = Scaling(method="standardise", nonzero=True)
 
 
-class Window(_Frozen):
+class Window(Frozen):
     """Overlapping windows of a fixed size, whose outputs are averaged.
 
     A network needs them if it is not local, as when its normalisation makes it see all of its input.
@@ -80,7 +84,7 @@ class Window(_Frozen):
     """Whether the middle of a window counts for more than its edges."""
 
 
-class Inputs(_Frozen):
+class Inputs(Frozen):
     """The scans that a model takes, how they are prepared and tiled, and what its outputs mean."""
 
     contrasts: Annotated[tuple[str, ...], Field(min_length=1)]
@@ -98,6 +102,8 @@ class Inputs(_Frozen):
 
     - `standard`: it is cropped to its non-zero box, standardised over its non-zero voxels, and smoothed where it is
       resampled to larger voxels.
+    - `robust`: likewise, but it becomes asinh((x - median) / interquartile range). A lesion or a loose mask hardly moves
+      those two, and asinh keeps the brightest voxels within bounds.
     - `listed`: it is neither cropped nor smoothed, and is scaled only as `before_resampling` and `after_resampling`
       list. That is how MONAI prepares a scan.
     """
@@ -111,6 +117,10 @@ class Inputs(_Frozen):
     """The typical size of a training scan, in mm."""
     mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
     """The axes along which training patches were flipped."""
+    takes_fewer: bool = False
+    """Whether the network has learnt to do without some of its contrasts, whose channels are then zero."""
+    needs: dict[str, tuple[str, ...]] = {}
+    """For a structure that only some contrasts show, those contrasts. One of them is enough."""
 
     @model_validator(mode="before")
     @classmethod
@@ -136,12 +146,15 @@ class Inputs(_Frozen):
     def stored(self) -> dict[str, Any]:
         """The fields as a model file holds them.
 
-        The first release refuses a field that it does not know, so `preparation` is written only where a reader would
-        otherwise assume the wrong one.
+        The first release refuses a field that it does not know, so a later field is written only where a reader would
+        otherwise assume the wrong value.
         """
         fields = self.model_dump(mode="json")
         if self.preparation == _unstated_preparation(has_window=self.window is not None):
             del fields["preparation"]
+        for name in _LATER_FIELDS:
+            if not fields[name]:
+                del fields[name]
         return fields
 
     @property
@@ -155,6 +168,21 @@ class Inputs(_Frozen):
         if self.regions:
             return {region.name: region.values for region in self.regions}
         return {name: (value,) for value, name in self.labels.items()}
+
+    @property
+    def output_names(self) -> list[str]:
+        """The structure that each output stands for. The background has an empty name."""
+        if self.regions:
+            return [region.name for region in self.regions]
+        return ["", *(self.labels[value] for value in sorted(self.labels))]
+
+    def structures_with(self, values: Collection[int]) -> list[str]:
+        """The names of the structures that hold any of these label values."""
+        return [name for name, own in self.scored.items() if set(own) & set(values)]
+
+    def shown_by(self) -> Array:
+        """A table of shape (output, contrast), which is True where that contrast is enough to find that output."""
+        return np.array([np.isin(self.contrasts, self.needs.get(name, self.contrasts)) for name in self.output_names])
 
     def targets(self) -> Array:
         """A table of shape (label value, output), which holds 1 where that output should be on for that label."""

@@ -8,7 +8,10 @@ from mrigui.scans.case import Case
 from mrigui.scans.content import content_named
 from mrigui.scans.contrasts import contrast_named, contrast_of
 from mrigui.scans.volume import Content, Kind, Volume
+from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.settings import assigned_scans
+
+_BRAIN_HEIGHT_MM = 120
 
 
 def suggested(contrasts: tuple[str, ...], case: Case) -> dict[str, Volume | None]:
@@ -21,10 +24,11 @@ def suggested(contrasts: tuple[str, ...], case: Case) -> dict[str, Volume | None
     return matched
 
 
-def jobs_in(contrasts: tuple[str, ...], case: Case, assignment: str | None) -> list[Case]:
+def jobs_in(contrasts: tuple[str, ...], case: Case, assignment: str | None, takes_fewer: bool = False) -> list[Case]:
     """Make a case's jobs. Each holds the model's channels in order, or one 4D volume with a frame for each channel.
 
-    `assignment` is the setting `channels`. What it names overrides the automatic match.
+    `assignment` is the setting `channels`. What it names overrides the automatic match. A model that `takes_fewer`
+    does without the contrasts that the case lacks.
     """
     images = _images_of(case)
     chosen = _chosen(contrasts, images, assignment) if assignment else {}
@@ -33,18 +37,45 @@ def jobs_in(contrasts: tuple[str, ...], case: Case, assignment: str | None) -> l
     if len(contrasts) == 1:
         scans = list(chosen.values()) or _fitting_a_single_channel(contrasts[0], images)
         return [Case(case.name, (scan,)) for scan in scans]
-    matched = suggested(contrasts, case) | chosen
+    matched = _matched(contrasts, case, chosen) if takes_fewer else suggested(contrasts, case) | chosen
     missing = [contrast for contrast, image in matched.items() if image is None]
     if missing:
         stacked = [image for image in images if image.frames == len(contrasts)]
         if stacked and not chosen:
             return [Case(case.name, (image,)) for image in stacked]
-        raise UserError(_why_unmatched(missing, contrasts, case))
+        spare = [image for image in images if image not in matched.values()]
+        is_undecided = any(_candidates(contrast, contrasts.index(contrast), spare) for contrast in missing)
+        if not takes_fewer or is_undecided or len(missing) == len(contrasts):
+            raise UserError(_why_unmatched(missing, contrasts, case))
     volumes = tuple(image for image in matched.values() if image)
     for image in volumes:
         if volumes.count(image) > 1:
             raise UserError(f"{image.name} is matched to more than one channel: correct that in channels.")
     return [Case(case.name, volumes)]
+
+
+def finest_first(job: Case) -> Case:
+    """The job with its finest scan first, which is the one whose grid the labels get. A thin slab does not count."""
+    depths = [float((scan.spacing * scan.shape).min()) for scan in job.volumes]
+    least_depth = min(_BRAIN_HEIGHT_MM, max(depths))
+    whole = [scan for scan, depth in zip(job.volumes, depths, strict=True) if depth >= least_depth]
+    finest = min(whole, key=lambda scan: round(float(scan.spacing.max()), 1))
+    return Case(job.name, (finest, *(scan for scan in job.volumes if scan is not finest)))
+
+
+def by_channel(inputs: Inputs, job: Case, assignment: str | None) -> dict[str, Volume]:
+    """Tell which channel each scan of a job is, in the job's order.
+
+    A job may lack contrasts or start with its finest scan, so the scans are matched once more. Where that does not tell
+    them all apart, as with the frames of one file, they are in the model's order.
+    """
+    scans = split_frames(job.volumes)
+    if len(inputs.contrasts) > 1 and len(scans) == len(job.volumes):
+        chosen = _chosen(inputs.contrasts, list(job.volumes), assignment) if assignment else {}
+        contrasts = {scan: name for name, scan in _matched(inputs.contrasts, job, chosen).items() if scan}
+        if len(contrasts) == len(scans):
+            return {contrasts[scan]: scan for scan in job.volumes}
+    return dict(zip(inputs.contrasts, scans, strict=True))
 
 
 def split_frames(volumes: tuple[Volume, ...]) -> list[Volume]:
@@ -63,6 +94,12 @@ def content_of_channel(contrast: str) -> Content | None:
     if contrast.upper() in ("MR", "MRI") or contrast_named(contrast):
         return Content.MAGNITUDE
     return None
+
+
+def _matched(contrasts: tuple[str, ...], case: Case, chosen: dict[str, Volume]) -> dict[str, Volume | None]:
+    """The user's choices, and for the other channels the plain matches among the scans that are left."""
+    others = Case(case.name, tuple(scan for scan in case.volumes if scan not in chosen.values()))
+    return suggested(contrasts, others) | chosen
 
 
 def _of_right_content(contrast: str, scans: list[Volume]) -> list[Volume]:

@@ -22,9 +22,10 @@ from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.label_pictures import outlined, telling_slice
 from mrigui.tasks.segment.blueprint import Inputs, UNet, network_of
+from mrigui.tasks.segment.doubting.traits import Traits, traits_of
 from mrigui.tasks.segment.examples import MAX_STRUCTURES, Example, in_channel_order, read_example, read_one_volume
 from mrigui.tasks.segment.preparation import prepare
-from mrigui.tasks.segment.settings import SegmentTraining, region_groups
+from mrigui.tasks.segment.settings import SegmentTraining, needed_contrasts, region_groups
 
 _CENTRES_PER_LABEL = 500
 _SPACINGS_LOOKED_AT = 200
@@ -51,6 +52,7 @@ class Prepared:
     spacing: Array
     centres: dict[int, Array]
     """The indices of some voxels of each label that is present, to centre patches on."""
+    traits: Traits
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ def load_data(source: DataSource, settings: SegmentTraining, progress: Progress)
     if not source.start:
         known = known or {value: reader.names.get(value, _unnamed(value)) for value in sorted(cases_with_label)}
         inputs = _with_labels(inputs, known, labelled, settings)
+    inputs = _with_needs(inputs, settings)
 
     held_out = reader.read(find_labelled_set(source.validation), inputs, known) if source.validation else None
     by_label = _splits_by_label(source)
@@ -140,12 +143,18 @@ def _unused_settings(source: DataSource, settings: SegmentTraining, inputs: Inpu
         unused["cases_per_subject"] = NO_SPLIT
     if settings.cases_per_subject > 1:
         unused["subject_pattern"] = "cases_per_subject says whose each case is"
+    if not inputs.takes_fewer:
+        unused["needs"] = "no contrast is ever missing"
     if source.start and settings.start_from:
         network = network_of(source.start.metadata.blueprint)
-        kept: dict[str, object] = {"spacing": inputs.spacing, "contrasts": inputs.contrasts}
+        kept: dict[str, object] = {
+            "spacing": inputs.spacing,
+            "contrasts": inputs.contrasts,
+            "scaling": inputs.preparation,
+        }
         if isinstance(network, UNet):
-            kept |= {"width": network.widths[0], "depth": len(network.widths)}
-        for name in ("spacing", "contrasts", "regions", "width", "depth"):
+            kept |= {"width": network.widths[0], "depth": len(network.widths), "blocks": network.blocks}
+        for name in ("spacing", "contrasts", "regions", "scaling", "width", "depth", "blocks"):
             if getattr(settings, name) != kept.get(name):
                 unused[name] = KEPT_BY_FINE_TUNING
     return unused
@@ -184,8 +193,11 @@ class _CaseReader:
     def _prepared(self, case: LabelledCase, example: Example, inputs: Inputs) -> Prepared:
         reference = example.channels[0]
         images, grid = prepare([channel.voxels for channel in example.channels], reference, inputs)
-        labels = grid.sample(grid.order.view(example.labels)[grid.box], nearest=True)
+        cropped_labels = grid.order.view(example.labels)[grid.box]
+        labels = grid.sample(cropped_labels, nearest=True)
         centres = _centres(labels)
+        cropped = [grid.order.view(channel.voxels)[grid.box] for channel in example.channels]
+        spacing = reference.spacing[list(grid.order.axes)]
         return Prepared(
             name=case.name,
             detail=reference.describe(),
@@ -193,8 +205,9 @@ class _CaseReader:
             signatures=example.signatures(),
             images=self._cache.keep(np.clip(images.whole(), -_FLOAT16_ROOM, _FLOAT16_ROOM).astype(np.float16)),
             labels=self._cache.keep(labels.astype(np.min_scalar_type(labels.max()))),
-            spacing=reference.spacing[list(grid.order.axes)] * grid.step,
+            spacing=spacing * grid.step,
             centres=centres,
+            traits=traits_of(example.channels, cropped, cropped_labels, spacing),
         )
 
 
@@ -225,7 +238,10 @@ def _inputs_without_labels(labelled: LabelledSet, settings: SegmentTraining, pro
     """Enough of a new model's inputs to prepare the cases with. Its labels are known only once they are read."""
     spacing = settings.spacing or _median_spacing(labelled.cases, progress)
     contrasts = _contrasts(labelled, settings)
-    return Inputs.model_validate({"contrasts": contrasts, "labels": {1: ""}, "spacing": spacing})
+    preparation = settings.scaling or "standard"
+    return Inputs.model_validate(
+        {"contrasts": contrasts, "labels": {1: ""}, "spacing": spacing, "preparation": preparation}
+    )
 
 
 def _median_spacing(cases: list[LabelledCase], progress: Progress) -> tuple[float, ...]:
@@ -286,6 +302,19 @@ def _with_labels(inputs: Inputs, names: dict[int, str], labelled: LabelledSet, s
             if names[value] == _unnamed(value):
                 names[value] = name
     return inputs.model_copy(update={"labels": names, "regions": regions})
+
+
+def _with_needs(inputs: Inputs, settings: SegmentTraining) -> Inputs:
+    """Add to the inputs whether contrasts may be missing, and which structures then cannot be found."""
+    if not settings.missing_contrasts or len(inputs.contrasts) == 1:
+        return inputs.model_copy(update={"takes_fewer": False, "needs": {}})
+    needs = needed_contrasts(settings.needs) if settings.needs else inputs.needs
+    for name, contrasts in needs.items():
+        if name not in inputs.scored:
+            raise UserError(f"Setting needs names {name}, and the structures are {', '.join(inputs.scored)}.")
+        if unknown := set(contrasts) - set(inputs.contrasts):
+            raise UserError(f"Setting needs names {min(unknown)}, and the contrasts are {', '.join(inputs.contrasts)}.")
+    return inputs.model_copy(update={"takes_fewer": True, "needs": needs})
 
 
 def _count_labels(cases: list[Prepared]) -> Counter[int]:

@@ -12,7 +12,9 @@ from mrigui.engine.settings import DEFAULT_MINUTES
 from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import Inputs, UNet, blueprint_of, network_of
 from mrigui.tasks.segment.data import SPLIT_BY_LABEL, SegmentData
-from mrigui.tasks.segment.settings import SegmentTraining
+from mrigui.tasks.segment.doubting.experience import Experience
+from mrigui.tasks.segment.scope import Scope
+from mrigui.tasks.segment.settings import THICKEST_SLICES, SegmentTraining
 
 _BLOCKS = (1, 2, 2, 4, 2, 2)
 """Residual blocks on the way down, at each level."""
@@ -80,8 +82,24 @@ def plan(data: SegmentData, settings: SegmentTraining, start: Model | None, hard
         "extent": tuple((shape * spacing).round(1).tolist()),
     }
     batch_size = settings.batch_size or _batch_size(voxels_per_step, patch, hardware)
-    blueprint = blueprint_of(network, data.inputs.model_copy(update=planned), batch_size)
-    return blueprint.model_copy(update={"training": blueprint.training | {SPLIT_BY_LABEL: True}})
+    inputs = data.inputs.model_copy(update=planned)
+    blueprint = blueprint_of(network, inputs, batch_size)
+    scope = scope_after(Scope.of(start) if start else Scope(), data, inputs, settings)
+    return blueprint.model_copy(update={"training": blueprint.training | {SPLIT_BY_LABEL: True} | scope.stored()})
+
+
+def scope_after(before: Scope, data: SegmentData, inputs: Inputs, settings: SegmentTraining) -> Scope:
+    """A model's scope once it is trained on this data. What the settings leave unset stays as it was `before`."""
+    experience = Experience.of([case.traits for case in data.training], inputs)
+    earlier = [each for each in before.experiences if each != experience]
+    finest = min(float(case.spacing.min()) for case in data.training)
+    return Scope(
+        site=settings.site or before.site,
+        finds_lesions=before.finds_lesions or settings.pasting > 0,
+        smallest_part=before.smallest_part if settings.smallest_part is None else settings.smallest_part,
+        thickest_slices=THICKEST_SLICES * finest if settings.thick_slices else before.thickest_slices,
+        experiences=(*earlier, experience),
+    )
 
 
 def _voxels_per_step(settings: SegmentTraining, hardware: Hardware, width: int, outputs: int) -> float:
@@ -132,10 +150,12 @@ def _safe_multiple(inputs: Inputs) -> Array:
 
 
 def _unet(patch: Array, spacing: Array, width: int, settings: SegmentTraining, hardware: Hardware) -> UNet:
-    strides = _strides(patch, spacing, settings.depth or hardware.depth, exactly=settings.depth is not None)
+    depth = len(settings.blocks) if settings.blocks else settings.depth
+    strides = _strides(patch, spacing, depth or hardware.depth, exactly=depth is not None)
     levels = len(strides) + 1
     widths = [min(width * 2**level, _WIDEST) for level in range(levels)]
-    return UNet.model_validate({"widths": widths, "blocks": _BLOCKS[:levels], "strides": strides})
+    blocks = settings.blocks or _BLOCKS[:levels]
+    return UNet.model_validate({"widths": widths, "blocks": blocks, "strides": strides})
 
 
 def _strides(patch: Array, spacing: Array, depth: int, exactly: bool) -> list[tuple[int, ...]]:

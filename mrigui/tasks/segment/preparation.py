@@ -89,13 +89,15 @@ def prepare(
     views = [order.view(channel) for channel in channels]
     if box is None:
         whole = tuple(slice(0, size) for size in views[0].shape)
-        box = nonzero_box(views) if inputs.preparation == "standard" else whole
+        box = whole if inputs.preparation == "listed" else nonzero_box(views)
     grid = WorkingGrid(order, box, _step(reference, order, inputs))
     if np.prod(grid.shape, dtype=float) * len(channels) > MAX_VOXELS:
         raise UserError(f"{reference.name} would be past the limit of {MAX_VOXELS:,} voxels at the model's spacing.")
     cropped = [view[box] for view in views]
     if inputs.preparation == "standard":
         return _standard(cropped, grid), grid
+    if inputs.preparation == "robust":
+        return _robust(cropped, grid), grid
     return _as_listed(cropped, grid, inputs), grid
 
 
@@ -110,6 +112,24 @@ def _standard(channels: list[Array], grid: WorkingGrid) -> TileSource:
     statistics = [nonzero_statistics(channel) for channel in channels]
     standardised = _mapped(_stacked(channels), statistics, STANDARD_SCALING)
     return _resampled(standardised, grid, smooth=True)
+
+
+def _robust(channels: list[Array], grid: WorkingGrid) -> TileSource:
+    statistics = [_median_and_spread(channel) for channel in channels]
+    scaled = _mapped(_stacked(channels), statistics, STANDARD_SCALING)
+    bounded = TileSource(scaled.shape, lambda region: np.arcsinh(scaled.read(region)))
+    return _resampled(bounded, grid, smooth=True)
+
+
+def _median_and_spread(channel: Array) -> tuple[float, float]:
+    """The median and the interquartile range of the finite voxels that are not zero, from an even sample of them."""
+    step = math.ceil((channel.size / _MOST_RANKED) ** (1 / 3))
+    sample = channel[::step, ::step, ::step]
+    values = sample[np.isfinite(sample) & (sample != 0)]
+    if not values.size:
+        return 0.0, 1.0
+    lower, median, upper = np.percentile(values.astype(np.float32), (25, 50, 75)).tolist()
+    return median, (upper - lower) or float(values.std()) or 1.0
 
 
 def _as_listed(channels: list[Array], grid: WorkingGrid, inputs: Inputs) -> TileSource:

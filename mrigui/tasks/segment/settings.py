@@ -11,6 +11,11 @@ from mrigui.engine.settings import Optimiser, TiledInference, TrainingSettings, 
 from mrigui.scans.labels import MAX_LABEL
 
 Millimetres = Annotated[float, Field(ge=0.01, le=1000)]
+Site = Literal["brain", "hippocampus", "amygdala", "thalamus", "caudate", "putamen", "pallidum"]
+"""The masked brain, or a structure that each side has."""
+WHOLE_BRAIN = "brain"
+THICKEST_SLICES = 4
+"""The thickest slices that training simulates, in voxels."""
 _TRIPLE = {"min_length": 3, "max_length": 3}
 _NOT_NAMED_VALUES = "it should be NAME=VALUE, with commas between several"
 
@@ -44,6 +49,11 @@ def region_groups(text: str) -> dict[str, tuple[int, ...]]:
     return groups
 
 
+def needed_contrasts(text: str) -> dict[str, tuple[str, ...]]:
+    """Read `core=T1c, whole=T2+FLAIR` into the contrasts that show each structure."""
+    return {name: tuple(map(str.strip, written.split("+"))) for name, written in _named_values(text).items()}
+
+
 def _named_values(text: str) -> dict[str, str]:
     """Read `a=1, b=2`."""
     values = {}
@@ -70,6 +80,27 @@ class SegmentTraining(TrainingSettings):
     regions: str | None = setting(
         None, "Nested regions, outermost first, as whole=1+2+4, core=1+4; or `exclusive`.", "Data", unset="the data's"
     )
+    needs: str | None = setting(
+        None,
+        "Structures that only some contrasts show, as core=T1c, whole=T2+FLAIR. Each needs one of its contrasts.",
+        "Data",
+        unset="any contrast will do",
+    )
+    site: Site | None = setting(
+        None,
+        "What the scans show: a masked brain, or a crop around one side's structure. The model then finds that in a head.",
+        "Data",
+        unset="anything",
+    )
+    smallest_part: float | None = setting(
+        None, "The model drops separate parts that are smaller than this.", "Data", "mL", unset="none", ge=0
+    )
+    scaling: Literal["standard", "robust"] | None = setting(
+        None,
+        "Standard scales a scan by its mean and deviation; robust by its median and quartiles, which a lesion hardly moves.",
+        "Data",
+        unset="standard",
+    )
     spacing: tuple[Millimetres, ...] | None = setting(
         None, "Voxel size to work at, along R, A and S.", "Plan", "mm", unset="the data's median", **_TRIPLE
     )
@@ -78,6 +109,14 @@ class SegmentTraining(TrainingSettings):
     )
     depth: int | None = setting(None, "Levels of the U-Net.", "Plan", unset="planned from the patch", ge=1, le=6)
     width: int | None = setting(None, "Channels at the first level.", "Plan", unset="16, or 32 on CUDA", ge=2, le=128)
+    blocks: tuple[Annotated[int, Field(ge=0, le=16)], ...] | None = setting(
+        None,
+        "Residual blocks on the way down, at each level. They set the depth.",
+        "Plan",
+        unset="1, 2, 2, 4, 2, 2",
+        min_length=1,
+        max_length=6,
+    )
     foreground_share: float = setting(
         0.5, "Share of patches that are centred on a structure.", "Augmentation", ge=0, le=1
     )
@@ -89,6 +128,30 @@ class SegmentTraining(TrainingSettings):
     flips: Literal["auto", "none", "left-right", "all"] = setting(
         "auto", "Auto flips left and right, unless the labels tell the sides apart.", "Augmentation"
     )
+    deformation: float = setting(0.0, "Typical size of a smooth random warp.", "Augmentation", "mm", ge=0, le=20)
+    pasting: float = setting(
+        0.0,
+        "Share of patches that get another case's structures pasted in. For lesions, which may lie anywhere.",
+        "Augmentation",
+        ge=0,
+        le=1,
+    )
+    structure_contrast: float = setting(
+        0.0, "Largest change in how far a structure stands out from the rest.", "Augmentation", ge=0, le=1
+    )
+    thick_slices: float = setting(
+        0.0, "Share of channels that are blurred to slices up to four voxels thick.", "Augmentation", ge=0, le=1
+    )
+    rough_masks: float = setting(
+        0.0, "Share of patches whose masked outline is moved in or out.", "Augmentation", ge=0, le=1
+    )
+    missing_contrasts: float = setting(
+        0.0,
+        "Share of patches that lack some contrasts. Above 0, the model also runs on a case that lacks some.",
+        "Augmentation",
+        ge=0,
+        le=1,
+    )
     validation_cases: int = setting(24, "The most cases that each validation scores.", "Validation", ge=1)
 
     @field_validator("regions")
@@ -97,6 +160,19 @@ class SegmentTraining(TrainingSettings):
         if value not in (None, "exclusive"):
             region_groups(value)
         return value
+
+    @field_validator("needs")
+    @classmethod
+    def _valid_needs(cls, value: str | None) -> str | None:
+        if value:
+            needed_contrasts(value)
+        return value
+
+    @model_validator(mode="after")
+    def _blocks_fit_depth(self) -> Self:
+        if self.blocks and self.depth not in (None, len(self.blocks)):
+            raise ValueError("blocks needs one number for each of depth's levels")
+        return self
 
 
 class SegmentInference(TiledInference):

@@ -17,17 +17,21 @@ from mrigui.engine.tile_planning import TileSource
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.scans.voxels import Array
 from mrigui.tasks.label_pictures import comparison
-from mrigui.tasks.segment.augmentation import recoloured, warped
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.data import SPLIT_BY_LABEL, Prepared, SegmentData
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
 from mrigui.tasks.segment.scoring import label_scores
 from mrigui.tasks.segment.settings import SegmentTraining
+from mrigui.tasks.segment.variety.augmentation import recoloured, restained, warped
+from mrigui.tasks.segment.variety.flaws import kept_contrasts, roughly_masked, thickened
+from mrigui.tasks.segment.variety.pasting import Donor, paste
 
 _PREVIEW_ROWS = 3
 _MARGINS_PER_SIDE = 8
 """A patch's margin is an eighth of its side. A patch that holds a whole scan still moves by as much."""
 _LEAST_PROBABILITY = 1e-6
+_SURELY_NOT = -30.0
+"""A logit that gives no loss where the target is 0."""
 
 
 def dice_and_cross_entropy(logits: Tensor, targets: Tensor, exclusive: bool) -> tuple[Tensor, Tensor]:
@@ -85,6 +89,8 @@ class SegmentRecipe(Recipe[nn.Module]):
         self._inputs = Inputs.model_validate(blueprint.inputs)
         self._is_exclusive = not self._inputs.regions
         self._targets = torch.from_numpy(self._inputs.targets())
+        self._shown_by = torch.from_numpy(self._inputs.shown_by())
+        self._donors = [Donor.of(case) for case in data.training if case.centres and settings.pasting]
         self._patch = np.array(self._inputs.patch)
         self._margin = self._patch // _MARGINS_PER_SIDE
         self._validation = _evenly_spread(data.validation, settings.validation_cases)
@@ -102,6 +108,7 @@ class SegmentRecipe(Recipe[nn.Module]):
             "labels": torch.from_numpy(np.stack([labels for _, labels in patches])),
             "spacing": torch.from_numpy(np.stack([case.spacing for case in cases], dtype=np.float32)),
             "targets": self._targets,
+            "shown_by": self._shown_by,
         }
 
     def _draw(self, case: Prepared, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -116,6 +123,8 @@ class SegmentRecipe(Recipe[nn.Module]):
         images[:, *in_patch] = case.images[:, *in_case]
         labels = np.zeros(size, np.int32)
         labels[in_patch] = case.labels[in_case]
+        if self._donors and rng.random() < self._settings.pasting:
+            paste(self._donors[rng.integers(len(self._donors))], images, labels, rng)
         # Counted from the end, an axis is the same one in the images and in the labels.
         flips = tuple(axis - 3 for axis in self._inputs.mirror_axes if rng.random() < 0.5)
         return np.flip(images, flips), np.flip(labels, flips)
@@ -138,18 +147,42 @@ class SegmentRecipe(Recipe[nn.Module]):
 
     def losses(self, network: nn.Module, batch: Batch, step: int) -> Losses:
         images, targets = self._augmented(batch)
-        logits = network(images)
+        if self._inputs.takes_fewer:
+            logits, targets = self._with_fewer_contrasts(network, images, targets, batch["shown_by"])
+        else:
+            logits = network(images)
         dice_loss, cross_entropy = dice_and_cross_entropy(logits.contiguous(), targets, self._is_exclusive)
         return Losses({"dice": dice_loss / 2, "cross-entropy": cross_entropy / 2}, {"dice": 1 - dice_loss.detach()})
 
+    def _with_fewer_contrasts(
+        self, network: nn.Module, images: Tensor, targets: Tensor, shown_by: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The logits and targets when some contrasts are blanked. A region that the rest do not show has no loss."""
+        kept = kept_contrasts(images, self._settings.missing_contrasts)
+        logits: Tensor = network(images * kept[..., None, None, None])
+        if self._is_exclusive:
+            return logits, targets
+        is_shown = (kept[:, None] & shown_by).any(2)[..., None, None, None]
+        return logits.where(is_shown, _SURELY_NOT), targets * is_shown
+
     def _augmented(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The batch's images and targets, warped together. Both are (batch, channel, *patch)."""
+        settings = self._settings
         channels = batch["images"].shape[1]
         with in_float32(batch["images"]):  # half precision would misplace the grid
             targets = functional.embedding(batch["labels"], batch["targets"]).movedim(-1, 1)
             stack = torch.cat([batch["images"].float(), targets], 1)
-            stack = warped(stack, self._inputs.patch, batch["spacing"], self._settings)
-            return recoloured(stack[:, :channels], self._settings.intensity), stack[:, channels:]
+            stack = warped(stack, self._inputs.patch, batch["spacing"], settings)
+            images, targets = stack[:, :channels], stack[:, channels:]
+            if settings.structure_contrast:
+                structures = targets[:, 1:] if self._is_exclusive else targets
+                images = restained(images, structures, settings.structure_contrast)
+            if settings.thick_slices:
+                images = thickened(images, settings.thick_slices)
+            if settings.rough_masks:
+                is_labelled = targets[:, :1] < 1 if self._is_exclusive else targets.amax(1, keepdim=True) > 0
+                images = roughly_masked(images, is_labelled, settings.rough_masks)
+            return recoloured(images, settings.intensity), targets
 
     def validate(self, network: nn.Module, tiler: Tiler) -> Validation:
         network = for_inference(network)

@@ -10,6 +10,8 @@ from mrigui.engine.hardware.devices import constant
 from mrigui.tasks.segment.settings import SegmentTraining
 
 _WARPED_SHARE = 0.6
+_DEFORMATION_POINTS = 4
+"""A warp is drawn at this many points along each side of a patch, and interpolated between them."""
 _THICK_RATIO = 2
 """An axis is thick if its voxels are over this many times as long as those of the finest axis."""
 
@@ -66,7 +68,26 @@ def warped(stack: Tensor, patch: tuple[int, ...], spacing: Tensor, settings: Seg
     shares = constant([[side / whole for side in patch] for whole in stack.shape[2:]], stack)
     matrix = functional.pad((in_voxels * shares).flip(1, 2), (0, 1))
     grid = functional.affine_grid(matrix, [len(stack), 1, *patch], align_corners=False)
+    if settings.deformation:
+        half_sides = spacing * constant(list(stack.shape[2:]), stack) / 2
+        typical_shift = is_warped * settings.deformation / half_sides
+        grid = grid + smooth_noise(stack, 3, patch).movedim(1, -1) * typical_shift.flip(1)[:, None, None, None]
     return functional.grid_sample(stack, grid, padding_mode="border", align_corners=False)
+
+
+def smooth_noise(batch: Tensor, channels: int, shape: tuple[int, ...]) -> Tensor:
+    """Draw smooth fields of about unit size, of shape (batch, channels, *shape)."""
+    points = torch.randn(len(batch), channels, *[_DEFORMATION_POINTS] * 3, device=batch.device)
+    return functional.interpolate(points, shape, mode="trilinear", align_corners=True)
+
+
+def restained(images: Tensor, targets: Tensor, strength: float) -> Tensor:
+    """Make each structure stand out more or less, in each channel by itself.
+
+    `images` is (batch, channel, x, y, z) and is near zero in ordinary tissue. `targets` is (batch, output, x, y, z).
+    """
+    gains = strength * _uniform(images, images.shape[1], targets.shape[1])
+    return images * torch.einsum("bco,boxyz->bcxyz", gains, targets).exp()
 
 
 def recoloured(images: Tensor, strength: float) -> Tensor:

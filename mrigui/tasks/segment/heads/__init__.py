@@ -1,0 +1,1 @@
+"""Running a model on a whole head, through the brain that is found in it."""

@@ -1,0 +1,1 @@
+"""Random changes that make a few training cases go a long way."""

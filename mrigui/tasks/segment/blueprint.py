@@ -102,8 +102,8 @@ class Inputs(Frozen):
 
     - `standard`: it is cropped to its non-zero box, standardised over its non-zero voxels, and smoothed where it is
       resampled to larger voxels.
-    - `robust`: likewise, but it becomes asinh((x - median) / interquartile range). A lesion or a loose mask hardly moves
-      those two, and asinh keeps the brightest voxels within bounds.
+    - `robust`: likewise, but it becomes asinh((x - median) / interquartile range). A lesion or a loose mask hardly
+      moves those two, and asinh keeps the brightest voxels within bounds.
     - `listed`: it is neither cropped nor smoothed, and is scaled only as `before_resampling` and `after_resampling`
       list. That is how MONAI prepares a scan.
     """

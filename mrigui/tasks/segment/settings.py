@@ -88,7 +88,7 @@ class SegmentTraining(TrainingSettings):
     )
     site: Site | None = setting(
         None,
-        "What the scans show: a masked brain, or a crop around one side's structure. The model then finds that in a head.",
+        "What the scans show: a masked brain, or a crop around one side's structure. The model finds that in a head.",
         "Data",
         unset="anything",
     )
@@ -97,7 +97,7 @@ class SegmentTraining(TrainingSettings):
     )
     scaling: Literal["standard", "robust"] | None = setting(
         None,
-        "Standard scales a scan by its mean and deviation; robust by its median and quartiles, which a lesion hardly moves.",
+        "Standard scales a scan by its mean and deviation. Robust takes its quartiles, which a lesion hardly moves.",
         "Data",
         unset="standard",
     )

@@ -173,7 +173,8 @@ class SegmentRecipe(Recipe[nn.Module]):
             targets = functional.embedding(batch["labels"], batch["targets"]).movedim(-1, 1)
             stack = torch.cat([batch["images"].float(), targets], 1)
             stack = warped(stack, self._inputs.patch, batch["spacing"], settings)
-            images, targets = stack[:, :channels], stack[:, channels:]
+            images = stack[:, :channels]
+            targets = stack[:, channels:]
             if settings.structure_contrast:
                 structures = targets[:, 1:] if self._is_exclusive else targets
                 images = restained(images, structures, settings.structure_contrast)

@@ -17,7 +17,7 @@ from mrigui.tasks.segment.settings import SegmentInference
 from mrigui.tasks.segment.study import Study, aligned, doubts_on_coverage, on_one_grid
 
 _CLOSING_MM = 30.0
-"""A bay in the brain's outline is filled if a ball of this radius does not fit in. It may be a tumour at the surface."""
+"""A bay in the outline, which may be a tumour at the surface, is filled if a ball of this radius does not fit in."""
 _MARGIN_MM = 2.0
 _CLOSING_VOXEL_MM = 2.0
 _LARGEST_STRIPPED = 1.25

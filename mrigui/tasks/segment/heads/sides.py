@@ -76,7 +76,8 @@ class BothSides:
         }
         result = replace(reference.derive(np.zeros(reference.shape, np.uint16), OUTPUT, Kind.LABELS), labels=names)
         outputs = {OUTPUT: result}
-        if (kind := self._settings.confidence) != "none":
+        kind = self._settings.confidence
+        if kind != "none":
             outputs[kind] = reference.derive(np.zeros(reference.shape, np.float32), kind, Kind.MAP)
         yield OutputBegan(OUTPUT, result, devices.describe(self._tiler.device))
 
@@ -118,12 +119,13 @@ class BothSides:
 
     def _box_at(self, study: Study, centre: Array, axes: Array) -> _Box:
         inputs = self._inputs
-        assert inputs.extent and inputs.spacing, "a model with a site was trained here, and so has both"
-        shape = np.rint(_ROOM * np.divide(inputs.extent, inputs.spacing)).astype(int)
-        steps = axes * inputs.spacing
+        assert inputs.extent, "only a model that knows the size of its crops takes a box"
+        spacing = inputs.spacing or (1.0, 1.0, 1.0)
+        shape = np.rint(_ROOM * np.divide(inputs.extent, spacing)).astype(int)
+        steps = axes * spacing
         affine = from_matvec(steps, centre - steps @ (shape - 1) / 2)
         channels = [_cut_out(array, study.reference, affine, shape) for array in study.arrays(inputs.contrasts)]
-        upright = Volume(channels[0], np.diag([*inputs.spacing, 1]))
+        upright = Volume(channels[0], np.diag([*spacing, 1]))
         whole = tuple(slice(0, size) for size in shape.tolist())
         images, _ = prepare(channels, upright, inputs, whole)
         tiles = probability_tiles(self._network, images, inputs, self._tiler, mirror=True)
@@ -142,7 +144,8 @@ class BothSides:
         is_near_structure = _sampled((box.labels > 0).astype(np.float32), in_box, "constant") > 0
         labels = self._inputs.to_labels(probabilities) * is_near_structure
         result.voxels[region][labels > 0] = labels[labels > 0] + offset
-        if (kind := self._settings.confidence) in outputs:
+        kind = self._settings.confidence
+        if kind in outputs:
             is_in_box = _sampled(np.ones(grid.shape, np.float32), in_box, "constant") > 0
             confidence = outputs[kind].voxels[region]
             np.maximum(confidence, confidence_map(probabilities, self._inputs, kind) * is_in_box, out=confidence)

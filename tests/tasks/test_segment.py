@@ -118,7 +118,8 @@ def test_channels_are_matched_by_name_or_header_corrected_by_setting_or_refused_
     assert worst_dice(segment(blob_model, Case("c", (by_header, replace(t1, name="sub-1_T1w")))).voxels) > 0.9
     unnamed = Case("c", (replace(t1, name="first"), replace(flair, name="second, really")))
     assert worst_dice(segment(blob_model, unnamed, channels="t1=first, FLAIR=second, really").voxels) > 0.9
-    assert worst_dice(segment(blob_model, unnamed, channels="T1=second,FLAIR=first").voxels) < 0.5
+    with pytest.warns(UserWarning, match="scan does not look like|label [12]|unsure"):
+        assert worst_dice(segment(blob_model, unnamed, channels="T1=second,FLAIR=first").voxels) < 0.5
     for case, settings, cause in (
         (Case("c", (t1,)), {}, "has no FLAIR scan"),
         (Case("c", (t1, flair, replace(t1, name="again_T1"))), {}, r"several scans that could be T1 \(T1, again_T1\)"),
@@ -232,9 +233,9 @@ def test_confidence_mirroring_and_small_components(blob_model):
     assert 0 <= entropy[~edge].mean() < entropy[edge].mean() <= entropy.max() <= 1
     speck = SCANS["FLAIR"].copy()
     speck[1:5, 1:5, 1:5] += 80
-    kept, dropped = (
-        segment(blob_model, case_of(SCANS | {"FLAIR": speck}), min_component=share).voxels for share in (0, 0.2)
-    )
+    with pytest.warns(UserWarning, match="does not look like|scattered"):
+        kept = segment(blob_model, case_of(SCANS | {"FLAIR": speck})).voxels
+    dropped = segment(blob_model, case_of(SCANS | {"FLAIR": speck}), min_component=0.2).voxels
     assert (kept[:6, :6, :6].any(), dropped[:6, :6, :6].any(), worst_dice(dropped) > 0.85) == (True, False, True)
 
 
@@ -304,4 +305,6 @@ def test_a_single_channel_model_refuses_another_contrast_unless_told(tmp_path):
     path = save_nifti(tmp_path / "a_T2w.nii", SCANS["T1"])
     with pytest.raises(UserError, match="a_T2w is T2, and the model needs T1"):
         segment("hippocampus", path)
-    assert segment("hippocampus", path, channels="T1=a_T2w").shape == TRUTH.shape
+    with pytest.warns(UserWarning, match=r"\.$") as warned:
+        assert segment("hippocampus", path, channels="T1=a_T2w").shape == TRUTH.shape
+    assert "The T1 scan is T2 by its name or header" in str(warned[0].message)

@@ -81,7 +81,7 @@ def test_a_far_larger_field_of_view_is_doubted(blob_model):
 
 
 def test_a_contrast_that_covers_only_a_part_is_doubted(blob_model):
-    assert "FLAIR covers only 70% of what T1 shows" in warned(blob_model, SCANS | {"FLAIR": SCANS["FLAIR"][..., :14]})
+    assert "T1 covers only 70% of what FLAIR shows" in warned(blob_model, SCANS | {"T1": SCANS["T1"][..., :14]})
 
 
 @pytest.mark.parametrize("how", ["cropped", "blanked", "boxed"])

@@ -16,6 +16,7 @@ from mrigui.scans.volume import Volume
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.channels import by_channel, finest_first, jobs_in
 from mrigui.tasks.segment.offer import Offer
+from mrigui.tasks.segment.parts import drop_faint_parts
 from mrigui.tasks.segment.preparation import prepare
 from mrigui.tasks.segment.settings import SegmentTraining
 from mrigui.tasks.segment.variety.augmentation import restained, warped
@@ -93,6 +94,14 @@ def test_a_healthy_scan_and_a_speck_get_no_lesion_and_no_warning(lesion_model):
 def test_needs_must_name_the_datas_own_structures_and_contrasts(tmp_path, needs, message):
     with pytest.raises(UserError, match=message):
         mrigui.train("segment", write_blobs(tmp_path / "data"), tmp_path / "run", **LESION_SETTINGS | {"needs": needs})
+
+
+def test_a_faint_part_is_dropped_and_a_sure_one_keeps_its_faint_rim():
+    labels = np.zeros((12, 4, 4), np.uint16)
+    labels[:6] = labels[8:] = 2
+    probability = np.where(np.indices(labels.shape)[0] < 5, 0.99, 0.6)
+    assert drop_faint_parts(labels, probability) == 64
+    assert labels[:, 0, 0].tolist() == [2] * 6 + [0] * 6
 
 
 def test_without_t1c_the_whole_tumour_is_not_called_oedema():
@@ -187,11 +196,11 @@ def test_a_rough_mask_moves_the_outline_both_ways_and_never_cuts_a_label():
     is_labelled = torch.zeros(12, 1, 16, 16, 16, dtype=torch.bool)
     is_labelled[:, :, :8, :4] = True
     rough = roughly_masked(images, is_labelled, 1)
-    assert (rough[:, :, :5] == 1).all()
+    assert (rough[:, :, :4] == 1).all()
     assert (rough[:, :, :8, :4] == 1).all()
     assert (rough[:, :, 7] == 0).any()
     assert rough[:, :, 8].any()
-    assert not rough[:, :, 11:].any()
+    assert not rough[:, :, 12:].any()
 
 
 def test_a_patch_that_lacks_contrasts_keeps_at_least_one():

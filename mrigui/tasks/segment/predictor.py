@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
-import scipy
 from torch import nn
 
 from mrigui.engine.control import Control
@@ -12,8 +11,7 @@ from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Re
 from mrigui.engine.hardware import devices
 from mrigui.engine.tiled import Tiler
 from mrigui.scans.case import Case
-from mrigui.scans.intensity import nonzero_box
-from mrigui.scans.labels import PENDING, without_small_components
+from mrigui.scans.labels import PENDING
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import Inputs
@@ -25,6 +23,7 @@ from mrigui.tasks.segment.doubting.edges import cut_off_values
 from mrigui.tasks.segment.doubting.traits import traits_of
 from mrigui.tasks.segment.findings import OUTPUT, confidence_map, cut_off_doubt, volumes_found
 from mrigui.tasks.segment.offer import Offer
+from mrigui.tasks.segment.parts import drop_faint_parts, drop_small_parts
 from mrigui.tasks.segment.preparation import WorkingGrid, prepare
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
 from mrigui.tasks.segment.scope import Scope
@@ -32,6 +31,7 @@ from mrigui.tasks.segment.settings import WHOLE_BRAIN, SegmentInference
 from mrigui.tasks.segment.study import Study, plain_study, remarks_on_content
 
 _CUBIC_MM_PER_ML = 1000
+_NOTABLE_ML = 5
 
 
 class SegmentPredictor:
@@ -81,7 +81,9 @@ class SegmentPredictor:
         result = replace(result, labels=offer.labels)
         labels = grid.order.view(result.voxels)
         labels[grid.box] = PENDING
-        confidence = np.zeros(reference.shape, np.float32) if settings.confidence != "none" else None
+        # Lesions are judged by their probability, whether or not the user wants that map.
+        kinds = {settings.confidence, "probability" if self._scope.finds_lesions else "none"} - {"none"}
+        maps = {kind: np.zeros(reference.shape, np.float32) for kind in kinds}
         yield OutputBegan(OUTPUT, result, devices.describe(tiler.device))
 
         def locate(world: Array) -> Array:
@@ -94,17 +96,15 @@ class SegmentPredictor:
             region, probabilities = grid.back(part, values)
             is_open = True if study.mask is None else grid.order.view(study.mask)[region]
             labels[region] = inputs.to_labels(probabilities) * is_open
-            if confidence is not None:
-                grid.order.view(confidence)[region] = (
-                    confidence_map(probabilities, inputs, settings.confidence) * is_open
-                )
+            for kind, voxels in maps.items():
+                grid.order.view(voxels)[region] = confidence_map(probabilities, inputs, kind) * is_open
             yield TileDone(OUTPUT, grid.order.stored_region(region), 0, progress)
-        self._drop_small_parts(labels[grid.box], reference)
+        yield from self._cleaned(result.voxels, maps["probability"] if self._scope.finds_lesions else None, reference)
         cut_off = yield from self._judged(study, offer, grid, labels, certainty)
 
         outputs = {OUTPUT: result}
-        if confidence is not None:
-            outputs[settings.confidence] = reference.derive(confidence, settings.confidence, Kind.MAP)
+        if settings.confidence != "none":
+            outputs[settings.confidence] = reference.derive(maps[settings.confidence], settings.confidence, Kind.MAP)
         found = {
             "channels": {contrast: scan.name for contrast, scan in study.channels.items()},
             **volumes_found(result, cut_off),
@@ -133,22 +133,17 @@ class SegmentPredictor:
         yield from map(Doubt, Doubter(inputs, self._scope).doubts(traits, certainty, unmeasured))
         return cut_off
 
-    def _drop_small_parts(self, labels: Array, reference: Volume) -> None:
-        """Erase the small separate parts of each class, or of the outermost of nested regions."""
-        share = self._settings.min_component
-        least_voxels = self._scope.smallest_part * _CUBIC_MM_PER_ML / reference.spacing.prod()
-        if not share and not least_voxels:
-            return
-        labels = labels[nonzero_box(labels)]
-        all_values = tuple(self._inputs.labels)
-        groups = [all_values] if self._inputs.regions else [(value,) for value in all_values]
-        for values in groups:
-            mask = np.isin(labels, values)
-            if share:
-                labels[mask & ~without_small_components(mask, share)] = 0
-            if least_voxels:
-                parts, _ = scipy.ndimage.label(mask, np.ones((3, 3, 3)))
-                labels[mask & (np.bincount(parts.ravel()) < least_voxels)[parts]] = 0
+    def _cleaned(self, labels: Array, probability: Array | None, reference: Volume) -> Iterator[Doubt]:
+        """Erase small parts and, given the `probability` of a lesion, faint ones. Say if those were large."""
+        voxel_millilitres = reference.spacing.prod() / _CUBIC_MM_PER_ML
+        least_voxels = self._scope.smallest_part / voxel_millilitres
+        drop_small_parts(labels, self._inputs, self._settings.min_component, least_voxels)
+        faint = 0 if probability is None else drop_faint_parts(labels, probability) * voxel_millilitres
+        if faint > _NOTABLE_ML:
+            yield Doubt(
+                f"{faint:.0f} mL looked faintly abnormal to the model, and is not labelled: "
+                "set confidence=probability to see where."
+            )
 
 
 def _without(missing: list[str], offer: Offer) -> str:

@@ -180,7 +180,8 @@ class SegmentInference(TiledInference):
 
     region: Literal["auto", "whole", "box"] = setting(
         "auto",
-        "A box lies around the crosshair. Auto takes one where the scan dwarfs those that the model learnt from.",
+        "Auto finds the model's part of a head, or takes a box around the crosshair if the scan dwarfs the training "
+        "scans. Whole takes the scan as it is.",
     )
     mirror: bool = setting(False, "Average over the mirrored copies that the model was trained with. Slower.")
     min_component: float = setting(0.0, "Drop separate parts under this share of the largest.", ge=0, le=1)

@@ -1,10 +1,11 @@
 """From a study as a clinic has it to registered, masked brains, which is what a BraTS model learns from."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import scipy
+from nibabel.affines import from_matvec, voxel_sizes
 
 from mrigui.engine.control import Control
 from mrigui.engine.events import Doubt, Notice, Status
@@ -16,11 +17,11 @@ from mrigui.tasks.brain.finding import find_brain
 from mrigui.tasks.segment.settings import SegmentInference
 from mrigui.tasks.segment.study import Study, aligned, doubts_on_coverage, on_one_grid
 
-_CLOSING_MM = 30.0
-"""A bay in the outline, which may be a tumour at the surface, is filled if a ball of this radius does not fit in."""
+_CLOSING_MM = 50.0
+"""A bay in the brain's outline is what a ball of this radius does not fit into."""
 _MARGIN_MM = 2.0
-_CLOSING_VOXEL_MM = 2.0
-_LARGEST_STRIPPED = 1.25
+_COARSE_MM = 3.0
+_LARGEST_STRIPPED = 1.35
 """A scan is stripped if it has at most this many times the mask's volume. A head has nearly twice as much."""
 _LARGEST_LIKELY_MOVE_MM = 20.0
 
@@ -33,7 +34,7 @@ def masked_study(
     yield Status(f"Finding the brain in {reference.name}")
     brain = find_brain(reference, control, settings.device)
     yield from map(Doubt, brain.doubts)
-    mask = enclosing(brain.mask, reference.spacing)
+    mask = enclosing(brain.mask, reference.affine, brain.midplane)
     brain_volume = np.count_nonzero(mask) * reference.spacing.prod()
     is_stripped = all(_tissue_volume(scan) <= _LARGEST_STRIPPED * brain_volume for scan in scans.values())
     is_prepared = is_stripped and all(scan.same_grid(reference) for scan in scans.values())
@@ -55,23 +56,37 @@ def masked_study(
     return Study(scans, channels, masked_reference, mask, {"midplane": list(brain.midplane)})
 
 
-def enclosing(brain: Array, spacing: Array) -> Array:
-    """A brain's mask with its bays and holes filled, and a thin margin.
+def enclosing(brain: Array, affine: Array, midplane: Sequence[float]) -> Array:
+    """A brain's mask with a thin margin, and with whatever may be a tumour that the brain model left out.
 
-    The brain model knows no tumours, and may leave one out. The work is done on coarse voxels, for speed.
+    That is a hole, or a bay that the other side does not have. The bays of the skull's base are on both sides, and stay
+    out. The work is done on coarse voxels, for speed.
     """
+    spacing = voxel_sizes(affine)
     box = nonzero_box(brain, margin=int(np.ceil(2 * _MARGIN_MM / spacing.min())))
-    step = np.maximum(1, _CLOSING_VOXEL_MM // spacing).astype(int)
-    coarse = brain[box][:: step[0], :: step[1], :: step[2]]
-    coarse_spacing = step * spacing
-    room = np.ceil(_CLOSING_MM / coarse_spacing).astype(int) + 1
-    padded = np.pad(coarse, np.column_stack([room, room]))
-    widened = scipy.ndimage.distance_transform_edt(~padded, coarse_spacing) <= _CLOSING_MM
-    depth = scipy.ndimage.distance_transform_edt(scipy.ndimage.binary_fill_holes(widened), coarse_spacing)
+    step = np.maximum(1, _COARSE_MM // spacing).astype(int)
+    room = np.ceil(_CLOSING_MM / (step * spacing)).astype(int) + 1
+    coarse = np.pad(brain[box][:: step[0], :: step[1], :: step[2]], np.column_stack([room, room]))
+    corner = [part.start for part in box] - room * step
+    coarse_affine = affine @ from_matvec(np.diag(step), corner)
+
+    def distance_to(mask: Array) -> Array:
+        return np.asarray(scipy.ndimage.distance_transform_edt(~mask, step * spacing), np.float32)
+
+    closed = distance_to(distance_to(coarse) > _CLOSING_MM) > _CLOSING_MM
+    mirroring = np.linalg.inv(coarse_affine) @ _reflection(midplane) @ coarse_affine
+    mirrored = scipy.ndimage.affine_transform(coarse, mirroring, order=0)
+    distance = distance_to(scipy.ndimage.binary_fill_holes(coarse | (closed & mirrored)))
     positions = [before + np.arange(size) / by for before, size, by in zip(room, brain[box].shape, step, strict=True)]
     mask = brain.copy()
-    mask[box] |= along_axes(depth.astype(np.float32), positions) > _CLOSING_MM - _MARGIN_MM
+    mask[box] |= along_axes(distance, positions) < _MARGIN_MM
     return mask
+
+
+def _reflection(plane: Sequence[float]) -> Array:
+    """The 4 × 4 matrix that mirrors positions about the plane a R + b A + c S + d = 0."""
+    normal = np.array(plane[:3])
+    return np.asarray(np.eye(4) - 2 * np.outer([*normal, 0], plane) / (normal @ normal))
 
 
 def _tissue_volume(scan: Volume) -> float:

@@ -82,6 +82,7 @@ class BothSides:
         yield OutputBegan(OUTPUT, result, devices.describe(self._tiler.device))
 
         cut_values = []
+        sides_by_doubt: dict[str, list[str]] = {}
         numbers = (self._structure.left, self._structure.right)
         for done, (side, number, offset) in enumerate(zip(_SIDES, numbers, offsets, strict=True), 1):
             box = self._centred_box(study, brain, number, side)
@@ -90,7 +91,9 @@ class BothSides:
             cut_here = self._cut_off(box, reference, result.voxels, offset)
             cut_values += [value + offset for value in cut_here]
             for doubt in self._doubts(box, study, cut_here):
-                yield Doubt(f"{side.capitalize()} side: {doubt}")
+                sides_by_doubt.setdefault(doubt, []).append(side)
+        for doubt, sides in sides_by_doubt.items():
+            yield Doubt(doubt if len(sides) == len(_SIDES) else f"On the {sides[0]}: {doubt}")
         cut_off = [names[value] for value in cut_values]
         if cut_off:
             yield Doubt(cut_off_doubt(cut_off))

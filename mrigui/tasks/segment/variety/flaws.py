@@ -7,7 +7,7 @@ from torch.nn import functional
 from mrigui.tasks.segment.settings import THICKEST_SLICES
 from mrigui.tasks.segment.variety.augmentation import smooth_noise
 
-_OUTLINE_REACH = 3
+_OUTLINE_REACH = 4
 """How many voxels a mask's outline may move."""
 _LEAST_COVER = 0.02
 _LEFTOVER_TEXTURE = 0.4

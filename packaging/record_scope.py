@@ -14,7 +14,7 @@ from mrigui.files import RESOURCES
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.data import load_data
 from mrigui.tasks.segment.planning import scope_after
-from mrigui.tasks.segment.scope import Scope
+from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.settings import SegmentTraining
 
 MODELS = RESOURCES / "models"

@@ -90,6 +90,8 @@ TINY_SEGMENTER = {
     "learning_rate": 0.02,
     "device": "cpu",
 }
+SEGMENT_DOUBTS = "ignore:(The (edge|grey levels|volume|label|scan covers|model)|What was labelled|No .* was found)"
+"""A warning filter for tests that give a segmentation model unfamiliar scans on purpose."""
 BLOB_AFFINE = np.diag([2.0, 2.0, 2.0, 1.0])
 
 

@@ -15,10 +15,10 @@ from mrigui.engine.models import Blueprint, Metadata
 from mrigui.engine.weights import save_model
 from mrigui.errors import UserError
 from mrigui.tasks import find_model, find_task, import_model
-from tests.helpers import blobs, save_nifti, stored_as, write_blobs
+from tests.helpers import SEGMENT_DOUBTS, blobs, save_nifti, stored_as, write_blobs
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore::FutureWarning", "ignore::DeprecationWarning", "ignore::ResourceWarning"
+    "ignore::FutureWarning", "ignore::DeprecationWarning", "ignore::ResourceWarning", SEGMENT_DOUBTS
 )
 
 

@@ -15,10 +15,10 @@ from mrigui.tasks.segment import preparation
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.preparation import prepare
 from tests.damage import peak_memory
-from tests.helpers import oblique_affine, stored_as
+from tests.helpers import SEGMENT_DOUBTS, oblique_affine, stored_as
 from tests.relaxometry import spin_echoes
 
-pytestmark = pytest.mark.filterwarnings("ignore:It has", "ignore:The noise level")
+pytestmark = pytest.mark.filterwarnings("ignore:It has", "ignore:The noise level", SEGMENT_DOUBTS)
 MODELS = ["denoise", "hippocampus", "slices-interpolate", "slices-fuse", "relaxometry"]
 shapes = st.tuples(st.integers(12, 45), st.integers(12, 45), st.integers(8, 11))
 orientations = st.permutations(["RL", "AP", "SI"]).flatmap(lambda pairs: st.tuples(*map(st.sampled_from, pairs)))

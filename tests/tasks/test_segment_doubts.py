@@ -16,8 +16,8 @@ from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.doubting.certainty import Certainty
 from mrigui.tasks.segment.doubting.doubts import Doubter
 from mrigui.tasks.segment.doubting.edges import cut_off_values
-from mrigui.tasks.segment.doubting.traits import traits_of
-from mrigui.tasks.segment.scope import Scope
+from mrigui.tasks.segment.record.scope import Scope
+from mrigui.tasks.segment.record.traits import traits_of
 from mrigui.workflow.jobs import jobs_in
 from mrigui.workflow.running import run_model, run_to_end
 from tests.helpers import BLOB_AFFINE, SHARED, TINY_SEGMENTER, blobs, needs_real_data, save_nifti

@@ -78,8 +78,7 @@ def test_a_side_that_the_scan_cuts_gets_no_volume_and_a_side_that_it_lacks_is_na
     truth = np.pad(truth[:, :end], ((0, 0), (50, 0), (0, 0)))
     place_brain(monkeypatch, scan, np.roll(truth, -3, axis=1))
     found = computed("hippocampus", scan).provenance.found
-    assert found["cut_off"] == ["left anterior", "right anterior"]
-    assert list(found["millilitres"]) == ["left posterior", "right posterior"]
+    assert (found["cut_off"], found["millilitres"]) == (list(SIDED.values()), {})
     place_brain(monkeypatch, scan, truth * (truth < 3))
     with pytest.raises(UserError, match="No right hippocampus was found in T1"):
         computed("hippocampus", scan)

@@ -11,7 +11,7 @@ from mrigui.tasks import find_model
 from mrigui.workflow.jobs import jobs_in
 from mrigui.workspace.inputs import inputs_for
 from mrigui.workspace.scans import add_scans
-from tests.helpers import BLOB_AFFINE, blobs, ramp, save_nifti
+from tests.helpers import BLOB_AFFINE, SEGMENT_DOUBTS, blobs, ramp, save_nifti
 from tests.relaxometry import save_case, spin_echoes
 from tests.workspace.helpers import named, names, opened, plan, read, run, select
 
@@ -153,6 +153,7 @@ def test_a_typed_parameter_stays_with_its_scan_when_that_is_denoised(tmp_path):
     assert set(maps.provenance.settings) - set(maps.provenance.anonymous_settings) == {"parameters"}
 
 
+@pytest.mark.filterwarnings(SEGMENT_DOUBTS)
 def test_the_crosshair_is_a_recorded_setting_only_where_a_box_needs_it_and_none_is_typed(tmp_path, blob_model):
     workspace = opened(save_visit(tmp_path, 1, 99))
     workspace.move_to(np.array([20.0, 22, 18]))

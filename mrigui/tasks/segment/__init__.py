@@ -18,7 +18,7 @@ from mrigui.tasks.segment.boxes import finds_both_sides, takes_box
 from mrigui.tasks.segment.channels import finest_first, jobs_in, suggested
 from mrigui.tasks.segment.data import SegmentData, load_data
 from mrigui.tasks.segment.planning import Hardware, plan
-from mrigui.tasks.segment.scope import Scope
+from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.scoring import score_folder
 from mrigui.tasks.segment.settings import WHOLE_BRAIN, SegmentInference, SegmentTraining
 

@@ -7,7 +7,7 @@ from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.preparation import order_for
-from mrigui.tasks.segment.scope import Scope
+from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.settings import SegmentInference
 
 _FAR_LARGER = 20

@@ -22,9 +22,9 @@ from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.label_pictures import outlined, telling_slice
 from mrigui.tasks.segment.blueprint import Inputs, UNet, network_of
-from mrigui.tasks.segment.doubting.traits import Traits, traits_of
 from mrigui.tasks.segment.examples import MAX_STRUCTURES, Example, in_channel_order, read_example, read_one_volume
 from mrigui.tasks.segment.preparation import prepare
+from mrigui.tasks.segment.record.traits import Traits, traits_of
 from mrigui.tasks.segment.settings import SegmentTraining, needed_contrasts, region_groups
 
 _CENTRES_PER_LABEL = 500

@@ -12,8 +12,8 @@ from mrigui.engine.settings import DEFAULT_MINUTES
 from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import Inputs, UNet, blueprint_of, network_of
 from mrigui.tasks.segment.data import SPLIT_BY_LABEL, SegmentData
-from mrigui.tasks.segment.doubting.experience import Experience
-from mrigui.tasks.segment.scope import Scope
+from mrigui.tasks.segment.record.experience import Experience
+from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.settings import THICKEST_SLICES, SegmentTraining
 
 _BLOCKS = (1, 2, 2, 4, 2, 2)

@@ -20,13 +20,13 @@ from mrigui.tasks.segment.channels import by_channel
 from mrigui.tasks.segment.doubting.certainty import Certainty
 from mrigui.tasks.segment.doubting.doubts import Doubter
 from mrigui.tasks.segment.doubting.edges import cut_off_values
-from mrigui.tasks.segment.doubting.traits import traits_of
 from mrigui.tasks.segment.findings import OUTPUT, confidence_map, cut_off_doubt, volumes_found
 from mrigui.tasks.segment.offer import Offer
 from mrigui.tasks.segment.parts import drop_faint_parts, drop_small_parts
 from mrigui.tasks.segment.preparation import WorkingGrid, prepare
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
-from mrigui.tasks.segment.scope import Scope
+from mrigui.tasks.segment.record.scope import Scope
+from mrigui.tasks.segment.record.traits import traits_of
 from mrigui.tasks.segment.settings import WHOLE_BRAIN, SegmentInference
 from mrigui.tasks.segment.study import Study, plain_study, remarks_on_content
 

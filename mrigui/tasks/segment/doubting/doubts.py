@@ -12,9 +12,9 @@ import numpy as np
 from mrigui.scans.contrasts import contrast_named
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.doubting.certainty import Certainty
-from mrigui.tasks.segment.doubting.experience import ChannelExperience, Experience, Span
-from mrigui.tasks.segment.doubting.traits import ChannelTraits, Traits
-from mrigui.tasks.segment.scope import Scope
+from mrigui.tasks.segment.record.experience import ChannelExperience, Experience, Span
+from mrigui.tasks.segment.record.scope import Scope
+from mrigui.tasks.segment.record.traits import ChannelTraits, Traits
 
 _LEAST_EXPECTED_DICE = 0.8
 # How far a trait may lie outside the range that training saw: as a factor for sizes, and else as a difference.

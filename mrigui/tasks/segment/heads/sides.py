@@ -24,11 +24,11 @@ from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.doubting.certainty import Certainty
 from mrigui.tasks.segment.doubting.doubts import Doubter
 from mrigui.tasks.segment.doubting.edges import cut_off_values
-from mrigui.tasks.segment.doubting.traits import traits_of
 from mrigui.tasks.segment.findings import OUTPUT, confidence_map, cut_off_doubt, volumes_found
 from mrigui.tasks.segment.preparation import prepare
 from mrigui.tasks.segment.probabilities import probability_tiles
-from mrigui.tasks.segment.scope import Scope
+from mrigui.tasks.segment.record.scope import Scope
+from mrigui.tasks.segment.record.traits import traits_of
 from mrigui.tasks.segment.settings import SegmentInference
 from mrigui.tasks.segment.study import Study
 
@@ -83,12 +83,14 @@ class BothSides:
 
         cut_values = []
         sides_by_doubt: dict[str, list[str]] = {}
+        scanned = nonzero_box(reference.voxels)
+        cut_numbers = cut_off_values(brain.labels.voxels, reference.voxels, scanned, reference.spacing)
         numbers = (self._structure.left, self._structure.right)
         for done, (side, number, offset) in enumerate(zip(_SIDES, numbers, offsets, strict=True), 1):
             box = self._centred_box(study, brain, number, side)
             region = self._paint(box, offset, outputs)
             yield TileDone(OUTPUT, region, 0, done / len(_SIDES))
-            cut_here = self._cut_off(box, reference, result.voxels, offset)
+            cut_here = self._cut_off(box, number in cut_numbers)
             cut_values += [value + offset for value in cut_here]
             for doubt in self._doubts(box, study, cut_here):
                 sides_by_doubt.setdefault(doubt, []).append(side)
@@ -154,13 +156,13 @@ class BothSides:
             np.maximum(confidence, confidence_map(probabilities, self._inputs, kind) * is_in_box, out=confidence)
         return region
 
-    def _cut_off(self, box: _Box, reference: Volume, painted: Array, offset: int) -> list[int]:
-        """Which of the model's labels are cut on this side, by the box or by the scan's edge."""
+    def _cut_off(self, box: _Box, is_cut_by_scan: bool) -> list[int]:
+        """Which of the model's labels are cut on one side. Of a part of a structure, it cannot tell any label well."""
+        if is_cut_by_scan:
+            return list(self._inputs.labels)
         grid = box.channels[0]
         whole = tuple(slice(0, size) for size in grid.shape)
-        by_box = cut_off_values(box.labels, grid.voxels, whole, grid.spacing)
-        by_scan = cut_off_values(painted, reference.voxels, nonzero_box(reference.voxels), reference.spacing)
-        return [value for value in self._inputs.labels if value in by_box or value + offset in by_scan]
+        return cut_off_values(box.labels, grid.voxels, whole, grid.spacing)
 
     def _doubts(self, box: _Box, study: Study, cut_values: list[int]) -> list[str]:
         inputs = self._inputs

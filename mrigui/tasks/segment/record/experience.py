@@ -9,7 +9,7 @@ from pydantic import Field
 
 from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import Frozen, Inputs
-from mrigui.tasks.segment.doubting.traits import THUMBNAIL_SIDE, ChannelTraits, Traits, unit_length
+from mrigui.tasks.segment.record.traits import THUMBNAIL_SIDE, ChannelTraits, Traits, unit_length
 
 _DECIMALS = 3
 _CELLS = THUMBNAIL_SIDE**3

@@ -18,7 +18,7 @@ _SURROUNDINGS = 0.1
 """How far a thumbnail reaches past the structures on each side, as a share of their size."""
 _RANKED_VOXELS = 200_000
 _PERCENTILES = (10, 25, 50, 75, 90)
-_MOST_CONNECTED_VOXELS = 4_000_000
+_MOST_CONNECTED_VOXELS = 500_000
 _CUBIC_MM_PER_ML = 1000
 
 
@@ -68,7 +68,7 @@ def traits_of(scans: Sequence[Volume | None], channels: Sequence[Array], labels:
             mask = labelled[bounds] == value
             millilitres[value] = float(mask.sum() * spacing.prod() / _CUBIC_MM_PER_ML)
             wholeness[value] = _wholeness(mask)
-    return Traits(described, labels.shape * spacing, millilitres, wholeness)
+    return Traits(described, spacing * labels.shape, millilitres, wholeness)
 
 
 def unit_length(cells: Array) -> Array:

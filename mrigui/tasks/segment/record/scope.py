@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 from mrigui.engine.models import Model
 from mrigui.errors import UserError
 from mrigui.tasks.segment.blueprint import Frozen, Inputs
-from mrigui.tasks.segment.doubting.experience import Experience
+from mrigui.tasks.segment.record.experience import Experience
 from mrigui.tasks.segment.settings import WHOLE_BRAIN, Site
 
 SCOPE = "scope"

@@ -1,0 +1,1 @@
+"""What a model file records of its purpose and its training cases."""

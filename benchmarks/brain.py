@@ -44,9 +44,8 @@ def main():
     own = np.asarray(nib.load(next((SCRATCH / "own").glob("*_labels.nii.gz"))).dataobj)
     peer = np.asarray(nib.load(SCRATCH / "peer/seg.mgz").dataobj)
     dices = [2 * np.sum((own == n) & (peer == n)) / (np.sum(own == n) + np.sum(peer == n)) for n in COMPARED]
-    print(
-        f"SAMSEG takes {peer_seconds / own_seconds:.0f} times as long. Mean Dice between the two: {np.mean(dices):.2f}"
-    )
+    print(f"SAMSEG takes {peer_seconds / own_seconds:.0f} times as long.")
+    print(f"The mean Dice between the two is {np.mean(dices):.2f}.")
 
 
 if __name__ == "__main__":

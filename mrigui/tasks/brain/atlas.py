@@ -19,7 +19,7 @@ from mrigui.engine.models import Blueprint
 from mrigui.errors import UserError
 from mrigui.networks.sampling import channels_at
 from mrigui.scans.voxels import Array
-from mrigui.tasks.brain.classes import BRAIN, CLASS_COUNT, Class
+from mrigui.tasks.brain.classes import CLASS_COUNT, Class
 
 VOXEL_MM = 1.1
 """The network's voxel size in this space. MNI's head is a tenth larger than most, so it is 1 mm of a patient."""
@@ -80,12 +80,6 @@ class Atlas:
         """The probabilities of the right half, as (1, class, x, y, z)."""
         scaled = torch.from_numpy(self.steps.astype(np.float32) / _LEVELS)
         return scaled[None].contiguous(memory_format=torch.channels_last_3d)
-
-    @cached_property
-    def own_agreement(self) -> float:
-        """The mean probability that the atlas gives to the labels of a brain that is drawn from it."""
-        in_brain = self.probabilities[0, list(BRAIN)]
-        return float(in_brain.square().sum() / in_brain.sum())
 
     def smoothed(self, sigma_mm: float) -> Tensor:
         """The same, blurred by a Gaussian."""

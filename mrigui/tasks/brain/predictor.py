@@ -94,7 +94,7 @@ class BrainPredictor:
         view = View(self._network, placed.signal, placed.to_atlas, self._atlas, self._settings.mirror)
         control.check()
         coverage = coverage_of(placed, self._atlas)
-        fit = doubts.Fit.of(view.evidence(), placed.to_atlas, self._atlas)
+        fit = doubts.Fit.of(placed, self._network, self._atlas, coverage)
         yield from doubts.remarks_on_fit(scan.name, fit, placed.to_atlas, coverage)
         return placed, view, coverage
 

@@ -3,26 +3,31 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import nibabel as nib
 import numpy as np
 import torch
 
 from mrigui.engine.events import Doubt, Notice
+from mrigui.networks.labeller import Labeller
 from mrigui.scans.content import Intake
 from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.freesurfer import NAMES
+from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.brain.alignment import Evidence, agreement
 from mrigui.tasks.brain.atlas import VOXEL_MM, Atlas
 from mrigui.tasks.brain.classes import BRAIN, NUMBERS, VENTRICLES, Class
 from mrigui.tasks.brain.labelling.coverage import Coverage
+from mrigui.tasks.brain.labelling.placing import Placed
+from mrigui.tasks.brain.labelling.view import View
 
 INTAKE = Intake("labelling a brain")
 _LEARNT_CONTRASTS = (None, "T1", "T1c", "T2", "FLAIR")
 _THICK_MM = 2.5
 _THICKEST_MM = 8.5
-_LEAST_AGREEMENT = 0.75
-"""Of the atlas's agreement with itself."""
+_DEEP = (Class.THALAMUS, Class.CAUDATE, Class.PUTAMEN, Class.HIPPOCAMPUS, Class.BRAIN_STEM)
+_MISPLACEMENT_MM = (3.3, 4.4, 4.4)
+_LEAST_STEADINESS = 0.62
 _LEAST_CONFIDENCE = 0.70
 _MOST_MISSING = 0.08
 _SIZE_LIMITS = (0.72, 1.3)
@@ -37,18 +42,28 @@ _MOST_LESION_SHARE = 0.25
 class Fit:
     """How well a head's labels suit the model."""
 
-    agreement: float
-    """With the atlas, where 1 is that of an average head that the model learnt from."""
+    steadiness: float
+    """The deep structures' mean Dice between the labels, and those that are made with the atlas misplaced.
+
+    Shown the atlas, the network will draw a brain on almost anything. But such labels follow the atlas when that is
+    moved, and labels of what is really there stay.
+    """
     confidence: float
     """The network's mean probability for the labels that it gave to the brain."""
 
     @classmethod
-    def of(cls, evidence: Evidence, to_atlas: Array, atlas: Atlas) -> "Fit":
-        """Judge the coarse labels of a placed head."""
-        probabilities, classes = evidence.probabilities.max(-1)
+    def of(cls, placed: Placed, network: Labeller, atlas: Atlas, coverage: Coverage) -> "Fit":
+        """Label a head's coarse points again, with the atlas out of place."""
+        misplaced = nib.affines.from_matvec(np.eye(3), _MISPLACEMENT_MM) @ placed.to_atlas
+        view = View(network, placed.signal, misplaced, atlas)
+        probabilities, classes = placed.evidence.probabilities.max(-1)
         in_brain = torch.isin(classes, torch.tensor(BRAIN))
-        confidence = float(probabilities[in_brain].sum() / in_brain.sum().clamp(min=1))
-        return cls(agreement(evidence, atlas.probabilities, to_atlas) / atlas.own_agreement, confidence)
+        positions = placed.evidence.positions[in_brain].to(placed.signal.voxels.device)
+        before = classes[in_brain].numpy()
+        after = view.guess(positions).probabilities.argmax(-1).cpu().numpy()
+        scanned = [each for each in _DEEP if coverage.missing[NUMBERS[each][0]] < 0.5]
+        dices = np.nan_to_num([dice(before == each, after == each) for each in scanned])
+        return cls(float(dices.sum() / max(len(dices), 1)), float(probabilities[in_brain].mean()))
 
 
 def remarks_on_scan(scan: Volume) -> Iterator[Notice]:
@@ -70,10 +85,10 @@ def remarks_on_scan(scan: Volume) -> Iterator[Notice]:
 
 def remarks_on_fit(name: str, fit: Fit, to_atlas: Array, coverage: Coverage) -> Iterator[Notice]:
     """Doubt a scan that does not look like a whole head."""
-    if fit.agreement < _LEAST_AGREEMENT:
+    if fit.steadiness < _LEAST_STEADINESS:
         yield Doubt(
-            f"{name} does not match the model's atlas of a brain, so the labels may be wrong. It may show other "
-            "anatomy or a large lesion, or its orientation may be wrong."
+            f"{name} does not show a brain's deep structures where they belong, so the labels may be wrong. "
+            "It may show other anatomy or a large lesion, or its orientation may be wrong."
         )
     elif fit.confidence < _LEAST_CONFIDENCE:
         yield Doubt(f"The model is unsure of its labels for {name}: the contrast or the quality is unfamiliar to it.")

@@ -34,6 +34,8 @@ _FIT_POINTS = 12_000
 _FIT_MARGIN_MM = 8.0
 _LEAST_POINTS = 50
 """With fewer points of white matter or of cortex, there is no brain."""
+_LARGEST_SIZE = 2.5
+"""A fit that makes the head this many times as large as is usual has found none."""
 _LEAST_SIDE_MM = 15.0
 _LARGEST_SIDE_MM = 2000.0
 
@@ -57,14 +59,16 @@ def place(scan: Volume, network: Labeller, atlas: Atlas, device: torch.device, c
         raise UserError(f"{scan.name} measures {size} mm, so it cannot hold a head.")
     signal, to_atlas = _by_crown(Signal.of(scan, device), scan.name)
 
-    evidence = _with_brain(View(network, signal, to_atlas, None), scan.name)
+    unguided = _with_brain(View(network, signal, to_atlas, None), scan.name)
     control.check()
-    to_atlas = _searched(evidence, atlas)
-    signal = levelled(signal, evidence)
+    to_atlas = _searched(unguided, atlas)
+    signal = levelled(signal, unguided)
 
     evidence = _with_brain(View(network, signal, to_atlas, atlas), scan.name)
     control.check()
     to_atlas = refined(_around_brain(evidence, _FIT_POINTS), atlas.probabilities, to_atlas)
+    if np.linalg.norm(np.linalg.inv(to_atlas)[:3, :3], 2) > _LARGEST_SIZE / VOXEL_MM:
+        raise _no_brain(scan.name)
     return Placed(evened(signal, evidence), to_atlas, evidence)
 
 

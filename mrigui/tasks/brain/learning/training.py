@@ -29,6 +29,8 @@ _PATCHES_PER_HEAD = 30
 _VALIDATION_PATCHES = 32
 _PREVIEW_ROWS = 3
 _WITH_LESIONS_SHARE = 0.3
+_UNGUIDED_WEIGHT = 0.35
+"""Labels made without the atlas only place a head, and their large errors would drown out the rest."""
 _SIDE_WEIGHT = 0.2
 _LESION_WEIGHT = 0.15
 _DICE_SMOOTHING = 20.0
@@ -121,13 +123,14 @@ def _losses(logits: Tensor, classes: Tensor, batch: Batch) -> Losses:
 
     With probabilities p and one-hot targets t, Dice is the mean over classes of (2 sum(p t) + s) / (sum(p + t) + s).
     """
-    is_known = (classes != IGNORED)[..., None]
-    targets = functional.one_hot(classes.clamp(min=0), CLASS_COUNT) * is_known
+    patch_weights = _UNGUIDED_WEIGHT + (1 - _UNGUIDED_WEIGHT) * batch["is_guided"]
+    weights = (classes != IGNORED)[..., None] * patch_weights[:, None, None]
+    targets = functional.one_hot(classes.clamp(min=0), CLASS_COUNT) * weights
     log_probabilities = logits[..., :CLASS_COUNT].log_softmax(-1)
-    cross_entropy = -(targets * log_probabilities).sum() / is_known.sum().clamp(min=1)
-    probabilities = log_probabilities.exp() * is_known
+    cross_entropy = -(targets * log_probabilities).sum() / (classes != IGNORED).sum().clamp(min=1)
+    probabilities = log_probabilities.exp()
     overlap = (probabilities * targets).sum((0, 1))
-    dice = (2 * overlap + _DICE_SMOOTHING) / ((probabilities + targets).sum((0, 1)) + _DICE_SMOOTHING)
+    dice = (2 * overlap + _DICE_SMOOTHING) / ((probabilities * weights + targets).sum((0, 1)) + _DICE_SMOOTHING)
 
     has_side = (batch["sides"] != NO_SIDE) * batch["is_guided"][:, None]
     is_right = batch["sides"].clamp(max=1).float()

@@ -17,7 +17,7 @@ from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks import find_model, task_of
 from mrigui.tasks.brain.finding import FoundBrain
-from mrigui.tasks.segment.heads import sides
+from mrigui.tasks.segment.heads import finding
 from mrigui.tasks.segment.heads.masking import enclosing
 from mrigui.tasks.segment.settings import SegmentInference
 from mrigui.workflow.jobs import jobs_in
@@ -52,7 +52,7 @@ def place_brain(monkeypatch, scan, truth):
     """Stand in for the brain model, with hippocampi that are 3 mm off."""
     numbers = np.roll(np.array([0, 17, 17, 53, 53])[truth], 3, axis=1)
     brain = FoundBrain(Volume(numbers, scan.affine, kind=Kind.LABELS), np.linalg.inv(scan.affine), (1, 0, 0, 0), (), ())
-    monkeypatch.setattr(sides, "find_brain", lambda *_: brain)
+    monkeypatch.setattr(finding, "find_brain", lambda *_: brain)
 
 
 @needs_real_data
@@ -116,6 +116,6 @@ def test_the_mask_takes_in_a_bay_on_one_side_and_leaves_out_those_on_both():
     tumour = ball((55, 0, 25), 25) & head
     bones = ball((45, 0, -50), 18) | ball((-35, 0, -50), 18)
     mask = enclosing(head & ~tumour & ~bones, affine, (1, 0, 0, -5))
-    assert mask[tumour].mean() > 0.8
+    assert mask[tumour].mean() > 0.98
     assert not mask[ball((45, 0, -50), 12) | ~ball((5, 0, 0), 76)].any()
     assert mask[ball((5, 0, 0), 35)].all()

@@ -13,12 +13,14 @@ from mrigui.scans.geometry.resampling import along_axes
 from mrigui.scans.intensity import filled, nonzero_box
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.brain.finding import find_brain
+from mrigui.tasks.segment.heads.finding import brain_in
 from mrigui.tasks.segment.settings import SegmentInference
 from mrigui.tasks.segment.study import Study, aligned, doubts_on_coverage, on_one_grid
 
 _CLOSING_MM = 50.0
 """A bay in the brain's outline is what a ball of this radius does not fit into."""
+_DEEP_BAY_MM = 4.5
+_DOME_MM = 25.0
 _MARGIN_MM = 2.0
 _COARSE_MM = 3.0
 _LARGEST_STRIPPED = 1.35
@@ -31,9 +33,7 @@ def masked_study(
 ) -> Generator[Status | Notice, None, Study]:
     """Register scans to the first, and mask the brain. Scans that are stripped and on one grid stay as they are."""
     reference = next(iter(scans.values()))
-    yield Status(f"Finding the brain in {reference.name}")
-    brain = find_brain(reference, control, settings.device)
-    yield from map(Doubt, brain.doubts)
+    brain = yield from brain_in(reference, control, settings.device)
     mask = enclosing(brain.mask, reference.affine, brain.midplane)
     brain_volume = np.count_nonzero(mask) * reference.spacing.prod()
     is_stripped = all(_tissue_volume(scan) <= _LARGEST_STRIPPED * brain_volume for scan in scans.values())
@@ -76,7 +76,11 @@ def enclosing(brain: Array, affine: Array, midplane: Sequence[float]) -> Array:
     closed = distance_to(distance_to(coarse) > _CLOSING_MM) > _CLOSING_MM
     mirroring = np.linalg.inv(coarse_affine) @ _reflection(midplane) @ coarse_affine
     mirrored = scipy.ndimage.affine_transform(coarse, mirroring, order=0)
-    distance = distance_to(scipy.ndimage.binary_fill_holes(coarse | (closed & mirrored)))
+    bays = closed & mirrored
+    # Closing leaves a flat lid on a wide bay. Around a deep one, the other side's outline gives the dome back.
+    deep = bays & (distance_to(coarse) > _DEEP_BAY_MM)
+    domes = mirrored & (distance_to(deep) < _DOME_MM) if deep.any() else deep
+    distance = distance_to(scipy.ndimage.binary_fill_holes(coarse | bays | domes))
     positions = [before + np.arange(size) / by for before, size, by in zip(room, brain[box].shape, step, strict=True)]
     mask = brain.copy()
     mask[box] |= along_axes(distance, positions) < _MARGIN_MM

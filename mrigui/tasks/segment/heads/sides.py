@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, from_matvec
 from torch import nn
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Doubt, OutputBegan, PredictionEvent, Result, Status, TileDone
+from mrigui.engine.events import Doubt, OutputBegan, PredictionEvent, Result, TileDone
 from mrigui.engine.hardware import devices
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.errors import UserError
@@ -19,12 +19,13 @@ from mrigui.scans.intensity import filled_part, nonzero_box
 from mrigui.scans.labels import without_small_components
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array, Region
-from mrigui.tasks.brain.finding import FoundBrain, find_brain
+from mrigui.tasks.brain.finding import FoundBrain
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.doubting.certainty import Certainty
 from mrigui.tasks.segment.doubting.doubts import Doubter
 from mrigui.tasks.segment.doubting.edges import cut_off_values
 from mrigui.tasks.segment.findings import OUTPUT, confidence_map, cut_off_doubt, volumes_found
+from mrigui.tasks.segment.heads.finding import brain_in
 from mrigui.tasks.segment.preparation import prepare
 from mrigui.tasks.segment.probabilities import probability_tiles
 from mrigui.tasks.segment.record.scope import Scope
@@ -65,9 +66,7 @@ class BothSides:
     def predict(self, study: Study, control: Control) -> Iterator[PredictionEvent]:
         """The left side keeps the model's label values, and the right side's follow them."""
         reference = study.reference
-        yield Status(f"Finding the brain in {reference.name}")
-        brain = find_brain(reference, control, self._settings.device)
-        yield from map(Doubt, brain.doubts)
+        brain = yield from brain_in(reference, control, self._settings.device)
         offsets = (0, max(self._inputs.labels))
         names = {
             value + offset: f"{side} {name.lower() if name.istitle() else name}"

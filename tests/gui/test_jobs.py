@@ -42,11 +42,12 @@ def logged_steps(training):
 def test_drop_run_tiles_save_then_train_pause_stop_resume_and_run_the_new_model(window, user, scan, tmp_path, training):
     user.drop(window, scan)
     models, progress = window.models, []
-    models.progress.valueChanged.connect(
+    noting = models.progress.valueChanged.connect(
         lambda value: progress.append((value, len(window.scene.patient.items), window.scene.patient.selected.complete))
     )
     user.click(models.run_button)
     user.wait(lambda: not models.worker)
+    models.progress.valueChanged.disconnect(noting)
     assert (
         len([value for value, layers, complete in progress if 0 < value < 1000 and layers == 2 and not complete]) >= 3
     )

@@ -116,11 +116,11 @@ def test_pairs_teach_what_added_noise_cannot(tmp_path, head):
         save_nifti(tmp_path / "data/Noisy" / f"{name}.nii.gz", noisy)
     for name, voxels in {"a": clean, "b": clean, "other grid": clean[1:]}.items():
         save_nifti(tmp_path / "data/Clean" / f"{name}.nii", voxels)
-    with pytest.warns(UserWarning, match="lonely.*no partner|other grid.*not on the same grid") as told:
+    with pytest.warns(UserWarning, match="lonely.*no partner|other grid.*not on the same grid|a is b") as told:
         model = mrigui.train(
             "denoise", tmp_path / "data", tmp_path / "run", steps=120, validate_every=120, **TINY_DENOISER
         )
-    assert len(told) == 2
+    assert len(told) == 3
     offset = (denoise(Volume(noisy, np.eye(4)), model) - clean)[clean > 200].mean()
     assert abs(offset) < 25
 

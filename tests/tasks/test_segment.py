@@ -263,7 +263,8 @@ def test_corrected_labels_make_a_set_that_fine_tunes_the_model(blob_model, tmp_p
         add_to_training_set(tmp_path / "set", {"T1": volumes["T1"]}, labels)
     with pytest.raises(UserError, match="neither empty nor a training set"):
         add_to_training_set(tmp_path, volumes, labels)
-    with pytest.warns(UserWarning, match="Label 2 .* is in no case"):
+    seen_before = pytest.warns(UserWarning, match="also a training case of the model that this run goes on from")
+    with seen_before, pytest.warns(UserWarning, match="Label 2 .* is in no case"):
         tuned = mrigui.train(
             "segment", tmp_path / "set", tmp_path / "run", start_from=str(blob_model), steps=60, **TINY_SEGMENTER
         )

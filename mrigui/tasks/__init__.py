@@ -19,7 +19,7 @@ from mrigui.tasks.slices import Slices
 
 TASKS: dict[str, AnyTask] = {
     task.name: task
-    for task in (Denoise(), Segment(), Brain(), Reconstruct(), PixelRL(), Diffusion(), Slices(), Relaxometry())
+    for task in (Denoise(), Brain(), Segment(), Reconstruct(), PixelRL(), Diffusion(), Slices(), Relaxometry())
 }
 
 

@@ -58,6 +58,11 @@ class ModelList(QTreeWidget):
         self.scrollTo(self.currentIndex())
 
 
+def first_listed(models: Sequence[Model]) -> Model:
+    """The model that heads the list while all of them fit."""
+    return min(models, key=lambda model: _rank(model, fits=True))
+
+
 def _rank(model: Model, fits: bool) -> str:
     """Text that sorts by fit, then by task, then trained models before methods, then by name."""
     task_place = list(TASKS).index(model.metadata.task) if model.metadata.task in TASKS else 0

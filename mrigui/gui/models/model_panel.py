@@ -12,7 +12,7 @@ from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
 from mrigui.gui.models.channel_picker import ChannelPicker
 from mrigui.gui.models.library_window import score_lines
-from mrigui.gui.models.model_list import ModelList
+from mrigui.gui.models.model_list import ModelList, first_listed
 from mrigui.gui.models.model_runner import ModelRunner
 from mrigui.gui.models.model_settings import ModelSettings
 from mrigui.gui.models.parameter_table import ParameterTable
@@ -101,7 +101,7 @@ class ModelPanel(QWidget):
         if extra:
             opened = [*(model for model in opened if model.path != extra.path), extra]
         self.models = [*listed, *opened]
-        named = next((model for model in self.models if model.name == choose), self.models[0])
+        named = next((model for model in self.models if model.name == choose), first_listed(self.models))
         self.list.show_models(self.models, extra or named)
         self._show_model()
 

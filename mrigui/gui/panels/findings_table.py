@@ -87,6 +87,8 @@ class FindingsTable(QTreeWidget):
             self.clear()
             if findings:
                 self._fill(findings, names)
+            self.setHeaderHidden(not findings)
+            self._fit_numbers()
             for line, _ in self._cells_of_label.values():
                 line.setExpanded(line.text(_NAME) in opened)
         self.doItemsLayout()
@@ -119,7 +121,6 @@ class FindingsTable(QTreeWidget):
             self.headerItem().setToolTip(column, tooltip(" ".join(table.legend)))
         self.setColumnHidden(_LABEL, has_pairs)
         self.setRootIsDecorated(has_pairs)
-        self._fit_numbers()
         self.cautions = " ".join(table.cautions)
 
     def _fit_numbers(self) -> None:

@@ -56,7 +56,7 @@ class BrainPredictor:
             lesions = yield from _lesion_source(lesion_scan, lesion_view, scan, placed)
             cut_off = [*cut_off, _LESION] if _LESION in lesion_coverage.cut_off else cut_off
         elif contrast_of(scan) in ("T1", "T1c", "T2"):
-            yield Notice("With no FLAIR scan, only the plainest lesions are found.")
+            yield Notice("With no FLAIR scan, many lesions are missed, and small ones may be false.")
 
         labels = replace(scan.derive(np.zeros(scan.shape, np.uint16), OUTPUT, Kind.LABELS), labels=NAMES)
         labeller = VoxelLabeller(scan, view, self._settings.lesion_threshold, lesions)

@@ -51,18 +51,19 @@ class VoxelLabeller:
         size = np.ceil(_BLOCK_MM / self._scan.spacing).astype(int)
         starts = list(product(*[range(part.start, part.stop, side) for part, side in zip(self.box, size, strict=True)]))
         lows = list(np.array(starts))
+        work = {start: self._is_wanted(self._block_from(np.array(start), size)).sum() + 1 for start in starts}
+        done = 0
         while lows:
             control.check()
             focus = self._scan.centre if control.focus is None else control.focus
             distances = np.linalg.norm(self._scan.to_world(np.array(lows) + size / 2) - focus, axis=1)
             low = lows.pop(int(distances.argmin()))
-            high = np.minimum(low + size, [part.stop for part in self.box])
-            yield tuple(map(slice, low.tolist(), high.tolist())), 1 - len(lows) / len(starts)
+            done += work[tuple(low.tolist())]
+            yield self._block_from(low, size), float(done / sum(work.values()))
 
     def wanted_in(self, block: Region) -> tuple[Array, Tensor]:
         """Which voxels of a block lie near the brain, and their positions (count, 3)."""
-        cells = [np.arange(part.start, part.stop) // step for part, step in zip(block, self._steps, strict=True)]
-        is_wanted = self._near_brain[np.ix_(*cells)]
+        is_wanted = self._is_wanted(block)
         return is_wanted, self._positions(np.argwhere(is_wanted) + [part.start for part in block])
 
     def numbers_in(self, block: Region) -> Array:
@@ -80,6 +81,14 @@ class VoxelLabeller:
         numbers = np.zeros(is_wanted.shape, np.uint16)
         numbers[is_wanted] = NUMBER_TABLE[classes.cpu().numpy(), guess.is_right.int().cpu().numpy()]
         return numbers
+
+    def _block_from(self, low: Array, size: Array) -> Region:
+        high = np.minimum(low + size, [part.stop for part in self.box])
+        return tuple(map(slice, low.tolist(), high.tolist()))
+
+    def _is_wanted(self, block: Region) -> Array:
+        cells = [np.arange(part.start, part.stop) // step for part, step in zip(block, self._steps, strict=True)]
+        return np.asarray(self._near_brain[np.ix_(*cells)])
 
     def _lesions_at(self, positions: Tensor, classes: Tensor, source: LesionSource) -> Tensor:
         """The probability of a lesion in the other scan, where this one shows white matter."""

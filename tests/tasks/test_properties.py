@@ -104,8 +104,9 @@ def test_mapping_holds_no_copy_of_the_scans():
     voxels = np.zeros((200, 200, 200), np.int16)
     voxels[:4, :4] = 900
     case = mrigui.Case("large", tuple(replace(scan, voxels=voxels) for scan in spin_echoes()))
-    with peak_memory() as peak, pytest.warns(UserWarning, match="T2 is at the end of the range"):
-        outputs = mrigui.infer("relaxometry-fit", case)
+    with peak_memory() as peak:
+        with pytest.warns(UserWarning, match="T2 is at the end of the range"):
+            outputs = mrigui.infer("relaxometry-fit", case)
         assert peak() - sum(output.voxels.nbytes for output in outputs.values()) < 4 * voxels.size * 0.75
 
 

@@ -20,6 +20,8 @@ from mrigui.tasks.brain.alignment import Evidence, refined
 from mrigui.tasks.brain.atlas import Atlas
 from mrigui.tasks.brain.choosing import jobs_in
 from mrigui.tasks.brain.classes import CLASS_COUNT, CLASS_OF_NUMBER, NO_SIDE, Class
+from mrigui.tasks.brain.labelling.coverage import reaching_the_edge
+from mrigui.tasks.brain.labelling.doubts import remarks_on_masses
 from mrigui.tasks.brain.labelling.shading import evened
 from mrigui.tasks.brain.labelling.signal import Signal
 from mrigui.tasks.brain.labelling.tidying import tidy
@@ -131,6 +133,23 @@ def test_tidying_drops_islands_and_specks_and_keeps_small_lesions():
     messy[11, 11, 11] = 3
     tidy(messy, np.ones(3))
     assert np.array_equal(messy, clean)
+
+
+def test_a_ball_of_lesion_is_doubted_and_a_larger_sheet_is_not():
+    radii = np.linalg.norm(np.indices((80, 80, 40)) - np.reshape((40, 40, 20), (3, 1, 1, 1)), axis=0)
+    [doubt] = remarks_on_masses(77 * (radii < 12), np.ones(3))
+    assert "about 24 mm thick" in doubt.text
+    sheet = np.zeros((80, 80, 40), int)
+    sheet[:, :, 10:20] = 77
+    assert not list(remarks_on_masses(sheet, np.ones(3)))
+
+
+def test_only_a_structure_with_a_broad_face_on_the_edge_is_cut():
+    numbers = np.zeros((40, 40, 40), np.uint16)
+    numbers[5:15, 5:15, :8] = 16
+    numbers[20:35, 20:35, 2:20] = 8
+    numbers[25:27, 25:27, :2] = 8
+    assert reaching_the_edge(numbers, Volume(np.ones(numbers.shape), np.eye(4)), is_stripped=False) == {16}
 
 
 def test_scores_merge_parcels_and_skip_unknown_voxels():

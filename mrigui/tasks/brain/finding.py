@@ -47,14 +47,15 @@ class FoundBrain:
 
 
 def find_brain(scan: Volume, control: Control, device: str = "auto") -> FoundBrain:
-    """Label a scan. Raises `UserError` if it holds no brain."""
+    """Label a scan, with any lesions as white matter. Raises `UserError` if it holds no brain."""
     doubts = []
 
     def keep_doubt(event: PredictionEvent) -> None:
         if isinstance(event, Doubt):
             doubts.append(event.text)
 
-    predictor = Brain().predictor(loaded(library.find_model(_MODEL)), BrainInference(device=device, mirror=False))
+    settings = BrainInference(device=device, mirror=False, lesion_threshold=1)
+    predictor = Brain().predictor(loaded(library.find_model(_MODEL)), settings)
     result = result_of(predictor.predict(Case(scan.name, (scan,)), control), keep_doubt)
     to_atlas, midplane, cut_off = (np.array(result.found[key]) for key in ("to_atlas", "midplane", "cut_off"))
     return FoundBrain(

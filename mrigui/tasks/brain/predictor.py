@@ -71,6 +71,7 @@ class BrainPredictor:
         millilitres = {structure.value: structure.millilitres for structure in structures(labels)}
         if scan.calibrated:
             yield from doubts.remarks_on_volumes(millilitres, placed.to_atlas, self._atlas, cut_off)
+            yield from doubts.remarks_on_masses(labels.voxels, scan.spacing)
         if lost := [NAMES[number] for number in cut_off if number != _FLUID]:
             yield Notice(f"These are cut off by the edge of the scan, and get no volume: {', '.join(lost)}.")
         found: dict[str, object] = {

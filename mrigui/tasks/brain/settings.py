@@ -29,4 +29,4 @@ class BrainInference(InferenceSettings):
     """The settings for labelling a head."""
 
     mirror: bool = setting(True, "Average with the head's mirror image. Slower, and a little more exact.")
-    lesion_threshold: float = setting(0.5, "The probability from which a voxel counts as lesion.", gt=0, lt=1)
+    lesion_threshold: float = setting(0.35, "The probability above which a voxel is lesion. 1 finds none.", gt=0, le=1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import nibabel as nib
 import numpy as np
+import scipy
 import torch
 
 from mrigui.engine.events import Doubt, Notice
@@ -12,6 +13,7 @@ from mrigui.networks.labeller import Labeller
 from mrigui.scans.content import Intake
 from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.freesurfer import NAMES
+from mrigui.scans.intensity import nonzero_box
 from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
@@ -35,7 +37,9 @@ _SIZE_LIMITS = (0.72, 1.3)
 _VOLUME_LIMITS = (0.45, 1.8)
 """A structure's volume, beside the atlas's for a head of that size."""
 _LEAST_JUDGED_ML = 3.0
-_MOST_LESION_SHARE = 0.25
+_MOST_LESION_SHARE = 0.125
+_THICKEST_LESION_MM = 16.0
+_MASS_SAMPLE_MM = 1.0
 
 
 @dataclass(frozen=True)
@@ -117,4 +121,19 @@ def remarks_on_volumes(
         yield Doubt(f"These volumes are far from any that the model learnt, so check the outlines: {', '.join(odd)}.")
     white_matter = sum(millilitres[number] for number in NUMBERS[Class.WHITE_MATTER])
     if millilitres[NUMBERS[Class.LESION][0]] > _MOST_LESION_SHARE * white_matter:
-        yield Doubt("More of the white matter is called lesion than in any head that the model learnt from.")
+        yield Doubt("Few heads that the model learnt from have so much lesion, so check the outlines.")
+
+
+def remarks_on_masses(numbers: Array, spacing: Array) -> Iterator[Notice]:
+    """Doubt a head with a lesion that is a solid mass. The model learnt from those of MS, which are small or flat."""
+    is_lesion = numbers == NUMBERS[Class.LESION][0]
+    if not is_lesion.any():
+        return
+    steps = np.maximum(np.rint(_MASS_SAMPLE_MM / spacing), 1).astype(int)
+    sample = is_lesion[nonzero_box(is_lesion)][:: steps[0], :: steps[1], :: steps[2]]
+    thickness = 2 * scipy.ndimage.distance_transform_edt(np.pad(sample, 1), spacing * steps).max()
+    if thickness > _THICKEST_LESION_MM:
+        yield Doubt(
+            f"One lesion is about {thickness:.0f} mm thick. The model has not learnt tumours or strokes, so the "
+            "labels in and around it may be wrong."
+        )

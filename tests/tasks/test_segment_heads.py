@@ -19,6 +19,7 @@ from mrigui.tasks import find_model, task_of
 from mrigui.tasks.brain.finding import FoundBrain
 from mrigui.tasks.segment.heads import finding
 from mrigui.tasks.segment.heads.masking import enclosing
+from mrigui.tasks.segment.heads.shading import unshaded
 from mrigui.tasks.segment.settings import SegmentInference
 from mrigui.workflow.jobs import jobs_in
 from mrigui.workflow.running import run_model, run_to_end
@@ -119,3 +120,12 @@ def test_the_mask_takes_in_a_bay_on_one_side_and_leaves_out_those_on_both():
     assert mask[tumour].mean() > 0.98
     assert not mask[ball((45, 0, -50), 12) | ~ball((5, 0, 0), 76)].any()
     assert mask[ball((5, 0, 0), 35)].all()
+
+
+def test_shading_is_taken_out_and_a_lesion_stays():
+    x, y, z = np.indices((50, 60, 40)) / 50 - 0.5
+    tissues = 1 + np.indices(x.shape).sum(0) // 3 % 2
+    clean = np.where(tissues == 1, 100, 70) * np.where((x - 0.2) ** 2 + y**2 + z**2 < 0.07, 1.6, 1)
+    noise = np.random.default_rng(0).normal(1, 0.03, x.shape)
+    gain = unshaded(clean * noise * np.exp(0.3 * y - 0.5 * z**2 + 0.2 * x), tissues) / (clean * noise)
+    assert gain.max() / gain.min() < 1.02

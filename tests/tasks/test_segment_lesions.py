@@ -100,7 +100,7 @@ def test_a_faint_part_is_dropped_and_a_sure_one_keeps_its_faint_rim():
     labels = np.zeros((12, 4, 4), np.uint16)
     labels[:6] = labels[8:] = 2
     probability = np.where(np.indices(labels.shape)[0] < 5, 0.99, 0.6)
-    assert drop_faint_parts(labels, probability) == 64
+    assert drop_faint_parts(labels, probability, has_all_contrasts=False) == 64
     assert labels[:, 0, 0].tolist() == [2] * 6 + [0] * 6
 
 

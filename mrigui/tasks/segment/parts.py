@@ -9,7 +9,9 @@ from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.blueprint import Inputs
 
 _NEIGHBOURS = np.ones((3, 3, 3))
-_LEAST_MEAN_PROBABILITY = 0.85
+_LEAST_MEAN_PROBABILITY = 0.7
+_LEAST_WITH_FEWER_CONTRASTS = 0.85
+"""With contrasts missing, more healthy tissue looks a little like a lesion."""
 
 
 def drop_small_parts(labels: Array, inputs: Inputs, share: float, least_voxels: float) -> None:
@@ -29,15 +31,16 @@ def drop_small_parts(labels: Array, inputs: Inputs, share: float, least_voxels: 
             labels[mask & is_small[parts]] = 0
 
 
-def drop_faint_parts(labels: Array, probability: Array) -> int:
-    """Erase the parts of which the network is nowhere sure, and return how many voxels they had.
+def drop_faint_parts(labels: Array, probability: Array, has_all_contrasts: bool) -> int:
+    """Erase the parts of which the network is not sure on the whole, and return how many voxels they had.
 
     Unfamiliar healthy tissue gets probabilities a little over a half, and most of a lesion gets nearly 1.
     """
+    least = _LEAST_MEAN_PROBABILITY if has_all_contrasts else _LEAST_WITH_FEWER_CONTRASTS
     box = nonzero_box(labels)
     parts, _ = scipy.ndimage.label(labels[box], _NEIGHBOURS)
     sizes = np.bincount(parts.ravel())
-    is_faint = np.bincount(parts.ravel(), probability[box].ravel()) < _LEAST_MEAN_PROBABILITY * sizes
+    is_faint = np.bincount(parts.ravel(), probability[box].ravel()) < least * sizes
     is_faint[0] = False
     labels[box][is_faint[parts]] = 0
     return int(sizes[is_faint].sum())

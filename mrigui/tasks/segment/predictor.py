@@ -99,7 +99,7 @@ class SegmentPredictor:
             for kind, voxels in maps.items():
                 grid.order.view(voxels)[region] = confidence_map(probabilities, inputs, kind) * is_open
             yield TileDone(OUTPUT, grid.order.stored_region(region), 0, progress)
-        yield from self._cleaned(result.voxels, maps["probability"] if self._scope.finds_lesions else None, reference)
+        yield from self._cleaned(result.voxels, maps["probability"] if self._scope.finds_lesions else None, study)
         cut_off = yield from self._judged(study, offer, grid, labels, certainty)
 
         outputs = {OUTPUT: result}
@@ -133,12 +133,15 @@ class SegmentPredictor:
         yield from map(Doubt, Doubter(inputs, self._scope).doubts(traits, certainty, unmeasured))
         return cut_off
 
-    def _cleaned(self, labels: Array, probability: Array | None, reference: Volume) -> Iterator[Doubt]:
+    def _cleaned(self, labels: Array, probability: Array | None, study: Study) -> Iterator[Doubt]:
         """Erase small parts and, given the `probability` of a lesion, faint ones. Say if those were large."""
-        voxel_millilitres = reference.spacing.prod() / _CUBIC_MM_PER_ML
+        voxel_millilitres = study.reference.spacing.prod() / _CUBIC_MM_PER_ML
         least_voxels = self._scope.smallest_part / voxel_millilitres
         drop_small_parts(labels, self._inputs, self._settings.min_component, least_voxels)
-        faint = 0 if probability is None else drop_faint_parts(labels, probability) * voxel_millilitres
+        if probability is None:
+            return
+        has_all_contrasts = len(study.channels) == len(self._inputs.contrasts)
+        faint = drop_faint_parts(labels, probability, has_all_contrasts) * voxel_millilitres
         if faint > _NOTABLE_ML:
             yield Doubt(
                 f"{faint:.0f} mL looked faintly abnormal to the model, and is not labelled: "
@@ -148,5 +151,6 @@ class SegmentPredictor:
 
 def _without(missing: list[str], offer: Offer) -> str:
     """Say what is lost with the missing contrasts."""
-    lost = f", and these are not given: {', '.join(offer.unavailable)}" if offer.unavailable else ""
-    return f"There is no {' or '.join(missing)} scan, so the outline is less sure{lost}."
+    lost = f" These are not given: {', '.join(offer.unavailable)}." if offer.unavailable else ""
+    names = " or ".join(missing)
+    return f"There is no {names} scan, so the outline is less sure, and what is not labelled is not ruled out.{lost}"

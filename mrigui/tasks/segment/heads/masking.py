@@ -9,11 +9,14 @@ from nibabel.affines import from_matvec, voxel_sizes
 
 from mrigui.engine.control import Control
 from mrigui.engine.events import Doubt, Notice, Status
+from mrigui.scans.freesurfer import STRUCTURES
 from mrigui.scans.geometry.resampling import along_axes
 from mrigui.scans.intensity import filled, nonzero_box
+from mrigui.scans.labels import PENDING
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.segment.heads.finding import brain_in
+from mrigui.tasks.segment.heads.shading import unshaded
 from mrigui.tasks.segment.settings import SegmentInference
 from mrigui.tasks.segment.study import Study, aligned, doubts_on_coverage, on_one_grid
 
@@ -26,12 +29,16 @@ _COARSE_MM = 3.0
 _LARGEST_STRIPPED = 1.35
 """A scan is stripped if it has at most this many times the mask's volume. A head has nearly twice as much."""
 _LARGEST_LIKELY_MOVE_MM = 20.0
+_TISSUES = (
+    ("Cerebral-White-Matter", "Cerebellum-White-Matter", "Brain-Stem"),
+    ("Cerebral-Cortex", "Cerebellum-Cortex"),
+)
 
 
 def masked_study(
     scans: dict[str, Volume], settings: SegmentInference, control: Control
 ) -> Generator[Status | Notice, None, Study]:
-    """Register scans to the first, and mask the brain. Scans that are stripped and on one grid stay as they are."""
+    """Register scans to the first, mask the brain and even out its shading. Prepared scans stay as they are."""
     reference = next(iter(scans.values()))
     brain = yield from brain_in(reference, control, settings.device)
     mask = enclosing(brain.mask, reference.affine, brain.midplane)
@@ -50,7 +57,9 @@ def masked_study(
     if is_stripped:
         mask = np.any([filled(scan.voxels) != 0 for scan in channels.values()], axis=0)
     else:
-        channels = {name: replace(scan, voxels=np.where(mask, scan.voxels, 0)) for name, scan in channels.items()}
+        tissues = _tissues(brain.labels.voxels)
+        for contrast, scan in channels.items():
+            channels[contrast] = replace(scan, voxels=unshaded(np.where(mask, scan.voxels, 0), tissues))
     masked_reference = next(iter(channels.values()))
     yield from doubts_on_coverage(placed, masked_reference)
     return Study(scans, channels, masked_reference, mask, {"midplane": list(brain.midplane)})
@@ -91,6 +100,15 @@ def _reflection(plane: Sequence[float]) -> Array:
     """The 4 × 4 matrix that mirrors positions about the plane a R + b A + c S + d = 0."""
     normal = np.array(plane[:3])
     return np.asarray(np.eye(4) - 2 * np.outer([*normal, 0], plane) / (normal @ normal))
+
+
+def _tissues(labels: Array) -> Array:
+    """From the brain's labels, 1 for white matter, 2 for cortex and 0 for the rest."""
+    table = np.zeros(PENDING + 1, np.uint8)
+    for number, names in enumerate(_TISSUES, 1):
+        sides = [(entry.left, entry.right) for entry in STRUCTURES if entry.name in names]
+        table[np.ravel(sides)] = number
+    return np.asarray(table[labels])
 
 
 def _tissue_volume(scan: Volume) -> float:

@@ -100,8 +100,16 @@ def test_a_faint_part_is_dropped_and_a_sure_one_keeps_its_faint_rim():
     labels = np.zeros((12, 4, 4), np.uint16)
     labels[:6] = labels[8:] = 2
     probability = np.where(np.indices(labels.shape)[0] < 5, 0.99, 0.6)
-    assert drop_faint_parts(labels, probability, has_all_contrasts=False) == 64
+    assert drop_faint_parts(labels, probability, 0.5, has_all_contrasts=False) == 32
     assert labels[:, 0, 0].tolist() == [2] * 6 + [0] * 6
+
+
+@pytest.mark.parametrize(("voxel_millilitres", "kept"), [(0.2, 3), (0.1, 0)])
+def test_a_large_and_certain_core_of_a_faint_part_stays(voxel_millilitres, kept):
+    labels = np.full((12, 4, 4), 2)
+    probability = np.broadcast_to(np.array([0.99, 0.99, 0.92] + [0.6] * 9)[:, None, None], labels.shape)
+    drop_faint_parts(labels, probability, voxel_millilitres, has_all_contrasts=False)
+    assert labels[:, 0, 0].tolist() == [2] * kept + [0] * (12 - kept)
 
 
 def test_without_t1c_the_whole_tumour_is_not_called_oedema():

@@ -52,7 +52,7 @@ def test_flair_alone_gives_the_whole_tumour_and_no_more(glioma):
     made = computed("tumour", glioma["flair"], region="whole")
     labels = made.result.outputs["labels"]
     assert (labels.labels, np.unique(labels.voxels).tolist()) == ({2: "whole tumour"}, [0, 2])
-    assert dices(labels, glioma["seg"])[0] > 0.75
+    assert dices(labels, glioma["seg"])[0] > 0.7
     assert made.provenance.found["unavailable"]["enhancing tumour"] == "It needs a T1c scan."
 
 

@@ -141,7 +141,7 @@ class SegmentPredictor:
         if probability is None:
             return
         has_all_contrasts = len(study.channels) == len(self._inputs.contrasts)
-        faint = drop_faint_parts(labels, probability, has_all_contrasts) * voxel_millilitres
+        faint = drop_faint_parts(labels, probability, voxel_millilitres, has_all_contrasts)
         if faint > _NOTABLE_ML:
             yield Doubt(
                 f"{faint:.0f} mL looked faintly abnormal to the model, and is not labelled: "

@@ -28,7 +28,8 @@ _RIGHT_LANDMARKS: Mapping[Class, tuple[float, float, float]] = {
 LANDMARK_NUMBERS = sorted({number for each in _RIGHT_LANDMARKS for number in NUMBERS[each]})
 _OUTLIER_SHARE = 0.03
 """The least probability of any label at any place, so that a few wrong labels cannot pull the fit."""
-_STRETCH_PENALTY = 0.5
+_STRETCH_PENALTY = 0.05
+"""Any more holds a large head too small, and the network then cuts off what lies outside the atlas."""
 _REACH_MM = 50.0
 """A typical distance from the brain's centre. It makes a shift and a turn equally large steps for the optimiser."""
 _FIRST_STEP = 0.05

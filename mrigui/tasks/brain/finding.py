@@ -1,13 +1,14 @@
 """Finding the brain in a scan with the bundled model, for other tasks to build on."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import scipy
 
 from mrigui.engine import library
 from mrigui.engine.control import Control
-from mrigui.engine.events import Doubt, PredictionEvent
+from mrigui.engine.events import Doubt, OutputBegan, PredictionEvent
 from mrigui.engine.inference import result_of
 from mrigui.engine.models import loaded
 from mrigui.scans.case import Case
@@ -33,6 +34,7 @@ class FoundBrain:
     midplane: tuple[float, ...]
     """(a, b, c, d), such that a R + b A + c S + d is the distance to the right of the midline."""
     doubts: tuple[str, ...]
+    """Those about the scan as a whole. Those about single structures do not concern other tasks."""
     cut_off: tuple[str, ...]
 
     @property
@@ -48,15 +50,12 @@ class FoundBrain:
 
 def find_brain(scan: Volume, control: Control, device: str = "auto") -> FoundBrain:
     """Label a scan, with any lesions as white matter. Raises `UserError` if it holds no brain."""
-    doubts = []
-
-    def keep_doubt(event: PredictionEvent) -> None:
-        if isinstance(event, Doubt):
-            doubts.append(event.text)
-
+    events: list[PredictionEvent] = []
     settings = BrainInference(device=device, mirror=False, lesion_threshold=1)
     predictor = Brain().predictor(loaded(library.find_model(_MODEL)), settings)
-    result = result_of(predictor.predict(Case(scan.name, (scan,)), control), keep_doubt)
+    result = result_of(predictor.predict(Case(scan.name, (scan,)), control), events.append)
+    before_labelling = takewhile(lambda event: not isinstance(event, OutputBegan), events)
+    doubts = [event.text for event in before_labelling if isinstance(event, Doubt)]
     to_atlas, midplane, cut_off = (np.array(result.found[key]) for key in ("to_atlas", "midplane", "cut_off"))
     return FoundBrain(
         result.outputs["labels"], to_atlas, tuple(midplane.tolist()), tuple(doubts), tuple(cut_off.tolist())

@@ -15,6 +15,16 @@ def tissue_level(intensities: Array, classes: Array) -> float:
     return float(np.mean(medians))
 
 
+def family_of(intensities: Array, classes: Array) -> str:
+    """Tell whether a scan is T1, T2 or FLAIR, by how bright its tissues are."""
+    white = np.median(intensities[classes == Class.WHITE_MATTER])
+    cortex = np.median(intensities[classes == Class.CORTEX])
+    if cortex < white:
+        return "T1"
+    in_ventricles = intensities[classes == Class.LATERAL_VENTRICLE]
+    return "T2" if np.count_nonzero(in_ventricles > cortex) > len(in_ventricles) / 2 else "FLAIR"
+
+
 def as_input(scaled: Tensor) -> Tensor:
     """Turn scaled intensities into the network's input. It is 0 at the tissue level, and flattens far from that."""
     offsets = scaled.clamp(min=0) - 1

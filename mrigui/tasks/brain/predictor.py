@@ -10,7 +10,6 @@ from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Re
 from mrigui.engine.hardware import devices
 from mrigui.networks.labeller import Labeller
 from mrigui.scans.case import Case
-from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.freesurfer import NAMES
 from mrigui.scans.labels import PENDING
 from mrigui.scans.measures.structures import structures
@@ -31,6 +30,9 @@ from mrigui.tasks.brain.settings import BrainInference
 OUTPUT = "labels"
 _LESION = NUMBERS[Class.LESION][0]
 _FLUID = NUMBERS[Class.FLUID][0]
+_FLAIR_THRESHOLD = 0.35
+_OTHER_THRESHOLD = 0.7
+"""In T1 and T2, a voxel that is part fluid looks like a lesion."""
 _LEAST_OVERLAP = 0.62
 """Two scans of one head get the same label at more of the brain's points than this, and two heads at fewer."""
 _MOST_MISSING_FOR_ESTIMATE = 0.1
@@ -51,15 +53,18 @@ class BrainPredictor:
         placed, view, coverage = yield from self._looked_at(scan, control)
         cut_off = coverage.cut_off
         lesions = None
+        lesion_placed = placed
         if lesion_scan is not scan:
-            _, lesion_view, lesion_coverage = yield from self._looked_at(lesion_scan, control)
+            lesion_placed, lesion_view, lesion_coverage = yield from self._looked_at(lesion_scan, control)
             lesions = yield from _lesion_source(lesion_scan, lesion_view, scan, placed)
             cut_off = [*cut_off, _LESION] if _LESION in lesion_coverage.cut_off else cut_off
-        elif contrast_of(scan) in ("T1", "T1c", "T2"):
+        has_flair = lesion_placed.family == "FLAIR"
+        threshold = self._settings.lesion_threshold or (_FLAIR_THRESHOLD if has_flair else _OTHER_THRESHOLD)
+        if not has_flair:
             yield Notice("With no FLAIR scan, many lesions are missed, and small ones may be false.")
 
         labels = replace(scan.derive(np.zeros(scan.shape, np.uint16), OUTPUT, Kind.LABELS), labels=NAMES)
-        labeller = VoxelLabeller(scan, view, self._settings.lesion_threshold, lesions)
+        labeller = VoxelLabeller(scan, view, threshold, lesions)
         labels.voxels[labeller.box] = PENDING
         yield OutputBegan(OUTPUT, labels, devices.describe(self._device))
         for block, progress in labeller.blocks(control):

@@ -29,4 +29,10 @@ class BrainInference(InferenceSettings):
     """The settings for labelling a head."""
 
     mirror: bool = setting(True, "Average with the head's mirror image. Slower, and a little more exact.")
-    lesion_threshold: float = setting(0.35, "The probability above which a voxel is lesion. 1 finds none.", gt=0, le=1)
+    lesion_threshold: float | None = setting(
+        None,
+        "The probability above which a voxel is lesion. 1 finds none.",
+        unset="0.35 in FLAIR, else 0.7",
+        gt=0,
+        le=1,
+    )

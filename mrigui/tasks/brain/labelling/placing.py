@@ -16,6 +16,7 @@ from mrigui.scans.voxels import Array
 from mrigui.tasks.brain.alignment import Evidence, agreement, refined
 from mrigui.tasks.brain.atlas import VOXEL_MM, Atlas
 from mrigui.tasks.brain.classes import BRAIN, Class
+from mrigui.tasks.brain.intensities import family_of
 from mrigui.tasks.brain.labelling.shading import evened, levelled
 from mrigui.tasks.brain.labelling.signal import Signal
 from mrigui.tasks.brain.labelling.view import View
@@ -49,6 +50,12 @@ class Placed:
     to_atlas: Array
     evidence: Evidence
     """The coarse labels by which it was placed."""
+
+    @property
+    def family(self) -> str:
+        """Whether it looks like T1, T2 or FLAIR, whatever its name."""
+        intensities = self.signal.at(self.evidence.positions.to(self.signal.voxels.device))
+        return family_of(intensities.cpu().numpy(), self.evidence.probabilities.argmax(-1).numpy())
 
 
 def place(scan: Volume, network: Labeller, atlas: Atlas, device: torch.device, control: Control) -> Placed:

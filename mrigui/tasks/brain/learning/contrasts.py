@@ -65,16 +65,6 @@ class Contrast(NamedTuple):
     rim: float
 
 
-def family_of(scan: Array, classes: Array) -> str:
-    """Tell whether a real scan is T1, T2 or FLAIR, by how bright its tissues are."""
-    white = np.median(scan[classes == Class.WHITE_MATTER])
-    cortex = np.median(scan[classes == Class.CORTEX])
-    fluid = np.median(scan[classes == Class.LATERAL_VENTRICLE])
-    if cortex < white:
-        return "T1"
-    return "T2" if fluid > cortex else "FLAIR"
-
-
 def draw_contrast(rng: np.random.Generator, name: str | None = None) -> Contrast:
     """Draw a contrast of the family that is named, or of any: T1, FLAIR or T2."""
     name = name or str(rng.choice(list(_FAMILIES), p=[family.share for family in _FAMILIES.values()]))

@@ -29,9 +29,9 @@ from mrigui.tasks.brain.classes import (
     WHITE_MATTER_OF_NO_SIDE,
     Class,
 )
+from mrigui.tasks.brain.intensities import family_of
 from mrigui.tasks.brain.labelling.shading import evened
 from mrigui.tasks.brain.labelling.signal import Signal
-from mrigui.tasks.brain.learning.contrasts import family_of
 from mrigui.tasks.brain.pictures import head_picture
 from mrigui.tasks.brain.reading import Labelled, label_maps_in, labelled_scans_in
 from mrigui.tasks.brain.settings import BrainTraining

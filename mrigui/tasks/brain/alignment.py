@@ -28,8 +28,10 @@ _RIGHT_LANDMARKS: Mapping[Class, tuple[float, float, float]] = {
 LANDMARK_NUMBERS = sorted({number for each in _RIGHT_LANDMARKS for number in NUMBERS[each]})
 _OUTLIER_SHARE = 0.03
 """The least probability of any label at any place, so that a few wrong labels cannot pull the fit."""
-_STRETCH_PENALTY = 0.05
-"""Any more holds a large head too small, and the network then cuts off what lies outside the atlas."""
+STIFF = 0.5
+"""A penalty on stretching that keeps a fit from going astray while the labels are poor."""
+SUPPLE = 0.05
+"""One that lets the atlas reach a large head's surface. The network cuts off what lies outside the atlas."""
 _REACH_MM = 50.0
 """A typical distance from the brain's centre. It makes a shift and a turn equally large steps for the optimiser."""
 _FIRST_STEP = 0.05
@@ -73,16 +75,22 @@ def agreement(evidence: Evidence, probabilities: Tensor, to_atlas: Array) -> flo
     """The mean probability that the atlas gives to the labels inside the brain, where the head is placed like this."""
     matrix = torch.from_numpy(to_atlas).float()
     priors = priors_at(probabilities, evidence.positions @ matrix[:3, :3].T + matrix[:3, 3])
-    return overlap(evidence.probabilities, priors)
+    found = _comparable(evidence.probabilities)[:, 1:]
+    return float((found * _comparable(priors)[:, 1:]).sum() / found.sum().clamp(min=1))
 
 
-def overlap(first: Tensor, second: Tensor) -> float:
-    """How likely two sets of probabilities (point, class) are to give the same label, where the first says brain."""
-    in_brain = _comparable(first)[:, 1:]
-    return float((in_brain * _comparable(second)[:, 1:]).sum() / in_brain.sum().clamp(min=1))
+def likeness(first: Tensor, second: Tensor, priors: Tensor) -> float:
+    """How alike two heads' probabilities (point, class) are, in what sets them apart from the atlas's.
+
+    It is the correlation of their departures from the atlas, inside the brain.
+    """
+    expected = _comparable(priors)
+    in_brain = expected[:, 0] < 0.5
+    departures = [(_comparable(found) - expected)[in_brain].flatten() for found in (first, second)]
+    return float(torch.cosine_similarity(departures[0], departures[1], 0))
 
 
-def refined(evidence: Evidence, probabilities: Tensor, start: Array) -> Array:
+def refined(evidence: Evidence, probabilities: Tensor, start: Array, stretch_penalty: float = STIFF) -> Array:
     """Improve a matrix T from the patient's world to the atlas's space, by maximum likelihood.
 
     It minimises -mean log(sum over classes of p(x) prior(T x) + a floor), with a small penalty on stretching. Only the
@@ -105,7 +113,7 @@ def refined(evidence: Evidence, probabilities: Tensor, start: Array) -> Array:
         misfit = -((found * priors).sum(-1) + _OUTLIER_SHARE).log().mean()
         scaled = linear @ first[:3, :3] / VOXEL_MM
         stretch = (scaled.T @ scaled - torch.eye(3)) / 2
-        total = misfit + _STRETCH_PENALTY * stretch.square().sum()
+        total = misfit + stretch_penalty * stretch.square().sum()
         [gradient] = torch.autograd.grad(total, change)
         return total.item(), _FIRST_STEP * gradient.double().numpy().ravel()
 

@@ -15,8 +15,8 @@ from mrigui.scans.labels import PENDING
 from mrigui.scans.measures.structures import structures
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.brain.alignment import overlap
-from mrigui.tasks.brain.atlas import Atlas
+from mrigui.tasks.brain.alignment import likeness
+from mrigui.tasks.brain.atlas import Atlas, priors_at
 from mrigui.tasks.brain.classes import BRAIN, NUMBERS, Class
 from mrigui.tasks.brain.labelling import doubts
 from mrigui.tasks.brain.labelling.coverage import Coverage, coverage_of, reaching_the_edge
@@ -33,8 +33,7 @@ _FLUID = NUMBERS[Class.FLUID][0]
 _FLAIR_THRESHOLD = 0.35
 _OTHER_THRESHOLD = 0.7
 """In T1 and T2, a voxel that is part fluid looks like a lesion."""
-_LEAST_OVERLAP = 0.62
-"""Two scans of one head get the same label at more of the brain's points than this, and two heads at fewer."""
+_LEAST_LIKENESS = 0.3
 _MOST_MISSING_FOR_ESTIMATE = 0.1
 
 
@@ -56,7 +55,7 @@ class BrainPredictor:
         lesion_placed = placed
         if lesion_scan is not scan:
             lesion_placed, lesion_view, lesion_coverage = yield from self._looked_at(lesion_scan, control)
-            lesions = yield from _lesion_source(lesion_scan, lesion_view, scan, placed)
+            lesions = yield from _lesion_source(lesion_scan, lesion_view, scan, placed, self._atlas)
             cut_off = [*cut_off, _LESION] if _LESION in lesion_coverage.cut_off else cut_off
         has_flair = lesion_placed.family == "FLAIR"
         threshold = self._settings.lesion_threshold or (_FLAIR_THRESHOLD if has_flair else _OTHER_THRESHOLD)
@@ -118,7 +117,7 @@ class BrainPredictor:
 
 
 def _lesion_source(
-    lesion_scan: Volume, view: View, scan: Volume, placed: Placed
+    lesion_scan: Volume, view: View, scan: Volume, placed: Placed, atlas: Atlas
 ) -> Generator[Status | Notice, None, LesionSource]:
     """Align the scan for lesions with the one for anatomy, and doubt the two if they then show different brains."""
     from mrigui.scans.geometry.registration import aligned_affine
@@ -129,7 +128,9 @@ def _lesion_source(
     there = transformed(to_its_world, placed.evidence.positions).to(view.signal.voxels.device)
     is_held = view.signal.holds(there)
     theirs = view.guess(there[is_held]).probabilities.cpu()
-    if overlap(placed.evidence.probabilities[is_held.cpu()], theirs) < _LEAST_OVERLAP:
+    positions, ours = (part[is_held.cpu()] for part in placed.evidence)
+    priors = priors_at(atlas.probabilities, transformed(placed.to_atlas, positions))
+    if likeness(ours, theirs, priors) < _LEAST_LIKENESS:
         yield Doubt(
             f"{lesion_scan.name} and {scan.name} do not show the same anatomy once aligned, so the lesions may be "
             "misplaced. Check that they are of one person."

@@ -31,7 +31,7 @@ class BrainInference(InferenceSettings):
     mirror: bool = setting(True, "Average with the head's mirror image. Slower, and a little more exact.")
     lesion_threshold: float | None = setting(
         None,
-        "The probability above which a voxel is lesion. 1 finds none.",
+        "A voxel is lesion above this probability. 1 finds none.",
         unset="0.35 in FLAIR, else 0.7",
         gt=0,
         le=1,

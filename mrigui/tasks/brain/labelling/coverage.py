@@ -20,7 +20,8 @@ _SLACK_MM = 4.0
 _CUT_OFF_SHARE = 0.02
 _BROAD_FACE = 0.25
 """Of the face of a cube with the structure's volume."""
-_SKULL_CELLS = 5
+_SKULL_CELLS = (2, 5)
+"""From how many cells outside the atlas's fluid, and to how many, the skull and the scalp lie."""
 _DARK = 0.02
 
 
@@ -92,5 +93,6 @@ def reaching_the_edge(numbers: Array, scan: Volume, is_stripped: bool) -> set[in
 def _is_stripped(priors: Array, intensities: Array, is_held: Array) -> bool:
     """Whether most of the shell in which the skull and the scalp should lie is blank."""
     is_inside = priors[..., Class.BACKGROUND] < 0.5
-    shell = scipy.ndimage.binary_dilation(is_inside, iterations=_SKULL_CELLS) & ~is_inside & is_held
+    nearer, further = (scipy.ndimage.binary_dilation(is_inside, iterations=cells) for cells in _SKULL_CELLS)
+    shell = further & ~nearer & is_held
     return bool(np.count_nonzero(intensities[shell] < _DARK) > 0.6 * shell.sum())

@@ -13,12 +13,12 @@ from mrigui.networks.labeller import Labeller
 from mrigui.scans.intensity import peak_of
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
-from mrigui.tasks.brain.alignment import Evidence, agreement, refined
+from mrigui.tasks.brain.alignment import SUPPLE, Evidence, agreement, refined
 from mrigui.tasks.brain.atlas import VOXEL_MM, Atlas
 from mrigui.tasks.brain.classes import BRAIN, Class
 from mrigui.tasks.brain.intensities import family_of
 from mrigui.tasks.brain.labelling.shading import evened, levelled
-from mrigui.tasks.brain.labelling.signal import Signal
+from mrigui.tasks.brain.labelling.signal import Signal, transformed
 from mrigui.tasks.brain.labelling.view import View
 
 _TISSUE_SHARE_OF_PEAK = 0.15
@@ -33,6 +33,9 @@ _SEARCH_BLUR_MM = 6.0
 _SEARCH_POINTS = 3000
 _FIT_POINTS = 12_000
 _FIT_MARGIN_MM = 8.0
+_MOST_ROUNDS = 5
+_SETTLED_MM = 2.0
+"""Labels lean towards the atlas, so a head that had to be moved further than this is labelled again."""
 _LEAST_POINTS = 50
 """With fewer points of white matter or of cortex, there is no brain."""
 _LARGEST_SIZE = 2.5
@@ -71,9 +74,15 @@ def place(scan: Volume, network: Labeller, atlas: Atlas, device: torch.device, c
     to_atlas = _searched(unguided, atlas)
     signal = levelled(signal, unguided)
 
-    evidence = _with_brain(View(network, signal, to_atlas, atlas), scan.name)
-    control.check()
-    to_atlas = refined(_around_brain(evidence, _FIT_POINTS), atlas.probabilities, to_atlas)
+    for _ in range(_MOST_ROUNDS):
+        evidence = _with_brain(View(network, signal, to_atlas, atlas), scan.name)
+        control.check()
+        near_brain = _around_brain(evidence, _FIT_POINTS)
+        before = to_atlas
+        to_atlas = refined(near_brain, atlas.probabilities, before, SUPPLE)
+        moves = (transformed(to_atlas, near_brain.positions) - transformed(before, near_brain.positions)).norm(dim=-1)
+        if moves.mean() < _SETTLED_MM:
+            break
     if np.linalg.norm(np.linalg.inv(to_atlas)[:3, :3], 2) > _LARGEST_SIZE / VOXEL_MM:
         raise _no_brain(scan.name)
     return Placed(evened(signal, evidence), to_atlas, evidence)

@@ -11,7 +11,6 @@ from scipy.spatial.transform import Rotation
 import mrigui
 from mrigui.engine.control import Control
 from mrigui.errors import UserError
-from mrigui.files import RESOURCES
 from mrigui.scans.case import Case
 from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Kind, Volume
@@ -25,9 +24,6 @@ from mrigui.workflow.jobs import jobs_in
 from mrigui.workflow.running import run_model, run_to_end
 from tests.helpers import SHARED, needs_real_data
 
-needs_brain_model = pytest.mark.skipif(
-    not (RESOURCES / "models/brain.safetensors").exists(), reason="the brain model is not bundled"
-)
 SIDED = {1: "left anterior", 2: "left posterior", 3: "right anterior", 4: "right posterior"}
 
 
@@ -94,7 +90,6 @@ def test_a_head_needs_no_click_unless_a_box_is_asked_for():
 
 
 @needs_real_data
-@needs_brain_model
 def test_the_hippocampi_of_a_real_head_lie_on_their_own_sides():
     made = computed("hippocampus", *mrigui.open_case(SHARED / "anatomy/train/colin27_T1w.nii.gz").volumes)
     labels = made.result.outputs["labels"]

@@ -11,7 +11,7 @@ from mrigui.scans.geometry.resampling import onto_grid
 from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Volume
 from tests.helpers import SHARED, needs_real_data
-from tests.tasks.test_segment_heads import computed, needs_brain_model
+from tests.tasks.test_segment_heads import computed
 
 pytestmark = needs_real_data
 REGIONS = {"whole tumour": [1, 2, 4], "tumour core": [1, 4], "enhancing tumour": [4]}
@@ -56,7 +56,6 @@ def test_flair_alone_gives_the_whole_tumour_and_no_more(glioma):
     assert made.provenance.found["unavailable"]["enhancing tumour"] == "It needs a T1c scan."
 
 
-@needs_brain_model
 def test_four_series_with_a_skull_on_grids_of_their_own_are_registered_and_masked(glioma):
     series = {
         "t1": ((1.5, 1.5, 5), 3),
@@ -76,7 +75,6 @@ def test_four_series_with_a_skull_on_grids_of_their_own_are_registered_and_maske
     assert np.dot(made.provenance.found["midplane"], np.append(middle, 1)) == pytest.approx(0, abs=4)
 
 
-@needs_brain_model
 def test_a_healthy_head_gets_no_tumour():
     made = computed("tumour", *mrigui.open_case(SHARED / "anatomy/train/colin27_T1w.nii.gz").volumes)
     assert made.provenance.found["millilitres"] == {"whole tumour": 0}

@@ -30,7 +30,7 @@ from mrigui.tasks.brain.labelling.placing import place
 from mrigui.tasks.brain.labelling.signal import transformed
 from mrigui.tasks.brain.labelling.tidying import tidy
 from mrigui.tasks.brain.labelling.view import View
-from mrigui.tasks.brain.labelling.voxels import VoxelLabeller
+from mrigui.tasks.brain.labelling.voxels import LesionRule, VoxelLabeller
 
 HEALTHY = ("brainchop_T1w", "colin27_T1w", "niivue_otsu_T1w", "niivue_register_T2w")
 WITH_UNMARKED_LESIONS = ("mslong_p01_T1w", "mslong_p03_T2w", "mslong_p09_FLAIR", "mslong_p12_FLAIR")
@@ -69,7 +69,7 @@ def anatomy_of(scan: Volume, model: Model) -> tuple[Array, Array]:
     atlas = Atlas.of(model.metadata.blueprint)
     placed = place(scan, network, atlas, torch.device("cpu"), Control())
     view = View(network, placed.signal, placed.to_atlas, atlas, mirror=True)
-    labeller = VoxelLabeller(scan, view, 1.0, None)
+    labeller = VoxelLabeller(scan, view, LesionRule(outline=1, certainty=1), None)
     in_white_matter = placed.evidence.probabilities.argmax(-1) == Class.WHITE_MATTER
     white_level = placed.signal.at(placed.evidence.positions[in_white_matter]).median()
 
@@ -86,7 +86,7 @@ def anatomy_of(scan: Volume, model: Model) -> tuple[Array, Array]:
         confidence, classes = probabilities[:, : Class.LESION].max(-1)
         numbers[block][is_wanted] = NUMBER_TABLE[classes.numpy(), is_right.int().numpy()]
         is_unsure[block][is_wanted] = confidence < LEAST_CONFIDENCE
-    tidy(numbers, scan.spacing)
+    tidy(numbers, scan.spacing, labeller.is_sure_lesion)
     numbers[is_unsure] = UNKNOWN_NUMBER
     return numbers, is_suspect
 

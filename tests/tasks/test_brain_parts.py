@@ -131,8 +131,19 @@ def test_tidying_drops_islands_and_specks_and_keeps_small_lesions():
     messy[22:25, 8:11, 8:11] = 17
     messy[25, 25, 10] = 77
     messy[11, 11, 11] = 3
-    tidy(messy, np.ones(3))
+    tidy(messy, np.ones(3), messy == 77)
     assert np.array_equal(messy, clean)
+
+
+def test_a_lesion_is_kept_whole_if_one_voxel_is_sure_and_else_becomes_white_matter():
+    numbers = np.full((20, 20, 20), 41, np.uint16)
+    numbers[3:7, 3:7, 3:7] = 77
+    expected = numbers.copy()
+    numbers[10:16, 10:16, 10:16] = 77
+    is_sure = np.zeros(numbers.shape, bool)
+    is_sure[4, 4, 4] = True
+    tidy(numbers, np.ones(3), is_sure)
+    assert np.array_equal(numbers, expected)
 
 
 def test_a_ball_of_lesion_is_doubted_and_a_larger_sheet_is_not():

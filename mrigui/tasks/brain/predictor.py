@@ -24,14 +24,14 @@ from mrigui.tasks.brain.labelling.placing import Placed, place
 from mrigui.tasks.brain.labelling.signal import transformed
 from mrigui.tasks.brain.labelling.tidying import tidy
 from mrigui.tasks.brain.labelling.view import View
-from mrigui.tasks.brain.labelling.voxels import LesionSource, VoxelLabeller
+from mrigui.tasks.brain.labelling.voxels import LesionRule, LesionSource, VoxelLabeller
 from mrigui.tasks.brain.settings import BrainInference
 
 OUTPUT = "labels"
 _LESION = NUMBERS[Class.LESION][0]
 _FLUID = NUMBERS[Class.FLUID][0]
-_FLAIR_THRESHOLD = 0.35
-_OTHER_THRESHOLD = 0.7
+_FLAIR_THRESHOLD = 0.6
+_OTHER_THRESHOLD = 0.9
 """In T1 and T2, a voxel that is part fluid looks like a lesion."""
 _LEAST_LIKENESS = 0.3
 _MOST_MISSING_FOR_ESTIMATE = 0.1
@@ -63,13 +63,13 @@ class BrainPredictor:
             yield Notice("With no FLAIR scan, many lesions are missed, and small ones may be false.")
 
         labels = replace(scan.derive(np.zeros(scan.shape, np.uint16), OUTPUT, Kind.LABELS), labels=NAMES)
-        labeller = VoxelLabeller(scan, view, threshold, lesions)
+        labeller = VoxelLabeller(scan, view, LesionRule(threshold, self._settings.lesion_certainty), lesions)
         labels.voxels[labeller.box] = PENDING
         yield OutputBegan(OUTPUT, labels, devices.describe(self._device))
         for block, progress in labeller.blocks(control):
             labels.voxels[block] = labeller.numbers_in(block)
             yield TileDone(OUTPUT, block, 0, progress)
-        tidy(labels.voxels, scan.spacing)
+        tidy(labels.voxels, scan.spacing, labeller.is_sure_lesion)
         cut_off = sorted({*cut_off, *reaching_the_edge(labels.voxels, scan, coverage.is_stripped)})
 
         millilitres = {structure.value: structure.millilitres for structure in structures(labels)}

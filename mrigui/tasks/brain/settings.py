@@ -32,7 +32,13 @@ class BrainInference(InferenceSettings):
     lesion_threshold: float | None = setting(
         None,
         "A voxel is lesion above this probability. 1 finds none.",
-        unset="0.35 in FLAIR, else 0.7",
+        unset="0.6 in FLAIR, else 0.9",
         gt=0,
+        le=1,
+    )
+    lesion_certainty: float = setting(
+        0.995,
+        "A lesion is kept if a voxel of it reaches this probability. Lower finds more faint lesions, and false ones.",
+        ge=0,
         le=1,
     )

@@ -24,9 +24,10 @@ _LEAST_SHARE_OF_LARGEST = 0.2
 _LEAST_SHARE_OF_BRAIN = 0.05
 
 
-def tidy(numbers: Array, spacing: Array) -> None:
-    """Erase what lies apart from the brain, and give each stray piece of a structure to its surroundings."""
-    inside = numbers[nonzero_box(numbers, margin=1)]
+def tidy(numbers: Array, spacing: Array, is_sure_lesion: Array) -> None:
+    """Erase what lies apart from the brain, and give stray pieces and unsure lesions to their surroundings."""
+    head = nonzero_box(numbers, margin=1)
+    inside = numbers[head]
     classes = CLASS_OF_NUMBER[inside]
     is_brain = np.isin(classes, BRAIN)
     is_stray = is_brain & ~without_small_components(is_brain, _LEAST_SHARE_OF_BRAIN)
@@ -34,7 +35,15 @@ def tidy(numbers: Array, spacing: Array) -> None:
     for number, box in enumerate(scipy.ndimage.find_objects(inside), 1):
         if box:
             is_stray[box] |= _stray_pieces(inside[box] == number, Class(CLASS_OF_NUMBER[number]), spacing)
+    is_stray |= _unsure_pieces(classes == Class.LESION, is_sure_lesion[head])
     _fill_from_around(inside, is_stray, spacing)
+
+
+def _unsure_pieces(mask: Array, is_sure: Array) -> Array:
+    pieces, _ = scipy.ndimage.label(mask, _TOUCHING)
+    is_unsure = np.zeros_like(mask)
+    is_unsure[mask] = ~np.isin(pieces[mask], pieces[mask & is_sure])
+    return is_unsure
 
 
 def _stray_pieces(mask: Array, structure: Class, spacing: Array) -> Array:

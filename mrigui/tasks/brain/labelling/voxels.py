@@ -24,6 +24,16 @@ _LEAST_INSIDE = 0.1
 
 
 @dataclass(frozen=True)
+class LesionRule:
+    """The probabilities that make a lesion. They are high, since training shows far more lesion than heads have."""
+
+    outline: float
+    """A voxel is lesion above this."""
+    certainty: float
+    """Some voxel of each lesion must reach this."""
+
+
+@dataclass(frozen=True)
 class LesionSource:
     """Another scan of the same head, from which the lesions are taken."""
 
@@ -34,10 +44,10 @@ class LesionSource:
 class VoxelLabeller:
     """Gives FreeSurfer's numbers to the voxels of one scan."""
 
-    def __init__(self, scan: Volume, view: View, lesion_threshold: float, lesions: LesionSource | None) -> None:
+    def __init__(self, scan: Volume, view: View, rule: LesionRule, lesions: LesionSource | None) -> None:
         self._scan = scan
         self._view = view
-        self._lesion_threshold = lesion_threshold
+        self._rule = rule
         self._lesions = lesions
         self._device = view.signal.voxels.device
         self._steps = np.maximum(np.rint(_COARSE_MM / scan.spacing), 1).astype(int)
@@ -45,6 +55,8 @@ class VoxelLabeller:
         cells = zip(nonzero_box(self._near_brain), self._steps.tolist(), scan.shape, strict=True)
         self.box = tuple(slice(part.start * step, min(part.stop * step, size)) for part, step, size in cells)
         """The part of the scan that is labelled. All else is background."""
+        self.is_sure_lesion = np.zeros(scan.shape, bool)
+        """The voxels that reach the rule's certainty, in the blocks that have been labelled."""
 
     def blocks(self, control: Control) -> Iterator[tuple[Region, float]]:
         """Yield each block of the brain's box, nearest the focus first, with the share that is then done."""
@@ -77,7 +89,8 @@ class VoxelLabeller:
         classes = probabilities.argmax(-1)
         if self._lesions:
             lesion = self._lesions_at(positions, classes, self._lesions)
-        classes[lesion > self._lesion_threshold] = Class.LESION
+        classes[lesion > self._rule.outline] = Class.LESION
+        self.is_sure_lesion[block][is_wanted] = (lesion >= self._rule.certainty).cpu().numpy()
         numbers = np.zeros(is_wanted.shape, np.uint16)
         numbers[is_wanted] = NUMBER_TABLE[classes.cpu().numpy(), guess.is_right.int().cpu().numpy()]
         return numbers

@@ -1,9 +1,9 @@
-"""Build the data for the second stage of the bundled `brain` model: label maps, and model-labelled real scans.
+"""Build the data for a later stage of the bundled `brain` model: label maps, and model-labelled real scans.
 
-python packaging/brain_training_set.py FIRST_STAGE_MODEL DATA OUT
+python packaging/brain_training_set.py second|third MODEL_OF_THE_STAGE_BEFORE DATA OUT
 
 DATA is the public data folder. OUT gets `train` and `validation`. The anatomy of the real scans is labelled by the
-first stage's model, as far as it is sure. Their lesions are those that experts drew, or else they are left unknown.
+model, as far as it is sure. Their lesions are those that experts drew, or else they are left unknown.
 """
 
 import shutil
@@ -34,6 +34,10 @@ from mrigui.tasks.brain.labelling.voxels import LesionRule, VoxelLabeller
 
 HEALTHY = ("brainchop_T1w", "colin27_T1w", "niivue_otsu_T1w", "niivue_register_T2w")
 WITH_UNMARKED_LESIONS = ("mslong_p01_T1w", "mslong_p03_T2w", "mslong_p09_FLAIR", "mslong_p12_FLAIR")
+GLIOMAS = ("TCIA01_499", "TCIA02_606", "TCIA03_265", "TCIA10_628", "TCIA10_637", "TCIA10_639", "TCIA13_623")
+"""Away from the tumour, the second stage finds under 5 mL in these FLAIR scans. That is taken to be normal caps."""
+TUMOUR_MARGIN_MM = 10
+LATER_VISITS = ("P14-visit2_FLAIR.nii.gz", "P14-visit3_FLAIR.nii.gz")
 HELD_OUT = "p19"
 LEAST_CONFIDENCE = 0.6
 SUSPECT_PROBABILITY = 0.1
@@ -48,10 +52,11 @@ class Source:
     scan: Path
     lesion_mask: Path | None = None
     is_healthy: bool = False
+    tumour_mask: Path | None = None
 
 
-def sources_in(data: Path) -> list[Source]:
-    """The real scans that may be trained on."""
+def second_sources(data: Path) -> list[Source]:
+    """The real scans of the second stage."""
     anatomy = data / "anatomy/train"
     sources = [Source(anatomy / f"{name}.nii.gz", is_healthy=True) for name in HEALTHY]
     sources += [Source(anatomy / f"{name}.nii.gz") for name in WITH_UNMARKED_LESIONS]
@@ -60,6 +65,17 @@ def sources_in(data: Path) -> list[Source]:
         sources.append(Source(anatomy / f"mscross_{person}_FLAIR_stripped.nii.gz", mask))
     for scan in sorted(data.glob("brain/lesions/images/*")):
         sources.append(Source(scan, data / "brain/lesions/labels" / scan.name.replace("_FLAIR", "")))
+    return sources
+
+
+def third_sources(data: Path) -> list[Source]:
+    """The real scans of the third stage: one for each person, and clinical FLAIR scans with normal white matter."""
+    sources = [source for source in second_sources(data) if source.scan.name not in LATER_VISITS]
+    for person in GLIOMAS:
+        name = f"Brats18_{person}_1"
+        folder = data / "glioma/train" / name
+        tumour = folder / f"{name}_seg.nii.gz"
+        sources.append(Source(folder / f"{name}_flair.nii.gz", is_healthy=True, tumour_mask=tumour))
     return sources
 
 
@@ -91,30 +107,38 @@ def anatomy_of(scan: Volume, model: Model) -> tuple[Array, Array]:
     return numbers, is_suspect
 
 
+def mask_on(scan: Volume, path: Path) -> Array:
+    """Read a mask of a scan."""
+    mask = in_axis_order_of(scan, open_case(path).volumes[0])
+    assert mask.same_grid(scan)
+    return mask.voxels > 0
+
+
 def labels_of(source: Source, model: Model) -> Volume:
     """The label map to train on."""
     scan = open_case(source.scan).volumes[0]
     numbers, is_suspect = anatomy_of(scan, model)
     classes = CLASS_OF_NUMBER[numbers]
     if source.lesion_mask:
-        mask = in_axis_order_of(scan, open_case(source.lesion_mask).volumes[0])
-        assert mask.same_grid(scan)
-        is_lesion = mask.voxels > 0
+        is_lesion = mask_on(scan, source.lesion_mask)
         # The model takes the edge of a lesion for cortex.
         numbers[scipy.ndimage.binary_dilation(is_lesion, iterations=3) & (classes == Class.CORTEX)] = UNKNOWN_NUMBER
         numbers[is_lesion] = NUMBER_TABLE[Class.LESION, 0]
     elif not source.is_healthy:
         may_be_lesion = np.isin(classes, (Class.WHITE_MATTER, Class.CORTEX))
         numbers[scipy.ndimage.binary_dilation(is_suspect) & may_be_lesion] = UNKNOWN_NUMBER
+    if source.tumour_mask:
+        distances = scipy.ndimage.distance_transform_edt(~mask_on(scan, source.tumour_mask), scan.spacing)
+        numbers[distances < TUMOUR_MARGIN_MM] = UNKNOWN_NUMBER
     return replace(scan.derive(numbers, "labels", Kind.LABELS), origin=scan.origin)
 
 
-def build(model: Model, data: Path, out: Path) -> None:
+def build(stage: str, model: Model, data: Path, out: Path) -> None:
     """Write the two folders."""
     shutil.copytree(data / "brain/labelmaps", out / "train/labelmaps", dirs_exist_ok=True)
     others = shutil.ignore_patterns(f"{HELD_OUT}_*")
     shutil.copytree(data / "brain/lesion_shapes/ms", out / "train/lesion_shapes", ignore=others, dirs_exist_ok=True)
-    for source in sources_in(data):
+    for source in {"second": second_sources, "third": third_sources}[stage](data):
         folder = out / ("validation" if f"_{HELD_OUT}_" in source.scan.name else "train")
         write_nifti(labels_of(source, model), folder / "labels" / source.scan.name)
         (folder / "images").mkdir(exist_ok=True)
@@ -123,4 +147,4 @@ def build(model: Model, data: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    build(read_model(Path(sys.argv[1])), Path(sys.argv[2]), Path(sys.argv[3]))
+    build(sys.argv[1], read_model(Path(sys.argv[2])), Path(sys.argv[3]), Path(sys.argv[4]))

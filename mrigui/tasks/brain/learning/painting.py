@@ -2,6 +2,7 @@
 
 A patch has these entries, each with the batch as its first axis:
 
+    centre (3)               where its middle lies in the atlas's space
     tissues (x, y, z)        the tissue of each voxel
     scan (x, y, z)           the real scan's intensities, if `is_real`
     is_pasted (x, y, z)      the lesions that are not the head's own
@@ -20,6 +21,7 @@ from torch.nn import functional
 
 from mrigui.engine.hardware.devices import constant
 from mrigui.engine.recipe import Batch
+from mrigui.tasks.brain.atlas import VOXEL_MM
 from mrigui.tasks.brain.classes import (
     BRAIN,
     CHOROID_PLEXUS,
@@ -37,6 +39,8 @@ _SOFT_EDGED = (Class.THALAMUS, Class.PALLIDUM, Class.VENTRAL_DIENCEPHALON, Class
 _SOLID = tuple(each for each in BRAIN if each not in VENTRICLES)
 _SOFTENING_VOXELS = 1.3
 _PASTED_EDGE_VOXELS = 0.9
+_FRONTAL_HORN_Y_MM = 16.0
+_ATRIUM_Y_MM = -42.0
 _GAIN_ERROR = 0.05
 _UNGUIDED_GAIN_ERROR = 0.25
 """Before a scan is placed, its tissue level is only guessed."""
@@ -89,7 +93,33 @@ def _ideal(tissues: Tensor, batch: Batch) -> Tensor:
     # Healthy ventricles have a thin bright lining on FLAIR, which must not be called a lesion.
     by_ventricle = (3 * _blurred(_is_one_of([Class.LATERAL_VENTRICLE], tissues), 1.0)).clamp(max=1)
     unevenness = 1 + 0.6 * _smooth_noise(scans, 4).tanh()
-    return scans + _each(batch["rim"]) * by_ventricle * unevenness * is_solid
+    lining = torch.maximum(by_ventricle * is_solid, _caps(tissues, batch["centre"]))
+    return scans + _each(batch["rim"]) * lining * unevenness
+
+
+def _caps(tissues: Tensor, centres: Tensor) -> Tensor:
+    """Where healthy white matter is bright on FLAIR, from 0 to 1: ahead of the frontal horns, and behind the atria."""
+    side = tissues.shape[-1]
+    along = VOXEL_MM * (torch.arange(side, device=tissues.device) - (side - 1) / 2)
+    y = (centres[:, 1:2] + along)[:, None, :, None]
+    ventricles = _is_one_of([Class.LATERAL_VENTRICLE], tissues)
+    frontal = _trail(ventricles * (y > _FRONTAL_HORN_Y_MM), _random(ventricles, 0.5, 3.5), 1.2)
+    occipital = _trail(ventricles * (y < _ATRIUM_Y_MM), _random(ventricles, -14, -3), 2.0)
+    caps = _random(ventricles, 0.5, 1.1) * (4 * frontal).tanh()
+    caps += _random(ventricles, 0.1, 0.8) * (8 * occipital).tanh()
+    return caps * _is_one_of([Class.WHITE_MATTER], tissues)
+
+
+def _trail(volumes: Tensor, lengths: Tensor, sigma: float) -> Tensor:
+    """Blur volumes, and smear each forwards by an exponential of so many voxels, or backwards if that is negative."""
+    side = volumes.shape[-1]
+    positions = torch.arange(side, device=volumes.device)
+    lengths = lengths.view(-1, 1, 1)
+    distances = (positions[:, None] - positions) / lengths
+    # The cut at five lengths avoids tiny numbers, which slow a CPU down.
+    smearing = (-distances.clamp(0, 5)).exp() * (distances >= 0) * (distances < 5)
+    smearing = smearing / smearing[:, side // 2, None].sum(-1, keepdim=True)
+    return smearing[:, None] @ _blurred(volumes, sigma)
 
 
 def _with_pasted_lesions(batch: Batch) -> Tensor:

@@ -25,6 +25,7 @@ from mrigui.tasks.brain.labelling.doubts import remarks_on_masses
 from mrigui.tasks.brain.labelling.shading import evened
 from mrigui.tasks.brain.labelling.signal import Signal
 from mrigui.tasks.brain.labelling.tidying import tidy
+from mrigui.tasks.brain.learning.painting import normal_caps
 from mrigui.tasks.brain.learning.patches import PatchCutter
 from mrigui.tasks.brain.sample import drawn_scan, sample_head, write_label_maps
 from mrigui.tasks.brain.scoring import label_scores
@@ -121,6 +122,16 @@ def test_shading_is_evened_out_and_the_tissue_level_is_one():
     assert np.abs(found[is_white] / clean.voxels[is_white] - 1).max() < 0.04
 
 
+def test_drawn_caps_lie_ahead_of_the_frontal_horn_and_behind_the_atrium():
+    tissues = torch.full((1, 128, 128, 128), Class.WHITE_MATTER)
+    tissues[0, 60:68, 30:100, 60:68] = Class.LATERAL_VENTRICLE
+    caps = normal_caps(tissues, torch.tensor([[0.0, -15, 0]]))[0, :, :, 64]
+    assert caps[64, 100] > 0.3
+    assert caps[64, 28] > 0.05
+    assert caps[69, 64] == 0
+    assert not caps[60:68, 30:100].any()
+
+
 def test_tidying_drops_islands_and_specks_and_keeps_small_lesions():
     clean = np.zeros((40, 40, 40), np.uint16)
     clean[5:30, 5:30, 5:30] = 2
@@ -192,6 +203,20 @@ def test_files_that_cannot_be_learnt_from_are_named(folder, tmp_path):
     assert "partial.nii is not a whole brain in FreeSurfer's numbers: it lacks 17." in problems
     assert "scan.nii is not a label map" in problems
     assert "alone.nii has no label map" in problems
+
+
+def test_a_scan_whose_unknown_part_hides_a_structure_is_still_placed(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    head = sample_head(7, 3.0)
+    hidden = np.where(np.isin(head.voxels, (11, 12)), 255, head.voxels)
+    for number, voxels in enumerate((head.voxels, hidden)):
+        write_nifti(replace(head, voxels=voxels), copy / f"labels/real{number}.nii", {})
+        write_nifti(drawn_scan(head, number), copy / f"images/real{number}.nii", {})
+    data = load(copy)
+    placements = {each.name: each.to_atlas for each in data.training + data.validation}
+    whole, partial = placements["real0"], placements["real1"]
+    assert np.allclose(partial[:3, :3], whole[:3, :3], atol=0.03)
+    assert np.allclose(partial[:3, 3], whole[:3, 3], atol=2)
 
 
 def test_scans_with_labels_are_enough_and_no_person_is_on_both_sides(tmp_path):

@@ -56,9 +56,10 @@ def by_landmarks(numbers: Array, affine: Array) -> Array:
     wanted = []
     for each, (x, y, z) in _RIGHT_LANDMARKS.items():
         for number, side in zip(NUMBERS[each], (-1, 1), strict=True):
-            centre = indices[numbers_there == number].mean(0)
-            found.append(nib.affines.apply_affine(affine, centre))
-            wanted.append((side * x, y, z))
+            own_indices = indices[numbers_there == number]
+            if len(own_indices):
+                found.append(nib.affines.apply_affine(affine, own_indices.mean(0)))
+                wanted.append((side * x, y, z))
     return _similarity(np.array(found), np.array(wanted))
 
 

@@ -41,6 +41,7 @@ _SHADING_POINTS = 40_000
 _LESION_POINTS = 500
 _THINNEST_LESION_MM = 3.0
 _LEAST_LANDMARK_MM3 = 100
+_MOST_HIDDEN_LANDMARKS = 6
 
 
 @dataclass(frozen=True)
@@ -200,10 +201,8 @@ class _Reader:
     def _heads(self, files: Iterable[Labelled | str]) -> list[Head]:
         heads = []
         for found in self._usable(files):
-            counts = np.bincount(found.labels.voxels.ravel(), minlength=max(LANDMARK_NUMBERS) + 1)
-            sizes = counts * found.labels.spacing.prod()
-            if missing := [str(number) for number in LANDMARK_NUMBERS if sizes[number] < _LEAST_LANDMARK_MM3]:
-                lacks = f"it lacks {', '.join(missing)}"
+            if missing := _missing_landmarks(found):
+                lacks = f"it lacks {', '.join(map(str, missing))}"
                 self.problems.append(f"{found.entry.paths[0]} is not a whole brain in FreeSurfer's numbers: {lacks}.")
             else:
                 heads.append(self._head(found))
@@ -229,6 +228,15 @@ class _Reader:
                 self.problems.append(found)
             else:
                 yield found
+
+
+def _missing_landmarks(found: Labelled) -> list[int]:
+    """The large structures that a label map should have, and lacks. A few may lie in a real scan's unknown part."""
+    counts = np.bincount(found.labels.voxels.ravel(), minlength=UNKNOWN_NUMBER + 1)
+    sizes = counts * found.labels.spacing.prod()
+    missing = [number for number in LANDMARK_NUMBERS if sizes[number] < _LEAST_LANDMARK_MM3]
+    may_be_hidden = found.scan is not None and counts[UNKNOWN_NUMBER] > 0
+    return [] if may_be_hidden and len(missing) <= _MOST_HIDDEN_LANDMARKS else missing
 
 
 def _without_thin_lesions(labels: Volume) -> Array:

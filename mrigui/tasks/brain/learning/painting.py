@@ -93,11 +93,11 @@ def _ideal(tissues: Tensor, batch: Batch) -> Tensor:
     # Healthy ventricles have a thin bright lining on FLAIR, which must not be called a lesion.
     by_ventricle = (3 * _blurred(_is_one_of([Class.LATERAL_VENTRICLE], tissues), 1.0)).clamp(max=1)
     unevenness = 1 + 0.6 * _smooth_noise(scans, 4).tanh()
-    lining = torch.maximum(by_ventricle * is_solid, _caps(tissues, batch["centre"]))
+    lining = torch.maximum(by_ventricle * is_solid, normal_caps(tissues, batch["centre"]))
     return scans + _each(batch["rim"]) * lining * unevenness
 
 
-def _caps(tissues: Tensor, centres: Tensor) -> Tensor:
+def normal_caps(tissues: Tensor, centres: Tensor) -> Tensor:
     """Where healthy white matter is bright on FLAIR, from 0 to 1: ahead of the frontal horns, and behind the atria."""
     side = tissues.shape[-1]
     along = VOXEL_MM * (torch.arange(side, device=tissues.device) - (side - 1) / 2)

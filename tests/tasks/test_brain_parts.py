@@ -174,9 +174,9 @@ def test_only_a_structure_with_a_broad_face_on_the_edge_is_cut():
     assert reaching_the_edge(numbers, Volume(np.ones(numbers.shape), np.eye(4)), is_stripped=False) == {16}
 
 
-def test_scores_merge_parcels_and_skip_unknown_voxels():
-    truth = np.array([1005, 1030, 2005, 17, 17, 255, 165])
-    scores = label_scores(np.array([3, 3, 42, 17, 0, 17, 0]), truth)
+def test_scores_merge_parcels_and_skip_fluid_and_unknown_voxels():
+    truth = np.array([1005, 1030, 2005, 17, 17, 255, 165, 24])
+    scores = label_scores(np.array([3, 3, 42, 17, 0, 17, 0, 0]), truth)
     assert scores == pytest.approx(
         {"dice": 8 / 9, "dice/Left-Cerebral-Cortex": 1, "dice/Right-Cerebral-Cortex": 1, "dice/Left-Hippocampus": 2 / 3}
     )

@@ -30,7 +30,7 @@ from mrigui.tasks.brain.settings import BrainInference
 OUTPUT = "labels"
 _LESION = NUMBERS[Class.LESION][0]
 _FLUID = NUMBERS[Class.FLUID][0]
-_FLAIR_THRESHOLD = 0.6
+_FLAIR_THRESHOLD = 0.5
 _OTHER_THRESHOLD = 0.9
 """In T1 and T2, a voxel that is part fluid looks like a lesion."""
 _LEAST_LIKENESS = 0.3

@@ -19,7 +19,7 @@ from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.brain.atlas import Atlas, priors_at
-from mrigui.tasks.brain.classes import CLASS_OF_NUMBER, IGNORED, NUMBER_TABLE, SIDE_OF_NUMBER
+from mrigui.tasks.brain.classes import CLASS_OF_NUMBER, IGNORED, NUMBER_TABLE, NUMBERS, SIDE_OF_NUMBER, Class
 from mrigui.tasks.brain.reading import labelled_scans_in
 from mrigui.tasks.label_pictures import comparison
 
@@ -42,11 +42,14 @@ def score_folder(predictor: Predictor, atlas: Atlas, folder: Path, control: Cont
 
 
 def label_scores(predicted: Array, true_numbers: Array) -> dict[str, float]:
-    """Score the structures that the true map has: `dice` is the mean, and `dice/NAME` each one's own."""
+    """Score the structures that the true map has: `dice` is the mean, and `dice/NAME` each one's own.
+
+    The fluid is left out, since FreeSurfer's own maps give its number only to a few cisterns.
+    """
     is_scored = (CLASS_OF_NUMBER[true_numbers] != IGNORED) & ((predicted > 0) | (true_numbers > 0))
     found = predicted[is_scored]
     truth = _as_labelled(true_numbers[is_scored])
-    present = [number for number in np.unique(truth).tolist() if number]
+    present = [number for number in np.unique(truth).tolist() if number and number not in NUMBERS[Class.FLUID]]
     scores = {f"dice/{NAMES[number]}": dice(found == number, truth == number) for number in present}
     return {"dice": float(np.mean(list(scores.values()))) if scores else np.nan, **scores}
 

@@ -32,7 +32,7 @@ class BrainInference(InferenceSettings):
     lesion_threshold: float | None = setting(
         None,
         "A voxel is lesion above this probability. 1 finds none.",
-        unset="0.6 in FLAIR, else 0.9",
+        unset="0.5 in FLAIR, else 0.9",
         gt=0,
         le=1,
     )

@@ -146,6 +146,15 @@ def test_tidying_drops_islands_and_specks_and_keeps_small_lesions():
     assert np.array_equal(messy, clean)
 
 
+def test_fluid_that_hung_on_a_stray_piece_is_erased_with_it():
+    numbers = np.zeros((20, 20, 40), np.uint16)
+    numbers[2:18, 2:18, 2:20] = 2
+    numbers[10, 10, 20:30] = 3
+    numbers[9:12, 9:12, 30:33] = 24
+    tidy(numbers, np.ones(3), numbers == 77)
+    assert not numbers[:, :, 21:].any()
+
+
 def test_a_lesion_is_kept_whole_if_one_voxel_is_sure_and_else_becomes_white_matter():
     numbers = np.full((20, 20, 20), 41, np.uint16)
     numbers[3:7, 3:7, 3:7] = 77

@@ -25,18 +25,19 @@ _LEAST_SHARE_OF_BRAIN = 0.05
 
 
 def tidy(numbers: Array, spacing: Array, is_sure_lesion: Array) -> None:
-    """Erase what lies apart from the brain, and give stray pieces and unsure lesions to their surroundings."""
+    """Give stray pieces and unsure lesions to their surroundings, and erase what lies apart from the brain."""
     head = nonzero_box(numbers, margin=1)
     inside = numbers[head]
     classes = CLASS_OF_NUMBER[inside]
     is_brain = np.isin(classes, BRAIN)
     is_stray = is_brain & ~without_small_components(is_brain, _LEAST_SHARE_OF_BRAIN)
-    inside[~without_small_components(inside > 0, _LEAST_SHARE_OF_BRAIN)] = 0
     for number, box in enumerate(scipy.ndimage.find_objects(inside), 1):
         if box:
             is_stray[box] |= _stray_pieces(inside[box] == number, Class(CLASS_OF_NUMBER[number]), spacing)
     is_stray |= _unsure_pieces(classes == Class.LESION, is_sure_lesion[head])
     _fill_from_around(inside, is_stray, spacing)
+    # This comes last, since a stray piece may have been an island's only bridge.
+    inside[~without_small_components(inside > 0, _LEAST_SHARE_OF_BRAIN)] = 0
 
 
 def _unsure_pieces(mask: Array, is_sure: Array) -> Array:

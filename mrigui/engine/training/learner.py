@@ -13,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from mrigui.engine.hardware.devices import mixed_precision
+from mrigui.engine.hardware.thin_convolutions import guard_thin_convolutions
 from mrigui.engine.recipe import Batch, ParameterGroup, Recipe
 from mrigui.engine.settings import TrainingSettings
 from mrigui.engine.training.feeding import Feeder
@@ -75,6 +76,8 @@ class Learner:
         self.network = network.to(device).train()
         self.averaged = copy.deepcopy(self.network).requires_grad_(False).eval()
         self.precision = mixed_precision(device, settings.precision)
+        if device.type == "cpu" and self.precision is torch.bfloat16:
+            guard_thin_convolutions(self.network)
         self._recipe = recipe
         self._settings = settings
         self._team = team

@@ -41,10 +41,9 @@ def tidy(numbers: Array, spacing: Array, is_sure_lesion: Array) -> None:
 
 
 def _unsure_pieces(mask: Array, is_sure: Array) -> Array:
-    pieces, _ = scipy.ndimage.label(mask, _TOUCHING)
-    is_unsure = np.zeros_like(mask)
-    is_unsure[mask] = ~np.isin(pieces[mask], pieces[mask & is_sure])
-    return is_unsure
+    """The connected pieces of a mask that hold no sure voxel."""
+    in_sure_piece = scipy.ndimage.binary_propagation(mask & is_sure, _TOUCHING, mask)
+    return np.asarray(mask & ~in_sure_piece)
 
 
 def _stray_pieces(mask: Array, structure: Class, spacing: Array) -> Array:

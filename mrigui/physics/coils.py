@@ -79,17 +79,17 @@ def mixed(matrix: Tensor, coils: Tensor) -> Tensor:
     return torch.tensordot(matrix, coils, 1)  # type: ignore[no-any-return]
 
 
-def blurred_maps(kspace: Tensor, centre: tuple[int, int]) -> Tensor:
+def blurred_maps(kspace: Tensor, centre: tuple[int, int] | tuple[Tensor, Tensor]) -> Tensor:
     """Rough maps: F^H (G y), normalised, where G is a Gaussian window of the size `centre`.
 
-    For one coil, this is the image's smooth phase.
+    For one coil, this is the image's smooth phase. For a batch of slices, each side of `centre` is (batch, 1, 1).
     """
     down = _window(kspace.shape[-2], centre[0], kspace.device)
     across = _window(kspace.shape[-1], centre[1], kspace.device)
-    return normalised(to_image(kspace * (down[:, None] * across)) + PHASE_OFFSET)
+    return normalised(to_image(kspace * (down[..., None] * across[..., None, :])) + PHASE_OFFSET)
 
 
-def _window(length: int, width: int, device: torch.device) -> Tensor:
+def _window(length: int, width: int | Tensor, device: torch.device) -> Tensor:
     """A Gaussian around zero frequency, cut off at `width`. It is symmetric, or it would add a phase of its own."""
     offsets = (torch.arange(length, device=device) - length // 2).abs() / (width / 2)
     return torch.exp(-_WINDOW_DECAY * offsets.square()) * (offsets < 1)

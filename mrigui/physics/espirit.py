@@ -17,11 +17,11 @@ from torch import Tensor
 from mrigui.physics.coils import PHASE_OFFSET, blurred_maps, normalised, rss
 from mrigui.physics.fourier import central
 
-_PATCH_SIDE = 5
-_LEAST_SINGULAR_SHARE = 0.0005
+PATCH_SIDE = 5
+LEAST_SINGULAR_SHARE = 0.0005
 # One or two coils need more than half of their few dimensions for the signal.
-_RANK_ALWAYS_ALLOWED = 2 * _PATCH_SIDE**2 - 10
-_POWER_ITERATIONS = 12
+_RANK_ALWAYS_ALLOWED = 2 * PATCH_SIDE**2 - 10
+POWER_ITERATIONS = 12
 _LEAST_EIGENVALUE = 0.8
 # G is built a few rows at a time, with about this many values in memory.
 _BLOCK_VALUES = 500_000
@@ -57,7 +57,7 @@ def calibrate(kspace: Tensor, centre: tuple[int, int]) -> Calibration:
         block = slice(start, start + block_rows)
         matrices = waves_down[block] @ by_column  # G, as (coil, coil, row, column)
         vectors = maps[:, block]
-        for _ in range(_POWER_ITERATIONS):
+        for _ in range(POWER_ITERATIONS):
             previous = vectors
             vectors = (matrices * vectors).sum(1)
         support[block] = rss(vectors) > _LEAST_EIGENVALUE * rss(previous)
@@ -67,7 +67,7 @@ def calibrate(kspace: Tensor, centre: tuple[int, int]) -> Calibration:
 
 def _signal_kernels(centre: Tensor) -> tuple[Tensor, float]:
     """The patches that span the signal, as (kernel, coil, row, column), and the noise that makes up the rest."""
-    squares = centre.unfold(1, _PATCH_SIDE, 1).unfold(2, _PATCH_SIDE, 1)
+    squares = centre.unfold(1, PATCH_SIDE, 1).unfold(2, PATCH_SIDE, 1)
     patches = squares.permute(0, 3, 4, 1, 2).flatten(3).flatten(0, 2)  # one patch a column
     # A clean scan's noise lies below what float32 resolves of the largest energy.
     patches = patches.to(torch.complex128)
@@ -77,11 +77,11 @@ def _signal_kernels(centre: Tensor) -> tuple[Tensor, float]:
     vectors = vectors.flip(1).to(centre.dtype)
 
     above_noise, noise = _split_off_noise(energies, longer)
-    strong = int((energies > _LEAST_SINGULAR_SHARE**2 * energies[0]).sum())
+    strong = int((energies > LEAST_SINGULAR_SHARE**2 * energies[0]).sum())
     # With more than half of all dimensions, no relation between the coils would be left.
     allowed = max(len(vectors) // 2, _RANK_ALWAYS_ALLOWED)
     rank = max(1, min(above_noise, strong, allowed))
-    return vectors[:, :rank].T.reshape(rank, -1, _PATCH_SIDE, _PATCH_SIDE), noise
+    return vectors[:, :rank].T.reshape(rank, -1, PATCH_SIDE, PATCH_SIDE), noise
 
 
 def _split_off_noise(energies: Tensor, longer_side: int) -> tuple[int, float]:
@@ -99,16 +99,16 @@ def _split_off_noise(energies: Tensor, longer_side: int) -> tuple[int, float]:
 
 def _as_convolution(kernels: Tensor) -> Tensor:
     """The projection onto the kernels as one convolution of k-space: (coil, coil, row shift, column shift)."""
-    shifts = 2 * _PATCH_SIDE - 1
+    shifts = 2 * PATCH_SIDE - 1
     spectra = torch.fft.fft2(kernels, (shifts, shifts))
     products = torch.einsum("kiyx,kjyx->ijyx", spectra, spectra.conj())
     centred: Tensor = torch.fft.fftshift(torch.fft.ifft2(products), (-2, -1))
-    return centred / _PATCH_SIDE**2
+    return centred / PATCH_SIDE**2
 
 
 def _waves(length: int) -> Tensor:
     """The (pixel, shift) matrix exp(2 pi i pixel shift / length), which takes that convolution into the image."""
     pixels = torch.arange(length) - length // 2
-    shifts = torch.arange(1 - _PATCH_SIDE, _PATCH_SIDE)
+    shifts = torch.arange(1 - PATCH_SIDE, PATCH_SIDE)
     angles = 2 * math.pi / length * torch.outer(pixels, shifts)
     return torch.polar(torch.ones_like(angles), angles)

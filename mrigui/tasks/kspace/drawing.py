@@ -126,7 +126,7 @@ class Sampler:
         while True:
             scan = alike[rng.integers(len(alike))]
             values = scan.slice(int(rng.integers(len(scan.slices))))
-            image = to_image(_compressed(values, coils)) if scan.is_raw else augmented(values, rng)
+            image = to_image(compressed(values, coils)) if scan.is_raw else augmented(values, rng)
             if width is None:
                 # Raw data keeps its own phase lines.
                 width = image.shape[-1] if scan.is_raw else _quick_side(image.shape[-1])
@@ -150,7 +150,7 @@ class Sampler:
 
     def _mask_kind(self, coils: int, rng: np.random.Generator) -> str:
         kinds = self._settings.masks
-        weights = np.array([_mask_weights(coils)[kind] for kind in kinds])
+        weights = np.array([mask_weights(coils)[kind] for kind in kinds])
         return str(rng.choice(kinds, p=weights / weights.sum()))
 
     def _simulated(self, magnitude: Tensor, coils: int, rng: np.random.Generator) -> _FullSlice:
@@ -172,7 +172,7 @@ class Sampler:
         while True:
             mask = mask_for(kind, shape, acceleration, centre, rng)
             if rng.random() < _PARTIAL_FOURIER_SHARE:
-                _cut_off_one_end(mask, rng)
+                cut_off_one_end(mask, rng)
             yield mask
             # A wide centre leaves no room for a high acceleration.
             highest = max(acceleration, _MOST_IN_LATER_CENTRE / centre)
@@ -192,7 +192,7 @@ def validation_slices(scans: list[Scan], settings: SupervisedTraining) -> list[D
     for scan in scored_scans(scans):
         for kspace, truth in _middle_slice_versions(scan, settings, rng):
             coils, rows, columns = kspace.shape
-            commonest_kind = max(settings.masks, key=_mask_weights(coils).__getitem__)
+            commonest_kind = max(settings.masks, key=mask_weights(coils).__getitem__)
             mask = mask_for(commonest_kind, (rows, columns), acceleration, _VALIDATION_CENTRE, rng)
             slices.append(Drawn(kspace, mask, truth))
     return slices
@@ -202,7 +202,7 @@ def _middle_slice_versions(scan: Scan, settings: SupervisedTraining, rng: np.ran
     """A raw scan's middle slice as it is. A magnitude scan's is simulated with one coil, with many, or both."""
     values = scan.middle_slice()
     if scan.is_raw:
-        kspace = _compressed(values, settings.virtual_coils)
+        kspace = compressed(values, settings.virtual_coils)
         yield _FullSlice(kspace, rss(to_image(kspace)))
         return
     coil_counts = []
@@ -226,7 +226,8 @@ def _can_share_a_batch(first: Scan, second: Scan) -> bool:
     return True
 
 
-def _mask_weights(coils: int) -> Mapping[str, float]:
+def mask_weights(coils: int) -> Mapping[str, float]:
+    """How often each kind of mask is drawn for so many coils."""
     return _MANY_COIL_WEIGHTS if coils > 1 else _ONE_COIL_WEIGHTS
 
 
@@ -235,7 +236,7 @@ def _quick_side(side: int) -> int:
     return min(_SIDE_STEP * math.ceil(side / _SIDE_STEP), _LONGEST_SIDE)
 
 
-def _cut_off_one_end(mask: Mask, rng: np.random.Generator) -> None:
+def cut_off_one_end(mask: Mask, rng: np.random.Generator) -> None:
     """Clear, in place, the lines at a random end of the phase axis, as partial Fourier does."""
     lines = mask.shape[1]
     from_that_end = mask[:, :: rng.choice([-1, 1])]
@@ -244,7 +245,8 @@ def _cut_off_one_end(mask: Mask, rng: np.random.Generator) -> None:
     from_that_end[:, :cut] = False
 
 
-def _compressed(kspace: Array, most_coils: int) -> Tensor:
+def compressed(kspace: Array, most_coils: int) -> Tensor:
+    """A slice's k-space, with its coils mixed into `most_coils` virtual ones if it has more."""
     samples = torch.from_numpy(kspace)
     if len(samples) <= most_coils:
         return samples

@@ -18,8 +18,8 @@ from mrigui.physics.masks import Mask, compact, sampled_centre
 
 LEAST_NOISE = 1e-4
 """The lowest noise level that is assumed, as a share of the 99th percentile."""
-_MOST_CALIBRATION_ROWS = 36
-_MOST_CALIBRATION_COLUMNS = 24
+MOST_CALIBRATION_ROWS = 36
+MOST_CALIBRATION_COLUMNS = 24
 _WIDEST_PHASE_SHARE = 0.12
 _NARROWEST_PHASE_CENTRE = 3
 # How much finer the smooth phase may be along the readout than across the lines.
@@ -64,11 +64,11 @@ class Problem:
         sampled = torch.from_numpy(mask).to(kspace.device)
         noise = coils.outer_noise(kspace, sampled)
         if len(kspace) == 1:
-            maps = coils.blurred_maps(kspace, _phase_centre(mask, kspace.shape))
+            maps = coils.blurred_maps(kspace, phase_centre(mask, kspace.shape))
             support = torch.ones_like(sampled)
         else:
             reference_mask = mask if calibration is None else (calibration != 0).any(0).cpu().numpy()
-            centre = _calibration_centre(reference_mask, reference.shape)
+            centre = calibration_centre(reference_mask, reference.shape)
             maps, support, centre_noise = espirit.calibrate(reference, centre)
             if calibration is None:  # a separate scan's noise says nothing about this one's
                 noise = min(noise, centre_noise)
@@ -90,7 +90,7 @@ class Problem:
         """
         unfolded = self.consistent(torch.zeros_like(self.measured), _UNFOLDING_WEIGHT, _UNFOLDING_CG_STEPS)
         every_line = np.ones((1, unfolded.shape[2]), bool)
-        phase = coils.blurred_maps(to_kspace(unfolded), _phase_centre(every_line, unfolded.shape))
+        phase = coils.blurred_maps(to_kspace(unfolded), phase_centre(every_line, unfolded.shape))
         return replace(self, encoding=Encoding(self.encoding.maps * phase, self.encoding.mask))
 
     @classmethod
@@ -152,7 +152,7 @@ def _zero_filled_peak(kspace: Tensor) -> float:
     return percentile * largest
 
 
-def _phase_centre(mask: Mask, shape: torch.Size) -> tuple[int, int]:
+def phase_centre(mask: Mask, shape: tuple[int, ...]) -> tuple[int, int]:
     """The size of the block of k-space that gives the smooth phase.
 
     It is as wide as the sampled centre allows, and no finer along the readout than the lines can follow.
@@ -164,10 +164,10 @@ def _phase_centre(mask: Mask, shape: torch.Size) -> tuple[int, int]:
     return max(_NARROWEST_PHASE_CENTRE, down), max(_NARROWEST_PHASE_CENTRE, across)
 
 
-def _calibration_centre(mask: Mask, shape: torch.Size) -> tuple[int, int]:
+def calibration_centre(mask: Mask, shape: tuple[int, ...]) -> tuple[int, int]:
     """The size of the fully sampled block that gives the coil maps. Raises `UserError` if it is too narrow."""
     rows, columns = shape[-2:]
-    largest = (min(rows, _MOST_CALIBRATION_ROWS), min(columns, _MOST_CALIBRATION_COLUMNS))
+    largest = (min(rows, MOST_CALIBRATION_ROWS), min(columns, MOST_CALIBRATION_COLUMNS))
     size = sampled_centre(np.broadcast_to(mask, (rows, columns)), largest)
     if min(size) < coils.LEAST_CALIBRATION:
         raise UserError(

@@ -13,10 +13,12 @@ from torch import Tensor
 from mrigui.physics.coils import PHASE_OFFSET, normalised
 from mrigui.physics.espirit import LEAST_SINGULAR_SHARE, PATCH_SIDE, POWER_ITERATIONS
 
-_GROWING_STEPS = 19
+# Each step takes a singular value s to a s - 4 (a s / 3)³, which multiplies a small one by a, and never passes 1.
+# The first steps grow fast, and the last ones settle the large values near 1.
+_GROWTHS = (2.3,) * 9 + (1.5,) * 3
 _SHARPENING_STEPS = 5
 # The growing steps take this singular value to sqrt(1/2), where the sharpening ones divide signal from noise.
-_DIVIDE = 0.92 / 1.5**_GROWING_STEPS
+_DIVIDE = 0.86 / math.prod(_GROWTHS)
 # The largest singular value of a head's patches, as a share of their Frobenius norm.
 _USUAL_LARGEST_SHARE = 0.35
 
@@ -33,10 +35,9 @@ def signal_projections(centre: Tensor, sampled: Tensor, noise: Tensor) -> Tensor
     noise_edge = math.sqrt(2) * noise * (math.sqrt(patches.shape[1]) + is_whole.sum(2, keepdim=True).sqrt())
     size = torch.view_as_real(patches).square().sum((1, 2, 3)).sqrt().view(-1, 1, 1)
     threshold = torch.maximum(noise_edge, LEAST_SINGULAR_SHARE * _USUAL_LARGEST_SHARE * size)
-    # The iteration diverges from a singular value above sqrt(3).
-    patches = patches * torch.minimum(_DIVIDE / threshold, 1.7 / size)
-    for _ in range(_GROWING_STEPS):
-        patches = torch.baddbmm(patches, patches @ patches.mH, patches, beta=1.5, alpha=-0.5)
+    patches = patches * torch.minimum(_DIVIDE / threshold, 1 / size)  # no singular value may start above 1
+    for growth in _GROWTHS:
+        patches = torch.baddbmm(patches, patches @ patches.mH, patches, beta=growth, alpha=-4 * (growth / 3) ** 3)
     projections = patches @ patches.mH
     for _ in range(_SHARPENING_STEPS):
         squares = projections @ projections

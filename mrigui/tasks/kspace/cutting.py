@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -79,7 +78,7 @@ class Cutter:
         self._settings = settings
         longest = max((max(scan.values.shape) for scan in self._magnitudes), default=0)
         self._canvas = int(np.clip(LESION_CELL * math.ceil(longest / LESION_CELL), _LEAST_MATRIX, _LARGEST_CANVAS))
-        self._numbered_mask = lru_cache(maxsize=None)(self._new_mask)
+        self._known_masks: dict[tuple[str, tuple[int, int], bool, int], _CentredMask] = {}
 
     def batches(self, rng: np.random.Generator, count: int) -> Iterator[Batch]:
         """Batches of the same slices, each with new masks. Several coils, or points, get half of `count` slices."""
@@ -147,7 +146,10 @@ class Cutter:
         drawn = []
         for _ in range(count):
             number = int(rng.integers(_POINT_MASKS if points else _LINE_MASKS))
-            drawn.append(self._numbered_mask(self._kind(kinds, coils, rng), shape, coils > 1, number))
+            key = (self._kind(kinds, coils, rng), shape, coils > 1, number)
+            if key not in self._known_masks:
+                self._known_masks[key] = self._new_mask(*key)
+            drawn.append(self._known_masks[key])
         masks, centres = zip(*drawn, strict=True)
         return {"mask": torch.from_numpy(np.stack(masks)[:, None]), "centres": torch.from_numpy(np.array(centres))}
 

@@ -20,6 +20,7 @@ import torch
 from mrigui.engine import events
 from mrigui.engine.control import Control
 from mrigui.engine.hardware import devices
+from mrigui.engine.training.batching import Batching
 from mrigui.engine.training.config import Config
 from mrigui.engine.training.feeding import LANES, Feeder
 from mrigui.engine.training.learner import optimiser_for
@@ -41,11 +42,15 @@ class Turn(NamedTuple):
 
 
 def bare_loop(request, data, device):
-    """Make the bare loop: a function that takes the steps with the given numbers, and returns their seconds."""
+    """Make the bare loop: a function that takes the steps with the given numbers, and returns their seconds.
+
+    A number that is given again has its batches drawn only once.
+    """
     task = request.task
     settings = request.settings
     blueprint = task.blueprint(data, settings, None)
     recipe = task.recipe(data, settings, blueprint)
+    recipe.batch_size = Batching.planned(settings, recipe, device, 1).batch_size
     network = task.network(blueprint).to(device)
     precision = devices.mixed_precision(device, settings.precision)
     groups = recipe.parameter_groups(network)
@@ -58,10 +63,10 @@ def bare_loop(request, data, device):
         return [feeder.take(number)[0] for number in range(first, first + settings.accumulate)]
 
     def take_steps(steps):
-        ready = {step: batches_of(step) for step in steps}
+        ready = {step: batches_of(step) for step in sorted(set(steps))}
         started = time.perf_counter()
-        for step, batches in ready.items():
-            for batch in batches:
+        for step in steps:
+            for batch in ready[step]:
                 with torch.autocast(device.type, precision, enabled=precision is not None):
                     losses = recipe.losses(network, batch, step)
                 total = sum(losses.terms.values())
@@ -74,13 +79,18 @@ def bare_loop(request, data, device):
     return take_steps
 
 
-def compare(name, device):
-    """Train a task through the engine, repeat each of its steps in the bare loop, and print both speeds."""
+def endless_run(name, device):
+    """The request for a task's default run with no end and no validation, and its data: real scans if there are any."""
     real = DATA / {"segment": "hippocampus/train", "brain": "brain/labelmaps"}.get(name, "anatomy/train")
     folder = real if real.is_dir() else find_task(name).write_sample_data(SCRATCH / f"{name}-data")
     settings = {"steps": NEVER, "validate_every": NEVER, "device": device}
     request = request_run(SCRATCH / name, Config(settings, name, folder), find_task)
-    data = request.task.load_data(request.source, request.settings, lambda _: None)
+    return request, request.task.load_data(request.source, request.settings, lambda _: None)
+
+
+def compare(name, device):
+    """Train a task through the engine, repeat each of its steps in the bare loop, and print both speeds."""
+    request, data = endless_run(name, device)
     take_bare_steps = bare_loop(request, data, devices.choose_device(device))
     control = Control()
     turns = []

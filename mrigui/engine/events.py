@@ -48,6 +48,8 @@ class Stepped:
     steps_per_second: float
     seconds_left: float
     memory_bytes: int
+    waiting_share: float = 0.0
+    """The share of the recent time that went on waiting for batches."""
 
 
 @dataclass(frozen=True)

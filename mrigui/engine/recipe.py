@@ -83,6 +83,9 @@ class Recipe(ABC, Generic[Network]):
     """
 
     batch_size: int
+    """The samples in a batch. The engine may change it, so read it anew for each batch."""
+    cuda_batch_size: int | None = None
+    """The batch size of a new run on an NVIDIA card, unless the user sets one. It should fit in about 4 GB."""
     samples_per_epoch: int
     skips_parameters = False
     """Whether a step may leave some parameters without a gradient, as alternating optimisers do."""
@@ -95,7 +98,10 @@ class Recipe(ABC, Generic[Network]):
 
     @abstractmethod
     def batch(self, rng: np.random.Generator) -> Batch:
-        """Draw a batch of tensors on the CPU, which depends on `rng` alone. Several threads may draw at once."""
+        """Draw a batch of tensors on the CPU, which depends on `rng` alone. Several threads may draw at once.
+
+        For a GPU, other processes draw too, each with a pickled copy of the recipe.
+        """
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         """Yield batches without end. A task whose data is costly draws once, and yields cheap variations of that."""

@@ -140,6 +140,9 @@ class TrainingSettings(_WithinMemory):
     processes: int | None = setting(
         None, "Processes that train together on this machine, one for each GPU.", "Hardware", unset="one", ge=1, le=64
     )
+    workers: int | None = setting(
+        None, "Processes that draw batches for each GPU.", "Hardware", unset="up to 8, as the cores allow", ge=0, le=64
+    )
     compile: bool = setting(False, "Use torch.compile, which starts slowly and needs a C++ compiler.", "Hardware")
 
     about: str | None = setting(None, "What the model is for.", "Model card")
@@ -159,10 +162,11 @@ class TrainingSettings(_WithinMemory):
 
 BUDGETS = ("minutes", "steps", "epochs")
 """The settings that say how long a run lasts."""
-_HARDWARE = ("device", "memory", "precision", "processes", "compile")
+_HARDWARE = ("device", "memory", "precision", "processes", "workers", "compile")
+_PIECES = ("batch_size", "accumulate")
 _CHECKING = ("validate_every", "validate_on_cpu", "patience", "checkpoint_every", "keep_checkpoints")
 _CARD = ("about", "credit", "licence", "limits")
-CHANGEABLE_ON_RESUME = (*BUDGETS, *_HARDWARE, *_CHECKING, *_CARD)
+CHANGEABLE_ON_RESUME = (*BUDGETS, *_HARDWARE, *_PIECES, *_CHECKING, *_CARD)
 """The settings that may differ when a run is resumed."""
 
 

@@ -81,7 +81,8 @@ def _shown_on(bar: Progress, task_name: str) -> Listener:
                 say(f"device: {event.device}")
             case events.Stepped():
                 left = duration_text(event.seconds_left)
-                text = f"step {event.steps[-1]}, {event.steps_per_second:.1f}/s, {left} left"
+                pace = f"{event.steps_per_second:.1f}/s, {event.waiting_share:.0%} waiting for data"
+                text = f"step {event.steps[-1]}, {pace}, {left} left"
                 bar.update(row, completed=event.progress, description=text)
             case events.Validated():
                 remark = " (best)" if event.best else ""

@@ -232,6 +232,7 @@ def test_progress_is_reported_with_speed_memory_and_time_left(run):
     assert first.progress == first.steps[-1] / 60
     assert first.seconds_left == pytest.approx((60 - first.steps[-1]) / first.steps_per_second)
     assert first.memory_bytes > 10**7
+    assert 0.01 * first.steps_per_second <= first.waiting_share < 1
 
 
 def test_slow_validations_do_not_eat_a_budget_in_minutes(tmp_path, monkeypatch):

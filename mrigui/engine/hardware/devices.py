@@ -1,12 +1,15 @@
 """Choosing the device and the precision, and telling the user about them."""
 
+import os
 import shutil
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import psutil
 import torch
 
+from mrigui.engine.hardware.trial import fault_of
 from mrigui.engine.hardware.vector_maths import settle_kernels
 from mrigui.errors import UserError
 
@@ -28,19 +31,29 @@ def available_devices() -> list[str]:
 
 
 def choose_device(wanted: str = "auto") -> torch.device:
-    """The device that the setting `device` asks for. Raise `UserError` if this machine lacks it."""
+    """The device that the setting `device` asks for. `auto` is the first one that works.
+
+    Raise `UserError` if this machine lacks the one that is named, or if it does not work.
+    """
     available = available_devices()
-    name = {"auto": available[0], "cuda": "cuda:0"}.get(wanted, wanted)
+    if wanted == "auto":
+        return torch.device(next(name for name in available if not fault_of(name)))
+    name = "cuda:0" if wanted == "cuda" else wanted
     if name not in available:
         raise UserError(
             f"Setting device cannot be {wanted!r}: this machine offers {', '.join(available)}. {advice()}".strip()
         )
+    if fault := fault_of(name):
+        raise UserError(f"Setting device cannot be {wanted!r}. {fault}")
     return torch.device(name)
 
 
 def advice() -> str:
-    """A sentence on what to do where there is an NVIDIA card that torch cannot use. Otherwise it is empty."""
-    if torch.cuda.is_available() or not shutil.which("nvidia-smi"):
+    """A sentence on what to do where there is a GPU that torch cannot use. Otherwise it is empty."""
+    fastest = available_devices()[0]
+    if fastest != "cpu":
+        return fault_of(fastest)
+    if not shutil.which("nvidia-smi"):
         return ""
     if torch.version.cuda:
         return f"An NVIDIA card is present, but torch cannot use it: update its driver for CUDA {torch.version.cuda}."
@@ -79,7 +92,9 @@ def tile_budget(device: torch.device, gigabytes: float | None) -> int:
         return int(gigabytes * GIGABYTE)
     if device.type == "cuda":
         free, _ = torch.cuda.mem_get_info(device)
-        return free // 2
+        # The card counts as taken what torch only keeps for its next tensors.
+        kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return (free + kept) // 2
     return min(GIGABYTE, psutil.virtual_memory().available // 2)
 
 
@@ -89,6 +104,13 @@ def total_memory(device: torch.device) -> int:
         _, total = torch.cuda.mem_get_info(device)
         return total
     return psutil.virtual_memory().total
+
+
+def usable_cores() -> int:
+    """How many of the processor's cores this process may use. A cluster's job often gets only some."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def memory_in_use(device: torch.device) -> int:

@@ -1,27 +1,47 @@
 """Getting a recipe's batches onto the device. On a GPU they are drawn ahead, while it works."""
 
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mrigui.engine.recipe import Batch
+from mrigui.engine.training.drawing_processes import DrawingProcesses, SeededBatch
 
-_THREADS = 4
-_BATCHES_AHEAD = 8
+_THREADS_WITHOUT_HELPERS = 4
+_SECONDS_BEFORE_HELPERS = 1.0
+"""Helper processes take seconds to start, so a run gets them once its own threads have drawn for this long."""
 LANES = 8
 """Batches of one draw lie this many apart. Two, four or eight processes then each keep to lanes of their own."""
 
 
-class SeededBatch(NamedTuple):
-    """A batch, and the seed for torch's random numbers while it is used."""
+@dataclass(frozen=True)
+class _NumberedDraws:
+    """A run's draws, each of which follows from the seed and its number."""
 
-    batch: Batch
+    batches: Callable[[np.random.Generator], Iterator[Batch]]
     seed: int
+    reuse: int
+
+    def __call__(self, number: int) -> list[SeededBatch]:
+        rng = np.random.default_rng([self.seed, number])
+        seeds = rng.integers(2**63, size=self.reuse).tolist()
+        batches = islice(self.batches(rng), self.reuse)
+        return [SeededBatch(batch, seed) for batch, seed in zip(batches, seeds, strict=True)]
+
+
+class _Place(NamedTuple):
+    """Which draw a batch comes from, and which of that draw's batches it is."""
+
+    draw: int
+    use: int
 
 
 class Feeder:
@@ -38,60 +58,86 @@ class Feeder:
         reuse: int = 1,
         stride: int = 1,
         ahead: bool = False,
+        helpers: int = 0,
     ) -> None:
-        """Each draw gives `reuse` batches. This process takes every `stride`th batch, drawn `ahead` if asked."""
-        self._draw = draw
-        self._seed = seed
+        """Each draw gives `reuse` batches. This process takes every `stride`th batch.
+
+        If they are drawn `ahead`, so many processes as `helpers` says do that, or else threads.
+        """
+        self._draws = _NumberedDraws(draw, seed, reuse)
         self._device = device
-        self._reuse = reuse
         self._stride = stride
-        self._threads = ThreadPoolExecutor(_THREADS, "batches") if ahead else None
-        self._coming: dict[int, Future[SeededBatch]] = {}
-        draws_in_use = LANES + _THREADS if ahead else LANES
-        self._kept_draw = lru_cache(draws_in_use)(self._new_draw)
+        self._helper_count = helpers if ahead else 0
+        self._helpers: DrawingProcesses | None = None
+        threads = helpers or _THREADS_WITHOUT_HELPERS
+        self._threads = ThreadPoolExecutor(threads, "batches") if ahead else None
+        self._draws_held = threads + (LANES if reuse > 1 else 1)
+        self._coming: dict[int, Future[list[SeededBatch]]] = {}
+        self._kept_draw = lru_cache(LANES if reuse > 1 else 0)(self._new_draw)
+        self._seconds_drawn = 0.0
+        self.seconds_waited = 0.0
+        """How long `take` has waited for draws in all."""
 
     def take(self, number: int) -> SeededBatch:
         """The batch of this number, on the device."""
+        place = self._place_of(number)
+        began = time.monotonic()
         if self._threads:
             self._draw_ahead(self._threads, number)
-            batch, seed = self._coming.pop(number).result()
+            batches = self._coming[place.draw].result()
         else:
-            batch, seed = self._numbered(number)
+            batches = self._kept_draw(place.draw)
+        self.seconds_waited += time.monotonic() - began
+        batch, seed = batches[place.use]
         pinned = self._device.type == "cuda"
         on_device = {name: tensor.to(self._device, non_blocking=pinned) for name, tensor in batch.items()}
         return SeededBatch(on_device, seed)
 
-    def _draw_ahead(self, threads: ThreadPoolExecutor, first: int) -> None:
-        """Have this process's next batches under way, from number `first` on, and forget any others."""
-        coming = {}
-        for number in range(first, first + _BATCHES_AHEAD * self._stride, self._stride):
-            coming[number] = self._coming.get(number) or threads.submit(self._numbered, number)
-        self._coming = coming
-
-    def _numbered(self, number: int) -> SeededBatch:
-        """The batch of this number, on the CPU."""
+    def _place_of(self, number: int) -> _Place:
+        reuse = self._draws.reuse
         turn, lane = divmod(number, LANES)
         # Each lane starts at another point of its draw, so that the draws are spread evenly over the steps.
-        draw_in_lane, use = divmod(turn + lane % self._reuse, self._reuse)
-        draw_number = draw_in_lane * LANES + lane
-        batches = self._kept_draw(draw_number) if self._reuse > 1 else self._new_draw(draw_number)
-        return batches[use]
+        draw_in_lane, use = divmod(turn + lane % reuse, reuse)
+        return _Place(draw_in_lane * LANES + lane, use)
+
+    def _draw_ahead(self, threads: ThreadPoolExecutor, number: int) -> None:
+        """Have the draws of this process's next batches under way, from this number on, and forget any others."""
+        if self._helper_count and not self._helpers and self._seconds_drawn >= _SECONDS_BEFORE_HELPERS:
+            self._helpers = DrawingProcesses(self._draws, self._helper_count)
+        coming: dict[int, Future[list[SeededBatch]]] = {}
+        while len(coming) < self._draws_held:
+            draw = self._place_of(number).draw
+            if draw not in coming:
+                coming[draw] = self._coming.get(draw) or threads.submit(self._new_draw, draw)
+            number += self._stride
+        self._coming = coming
 
     def _new_draw(self, number: int) -> list[SeededBatch]:
-        """All the batches of one draw."""
-        rng = np.random.default_rng([self._seed, number])
-        seeds = rng.integers(2**63, size=self._reuse).tolist()
-        batches = islice(self._draw(rng), self._reuse)
-        return [SeededBatch(self._pinned(batch), seed) for batch, seed in zip(batches, seeds, strict=True)]
+        """All the batches of one draw, in memory from which the device can fetch them by itself."""
+        if self._helpers and (batches := self._helpers.draw(number, self._empty)):
+            return batches
+        began = time.monotonic()
+        batches = self._draws(number)
+        self._seconds_drawn += time.monotonic() - began
+        if self._device.type != "cuda":
+            return batches
+        return [SeededBatch(self._pinned(batch), seed) for batch, seed in batches]
 
     def _pinned(self, batch: Batch) -> Batch:
-        if self._device.type != "cuda":
-            return batch
         with torch.cuda.device(self._device):  # or pinning would open a context on the first card
             return {name: tensor.contiguous().pin_memory() for name, tensor in batch.items()}
 
+    def _empty(self, shape: torch.Size, dtype: torch.dtype) -> Tensor:
+        if self._device.type != "cuda":
+            return torch.empty(shape, dtype=dtype)
+        with torch.cuda.device(self._device):
+            return torch.empty(shape, dtype=dtype, pin_memory=True)
+
     def close(self) -> None:
-        """End the threads, and let go of the batches that are held."""
+        """End the threads and the helpers, and let go of the batches that are held."""
         if self._threads:
             self._threads.shutdown(cancel_futures=True)
+        if self._helpers:
+            self._helpers.close()
+        self._coming = {}
         self._kept_draw.cache_clear()

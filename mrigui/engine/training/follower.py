@@ -13,10 +13,11 @@ from mrigui.errors import UserError
 
 @dataclass(frozen=True)
 class Briefing:
-    """What the leader starts from: the run's plan, its learner's state, and each process's batches in a step."""
+    """What the leader starts from: the run's plan, its learner's state, and each process's part of a step."""
 
     blueprint: Blueprint
     learner: dict[str, Any]
+    batch_size: int
     batches_each: int
 
 
@@ -35,6 +36,7 @@ def follow(request: RunRequest, team: Team) -> None:
         return
     network = task.network(briefing.blueprint)
     recipe = task.recipe(data, settings, briefing.blueprint)
+    recipe.batch_size = briefing.batch_size
     with closing(Learner(network, recipe, settings, team, briefing.batches_each)) as learner:
         learner.restore(briefing.learner)
         while True:

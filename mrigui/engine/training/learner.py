@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from mrigui.engine.hardware.devices import mixed_precision
+from mrigui.engine.hardware.devices import mixed_precision, usable_cores
 from mrigui.engine.hardware.thin_convolutions import guard_thin_convolutions
 from mrigui.engine.recipe import Batch, ParameterGroup, Recipe
 from mrigui.engine.settings import TrainingSettings
@@ -20,10 +20,16 @@ from mrigui.engine.training.feeding import Feeder
 from mrigui.engine.training.history import RATE
 from mrigui.engine.training.muon import Muon
 from mrigui.engine.training.team import Team
+from mrigui.errors import is_out_of_memory
 
+_MOST_USUAL_WORKERS = 8
 _ADAM_SECOND_BETA = 0.99
 _AVERAGE_WARM_UP = 9
 """After n updates, the average's decay is at most n / (n + this)."""
+
+
+class BatchTooLarge(MemoryError):
+    """Memory ran out in a step before any weight moved, so the step can be tried again with smaller batches."""
 
 
 class _Outcome(NamedTuple):
@@ -82,9 +88,7 @@ class Learner:
         self._settings = settings
         self._team = team
         self._batches = batches_each
-        self._feeder = Feeder(
-            recipe.batches, settings.seed, device, settings.reuse, stride=team.size, ahead=device.type != "cpu"
-        )
+        self._feeder = self._new_feeder()
         self._groups = recipe.parameter_groups(self.network)
         self._optimisers = {name: optimiser_for(group, settings, device) for name, group in self._groups.items()}
         self._scaler = torch.GradScaler(device.type, enabled=self.precision is torch.float16)
@@ -94,6 +98,28 @@ class Learner:
         self._uncollected: list[_StepValues] = []
         if settings.compile:
             self.network.compile()
+
+    def _new_feeder(self) -> Feeder:
+        settings = self._settings
+        team = self._team
+        helpers = _usual_workers(team) if settings.workers is None else settings.workers
+        is_gpu = team.device.type != "cpu"
+        return Feeder(self._recipe.batches, settings.seed, team.device, settings.reuse, team.size, is_gpu, helpers)
+
+    def change_batches(self, batch_size: int, batches_each: int) -> None:
+        """Make further steps of other batches, and drop what a step that failed has left behind."""
+        self._feeder.close()
+        self.network.zero_grad()
+        self._recipe.batch_size = batch_size
+        self._batches = batches_each
+        seconds_waited = self.seconds_waited
+        self._feeder = self._new_feeder()
+        self._feeder.seconds_waited = seconds_waited
+
+    @property
+    def seconds_waited(self) -> float:
+        """How long the steps have waited for their batches in all."""
+        return self._feeder.seconds_waited
 
     @cached_property
     def _objective(self) -> nn.Module:
@@ -107,6 +133,19 @@ class Learner:
 
     def step(self, step: int, rate_factor: float) -> None:
         """Take step number `step`, counted from 0. It never waits for the device."""
+        try:
+            curves, group = self._add_up_gradients(step)
+        except (RuntimeError, MemoryError) as error:
+            if is_out_of_memory(error):
+                raise BatchTooLarge from error
+            raise
+        rate = self._update(group, rate_factor)
+        self._uncollected.append(_StepValues(curves, rate))
+        self._share_statistics()
+        self._average(step + 1)
+
+    def _add_up_gradients(self, step: int) -> tuple[dict[str, Tensor], str]:
+        """Run a step's batches forwards and backwards. Return their mean curves, and the parameter group to move."""
         team = self._team
         objective = self._objective
         curves: dict[str, Tensor] = {}
@@ -120,10 +159,7 @@ class Learner:
                 self._scaler.scale(outcome.loss / self._batches).backward()
             for name, value in outcome.curves.items():
                 curves[name] = curves.get(name, 0) + value / self._batches
-        rate = self._update(outcome.group, rate_factor)
-        self._uncollected.append(_StepValues(curves, rate))
-        self._share_statistics()
-        self._average(step + 1)
+        return curves, outcome.group
 
     def _seed_torch(self, seed: int) -> None:
         if self._team.device.type == "cpu":
@@ -215,6 +251,11 @@ class Learner:
     def close(self) -> None:
         """Stop drawing batches."""
         self._feeder.close()
+
+
+def _usual_workers(team: Team) -> int:
+    """How many processes draw for this one: its share of the cores, apart from the one that drives the card."""
+    return min(_MOST_USUAL_WORKERS, max(0, usable_cores() // team.size - 1))
 
 
 def _zero_if_overflowed(gradients: list[Tensor]) -> None:

@@ -21,12 +21,13 @@ from mrigui.engine.models import Blueprint
 from mrigui.engine.recipe import Validation
 from mrigui.engine.task import TrainingData
 from mrigui.engine.tiled import Tiler
+from mrigui.engine.training.batching import Batching
 from mrigui.engine.training.best import BestModel
 from mrigui.engine.training.checkpoints import newest_checkpoint, save_checkpoint
 from mrigui.engine.training.description import Describer
 from mrigui.engine.training.follower import Briefing
 from mrigui.engine.training.history import HistoryWriter
-from mrigui.engine.training.learner import Learner
+from mrigui.engine.training.learner import BatchTooLarge, Learner
 from mrigui.engine.training.progress import Progress, Speedometer
 from mrigui.engine.training.runs import RunRequest, remember
 from mrigui.engine.training.samples import write_samples
@@ -35,7 +36,7 @@ from mrigui.engine.training.team import Action, Team
 from mrigui.engine.training.tensorboard import TensorBoardWriter
 from mrigui.engine.training.unused_settings import notes_on_unused
 from mrigui.engine.weights import load_network, save_model
-from mrigui.errors import UserError
+from mrigui.errors import UserError, is_out_of_memory
 from mrigui.scans.voxels import Array
 
 _REPORT_SECONDS = 0.25
@@ -76,10 +77,11 @@ class TrainingLoop:
         if start:
             network.load_state_dict(load_network(start, task.network).state_dict())
 
-        self._batches_per_step = self._planned_batches(checkpoint)
+        self._batching = self._planned_batching(checkpoint)
+        self._recipe.batch_size = self._batching.batch_size
         self._batches_each = self._share_of_batches()
         self.learner = Learner(network, self._recipe, settings, team, self._batches_each)
-        steps_per_epoch = self._recipe.samples_per_epoch / self._recipe.batch_size / self._batches_per_step
+        steps_per_epoch = self._recipe.samples_per_epoch / self._batching.batch_size / self._batching.batches
         self._budget = Budget.of(settings, steps_per_epoch)
 
         self._progress = Progress()
@@ -93,22 +95,24 @@ class TrainingLoop:
         self._speedometer = Speedometer(self._progress)
         self._last_tick = time.monotonic()
         self._no_validation_before = 0.0
+        self._validates_on_cpu = settings.validate_on_cpu
 
-    def _planned_batches(self, checkpoint: _Checkpoint | None) -> int:
-        """The batches in a step. A run keeps the number that it began with, however many processes resume it."""
+    def _planned_batching(self, checkpoint: _Checkpoint | None) -> Batching:
+        """The batches in a step. A run keeps those that it began with, unless the user asks for others."""
         if checkpoint:
-            return int(checkpoint.get("batches", self._settings.accumulate))
-        return self._settings.accumulate * self._team.size
+            stored = Batching.of(checkpoint, self._request.settings_before or self._settings, self._recipe)
+            if stored.follows_from(self._settings):
+                return stored
+        return Batching.planned(self._settings, self._recipe, self._team.device, self._team.size)
 
     def _share_of_batches(self) -> int:
         """Each process's batches in a step. The user is told if rounding up makes the step larger."""
         processes = self._team.size
-        share = math.ceil(self._batches_per_step / processes)
+        batches = self._batching.batches
+        share = math.ceil(batches / processes)
         total = share * processes
-        if total != self._batches_per_step:
-            self._tell(
-                f"A step had {self._batches_per_step} batches, and has {total} while {processes} processes share it."
-            )
+        if total != batches:
+            self._tell(f"A step had {batches} batches, and has {total} while {processes} processes share it.")
         return share
 
     def _restore(self, checkpoint: _Checkpoint) -> None:
@@ -132,7 +136,8 @@ class TrainingLoop:
         """What the other processes need to start from the same state, or None if there are none."""
         if self._team.size == 1:
             return None
-        return Briefing(self._blueprint, devices.on_cpu(self.learner.state()), self._batches_each)
+        state = devices.on_cpu(self.learner.state())
+        return Briefing(self._blueprint, state, self._batching.batch_size, self._batches_each)
 
     def run(self) -> Finished:
         """Train until the run ends, save it, and list its best model unless it was interrupted."""
@@ -183,9 +188,31 @@ class TrainingLoop:
         # The middle of the step, so that neither the first nor the last one has a rate of zero.
         factor = rate_factor(self._settings, self._budget.progress(progress.step + 0.5, progress.seconds))
         self._team.order(Action.STEP, progress.step, factor)
-        self.learner.step(progress.step, factor)
+        while not self._step_fits(factor):
+            self._halve_batches()
         progress.step += 1
         self._tick()
+
+    def _step_fits(self, rate_factor: float) -> bool:
+        """Try a step. It is False if memory ran out, and smaller batches are left to try."""
+        try:
+            self.learner.step(self._progress.step, rate_factor)
+        except BatchTooLarge:
+            # The other processes of a team are already waiting for this one's gradients.
+            if self._team.size > 1 or self._batching.batch_size == 1:
+                raise
+            return False
+        return True
+
+    def _halve_batches(self) -> None:
+        too_many = self._batching.batch_size
+        batching = self._batching.halved()
+        self._batching = batching
+        self.learner.change_batches(batching.batch_size, batching.batches)
+        self._tell(
+            f"A batch of {too_many} did not fit in memory, so each step now adds up {batching.batches} batches "
+            f"of {batching.batch_size}."
+        )
 
     def _tick(self) -> None:
         """Count the time since the last tick against the budget."""
@@ -209,10 +236,10 @@ class TrainingLoop:
         values_by_step = self.learner.collect()
         steps = np.arange(progress.step - len(values_by_step), progress.step) + 1
         curves = self._checked_curves(steps, values_by_step)
-        speed = self._speedometer.read()
+        speed, waiting = self._speedometer.read(self.learner.seconds_waited)
         seconds_left = self._budget.seconds_left(progress.step, progress.seconds, speed)
         memory = devices.memory_in_use(self._team.device)
-        self._emit(events.Stepped(steps, curves, self._budget_used(), speed, seconds_left, memory))
+        self._emit(events.Stepped(steps, curves, self._budget_used(), speed, seconds_left, memory, waiting))
 
     def _checked_curves(self, steps: Array, values_by_step: list[dict[str, float]]) -> dict[str, Array]:
         """Arrange the steps' values by curve, with NaN where a step had none. A non-finite loss ends the run."""
@@ -272,11 +299,19 @@ class TrainingLoop:
             self._emit(events.Previewed(progress.step, validation.preview))
 
     def _run_validation(self) -> Validation:
-        network = self.learner.averaged
-        device = self._team.device
-        if self._settings.validate_on_cpu:
-            device = torch.device("cpu")
-            network = copy.deepcopy(network).to(device)
+        """Validate on the training device, or on the CPU if that was asked for or the GPU has proved too small."""
+        if not self._validates_on_cpu:
+            try:
+                return self._validation_of(self.learner.averaged, self._team.device)
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or self._team.device.type == "cpu":
+                    raise
+            self._validates_on_cpu = True
+            self._tell("Validation did not fit in the GPU's memory, so it runs on the CPU.")
+        cpu = torch.device("cpu")
+        return self._validation_of(copy.deepcopy(self.learner.averaged).to(cpu), cpu)
+
+    def _validation_of(self, network: torch.nn.Module, device: torch.device) -> Validation:
         torch.manual_seed(self._settings.seed)
         with torch.no_grad():
             tiler = Tiler(device, devices.tile_budget(device, self._settings.memory), self._control)
@@ -292,7 +327,7 @@ class TrainingLoop:
             "progress": asdict(self._progress),
             "blueprint": self._blueprint.model_dump(mode="json"),
             "data": self._data_report.fingerprint,
-            "batches": self._batches_per_step,
+            **self._batching.stored(),
             "first_score": self._best.first_score,
         }
         path = save_checkpoint(run, step, checkpoint, self._settings.keep_checkpoints)

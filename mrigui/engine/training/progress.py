@@ -32,6 +32,14 @@ class Progress:
 class _Reading(NamedTuple):
     step: int
     seconds: float
+    seconds_waited: float
+
+
+class Pace(NamedTuple):
+    """How fast a run goes, and the share of its time in which it waits for batches."""
+
+    steps_per_second: float
+    waiting_share: float
 
 
 class Speedometer:
@@ -39,15 +47,16 @@ class Speedometer:
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._readings = deque([_Reading(progress.step, progress.seconds)], maxlen=_REPORTS_FOR_SPEED)
+        self._readings = deque([_Reading(progress.step, progress.seconds, 0.0)], maxlen=_REPORTS_FOR_SPEED)
 
     @property
     def seconds_since_reading(self) -> float:
         return self._progress.seconds - self._readings[-1].seconds
 
-    def read(self) -> float:
-        """Take a reading, and return the steps per second since the oldest one that is kept."""
-        now = _Reading(self._progress.step, self._progress.seconds)
+    def read(self, seconds_waited: float) -> Pace:
+        """Take a reading, and return the pace since the oldest one that is kept. `seconds_waited` is a running sum."""
+        now = _Reading(self._progress.step, self._progress.seconds, seconds_waited)
         self._readings.append(now)
         oldest = self._readings[0]
-        return (now.step - oldest.step) / max(now.seconds - oldest.seconds, 1e-6)
+        seconds = max(now.seconds - oldest.seconds, 1e-6)
+        return Pace((now.step - oldest.step) / seconds, (now.seconds_waited - oldest.seconds_waited) / seconds)

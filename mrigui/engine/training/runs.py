@@ -117,6 +117,8 @@ class RunRequest:
     overwrite: bool = False
     typed: Mapping[str, object] = field(default_factory=dict)
     """The settings that the user chose for this request, as they would be stored."""
+    settings_before: TrainingSettings | None = None
+    """Those that the run had so far, if it is resumed."""
 
     def config(self) -> Config:
         """What the run's `config.toml` is to hold."""
@@ -149,8 +151,8 @@ def request_run(folder: Path, wanted: Config, find_task: TaskLookup, overwrite: 
     task = find_task(task_name)
     settings = _parsed(task, changed(base.settings, wanted.settings))
     typed = _typed_among(settings, wanted.settings)
-    if resumed:
-        before = _parsed(task, resumed.settings)
+    before = _parsed(task, resumed.settings) if resumed else None
+    if before:
         _refuse_changes(before, settings, folder)
         settings = settings.model_copy(update={"start_from": before.start_from})
     source = DataSource(data.absolute(), validation.absolute() if validation else None)
@@ -164,7 +166,7 @@ def request_run(folder: Path, wanted: Config, find_task: TaskLookup, overwrite: 
         start = _held_starting_model(task, settings)
         run_id = uuid.uuid4().hex
     source = replace(source, start=start, resumes=resumed is not None)
-    return RunRequest(run, task, source, settings, run_id, overwrite, typed)
+    return RunRequest(run, task, source, settings, run_id, overwrite, typed, before)
 
 
 def _parsed(task: AnyTask, values: Mapping[str, object]) -> TrainingSettings:

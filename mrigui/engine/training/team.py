@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, distributed
 
 from mrigui.engine.hardware import devices
+from mrigui.engine.hardware.trial import fault_of
 from mrigui.engine.settings import TrainingSettings
 from mrigui.errors import UserError, cause_of
 from mrigui.files import scratch_folder
@@ -103,14 +104,17 @@ def assembled(settings: TrainingSettings, follow: Callable[[Team], object]) -> I
 
 def _device_of(wanted: str, local_rank: int) -> torch.device:
     """The device of one of this machine's processes: the CPU, or a card of its own from the wanted one on."""
-    first = devices.choose_device(wanted)
+    # Choosing a card tries it, which would take some of the first card's memory for each process.
+    is_card = wanted.startswith(("auto", "cuda")) and torch.cuda.is_available()
+    first = torch.device("cuda", int(wanted.partition(":")[2] or 0)) if is_card else devices.choose_device(wanted)
     if first.type == "mps":
         raise UserError("An Apple GPU cannot be shared by several processes: use one, or set device to cpu.")
     if first.type == "cpu":
         return first
     count = torch.cuda.device_count()
     if first.index + local_rank >= count:
-        raise UserError(f"There are more processes than GPUs: this machine has {count - first.index} from {first} on.")
+        left = max(0, count - first.index)
+        raise UserError(f"There are more processes than GPUs: this machine has {left} from {first} on.")
     return torch.device("cuda", first.index + local_rank)
 
 
@@ -122,7 +126,12 @@ def _joined(device: torch.device, rank: int, size: int, meeting_place: str) -> I
     backend = "nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo"
     distributed.init_process_group(backend, meeting_place, rank=rank, world_size=size)
     try:
-        yield Team(device, rank, size, distributed.new_group(backend="gloo", timeout=_PATIENCE))
+        team = Team(device, rank, size, distributed.new_group(backend="gloo", timeout=_PATIENCE))
+        # Every process hears of a card that does not work, so that none is left waiting.
+        faults = [fault for fault in team.from_each(fault_of(str(device))) if fault]
+        if faults:
+            raise UserError(faults[0])
+        yield team
     except RuntimeError as error:
         # gloo has no error type of its own.
         if isinstance(error, distributed.DistError) or "gloo" in str(error):

@@ -68,7 +68,10 @@ def _explained_errors() -> Iterator[None]:
         yield
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
-            raise UserError("Training ran out of memory: lower batch_size, and raise accumulate to match.") from error
+            raise UserError(
+                "Training ran out of memory: lower batch_size and raise accumulate to match, which a run allows on "
+                "resuming. If one sample is too much, start a run with smaller patches or a smaller network."
+            ) from error
         if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
             raise UserError(f"Setting compile does not work here, so turn it off: {cause_of(error)}.") from error
         raise

@@ -302,7 +302,7 @@ class TrainingWindow(QWidget):
 
 
 def _pace(event: events.Stepped) -> str:
-    """Write the status line of a run under way: its step, speed, memory and the time left."""
-    speed = f"{event.steps_per_second:.1f} steps/s"
+    """Write the status line of a run under way: its step, speed, wait for data, memory and the time left."""
+    speed = f"{event.steps_per_second:.1f} steps/s, {event.waiting_share:.0%} waiting for data"
     memory = f"{event.memory_bytes / 2**30:.1f} GB"
     return f"Step {event.steps[-1]:,}    {speed}    {memory}    {duration_text(event.seconds_left)} left"

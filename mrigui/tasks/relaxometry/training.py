@@ -17,6 +17,7 @@ from mrigui.tasks.relaxometry.settings import RelaxometryTraining
 from mrigui.tasks.relaxometry.simulation import Simulated, random_case
 
 _PIXELS_PER_BATCH = 12_800
+_CUDA_BATCH_FACTOR = 4
 _PATCH_SIDES = {"local": 40, "hierarchy-flow": 112}
 _LESION_WEIGHT = 3
 _FULL_WEIGHT_DENSITY = 0.5
@@ -40,6 +41,7 @@ class RelaxometryRecipe(Recipe[Mapper]):
         self._trials = [Trial.of(example) for example in spread_over(data.validation, _VALIDATION_CASES)]
         self.scored_cases = len(self._trials)
         self.batch_size = settings.batch_size or max(1, round(_PIXELS_PER_BATCH / self._side**2))
+        self.cuda_batch_size = _CUDA_BATCH_FACTOR * self.batch_size
         self.samples_per_epoch = sum(example.scans[0].size for example in data.training) // self._side**2 + 1
 
     def batch(self, rng: np.random.Generator) -> Batch:

@@ -1,7 +1,4 @@
-"""Reading in a helper process, since HDF5, ITK and SciPy's MATLAB reader can crash or hang on a damaged file.
-
-The process is not started by multiprocessing, which would run a user's script again as it starts.
-"""
+"""Reading in a helper process, since HDF5, ITK and SciPy's MATLAB reader can crash or hang on a damaged file."""
 
 import atexit
 import faulthandler
@@ -17,10 +14,9 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from mrigui.errors import UserError
 from mrigui.files import remove_abandoned_scratch
+from mrigui.helper_processes import start_helper
 
 Value = TypeVar("Value")
-_HELPER_FLAG = "--read-for-parent"
-"""Makes the self-contained app, which has no Python to call, run `serve`."""
 LEAST_SECONDS = 30.0
 _SECONDS_PER_BYTE = 1e-6
 
@@ -69,7 +65,7 @@ class _Helper:
     def _ask(self, request: bytes) -> _Answer | None:
         """Send a request and wait for its answer. If none comes, the process is stopped."""
         if self._process is None:
-            self._process = _started()
+            self._process = start_helper(__name__)
         process = self._process
         assert process.stdin
         assert process.stdout
@@ -93,21 +89,6 @@ class _Helper:
             # It may have been killed with a patient's scan unpacked.
             remove_abandoned_scratch.cache_clear()
             remove_abandoned_scratch()
-
-
-def _started() -> subprocess.Popen[bytes]:
-    """Start a process that runs `serve`, and finds the same modules as this one."""
-    package_parent = Path(__file__).parents[4]
-    search_path = [folder for folder in (str(package_parent), *sys.path) if folder]
-    arguments = [_HELPER_FLAG] if getattr(sys, "frozen", False) else ["-Pc", f"from {__name__} import serve; serve()"]
-    return subprocess.Popen(
-        [sys.executable, *arguments],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path)},
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
 
 
 def serve() -> None:

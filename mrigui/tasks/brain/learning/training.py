@@ -40,6 +40,8 @@ _DICE_SMOOTHING = 20.0
 class BrainRecipe(Recipe[Labeller]):
     """Cuts patches on the CPU, paints them on the device, and learns from a sample of their voxels."""
 
+    cuda_batch_size = 8
+
     def __init__(self, data: BrainData, settings: BrainTraining, blueprint: Blueprint) -> None:
         atlas = Atlas.of(blueprint)
         self._priors = atlas.probabilities

@@ -114,7 +114,8 @@ class Feeder:
 
     def _new_draw(self, number: int) -> list[SeededBatch]:
         """All the batches of one draw, in memory from which the device can fetch them by itself."""
-        if self._helpers and (batches := self._helpers.draw(number, self._empty)):
+        batches = self._helpers.draw(number, self._empty) if self._helpers else None
+        if batches:
             return batches
         began = time.monotonic()
         batches = self._draws(number)

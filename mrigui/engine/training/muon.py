@@ -45,53 +45,69 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        """Move every parameter that has a gradient."""
+        """Move every parameter that has a gradient.
+
+        torch's `_foreach` functions treat a whole list of tensors in one launch, and launches are what a GPU waits for.
+        """
         [group] = self.param_groups
         rate = group["lr"]
         momentum = group["momentum"]
+        parameters = [parameter for parameter in group["params"] if parameter.grad is not None]
+        if not parameters:
+            return
+        self._update_momentum(parameters, momentum)
+        if thin := [parameter for parameter in parameters if not _is_wide_matrix(parameter)]:
+            self._adam_step(thin, rate, momentum)
         matrices_by_shape: dict[torch.Size, list[Tensor]] = {}
-        for parameter in group["params"]:
-            if parameter.grad is None:
-                continue
-            self._update_momentum(parameter, momentum)
-            if _is_wide_matrix(parameter):
-                matrices_by_shape.setdefault(parameter.shape, []).append(parameter)
-            else:
-                self._adam_step(parameter, rate, momentum)
+        for parameter in filter(_is_wide_matrix, parameters):
+            matrices_by_shape.setdefault(parameter.shape, []).append(parameter)
         for matrices in matrices_by_shape.values():
             self._muon_step(matrices, rate, momentum, group["weight_decay"])
 
-    def _update_momentum(self, parameter: Tensor, momentum: float) -> None:
-        state = self.state[parameter]
-        if not state:
-            state.update(mean=torch.zeros_like(parameter), count=0)
-        state["count"] += 1
-        state["mean"].lerp_(parameter.grad, 1 - momentum)
+    def _running(self, name: str, parameters: list[Tensor]) -> list[Tensor]:
+        """Each parameter's running mean of this name, which starts at zero."""
+        for parameter in parameters:
+            if name not in self.state[parameter]:
+                self.state[parameter][name] = torch.zeros_like(parameter)
+        return [self.state[parameter][name] for parameter in parameters]
 
-    def _adam_step(self, parameter: Tensor, rate: float, momentum: float) -> None:
-        state = self.state[parameter]
-        gradient = _gradient_of(parameter)
-        square = state.setdefault("square", torch.zeros_like(parameter))
-        square.lerp_(gradient * gradient.conj(), 1 - _SECOND_BETA)
-        bias_correction = math.sqrt(1 - _SECOND_BETA ** state["count"]) / (1 - momentum ** state["count"])
-        parameter.addcdiv_(state["mean"], square.sqrt().add_(1e-9), value=-rate * bias_correction)
+    def _update_momentum(self, parameters: list[Tensor], momentum: float) -> None:
+        for parameter in parameters:
+            state = self.state[parameter]
+            state["count"] = state.get("count", 0) + 1
+        torch._foreach_lerp_(self._running("mean", parameters), _gradients_of(parameters), 1 - momentum)
+
+    def _adam_step(self, parameters: list[Tensor], rate: float, momentum: float) -> None:
+        gradients = _gradients_of(parameters)
+        squares = self._running("square", parameters)
+        new_squares = torch._foreach_mul(gradients, [gradient.conj() for gradient in gradients])
+        torch._foreach_lerp_(squares, new_squares, 1 - _SECOND_BETA)
+        sizes = torch._foreach_sqrt(squares)
+        torch._foreach_add_(sizes, 1e-9)
+        counts = [self.state[parameter]["count"] for parameter in parameters]
+        rates = [-rate * math.sqrt(1 - _SECOND_BETA**count) / (1 - momentum**count) for count in counts]
+        torch._foreach_addcdiv_(parameters, self._running("mean", parameters), sizes, rates)
 
     def _muon_step(self, parameters: list[Tensor], rate: float, momentum: float, weight_decay: float) -> None:
         """Move parameters of one shape, which are orthogonalised as one batch."""
-        directions = torch.stack([self._nesterov_direction(parameter, momentum) for parameter in parameters])
+        means = torch.stack(self._running("mean", parameters))
+        one_step_ahead = torch.stack(_gradients_of(parameters)).lerp(means, momentum)
+        directions = one_step_ahead.flatten(2)
         size = _ADAM_STEP_SIZE * math.sqrt(max(directions.shape[1:]))
-        for parameter, update in zip(parameters, orthogonalised(directions), strict=True):
-            parameter.mul_(1 - rate * weight_decay)
-            parameter.add_(update.reshape(parameter.shape), alpha=-rate * size)
-
-    def _nesterov_direction(self, parameter: Tensor, momentum: float) -> Tensor:
-        """The momentum as it will be one step ahead, as a matrix of (output, all the rest)."""
-        return _gradient_of(parameter).lerp(self.state[parameter]["mean"], momentum).flatten(1)
+        updates = orthogonalised(directions).reshape(means.shape)
+        torch._foreach_mul_(parameters, 1 - rate * weight_decay)
+        torch._foreach_add_(parameters, updates.unbind(), alpha=-rate * size)
 
 
 def _is_wide_matrix(parameter: Tensor) -> bool:
-    return parameter.ndim > 1 and min(parameter.flatten(1).shape) >= _LEAST_SIDE and not parameter.is_complex()
+    return parameter.ndim > 1 and _shorter_side(parameter) >= _LEAST_SIDE and not parameter.is_complex()
 
 
-def _gradient_of(parameter: Tensor) -> Tensor:
-    return cast(Tensor, parameter.grad)
+def _shorter_side(parameter: Tensor) -> int:
+    """The shorter side of a weight, as a matrix of (output, all the rest)."""
+    outputs = parameter.shape[0]
+    return min(outputs, parameter.numel() // outputs)
+
+
+def _gradients_of(parameters: list[Tensor]) -> list[Tensor]:
+    return [cast(Tensor, parameter.grad) for parameter in parameters]

@@ -1,6 +1,7 @@
 """How items are shown. These are frozen values, kept apart from the items' data.
 
-Saved workspaces store `Window`, `Look`, `Framing` and `Layout` field by field, so their fields are a stored format.
+Saved workspaces store `Window`, `Look`, `Framing`, `Focus`, `Viewport` and `Layout` field by field, so their fields
+are a stored format.
 """
 
 from collections.abc import Mapping
@@ -9,7 +10,9 @@ from enum import StrEnum
 
 import numpy as np
 
+from mrigui.scans.geometry.sections import VIEWS
 from mrigui.scans.intensity import display_range, finite_sample
+from mrigui.scans.measures.figures import WorldPoint
 from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.scans.voxels import Array
 from mrigui.workspace.items import Item
@@ -22,7 +25,7 @@ _BRIGHTEST_GENERATED = 1.2
 _SCAN_OPACITY = 0.5
 _OVERLAY_OPACITY = 0.6
 
-WorldPoint = tuple[float, float, float]
+VIEWPORT_COUNTS = (1, 2, 4, 6)
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,40 @@ class Framing:
     ruler: tuple[WorldPoint, WorldPoint] | None = None
 
 
+@dataclass(frozen=True)
+class Focus:
+    """The zoom and pan that linked viewports share."""
+
+    centre: WorldPoint
+    span: float
+    """How many millimetres the shorter side of a viewport shows."""
+
+    def __post_init__(self) -> None:
+        if not (self.span > 0 and np.isfinite([*self.centre, self.span]).all()):
+            raise ValueError("a focus has a place and a size")
+
+
+@dataclass(frozen=True)
+class Viewport:
+    """What one viewport shows. Items are named by their ids."""
+
+    base: str
+    """The scan at the bottom."""
+    layers: tuple[str, ...] = ()
+    """What lies over it. Labels need not be named: those that are ticked show on every scan of their visit."""
+    plane: str = "axial"
+
+    def __post_init__(self) -> None:
+        if self.plane not in VIEWS:
+            raise ValueError(f"a viewport's plane is one of {VIEWS}")
+
+
 @dataclass(frozen=True, eq=False)
 class Display:
-    """What the views show of one patient. Items are named by their ids."""
+    """What the views show of one patient. Items are named by their ids.
+
+    Where there are viewports, `base`, `visible` and `position` are those of the active one.
+    """
 
     base: str
     """The scan at the bottom, which sets the planes."""
@@ -117,10 +151,16 @@ class Display:
     visible: frozenset[str]
     looks: Mapping[str, Look]
     position: Array
-    """Of the crosshair, in RAS millimetres."""
+    """Of the crosshair, in the RAS millimetres of the scan at the bottom."""
     frame: int = 0
     framings: Mapping[str, Framing] = field(default_factory=dict)
-    """By the view's name."""
+    """Of the three planes, by their names."""
+    viewports: tuple[Viewport, ...] = ()
+    """Row by row, or none for the three planes. The active one's entry may be old: read `OpenPatient.viewports`."""
+    active: int = 0
+    """The place of the viewport that the list, the panels and the models act on."""
+    focus: Focus | None = None
+    """Of the viewports, in the same millimetres as `position`. None fits the first one's scan."""
 
 
 class Compare(StrEnum):

@@ -1,16 +1,25 @@
 """An open patient: their studies and items, and how those are shown."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from nibabel.affines import apply_affine
 
 from mrigui.files import file_safe
 from mrigui.scans.case import Case
+from mrigui.scans.measures.figures import Measured, measure, world_point
 from mrigui.scans.visits import Visit
 from mrigui.scans.volume import Kind, Patient, Volume
+from mrigui.scans.voxels import Array
 from mrigui.workspace.choices import Choices
-from mrigui.workspace.display import Display, Look, Window
+from mrigui.workspace.display import Display, Look, Viewport, Window
 from mrigui.workspace.items import Item, new_id
+from mrigui.workspace.marks import Alignment, KeyImage, Mark, Measurement, ReportText
 
+SomeMark = TypeVar("SomeMark", bound=Mark)
 NAME_SEPARATOR = " · "
 """Stands between the name of a result's source and the rest of the result's name."""
 
@@ -34,6 +43,8 @@ class OpenPatient:
     display: Display
     choices: Choices = field(default_factory=Choices)
     id: str = field(default_factory=new_id)
+    marks: Mapping[str, Mark | None] = field(default_factory=dict)
+    """By id, with None for those that were removed. Read them through `marks_of`."""
 
     @property
     def identity(self) -> Patient:
@@ -53,8 +64,78 @@ class OpenPatient:
         """The latest first. Scans that do not say which visit they are of form a study of their own, the last."""
         by_visit: dict[Visit, list[Item]] = {}
         for item in self.items.values():
-            by_visit.setdefault(self.scan_of(item).volume.visit, []).append(item)
+            by_visit.setdefault(self.visit_of(self.scan_of(item)), []).append(item)
         return [Study(visit, tuple(by_visit[visit])) for visit in sorted(by_visit, reverse=True)]
+
+    def visit_of(self, item: Item) -> Visit:
+        """An item's visit. A label file that names none is of the visit whose grid it has, if just one has it."""
+        visit = item.volume.visit
+        if visit or not item.is_labels:
+            return visit
+        fitting = {scan.volume.visit for scan in self.scans if scan.volume.visit and scan.volume.same_grid(item.volume)}
+        return fitting.pop() if len(fitting) == 1 else visit
+
+    def is_prior(self, item: Item) -> bool:
+        """Whether the patient has a visit that is known to be later than this item's."""
+        visit = self.visit_of(item)
+        return any(visit < study.visit and not visit.may_be(study.visit) for study in self.studies)
+
+    # Marks
+
+    def marks_of(self, kind: type[SomeMark]) -> list[SomeMark]:
+        """The marks of one kind whose items are here, the oldest first."""
+        marks = [mark for mark in self.marks.values() if isinstance(mark, kind)]
+        return [mark for mark in marks if all(item_id in self.items for item_id in mark.needs)]
+
+    @property
+    def work(self) -> list[Item | Mark]:
+        """All that a saved workspace holds of the patient."""
+        return [*self.items.values(), *self.marks_of(Mark)]
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return self.marks_of(Measurement)
+
+    @property
+    def key_images(self) -> list[KeyImage]:
+        return self.marks_of(KeyImage)
+
+    @property
+    def report_text(self) -> str:
+        return "".join(mark.text for mark in self.marks_of(ReportText))
+
+    def measured(self, measurement: Measurement) -> Measured:
+        """A measurement's numbers. While its item lacks voxels, a region has only its area."""
+        item = self.items[measurement.item]
+        measured = measure(measurement.figure, item.volume, measurement.frame)
+        return measured if item.has_all_voxels else replace(measured, values=None)
+
+    # Registered visits. Each visit has a world of its own, which is that of its scans' headers.
+
+    def alignment_of(self, visit: Visit) -> Alignment | None:
+        """How a visit was registered to a later one, if that was tried."""
+        return next((alignment for alignment in self.marks_of(Alignment) if alignment.visit == visit), None)
+
+    def alignments_from(self, visit: Visit) -> list[Alignment]:
+        """The registrations that lead from a visit to ever later ones."""
+        alignment = self.alignment_of(visit)
+        return [alignment, *self.alignments_from(alignment.onto)] if alignment and alignment.rows else []
+
+    def matrix_between(self, source: Item, target: Item) -> Array:
+        """The matrix from one item's world to another's. Visits that are not registered go by their headers."""
+        return np.asarray(np.linalg.inv(self._to_latest(target)) @ self._to_latest(source))
+
+    def _to_latest(self, item: Item) -> Array:
+        matrix = np.eye(4)
+        for alignment in self.alignments_from(self.visit_of(item)):
+            matrix = alignment.matrix @ matrix
+        return matrix
+
+    def placed(self, item: Item) -> Volume:
+        """An item's volume, lying in the world of the scan at the bottom. Its voxels are not copied."""
+        if self.visit_of(item) == self.visit_of(self.base):
+            return item.volume
+        return replace(item.volume, affine=self.matrix_between(item, self.base) @ item.volume.affine)
 
     # Lineage
 
@@ -136,8 +217,57 @@ class OpenPatient:
     def selected(self) -> Item:
         return self.items[self.display.selected]
 
+    @property
+    def viewports(self) -> tuple[Viewport, ...]:
+        """What each viewport shows, row by row. There are none while the three planes are on show."""
+        viewports = list(self.display.viewports)
+        if viewports:
+            viewports[self.display.active] = self.as_viewport(viewports[self.display.active].plane)
+        return tuple(viewports)
+
+    def as_viewport(self, plane: str) -> Viewport:
+        """A viewport that shows what is on show now."""
+        layers = (item.id for item in self.drawn if item is not self.base and not item.is_labels)
+        return Viewport(self.display.base, tuple(layers), plane)
+
+    def in_viewport(self, index: int) -> "OpenPatient":
+        """The patient as they would be with another viewport active."""
+        if index == self.display.active:
+            return self
+        viewports = self.viewports
+        return self.seen_through(viewports[index], viewports=viewports, active=index)
+
+    def seen_through(self, viewport: Viewport, viewports: tuple[Viewport, ...] = (), active: int = 0) -> "OpenPatient":
+        """The patient with a viewport's items on show, and the crosshair on the same anatomy."""
+        ticked_labels = {item.id for item in self.items.values() if item.is_labels and self.is_visible(item)}
+        layers = [item_id for item_id in viewport.layers if item_id in self.items]
+        visible = frozenset([viewport.base, *layers, *ticked_labels])
+        display = self.display_on(self.items[viewport.base])
+        patient = replace(self, display=replace(display, visible=visible, viewports=viewports, active=active))
+        if self.selected in patient.drawn:
+            return patient
+        in_front = [item_id for item_id in layers if not self.items[item_id].is_scan]
+        return replace(patient, display=replace(patient.display, selected=[viewport.base, *in_front][-1]))
+
+    def display_on(self, scan: Item) -> Display:
+        """The display with another scan at the bottom, and with the crosshair and the focus on the same anatomy."""
+        display = replace(self.display, base=scan.id)
+        if self.display.base not in self.items or not self.marks_of(Alignment):
+            return display
+        matrix = self.matrix_between(self.base, scan)
+        focus = display.focus and replace(display.focus, centre=world_point(apply_affine(matrix, display.focus.centre)))
+        return replace(display, position=apply_affine(matrix, display.position), focus=focus)
+
     def is_visible(self, item: Item) -> bool:
+        """Whether it is ticked in the list."""
         return item.id in self.display.visible
+
+    def outlines(self, labels: Item, scan: Item) -> bool:
+        """Whether labels belong over a scan: they are of its visit, and it is known where they lie in it."""
+        if self.scan_of(labels) is scan:
+            return True
+        can_be_placed = (labels.volume.oriented and scan.volume.oriented) or labels.volume.same_grid(scan.volume)
+        return can_be_placed and self.visit_of(labels).may_be(self.visit_of(scan))
 
     def look_of(self, item: Item) -> Look:
         return self.display.looks[item.id]
@@ -151,10 +281,13 @@ class OpenPatient:
         assert window is not None
         return window
 
-    @property
+    @cached_property
     def drawn(self) -> list[Item]:
-        """The visible items from the bottom up: the scan, its restorations, other images, then labels."""
+        """What is in the views from the bottom up: the scan, its restorations, other images, then their labels."""
         base = self.base
+        ticked = [item for item in self.items.values() if self.is_visible(item)]
+        scans = [base, *(item for item in ticked if item.is_scan and not item.is_labels)]
+        items = [item for item in ticked if not item.is_labels or any(self.outlines(item, scan) for scan in scans)]
 
         def height(item: Item) -> tuple[bool, ...]:
             return (
@@ -165,12 +298,12 @@ class OpenPatient:
                 item.baseline is not None,
             )
 
-        return sorted(filter(self.is_visible, self.items.values()), key=height)
+        return sorted(items, key=height)
 
     @property
     def visits_on_show(self) -> list[Visit]:
         """The visits that have something in the views, from the bottom up."""
-        return list(dict.fromkeys(item.volume.visit for item in self.drawn)) or [self.base.volume.visit]
+        return list(dict.fromkeys(map(self.visit_of, self.drawn))) or [self.base.volume.visit]
 
     def visits_text(self) -> str:
         """The date of what is in the views, such as `2026-03-02, with 2024-11-20 on top`."""

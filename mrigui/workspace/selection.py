@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mrigui.scans.geometry.sections import value_at
 from mrigui.scans.volume import Kind
+from mrigui.workspace.display import Viewport
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
@@ -18,10 +19,27 @@ def first_base(items: Iterable[Item]) -> Item:
 def selecting(patient: OpenPatient, item: Item) -> OpenPatient:
     """The patient with this item selected and on show.
 
+    A viewport that has its scan already becomes the active one.
+    """
+    if _needs_another_base(patient, item):
+        others = map(patient.in_viewport, range(len(patient.display.viewports)))
+        patient = next((other for other in others if not _needs_another_base(other, item)), patient)
+    return selecting_here(patient, item)
+
+
+def viewport_for(patient: OpenPatient, item: Item, plane: str) -> Viewport:
+    """A viewport that shows just this item, over its scan if it has one."""
+    bare = patient.seen_through(Viewport(_scan_under(patient, item).id))
+    return selecting_here(bare, item).as_viewport(plane)
+
+
+def selecting_here(patient: OpenPatient, item: Item) -> OpenPatient:
+    """The patient with this item selected, and on show in the active viewport.
+
     A scan that was not on show replaces the one that was. Labels and ticked scans go on top of it.
     """
     if _needs_another_base(patient, item):
-        patient = _with_base(patient, patient.scan_of(item))
+        patient = _with_base(patient, _scan_under(patient, item))
     visible = set(patient.display.visible)
     if item.volume.kind is Kind.STEPS and item.complete:
         visible = _with_image_of_each_step(patient, item, visible)
@@ -48,17 +66,35 @@ def with_fitting_display(patient: OpenPatient) -> OpenPatient:
         base = first_base([base, *patient.scans] if base else patient.scans)
     selected = patient.items.get(display.selected, base)
     visible = display.visible.intersection(patient.items)
-    patient = replace(patient, display=replace(display, base=base.id, selected=selected.id, visible=visible))
+    viewports = tuple(_fitting_viewport(patient, viewport, base) for viewport in display.viewports)
+    fitting = replace(patient.display_on(base), selected=selected.id, visible=visible, viewports=viewports)
+    patient = replace(patient, display=fitting)
     if base.id != display.base:
         patient = _with_base(patient, base)
     if base.id != display.base or selected.id != display.selected:
-        return selecting(patient, selected)
+        return selecting_here(patient, selected)
     return showing(patient, visible)
 
 
+def _fitting_viewport(patient: OpenPatient, viewport: Viewport, spare: Item) -> Viewport:
+    base = patient.items.get(viewport.base)
+    if base is None or base.is_labels:
+        return Viewport(spare.id, plane=viewport.plane)
+    return replace(viewport, layers=tuple(item_id for item_id in viewport.layers if item_id in patient.items))
+
+
+def _scan_under(patient: OpenPatient, item: Item) -> Item:
+    """The scan to show an item on. For a label file, that is the first image that it outlines, if there is one."""
+    scan = patient.scan_of(item)
+    images = (each for each in patient.scans if not each.is_labels and patient.outlines(scan, each))
+    return next(images, scan) if scan.is_labels else scan
+
+
 def _needs_another_base(patient: OpenPatient, item: Item) -> bool:
+    if item.is_labels:
+        return not patient.outlines(item, patient.base)
     if item.is_scan:
-        return not (item is patient.base or item.is_labels or patient.is_visible(item))
+        return not (item is patient.base or patient.is_visible(item))
     return not _belongs_over(patient, item, patient.base)
 
 
@@ -70,13 +106,15 @@ def _belongs_over(patient: OpenPatient, result: Item, scan: Item) -> bool:
 
 
 def _with_base(patient: OpenPatient, scan: Item) -> OpenPatient:
-    """Put a scan at the bottom, and hide the one that was there with its results."""
-    display = patient.display
-    foreign = {item.id for item in patient.drawn if not item.is_scan and not _belongs_over(patient, item, scan)}
-    visible = (display.visible - foreign - {display.base}) | {scan.id}
+    """Put a scan at the bottom, and hide the one that was there with its results. Labels stay ticked."""
+    results = [item for item in patient.drawn if not item.is_scan and not item.is_labels]
+    foreign = {item.id for item in results if not _belongs_over(patient, item, scan)}
+    replaced = set() if patient.base.is_labels else {patient.base.id}
+    display = patient.display_on(scan)
+    visible = (display.visible - foreign - replaced) | {scan.id}
     is_inside = value_at(scan.volume, display.position) is not None
     position = display.position if is_inside else scan.volume.centre
-    return replace(patient, display=replace(display, base=scan.id, visible=visible, position=position))
+    return replace(patient, display=replace(display, visible=visible, position=position))
 
 
 def _over_same_scan(patient: OpenPatient, item: Item) -> list[Item]:

@@ -7,14 +7,21 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
+from nibabel.affines import apply_affine
+
 from mrigui.scans.voxels import Array
 from mrigui.workspace import edits, selection
 from mrigui.workspace.choices import Choices, TypedSettings
-from mrigui.workspace.display import Brush, Framing, Layout, Look, Options, Window
+from mrigui.workspace.display import VIEWPORT_COUNTS, Brush, Framing, Layout, Look, Options, Viewport, Window
 from mrigui.workspace.edits import Edit, Painting
 from mrigui.workspace.items import Item
+from mrigui.workspace.mark_edits import MarkEdit
+from mrigui.workspace.marks import REPORT_TEXT_ID, Mark, ReportText
 from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.undo import UndoStack
+
+Work = Item | Mark
+"""What can be saved, or lost."""
 
 
 class Change(Enum):
@@ -29,7 +36,7 @@ class Change(Enum):
     FRAMED = auto()
     """A view's zoom, pan or ruler."""
     CHOSEN = auto()
-    """A model's settings or inputs, or the brush."""
+    """A model's settings or inputs, the brush, or the report's text."""
 
 
 class Workspace:
@@ -159,12 +166,29 @@ class Workspace:
 
     def _apply(self, edit: Edit, select: str | None = None) -> Edit:
         """Apply an edit without telling anyone yet, and return its inverse."""
-        patient, inverse = edits.apply(edit, self._patients[edit.patient_id])
+        patient = self._patients[edit.patient_id]
+        patient, inverse = edit.applied_to(patient) if isinstance(edit, MarkEdit) else edits.apply(edit, patient)
         patient = selection.with_fitting_display(patient)
         if select:
             patient = selection.selecting(patient, patient.items[select])
         self._patients[patient.id] = patient
         return inverse
+
+    # Marks
+
+    def put_marks(self, title: str, marks: Iterable[Mark], patient_id: str | None = None) -> None:
+        """Add marks, or replace those with their ids, as one step that can be undone. `title` follows the word Undo."""
+        self.edit(MarkEdit(title, patient_id or self._shown.id, marks={mark.id: mark for mark in marks}))
+
+    def remove_mark(self, mark: Mark) -> None:
+        self.edit(MarkEdit(f"removing {mark.name}", self._shown.id, marks={mark.id: None}))
+
+    def set_report_text(self, text: str, patient_id: str | None = None) -> None:
+        """Keep what the user has written for the report. It is no step to undo, since a text box has its own."""
+        patient = self._patients[patient_id] if patient_id else self._shown
+        if text != patient.report_text:
+            marks = {**patient.marks, REPORT_TEXT_ID: ReportText(text=text) if text else None}
+            self._keep(replace(patient, marks=marks), Change.CHOSEN)
 
     # Undo and Redo, which never reach beyond the patient on show
 
@@ -215,10 +239,20 @@ class Workspace:
     def unsaved(self, items: Iterable[Item] | None = None) -> list[Item]:
         """Those of these items, or of all, that hold work which is in no file."""
         items = self.items if items is None else items
-        saved = self._revisions_sent.union(*self._revisions_in_file.values())
+        saved = self._saved_revisions
         return [item for item in items if item.is_work and item.revision not in saved]
 
-    def mark_saved(self, items: Iterable[Item], file: Path | None = None) -> None:
+    def unsaved_work(self, patient_id: str | None = None) -> list[Work]:
+        """The items and the marks of one patient, or of all, that hold work which is in no file."""
+        patients = [patient for patient in self._patients.values() if patient_id in (None, patient.id)]
+        saved = self._saved_revisions
+        return [work for patient in patients for work in patient.work if work.is_work and work.revision not in saved]
+
+    @property
+    def _saved_revisions(self) -> set[str]:
+        return self._revisions_sent.union(*self._revisions_in_file.values())
+
+    def mark_saved(self, items: Iterable[Work], file: Path | None = None) -> None:
         """Note that `file` now holds these revisions of items, and no longer what it held before.
 
         Give no file for a place where nothing is ever replaced, such as a PACS or a new folder.
@@ -238,6 +272,18 @@ class Workspace:
     def select(self, item: Item) -> None:
         self._keep(selection.selecting(self._shown, self._shown.items[item.id]))
 
+    def hang(self, viewports: Sequence[Viewport], patient_id: str | None = None, active: int = 0) -> None:
+        """Lay out 1, 2, 4 or 6 viewports, row by row. None at all give the three planes of what is on show."""
+        assert len(viewports) in (0, *VIEWPORT_COUNTS)
+        patient = self._patients[patient_id] if patient_id else self._shown
+        in_front = viewports[active] if viewports else patient.as_viewport("axial")
+        self._keep(selection.with_fitting_display(patient.seen_through(in_front, tuple(viewports), active)))
+
+    def activate(self, viewport: int) -> None:
+        """Make the list, the panels and the models act on the viewport in this place."""
+        if viewport != self._shown.display.active:
+            self._keep(selection.with_fitting_display(self._shown.in_viewport(viewport)))
+
     def set_visible(self, item_ids: Iterable[str], visible: bool, patient_id: str | None = None) -> None:
         patient = self._patients[patient_id] if patient_id else self._shown
         before = patient.display.visible
@@ -251,7 +297,10 @@ class Workspace:
         owner = self._shown.window_owner(item)
         self.set_look(owner, replace(self._shown.look_of(owner), window=window))
 
-    def move_to(self, position: Array) -> None:
+    def move_to(self, position: Array, within: Item | None = None) -> None:
+        """Move the crosshair to a position in an item's world, by default in that of the scan at the bottom."""
+        if within and within.id != self._shown.display.base:
+            position = apply_affine(self._shown.matrix_between(within, self._shown.base), position)
         self._display(Change.MOVED, position=position)
 
     def show_frame(self, frame: int) -> None:

@@ -231,7 +231,7 @@ def with_document(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda document: document.update(format_version=2), "update mrigui"),
+        (lambda document: document.update(format_version=3), "update mrigui"),
         (lambda document: document.pop("patients"), "is damaged"),
         (lambda document: document["patients"][0].update(base="nothing"), "is damaged"),
         (lambda document: document["patients"][0]["items"].pop(0), "is damaged"),

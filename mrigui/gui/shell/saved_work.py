@@ -1,6 +1,6 @@
 """Saving and opening workspaces, and asking before any work is lost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +15,11 @@ from mrigui.gui.widgets.messages import MessageBar, choose
 from mrigui.gui.widgets.workers import Worker
 from mrigui.scans.opening import Progress
 from mrigui.workspace.edits import Edit
-from mrigui.workspace.items import Item
 from mrigui.workspace.sources import PlacesUnder, SourceReader
 from mrigui.workspace.storage.files import SUFFIX, Restored, open_workspace, save_workspace
 from mrigui.workspace.storage.finding import Found, find_scans
 from mrigui.workspace.storage.snapshot import Snapshot
+from mrigui.workspace.workspace import Work
 
 _SAVE = "Save workspace"
 _DISCARD = "Discard"
@@ -113,7 +113,7 @@ class SavedWork(QObject):
         preferences.add_recent(path)
         self._last_file = path
         self._patients_in_file = {patient.id for patient in content.patients}
-        self._workspace.mark_saved(content.items, path)
+        self._workspace.mark_saved(content.work, path)
         self.file_changed.emit()
 
     # Asking
@@ -124,17 +124,13 @@ class SavedWork(QObject):
         If the user saves instead, that takes a moment: the answer is no, and `try_again` is called afterwards.
         """
 
-        def unsaved() -> list[Item]:
-            closing = [each for each in self._workspace.patients.values() if patient_id in (None, each.id)]
-            return self._workspace.unsaved(item for patient in closing for item in patient.items.values())
-
         def ask(detail: str) -> bool:
             answer = choose(self._window, question, detail, [_SAVE, _DISCARD])
             if answer == _SAVE:
                 self.save(try_again)
             return answer == _DISCARD
 
-        return agrees_to_lose(unsaved, ask)
+        return agrees_to_lose(partial(self._workspace.unsaved_work, patient_id), ask)
 
     # Opening
 
@@ -149,14 +145,14 @@ class SavedWork(QObject):
         self._messages.clear()
         question = "Save your work before opening another workspace?"
         if self.may_close(question, partial(self.open, path)):
-            discarded = self._workspace.unsaved()
+            discarded = {work.revision for work in self._workspace.unsaved_work()}
             self._loader.start(partial(open_workspace, path), partial(self._replace_with, path, discarded))
 
-    def _replace_with(self, path: Path, discarded: list[Item], restored: Restored) -> None:
+    def _replace_with(self, path: Path, discarded: set[str], restored: Restored) -> None:
         # Work that was done while the file was being read has not been asked about, so its patient stays open.
-        newer = set(self._workspace.unsaved()) - set(discarded)
-        patients = self._workspace.patients.values()
-        self._workspace.close([patient.id for patient in patients if newer.isdisjoint(patient.items.values())])
+        for patient_id in list(self._workspace.patients):
+            if {work.revision for work in self._workspace.unsaved_work(patient_id)} <= discarded:
+                self._workspace.close([patient_id])
         restored.snapshot.open_in(self._workspace)
         self._use_file(path, restored.snapshot)
         self._messages.show_notes(restored.notes)
@@ -190,7 +186,7 @@ class SavedWork(QObject):
             self.saved.emit("All scans were found. Save the workspace to remember where they are.")
 
 
-def agrees_to_lose(unsaved: Callable[[], list[Item]], ask: Callable[[str], bool]) -> bool:
+def agrees_to_lose(unsaved: Callable[[], Sequence[Work]], ask: Callable[[str], bool]) -> bool:
     """Whether the user gives up all this work. `ask` gets a text that names it.
 
     A model may finish while the question is open, so it is asked again until it has named everything.
@@ -206,7 +202,7 @@ def agrees_to_lose(unsaved: Callable[[], list[Item]], ask: Callable[[str], bool]
         agreed |= revisions
 
 
-def _unsaved_text(unsaved: list[Item]) -> str:
+def _unsaved_text(unsaved: Sequence[Work]) -> str:
     """Name the work that would be lost."""
     names = [item.name for item in unsaved[:_MOST_NAMES_LISTED]]
     if len(unsaved) > len(names):

@@ -198,7 +198,7 @@ class SliceView(pg.GraphicsView):  # type: ignore[misc]
     @property
     def _is_arranged(self) -> bool:
         """False in the moment between a change of the items and this view's hearing of it."""
-        return self.is_showing and self._drawn.keys() == self.patient.display.visible
+        return self.is_showing and self._drawn.keys() == {item.id for item in self.patient.drawn}
 
     def _redraw(self) -> None:
         if not self._is_arranged:

@@ -16,6 +16,7 @@ _LONGEST_RESAMPLED_SIDE = 768
 _SECOND_LETTER_ABOVE = 0.26  # a tilt of 15 degrees
 # A plane follows the voxels if it strays from them by less than this share of a voxel, over the whole volume.
 _LARGEST_STRAY = 0.05
+_THICK_SLICES = 2.5  # times as thick as the pixels are wide
 
 
 class EdgeLetters(NamedTuple):
@@ -95,6 +96,15 @@ def basis_of(volume: Volume) -> Array:
     return np.asarray(stored_axes[:, order.axes] * np.where(order.flips, -1, 1))
 
 
+def acquired_view(volume: Volume) -> str:
+    """The one of `VIEWS` that shows a scan's slices as they were measured. For a 3D scan it is the axial one."""
+    is_flat = min(volume.shape) == 1
+    if not is_flat and volume.spacing.max() < _THICK_SLICES * volume.spacing.min():
+        return "axial"
+    across_slices = int(np.argmin(volume.shape) if is_flat else np.argmax(volume.spacing))
+    return ("sagittal", "coronal", "axial")[AxisOrder.ras(volume).axes.index(across_slices)]
+
+
 @dataclass(frozen=True)
 class Cut:
     """How one plane passes through one volume: the grid of its pictures, and the depths of its slices."""
@@ -151,7 +161,7 @@ class Cut:
         """The depth at which the first slice begins, and a slice's thickness, as plain numbers."""
         return float(self.low[2]), float(self.step[2])
 
-    def pixels(self, volume: Volume, depth: float, frame: int = 0) -> Array | None:
+    def pixels(self, volume: Volume, depth: float, frame: int = 0, nearest: bool = False) -> Array | None:
         """Take the picture at a depth, with its rows from the top, of the volume that this cut was made for.
 
         There is none where the plane misses the volume.
@@ -160,14 +170,14 @@ class Cut:
         if not 0 <= index < self.count[2]:
             return None
         if self.order is None:
-            return self.resample(volume, depth, frame)
+            return self.resample(volume, depth, frame, nearest)
         return self.order.view(volume.frame(frame))[:, :, index].swapaxes(0, 1)
 
-    def resample(self, volume: Volume, depth: float, frame: int = 0) -> Array:
-        """Sample any volume on this cut's grid, with NaN outside it. Labels are taken from the nearest voxel."""
+    def resample(self, volume: Volume, depth: float, frame: int = 0, nearest: bool = False) -> Array:
+        """Sample any volume on this cut's grid, with NaN outside it. Labels always come from the nearest voxel."""
         indices = self._indices_in(volume, depth)
         voxels = volume.frame(frame)
-        order = 0 if volume.kind is Kind.LABELS else 1
+        order = 0 if nearest or volume.kind is Kind.LABELS else 1
 
         def sample(values: Array) -> Array:
             return np.asarray(scipy.ndimage.map_coordinates(values, indices, np.float32, order, mode="nearest"))

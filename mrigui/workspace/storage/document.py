@@ -4,15 +4,18 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from mrigui.scans.measures.figures import WorldPoint
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Content, Gradients, Kind, Origin
 from mrigui.workflow.provenance import Provenance
 from mrigui.workspace.choices import Choices
-from mrigui.workspace.display import Framing, Layout, Look, WorldPoint
+from mrigui.workspace.display import VIEWPORT_COUNTS, Focus, Framing, Layout, Look, Viewport
 from mrigui.workspace.items import Role
+from mrigui.workspace.marks import Alignment, KeyImage, Measurement, ReportText
 from mrigui.workspace.sources import Source
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 had no viewports and no marks."""
 DOCUMENT = "workspace.json"
 
 ArrayName = str
@@ -122,6 +125,13 @@ class StoredPatient(_Stored):
     position: WorldPoint
     frame: int = Field(ge=0)
     framings: dict[str, Framing]
+    viewports: tuple[Viewport, ...] = ()
+    active: int = Field(default=0, ge=0)
+    focus: Focus | None = None
+    measurements: tuple[Measurement, ...] = ()
+    key_images: tuple[KeyImage, ...] = ()
+    alignments: tuple[Alignment, ...] = ()
+    report_text: tuple[ReportText, ...] = ()
 
     @model_validator(mode="after")
     def _ids_lead_somewhere(self) -> Self:
@@ -135,8 +145,11 @@ class StoredPatient(_Stored):
             if not (has_parent and has_window and has_voxels and has_computation and earlier >= set(item.made_from)):
                 raise ValueError("an item lacks a part")
             earlier.add(item.id)
-        if not earlier >= {self.base, self.selected}:
+        in_viewports = [item_id for viewport in self.viewports for item_id in (viewport.base, *viewport.layers)]
+        if not earlier >= {self.base, self.selected, *in_viewports}:
             raise ValueError("the item on show does not exist")
+        if len(self.viewports) not in (0, *VIEWPORT_COUNTS) or self.active >= max(len(self.viewports), 1):
+            raise ValueError("the viewports fit no layout")
         return self
 
 

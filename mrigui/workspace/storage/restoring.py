@@ -21,8 +21,12 @@ def restored_patient(stored: StoredPatient, read_array: ReadArray) -> OpenPatien
         position=np.array(stored.position),
         frame=stored.frame,
         framings=stored.framings,
+        viewports=stored.viewports,
+        active=stored.active,
+        focus=stored.focus,
     )
-    return OpenPatient(stored.name, items, display, stored.choices)
+    marks = (*stored.measurements, *stored.key_images, *stored.alignments, *stored.report_text)
+    return OpenPatient(stored.name, items, display, stored.choices, marks={mark.id: mark for mark in marks})
 
 
 def _item(stored: StoredItem, computations: dict[str, Computation], read_array: ReadArray) -> Item:

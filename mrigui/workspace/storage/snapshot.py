@@ -6,10 +6,11 @@ from pathlib import Path
 from mrigui.workspace import selection
 from mrigui.workspace.display import Layout
 from mrigui.workspace.items import Computation, Item
+from mrigui.workspace.marks import Alignment, ReportText
 from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.storage.document import Document, StoredComputation, StoredItem, StoredPatient
 from mrigui.workspace.storage.volumes import Arrays, stored_volume
-from mrigui.workspace.workspace import Workspace
+from mrigui.workspace.workspace import Work, Workspace
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Snapshot:
     @property
     def items(self) -> list[Item]:
         return [item for patient in self.patients for item in patient.items.values()]
+
+    @property
+    def work(self) -> list[Work]:
+        return [work for patient in self.patients for work in patient.work]
 
     @property
     def input_files(self) -> list[Path]:
@@ -71,6 +76,13 @@ def _stored_patient(patient: OpenPatient, arrays: Arrays) -> StoredPatient:
         position=display.position.tolist(),
         frame=display.frame,
         framings=dict(display.framings),
+        viewports=patient.viewports,
+        active=display.active,
+        focus=display.focus,
+        measurements=tuple(patient.measurements),
+        key_images=tuple(patient.key_images),
+        alignments=tuple(patient.marks_of(Alignment)),
+        report_text=tuple(patient.marks_of(ReportText)),
     )
 
 

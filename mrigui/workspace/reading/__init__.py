@@ -1,0 +1,1 @@
+"""Reading a study: hanging it in viewports, measuring in it, and lining its priors up."""

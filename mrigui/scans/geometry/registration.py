@@ -1,5 +1,7 @@
 """Rigid alignment of two scans of one patient, of any contrasts."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import SimpleITK as sitk
 
@@ -26,10 +28,10 @@ def _image(volume: Volume) -> sitk.Image:
     return image
 
 
-def _method_for(fixed: Volume) -> sitk.ImageRegistrationMethod:
+def _method_for(fixed: Volume, levels_mm: Sequence[float]) -> sitk.ImageRegistrationMethod:
     """Set up a coarse-to-fine gradient descent on the mutual information of randomly sampled voxels."""
     voxel_size = float(np.median(fixed.spacing))
-    shrink_factors = [max(1, round(size / voxel_size)) for size in _LEVELS_MM]
+    shrink_factors = [max(1, round(size / voxel_size)) for size in levels_mm]
     sampled_shares = [min(1, _SAMPLES_PER_LEVEL * factor**3 / np.prod(fixed.shape)) for factor in shrink_factors]
     method = sitk.ImageRegistrationMethod()
     method.SetMetricAsMattesMutualInformation(_HISTOGRAM_BINS)
@@ -41,15 +43,15 @@ def _method_for(fixed: Volume) -> sitk.ImageRegistrationMethod:
     )
     method.SetOptimizerScalesFromPhysicalShift()
     method.SetShrinkFactorsPerLevel(shrink_factors)
-    method.SetSmoothingSigmasPerLevel([size / 2 for size in _LEVELS_MM])
+    method.SetSmoothingSigmasPerLevel([size / 2 for size in levels_mm])
     method.SmoothingSigmasAreSpecifiedInPhysicalUnitsOn()
     return method
 
 
-def aligned_affine(moving: Volume, fixed: Volume) -> Array:
+def aligned_affine(moving: Volume, fixed: Volume, levels_mm: Sequence[float] = _LEVELS_MM) -> Array:
     """Find the affine that puts `moving` where `fixed` is. The search starts from where their headers put them."""
     transform = sitk.Euler3DTransform(fixed.centre.tolist())
-    method = _method_for(fixed)
+    method = _method_for(fixed, levels_mm)
     method.SetInitialTransform(transform, inPlace=True)
     try:
         with system_refusals(moving.name):

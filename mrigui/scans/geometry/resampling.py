@@ -1,10 +1,12 @@
 """Bringing voxels onto another grid."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
+from mrigui.scans.intensity import filled
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 
@@ -46,9 +48,26 @@ def onto_grid(voxels: Array, affine: Array, grid: Volume) -> Array:
     if voxels.shape == grid.shape and np.allclose(mapping, np.eye(4), atol=1e-3):
         return voxels
     resampled = scipy.ndimage.affine_transform(
-        voxels, mapping, output_shape=grid.shape, output=np.float32, order=1, mode="grid-constant"
+        voxels, mapping[:3], output_shape=grid.shape, output=np.float32, order=1, mode="grid-constant"
     )
     return np.asarray(resampled)
+
+
+def blurred(voxels: Array, millimetres: float | Array, grid: Volume) -> Array:
+    """Blur voxels on a volume's grid with a Gaussian of this standard deviation, or of one for each axis."""
+    return np.asarray(scipy.ndimage.gaussian_filter(voxels, millimetres / grid.spacing, truncate=3))
+
+
+def in_cubes(scan: Volume, size_mm: float) -> Volume:
+    """A scan's first frame in voxels of this size along its own axes, with no NaN. Finer voxels are averaged."""
+    steps = size_mm / scan.spacing
+    voxels = filled(scan.frame(0))
+    for axis, step in enumerate(steps):
+        if step > 1:
+            voxels = scipy.ndimage.gaussian_filter1d(voxels, 0.4 * np.sqrt(step**2 - 1), axis, mode="nearest")
+        positions = np.arange(0, scan.shape[axis] - 0.5, step)
+        voxels = _along_axis(voxels, axis, positions, nearest=False)
+    return replace(scan, voxels=voxels, affine=scan.affine @ np.diag([*steps, 1.0]))
 
 
 def block_at(voxels: Array, start: Array, size: Array) -> Array:

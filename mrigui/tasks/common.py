@@ -18,6 +18,7 @@ from mrigui.scans.voxels import Array
 Item = TypeVar("Item")
 IMAGE_METRICS = {"psnr": Metric("PSNR", "dB"), "gain": Metric("PSNR gain", "dB"), "ssim": Metric("SSIM")}
 LESION_METRIC = {"lesion_contrast": Metric("Lesion contrast kept")}
+SPOTS_METRIC = {"invented_spots": Metric("Invented spots", "per litre", higher_is_better=False)}
 WHITE = 1.1
 """The intensity that a picture shows as white, in a scan that is scaled to a 99th percentile of 1."""
 

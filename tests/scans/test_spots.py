@@ -29,6 +29,11 @@ def test_a_true_spot_is_not_invented_whether_kept_or_erased_and_nor_is_an_offset
     assert [invented_spots(image, truth, MM, 1000) for image in (truth, with_cubes(), truth + 200)] == [0, 0, 0]
 
 
+def test_a_misplaced_edge_is_no_spot():
+    truth = with_cubes(((4, 10, 10), 12, 300))
+    assert invented_spots(np.roll(truth, 1, 1), truth, MM, 1000) == 0
+
+
 def test_only_small_lesions_count_towards_the_contrast_kept():
     truth = with_cubes(((8, 10, 10), 3, 200), ((0, 30, 30), 2, -100), ((5, 20, 60), 9, 200))
     faded = with_cubes(((8, 10, 10), 3, 160), ((0, 30, 30), 2, -50), ((5, 20, 60), 9, 200))

@@ -1,5 +1,7 @@
 """What a restoration does to small spots: those that it invents, and the real lesions that it fades."""
 
+from itertools import product
+
 import numpy as np
 from scipy import ndimage
 
@@ -9,8 +11,6 @@ from mrigui.scans.voxels import Array
 VISIBLE_CONTRAST = LESION_CONTRAST / 3
 """From this share of the peak on, a spot counts as one that a reader may notice."""
 SMALL_LESION_MM3 = 100.0
-_SURROUNDINGS_PER_SPOT = 3
-"""The width of the tissue that a spot is compared with, over its own."""
 _RING_VOXELS = 2
 _MM3_PER_LITRE = 1e6
 _TOUCHING = np.ones((3, 3, 3), bool)
@@ -19,32 +19,33 @@ _TOUCHING = np.ones((3, 3, 3), bool)
 def invented_spots(estimate: Array, truth: Array, spacing: Array, peak: float) -> float:
     """Count the visible 3 mm spots that a 3D estimate has and the truth lacks, for each litre of anatomy.
 
-    A spot counts where it stands out from its surroundings by `VISIBLE_CONTRAST` more than the truth does there, and by
-    that much in all. So a true spot that was erased does not count. NaN without anatomy.
+    A spot counts where it stands out by `VISIBLE_CONTRAST` from the tissue on every side, and so does the error. So
+    neither a blurred edge counts, nor a true spot that was kept or erased. NaN without anatomy.
     """
     anatomy = truth > ANATOMY * peak
     if not anatomy.any():
         return np.nan
-    shown = _spot_contrast(estimate / peak, spacing)
-    added = shown - _spot_contrast(truth / peak, spacing)
+    widths = 2 * np.floor(LESION_DIAMETER_MM / 2 / spacing).astype(int) + 1
+    shown = ndimage.uniform_filter(estimate / peak, widths, np.float32)
+    error = ndimage.uniform_filter((estimate - truth) / peak, widths, np.float32)
     count = 0
     for sign in (1, -1):
-        is_invented = anatomy & (np.minimum(sign * shown, sign * added) > VISIBLE_CONTRAST)
-        count += ndimage.label(is_invented, _TOUCHING)[1]
+        contrast = np.minimum(_above_every_side(sign * shown, widths), _above_every_side(sign * error, widths))
+        count += ndimage.label(anatomy & (contrast > VISIBLE_CONTRAST), _TOUCHING)[1]
     litres = anatomy.sum() * np.prod(spacing) / _MM3_PER_LITRE
     return float(count / litres)
 
 
-def _spot_contrast(voxels: Array, spacing: Array) -> Array:
-    """At each voxel, the mean over a box of about a test lesion's size, less the mean of the tissue around that."""
-    inner = 2 * np.floor(LESION_DIAMETER_MM / 2 / spacing).astype(int) + 1
-    outer = _SURROUNDINGS_PER_SPOT * inner
-    is_plane = np.array(voxels.shape) == 1
-    inner_share = np.prod((inner / outer)[~is_plane])
-    values = np.asarray(voxels, np.float32)
-    return np.asarray(
-        (ndimage.uniform_filter(values, inner) - ndimage.uniform_filter(values, outer)) / (1 - inner_share)
-    )
+def _above_every_side(means: Array, widths: Array) -> Array:
+    """By how much the mean of each box of these widths exceeds those of all the boxes that touch it."""
+    shape = np.array(means.shape)
+    reach = widths * (shape > widths)
+    padded = np.pad(means, np.stack([reach, reach], 1), "edge")
+    highest = np.full_like(means, -np.inf)
+    for shift in set(product(*[(-step, 0, step) for step in reach.tolist()])) - {(0, 0, 0)}:
+        start = reach + shift
+        np.maximum(highest, padded[tuple(map(slice, start, start + shape))], out=highest)
+    return np.asarray(means - highest)
 
 
 def real_contrast_kept(estimate: Array, truth: Array, lesions: Array, spacing: Array) -> float:

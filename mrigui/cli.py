@@ -189,6 +189,15 @@ def export(
         models.export(model, file)
 
 
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Say what this machine can do, check each device, and say how to mend a problem."""
+    from mrigui.gui.system import has_display, missing_libraries_advice
+    from mrigui.terminal import doctor
+
+    doctor.doctor(as_json, [missing_libraries_advice()] if has_display() else [])
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the `mrigui` command. A program that passes `arguments` keeps its own process as it is."""
     multiprocessing.freeze_support()

@@ -9,12 +9,20 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = PROGRAMS / "python"
 PINS = ROOT / "packaging" / "pins.txt"
+FIRST_UNPINNED_PYTHON = (3, 14)
+"""From this Python on, some of the pinned versions have no wheels."""
+PINNED_PYTHONS = ">=3.11,<3.14"
+LOG = ROOT / "build" / "install.log"
+_LOG_LINES_SHOWN = 25
+_PIP_SOURCES = ("index-url", "find-links")
 # The programs that some tests call, each with its Debian package.
 TEST_TOOLS = {
     "Orthanc": "orthanc",
@@ -22,6 +30,8 @@ TEST_TOOLS = {
     "ismrmrd_recon_cartesian_2d": "ismrmrd-tools",
     "pdftotext": "poppler-utils",
 }
+
+sys.path.insert(0, str(ROOT))  # two of the app's modules need nothing installed, and serve here too
 
 
 def call(*command: object) -> None:
@@ -31,8 +41,71 @@ def call(*command: object) -> None:
         sys.exit(finished.returncode)
 
 
+def run_quietly(title: str, command: list[str]) -> bool:
+    """Run an installer behind one line of progress, with its output in `LOG`. Tell whether it worked."""
+    print(title, flush=True)
+    width = shutil.get_terminal_size().columns - 1
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with LOG.open("ab") as log, subprocess.Popen(command, cwd=ROOT, **output) as installer:
+        for line in installer.stdout or ():
+            log.write(line)
+            show_progress(line.decode(errors="replace").strip(), width)
+    show_progress("", width)
+    return installer.returncode == 0
+
+
+def show_progress(text: str, width: int) -> None:
+    """Write over the terminal's last line. A log file gets nothing."""
+    if sys.stdout.isatty():
+        print(text[:width].ljust(width), end="\r", flush=True)
+
+
+def pip_has_own_sources() -> bool:
+    """Tell whether pip is set to a mirror or a folder of wheels, as on a hospital's network. uv would pass them by."""
+    command = [str(PYTHON), "-m", "pip", "config", "list"]
+    settings = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    return any(source in settings for source in _PIP_SOURCES)
+
+
+def make_environment() -> bool:
+    """Make `.venv`, and tell whether the pinned versions can be installed into it."""
+    is_too_new = sys.version_info[:2] >= FIRST_UNPINNED_PYTHON
+    if is_too_new and make_environment_with_older_python():
+        return True
+    call(sys.executable, "-m", "venv", VENV)
+    if is_too_new:
+        print("No older Python was found, so the newest versions are tried. If that fails, install Python 3.13.")
+    return not is_too_new
+
+
+def make_environment_with_older_python() -> bool:
+    """Have uv make `.venv` with a Python that the pins cover. It takes one from this machine, or else fetches one."""
+    with tempfile.TemporaryDirectory() as folder:
+        call(sys.executable, "-m", "venv", folder)
+        python = str(Path(folder, PYTHON.relative_to(VENV)))
+        get_uv = [python, "-m", "pip", "install", "uv"]
+        make = [python, "-m", "uv", "venv", "--allow-existing", "--no-project", "--python", PINNED_PYTHONS, str(VENV)]
+        is_made = run_quietly("Installing uv", get_uv) and run_quietly("Looking for an older Python", make)
+    return is_made and run_quietly("Adding pip", [str(PYTHON), "-m", "ensurepip"])
+
+
+def install_fitting_torch(is_pinned: bool) -> None:
+    """Install the build of torch that suits this machine. If that fails, pip brings its own build later.
+
+    PyPI's build has no CUDA on Windows, and brings gigabytes of it on Linux. For macOS there is only one.
+    """
+    from mrigui.engine.hardware import torch_build
+
+    if sys.platform == "darwin" or pip_has_own_sources():
+        return
+    pinned = next(line for line in PINS.read_text("utf-8").splitlines() if line.startswith("torch=="))
+    get_uv, get_torch = torch_build.install_commands(str(PYTHON), pinned if is_pinned else "torch")
+    if not (run_quietly("Installing uv", get_uv) and run_quietly("Installing torch for this machine", get_torch)):
+        print("That build cannot be had here, so pip's own is used. `mrigui doctor` says whether it suits your card.")
+
+
 def install() -> None:
-    """Install the app and its tools into `.venv`, in the pinned versions.
+    """Install the app and its tools into `.venv`, in the pinned versions if this Python has them.
 
     It does nothing when the same versions are installed already, so later starts are quick and need no network.
     """
@@ -42,8 +115,14 @@ def install() -> None:
     if stamp.is_file() and stamp.read_text() == wanted:
         return
     print("Installing into .venv. The first time takes a few minutes.", flush=True)
-    call(sys.executable, "-m", "venv", VENV)
-    call(PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--constraint", "packaging/pins.txt", "-e", ".[dev]")
+    LOG.parent.mkdir(exist_ok=True)
+    LOG.write_bytes(b"")
+    is_pinned = make_environment()
+    install_fitting_torch(is_pinned)
+    constraints = ["--constraint", "packaging/pins.txt"] if is_pinned else []
+    if not run_quietly("Installing mrigui", [str(PYTHON), "-m", "pip", "install", *constraints, "-e", ".[dev]"]):
+        print(*LOG.read_text("utf-8", "replace").splitlines()[-_LOG_LINES_SHOWN:], sep="\n", file=sys.stderr)
+        sys.exit(f"The installation failed. The whole output is in {LOG}.")
     stamp.write_text(wanted)
 
 
@@ -54,7 +133,6 @@ def can_install_packages() -> bool:
 
 def ensure_qt_libraries() -> None:
     """Install the system libraries that Qt lacks. Only root can: anyone else is given the command."""
-    sys.path.insert(0, str(ROOT))
     from mrigui.gui import system
 
     missing = system.missing_libraries(offscreen=True)
@@ -79,11 +157,11 @@ def test(arguments: list[str]) -> None:
     ensure_test_tools()
     call(PROGRAMS / "ruff", "check", ".")
     call(PROGRAMS / "ruff", "format", "--check", ".")
-    call(PROGRAMS / "python", "packaging/check_style.py")
+    call(PYTHON, "packaging/check_style.py")
     call(PROGRAMS / "mypy")
     call(PROGRAMS / "lint-imports")
     os.environ["OMP_NUM_THREADS"] = "1"  # the tests' networks are tiny, so two processes beat two threads
-    call(PROGRAMS / "python", "-m", "pytest", "--numprocesses=2", "--dist=worksteal", *arguments)
+    call(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=worksteal", *arguments)
 
 
 def main(arguments: list[str]) -> None:
@@ -96,7 +174,7 @@ def main(arguments: list[str]) -> None:
     if arguments:
         test(arguments[1:])
     else:
-        call(PROGRAMS / "python", "-m", "mrigui", "--sample")
+        call(PYTHON, "-m", "mrigui", "--sample")
 
 
 if __name__ == "__main__":

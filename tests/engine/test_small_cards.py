@@ -62,7 +62,9 @@ def test_a_card_without_kernels_is_passed_over_with_the_reason_and_the_fix(cards
     assert "cuda:0 failed a small test (CUDA error: no kernel image is available for execution on the device): " in (
         devices.advice()
     )
-    with pytest.raises(UserError, match=r"cannot be 'cuda'.*install a build for another CUDA version"):
+    with pytest.raises(
+        UserError, match=r"cannot be 'cuda'.*does not cover the card.*-m uv pip install .*--torch-backend="
+    ):
         devices.choose_device("cuda")
 
 

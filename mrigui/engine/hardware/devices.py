@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 import torch
 
+from mrigui.engine.hardware import torch_build
 from mrigui.engine.hardware.trial import fault_of
 from mrigui.engine.hardware.vector_maths import settle_kernels
 from mrigui.errors import UserError
@@ -55,9 +56,13 @@ def advice() -> str:
         return fault_of(fastest)
     if not shutil.which("nvidia-smi"):
         return ""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "An NVIDIA card is present, but CUDA_VISIBLE_DEVICES hides it: unset that variable to use the card."
+    remedy = torch_build.remedy(torch.__version__)
     if torch.version.cuda:
-        return f"An NVIDIA card is present, but torch cannot use it: update its driver for CUDA {torch.version.cuda}."
-    return "An NVIDIA card is present, but this torch has no CUDA: install a CUDA build, as pytorch.org describes."
+        driver = f"update its driver for CUDA {torch.version.cuda}"
+        return f"An NVIDIA card is present, but torch cannot use it: {driver}. Or else {remedy}."
+    return f"An NVIDIA card is present, but this torch has no CUDA: {remedy}."
 
 
 def describe(device: torch.device, precision: torch.dtype | None = None) -> str:

@@ -3,6 +3,7 @@
 import torch
 from torch.nn import functional
 
+from mrigui.engine.hardware import apple_gpu, torch_build
 from mrigui.errors import cause_of, is_out_of_memory
 
 _NO_KERNELS = "no kernel image"
@@ -13,6 +14,8 @@ _working = {"cpu"}
 
 def fault_of(name: str) -> str:
     """Say why a device cannot be used, and how to mend that. The text is empty if it works."""
+    if name == "mps" and not apple_gpu.take_turn():
+        return "The Apple GPU takes one job at a time, and another job of this app has it: wait until that has ended."
     if name in _working:
         return ""
     try:
@@ -34,8 +37,6 @@ def _remedy(error: RuntimeError) -> str:
     if is_out_of_memory(error):
         return "close the programs that fill its memory"
     if _NO_KERNELS in str(error):
-        return (
-            f"this torch is built for CUDA {torch.version.cuda}, which does not cover the card, so install a build for "
-            "another CUDA version, as pytorch.org describes (an older one for an old card)"
-        )
+        cause = f"this torch is built for CUDA {torch.version.cuda}, which does not cover the card"
+        return f"{cause}. To mend that, {torch_build.remedy(torch.__version__)}"
     return "see that no other program has it to itself, or update its driver"

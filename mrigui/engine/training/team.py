@@ -132,7 +132,10 @@ def _joined(device: torch.device, rank: int, size: int, meeting_place: str) -> I
         if faults:
             raise UserError(faults[0])
         yield team
-    except RuntimeError as error:
+    except (RuntimeError, MemoryError) as error:
+        if backend == "nccl":
+            # Destroying the group would wait for gradients that a failed process never sends.
+            distributed.distributed_c10d._abort_process_group()
         # gloo has no error type of its own.
         if isinstance(error, distributed.DistError) or "gloo" in str(error):
             raise UserError(
@@ -140,7 +143,8 @@ def _joined(device: torch.device, rank: int, size: int, meeting_place: str) -> I
             ) from error
         raise
     finally:
-        distributed.destroy_process_group()
+        if distributed.is_initialized():
+            distributed.destroy_process_group()
 
 
 @contextmanager

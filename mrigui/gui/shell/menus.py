@@ -14,6 +14,7 @@ from mrigui.gui.scene import Scene
 from mrigui.gui.shell.autosaver import Autosaver
 from mrigui.gui.shell.editing import Editing
 from mrigui.gui.shell.help import show_about, show_controls
+from mrigui.gui.shell.machine_window import MachineWindow
 from mrigui.gui.shell.opener import Opener
 from mrigui.gui.shell.result_panel import ResultPanel
 from mrigui.gui.shell.saved_work import SavedWork
@@ -178,6 +179,7 @@ class Menus:
 
     def _fill_help_menu(self, menu: QMenu) -> None:
         self._add(menu, "&Mouse and keys", partial(show_controls, self._window), "F1")
+        self._add(menu, "About this ma&chine", lambda: MachineWindow(self._window).show())
         self._add(menu, "&About mrigui", partial(show_about, self._window))
 
     def _add(self, menu: QMenu, text: str, act: Callable[[], object], shortcut: str = "", icon: str = "") -> QAction:

@@ -45,8 +45,8 @@ def run_quietly(title: str, command: list[str]) -> bool:
     """Run an installer behind one line of progress, with its output in `LOG`. Tell whether it worked."""
     print(title, flush=True)
     width = shutil.get_terminal_size().columns - 1
-    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with LOG.open("ab") as log, subprocess.Popen(command, cwd=ROOT, **output) as installer:
+    installer = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    with installer, LOG.open("ab") as log:
         for line in installer.stdout or ():
             log.write(line)
             show_progress(line.decode(errors="replace").strip(), width)

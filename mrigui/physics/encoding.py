@@ -6,6 +6,7 @@ S multiplies the image x by each coil's sensitivity, F is the Fourier transform,
 This is the model of SENSE (Pruessmann et al. 1999).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,24 +69,45 @@ class Encoding:
         """
         if self.maps.shape[1] == 1:
             return prior + (measured - self.normal(prior)) / (1 + weight)
-        if start is None:
-            return self._conjugate_gradients(prior, measured - self.normal(prior), weight, iterations)
-        residual = measured - self.normal(start) + weight * (prior - start)
-        return self._conjugate_gradients(start, residual, weight, iterations)
 
-    def _conjugate_gradients(self, images: Tensor, residual: Tensor, weight: Tensor | float, iterations: int) -> Tensor:
-        """Improve `images` as a solution of (A^H A + weight) x = b, given the `residual` that they leave of b."""
-        direction = residual
+        def regularised(images: Tensor) -> Tensor:
+            return self.normal(images) + weight * images
+
+        if start is None:
+            return prior + self._solved(regularised, measured - self.normal(prior), iterations)
+        residual = measured - self.normal(start) + weight * (prior - start)
+        return start + self._solved(regularised, residual, iterations)
+
+    def steered_consistent(
+        self, measured: Tensor, prior: Tensor, weight: Tensor, freedom: Tensor, iterations: int
+    ) -> Tensor:
+        """The images x that minimise |A x - y|² + weight |(x - prior) / D|², where D is each pixel's `freedom`.
+
+        Conjugate gradients solve (D A^H A D + weight) z = D A^H (y - A prior), and x = prior + D z. So the first steps
+        already put the correction where the freedom is.
+        """
+
+        def regularised(steps: Tensor) -> Tensor:
+            return freedom * self.normal(freedom * steps) + weight * steps
+
+        return prior + freedom * self._solved(regularised, freedom * (measured - self.normal(prior)), iterations)
+
+    def _solved(self, operator: Callable[[Tensor], Tensor], target: Tensor, iterations: int) -> Tensor:
+        """The x with operator(x) = target, by so many steps of conjugate gradients from zero."""
+        solution = torch.zeros_like(target)
+        residual = target
+        direction = target
         energy = self._dot(residual, residual)
-        for _ in range(iterations):
-            applied = self.normal(direction) + weight * direction
+        for steps_left in reversed(range(iterations)):
+            applied = operator(direction)
             step_length = energy / (self._dot(direction, applied) + _TINY)
-            images = images + step_length * direction
-            residual = residual - step_length * applied
-            previous_energy = energy
-            energy = self._dot(residual, residual)
-            direction = residual + energy / (previous_energy + _TINY) * direction
-        return images
+            solution = solution + step_length * direction
+            if steps_left:
+                residual = residual - step_length * applied
+                previous_energy = energy
+                energy = self._dot(residual, residual)
+                direction = residual + energy / (previous_energy + _TINY) * direction
+        return solution
 
     def _dot(self, first: Tensor, second: Tensor) -> Tensor:
         """The real inner product of each pair of images or, under a mask of lines, of each pair of rows.

@@ -77,6 +77,20 @@ def _gaussian_points(shape: _Shape, acceleration: float, centre: int, rng: np.ra
     return _filled_up(_central_block(shape, centre, centre), density, acceleration, rng)
 
 
+def _regular_points(shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:
+    """The lattice of a 3D scan, with the centre on top. Its rows are shifted against each other, as in CAIPIRINHA.
+
+    It skips a whole number of samples, at least 2.
+    """
+    period = max(2, round(acceleration))
+    row_step = int(rng.choice([step for step in (1, 2, 3) if period % step == 0 and step < period]))
+    column_step = period // row_step
+    shift = int(rng.integers(1 if row_step == 1 else 0, column_step))
+    rows = _offsets(shape[0])[:, None]
+    on_lattice = (rows % row_step == 0) & ((_offsets(shape[1]) - shift * (rows // row_step)) % column_step == 0)
+    return np.asarray(on_lattice | _central_block(shape, centre, centre))
+
+
 def _poisson_disc(shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:
     """Random points that each keep a disc around them clear, by dart throwing.
 
@@ -105,7 +119,11 @@ def _poisson_disc(shape: _Shape, acceleration: float, centre: int, rng: np.rando
 
 _Pattern = Callable[[_Shape, float, int, np.random.Generator], Mask]
 LINE_MASKS: dict[str, _Pattern] = {"regular": _regular_lines, "random": _random_lines, "gaussian": _gaussian_lines}
-POINT_MASKS: dict[str, _Pattern] = {"gaussian-2d": _gaussian_points, "poisson": _poisson_disc}
+POINT_MASKS: dict[str, _Pattern] = {
+    "regular-2d": _regular_points,
+    "gaussian-2d": _gaussian_points,
+    "poisson": _poisson_disc,
+}
 
 
 def make_mask(kind: str, shape: _Shape, acceleration: float, centre: int, rng: np.random.Generator) -> Mask:

@@ -29,7 +29,7 @@ _SIDE_STEP = 16
 # A slice that is this much wider than the canvas is shrunk, and a narrower one cropped.
 _MOST_CROPPED = 1.25
 
-# Masks of points are accelerated this much more than lines.
+# Random masks of points are accelerated this much more than lines.
 _POINTS_GAIN = 1.6
 # The fully sampled centre, as a share of all lines, and at most as a share of the measured ones.
 _CENTRES = (0.05, 0.16)
@@ -160,12 +160,12 @@ class Cutter:
         """The mask of this number, which is the same whenever it is asked for."""
         rng = np.random.default_rng([self._settings.seed, number])
         acceleration = log_uniform(self._settings.accelerations, rng)
-        if kind in POINT_MASKS:
+        if kind in POINT_MASKS and kind != "regular-2d":
             acceleration *= _POINTS_GAIN
         if kind == "regular" and rng.random() < _WHOLE_STEP_SHARE:
             least, most = self._settings.accelerations
             acceleration = np.clip(round(acceleration), least, most)
-        most_in_centre = _MOST_ON_TOP_OF_REGULAR if kind == "regular" else _MOST_IN_CENTRE
+        most_in_centre = _MOST_ON_TOP_OF_REGULAR if kind.startswith("regular") else _MOST_IN_CENTRE
         centre_share = rng.uniform(_CENTRES[0], np.clip(most_in_centre / acceleration, *_CENTRES))
         mask = mask_for(kind, shape, acceleration, centre_share, rng)
         if rng.random() < _PARTIAL_FOURIER_SHARE:

@@ -22,8 +22,8 @@ from mrigui.tasks.kspace.simulation import mask_for, measured, smooth_phase, var
 
 # How often each kind of mask is drawn. Regular lines are what scanners use with several coils, and random ones are all
 # that one coil can undo.
-_ONE_COIL_WEIGHTS = {"regular": 1, "random": 2, "gaussian": 6, "gaussian-2d": 0.6, "poisson": 0.4}
-_MANY_COIL_WEIGHTS = {"regular": 5, "random": 1, "gaussian": 2, "gaussian-2d": 1, "poisson": 1}
+_ONE_COIL_WEIGHTS = {"regular": 1, "random": 2, "gaussian": 6, "regular-2d": 0.05, "gaussian-2d": 0.6, "poisson": 0.4}
+_MANY_COIL_WEIGHTS = {"regular": 5, "random": 1, "gaussian": 2, "regular-2d": 1.2, "gaussian-2d": 0.6, "poisson": 0.7}
 _SIMULATED_COILS = (2, 4, 6, 8, 8, 8)
 _FAT_SHARE = 0.4
 _GAMMAS = (0.8, 1.25)

@@ -137,9 +137,15 @@ class Problem:
         """
         if self.coils == 1:
             return images.abs()
+        return self.energy(images).sqrt()
+
+    def energy(self, images: Tensor) -> Tensor:
+        """The square of `magnitude`."""
+        if self.coils == 1:
+            return power(images)
         unexplained = self.unexplained(images)
         beyond_maps = unexplained - self.encoding.spread(self.encoding.combined(unexplained))
-        return (power(images) + power(beyond_maps).sum(1)).sqrt()
+        return power(images) + power(beyond_maps).sum(1)
 
 
 def _zero_filled_peak(kspace: Tensor) -> float:

@@ -1,6 +1,6 @@
 """The settings that every reconstruction has."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
@@ -8,7 +8,7 @@ from mrigui.engine.setting_types import AxisNames
 from mrigui.engine.settings import InferenceSettings, Settings, TrainingSettings, setting
 from mrigui.scans.kspace import AXES
 
-MaskKind = Literal["regular", "random", "gaussian", "gaussian-2d", "poisson"]
+MaskKind = Literal["regular", "random", "gaussian", "regular-2d", "gaussian-2d", "poisson"]
 Acceleration = Annotated[float, Field(gt=1, le=32)]
 Percent = Annotated[float, Field(gt=0, le=100)]
 _PAIR: dict[str, Any] = {"min_length": 2, "max_length": 2}
@@ -22,7 +22,7 @@ class Undersampling(Settings):
         None, "Undersample a fully sampled scan or a magnitude image by this factor first.", SIMULATION, gt=1, le=32
     )
     mask: MaskKind = setting(
-        "gaussian", "Regular, random or Gaussian lines; or points, Gaussian or on Poisson discs.", SIMULATION
+        "gaussian", "Regular, random or Gaussian lines; or points: regular, Gaussian or on Poisson discs.", SIMULATION
     )
     centre: float = setting(
         8.0, "Share of the lines that are fully sampled in the middle.", SIMULATION, "%", gt=0, le=50
@@ -66,9 +66,7 @@ class RawTraining(_NamedAxes, TrainingSettings):
 class SupervisedTraining(RawTraining):
     """The settings for training on fully sampled scans, which are undersampled anew for each batch."""
 
-    masks: tuple[MaskKind, ...] = setting(
-        ("regular", "random", "gaussian", "gaussian-2d", "poisson"), "The masks to train for.", "Data", min_length=1
-    )
+    masks: tuple[MaskKind, ...] = setting(get_args(MaskKind), "The masks to train for.", "Data", min_length=1)
     accelerations: tuple[Acceleration, ...] = setting(
         (2.0, 6.0), "Least and most acceleration of lines. Points get 1.6 times as much.", "Data", **_PAIR
     )

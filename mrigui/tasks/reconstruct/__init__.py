@@ -10,8 +10,8 @@ from mrigui.tasks.kspace.task import SupervisedRawTask
 from mrigui.tasks.reconstruct.settings import Network, ReconstructInference, ReconstructTraining
 
 if TYPE_CHECKING:
-    from mrigui.networks.unrolled import Unrolled
     from mrigui.tasks.kspace.predictor import Method
+    from mrigui.tasks.reconstruct.methods import Reconstructor
     from mrigui.tasks.reconstruct.training import ReconstructRecipe
 
 
@@ -55,11 +55,13 @@ class Reconstruct(SupervisedRawTask[ReconstructTraining, ReconstructInference]):
             return CompressedSensing(settings.penalty, settings.iterations)
         return None
 
-    def network(self, blueprint: Blueprint) -> Unrolled:
+    def network(self, blueprint: Blueprint) -> Reconstructor:
+        from mrigui.networks.steered import Steered
         from mrigui.networks.unrolled import Unrolled
 
         shape = _shape(blueprint)
-        return Unrolled(shape.cascades, shape.width)
+        kind = Steered if shape.steered else Unrolled
+        return kind(shape.cascades, shape.width)
 
     def recipe(self, data: RawData, settings: ReconstructTraining, blueprint: Blueprint) -> ReconstructRecipe:
         from mrigui.tasks.reconstruct.training import ReconstructRecipe
@@ -68,4 +70,5 @@ class Reconstruct(SupervisedRawTask[ReconstructTraining, ReconstructInference]):
 
 
 def _shape(blueprint: Blueprint) -> Network:
-    return Network.model_validate(blueprint.network)
+    """A model's network. Those of the first release do not steer, and do not say so."""
+    return Network.model_validate({"steered": False, **blueprint.network})

@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from mrigui.networks.steered import Answer, Steered
 from mrigui.networks.unrolled import Unrolled
 from mrigui.physics import wavelets
 from mrigui.physics.fourier import power
 from mrigui.tasks.kspace.predictor import OUTPUT, Estimate, Method
 from mrigui.tasks.kspace.problem import Problem
 
+Reconstructor = Steered | Unrolled
+
 # The network's conditions are zero at this noise and acceleration.
 _USUAL_NOISE = 0.01
 _USUAL_ACCELERATION = 3.5
 _LEAST_UNROLLED_CG_STEPS = 12
+_ONE_COIL_CG_STEPS = 3
+# Gives the magnitude a finite gradient at zero.
+_LEAST_ENERGY = 1e-8
 
 _WAVELET_LEVELS = 2
 _PENALTY_PER_NOISE = 0.15
@@ -26,11 +32,31 @@ _ADMM_CG_STEPS = 2
 _TINY = 1e-20
 
 
-def unrolled(network: Unrolled, problem: Problem, iterations: int) -> Tensor:
-    """The network's complex images, as (batch, row, column), with so many conjugate gradient steps a cascade."""
-    consistent = partial(problem.consistent, iterations=iterations)
-    images: Tensor = network(problem.measured, consistent, problem.noise, _conditions(problem))
-    return images
+@dataclass(frozen=True)
+class _Evidence:
+    """A problem as a `Steered` network asks about it."""
+
+    problem: Problem
+    iterations: int
+
+    def consistent(self, prior: Tensor, weight: Tensor, freedom: Tensor) -> Tensor:
+        problem = self.problem
+        iterations = self.iterations if problem.coils > 1 else min(self.iterations, _ONE_COIL_CG_STEPS)
+        return problem.encoding.steered_consistent(problem.measured, prior, weight, freedom, iterations)
+
+    def misfit(self, images: Tensor) -> Tensor:
+        return power(self.problem.unexplained(images)).sum(1)
+
+
+def magnitudes(network: Reconstructor, problem: Problem, iterations: int) -> Tensor:
+    """The network's images, as (batch, row, column), with so many conjugate gradient steps a cascade."""
+    if isinstance(network, Steered):
+        answer: Answer = network(problem.measured, _Evidence(problem, iterations), problem.noise, _conditions(problem))
+        energy = problem.energy(answer.images) + answer.missing_energy
+    else:
+        consistent = partial(problem.consistent, iterations=iterations)
+        energy = problem.energy(network(problem.measured, consistent, problem.noise, _conditions(problem)))
+    return (energy + _LEAST_ENERGY).sqrt()
 
 
 def _conditions(problem: Problem) -> Tensor:
@@ -47,16 +73,15 @@ def _conditions(problem: Problem) -> Tensor:
 class UnrolledMethod(Method):
     """Reconstructs with a trained unrolled network."""
 
-    network: Unrolled
+    network: Reconstructor
 
-    def __init__(self, network: Unrolled, iterations: int) -> None:
+    def __init__(self, network: Reconstructor, iterations: int) -> None:
         self.network = network
-        # Training cuts conjugate gradients short to save time. On a clean scan it pays to run them further.
-        self._iterations = max(iterations, _LEAST_UNROLLED_CG_STEPS)
+        # On a clean scan, a network that does not steer gains from more steps than it was trained with.
+        self._iterations = iterations if isinstance(network, Steered) else max(iterations, _LEAST_UNROLLED_CG_STEPS)
 
     def solve(self, problem: Problem) -> Iterator[Estimate]:
-        images = unrolled(self.network, problem, self._iterations)
-        yield Estimate({OUTPUT: problem.magnitude(images)})
+        yield Estimate({OUTPUT: magnitudes(self.network, problem, self._iterations)})
 
 
 class CompressedSensing(Method):

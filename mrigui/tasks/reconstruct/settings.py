@@ -10,8 +10,9 @@ class Network(Settings):
     cascades: int = setting(8, "U-Nets, each followed by data consistency.", "Network", ge=1, le=32)
     width: int = setting(24, "Channels at each U-Net's first level.", "Network", ge=2, le=256)
     iterations: int = setting(
-        4, "Conjugate gradient steps after each U-Net, for several coils.", "Network", ge=1, le=64
+        6, "Conjugate gradient steps after each U-Net, for several coils.", "Network", ge=1, le=64
     )
+    steered: bool = setting(True, "Let each U-Net say where the measurements should correct its image.", "Network")
 
 
 class ReconstructTraining(Network, SupervisedTraining):
@@ -22,6 +23,9 @@ class ReconstructTraining(Network, SupervisedTraining):
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
     reuse: int = with_default(TrainingSettings, "reuse", 16)
     strip: int = setting(40, "Length of a training sample along the readout.", "Data", "voxels", ge=8, le=1024)
+    lesion_weight: float = setting(
+        3.0, "How much more an error counts in a simulated lesion than in other tissue.", "Data", ge=1, le=100
+    )
 
 
 class ReconstructInference(RawInference):

@@ -2,6 +2,7 @@
 
 import h5py
 import numpy as np
+from scipy import ndimage
 
 from mrigui.scans.sample import head_labels, head_scan
 
@@ -91,3 +92,13 @@ def xml_header(encoded, recon=None, pixel=2.0, centre=None, trajectory="cartesia
         f"<encodingLimits>{limits}</encodingLimits><trajectory>{trajectory}</trajectory>{extra}</encoding>"
         "<sequenceParameters><TR>500</TR></sequenceParameters></ismrmrdHeader>"
     )
+
+
+def scanned_slab(coils):
+    """A piece of a head as (readout, phase, partition), and its 3D k-space with the coils first."""
+    planes = ndimage.zoom(head_slices(24, 3.0), (1, 32 / 58, 40 / 69), order=1)
+    images = np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(scanned(planes, coils), (2, 3)), norm="ortho"), (2, 3))
+    images = images.transpose(1, 0, 3, 2)
+    axes = (1, 2, 3)
+    kspace = np.fft.fftshift(np.fft.fftn(np.fft.ifftshift(images, axes), axes=axes, norm="ortho"), axes)
+    return np.linalg.norm(images, axis=0), kspace

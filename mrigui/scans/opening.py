@@ -29,6 +29,7 @@ from mrigui.scans.formats.names import (
     natural_order,
     stem_of,
     suffix_of,
+    twix_starts,
 )
 from mrigui.scans.formats.nifti import read_image
 from mrigui.scans.formats.research.reading import read_research_image
@@ -176,6 +177,8 @@ class _Reader:
             if suffix:
                 raise UserError(f"{shown} is a broken link, or is not an ordinary file.")
             return False
+        if suffix == ".dat" and not twix_starts(path):
+            return self._gather_dicom(path)
         if suffix and path.stat().st_size == 0:
             raise UserError(f"{shown} is empty.")
         if suffix == ".zip":

@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,13 +18,16 @@ _HEADERS_BY_DATA_SUFFIX = {
 }
 VOLUME_SUFFIXES = (*NIBABEL_SUFFIXES, *RESEARCH_SUFFIXES, ".npy", ".npz")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima", ".dcm.gz", ".dicom.gz", ".ima.gz")
-RAW_SUFFIXES = (".h5", ".hdf5", ".mrd", ".ismrmrd", ".cfl", ".mat")
+RAW_SUFFIXES = (".h5", ".hdf5", ".mrd", ".ismrmrd", ".cfl", ".mat", ".dat")
 SUFFIXES = (*VOLUME_SUFFIXES, *RAW_SUFFIXES, *DICOM_SUFFIXES, *_HEADERS_BY_DATA_SUFFIX, ".zip")
 DEPTH_IN_SUBJECT = 3
 """A scan lies at most this far down from a BIDS data set's root, as in `sub-01/ses-02/anat`."""
 
 _PACKINGS = ("", ".gz", ".GZ", ".bz2")
 _SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")
+_TWIX_FIRST_SECTION = b"Config\0"
+_TWIX_ENTRY = struct.Struct("<8xQ136x")
+_TWIX_TABLE_BYTES = 8 + 64 * _TWIX_ENTRY.size
 _SUBJECT = re.compile(r"sub-[A-Za-z0-9]+")
 _SESSION = re.compile(r"(?<![A-Za-z0-9])ses-[A-Za-z0-9]+")
 
@@ -85,6 +89,20 @@ def is_research_format(path: Path) -> bool:
 def may_be_raw(path: Path) -> bool:
     """Whether the file is of a format that can hold k-space, other than NumPy's."""
     return suffix_of(path) in RAW_SUFFIXES or _is_bart_header(path)
+
+
+def twix_starts(path: Path) -> list[int]:
+    """Where each measurement of a Siemens raw file starts. It is empty for the many other files named `.dat`."""
+    with path.open("rb") as file:
+        table = file.read(_TWIX_TABLE_BYTES).ljust(_TWIX_TABLE_BYTES, b"\0")
+        if table[8:].startswith(_TWIX_FIRST_SECTION):
+            return [0]
+        count = int.from_bytes(table[4:8], "little")
+        starts = [start for (start,) in _TWIX_ENTRY.iter_unpack(table[8:])][:count]
+        if not starts or count > len(starts) or not 0 < starts[0] < path.stat().st_size:
+            return []
+        file.seek(starts[0] + 8)
+        return starts if file.read(len(_TWIX_FIRST_SECTION)) == _TWIX_FIRST_SECTION else []
 
 
 def bids_subject(path: Path) -> str:

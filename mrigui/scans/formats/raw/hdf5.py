@@ -10,12 +10,14 @@ from mrigui.errors import NotAScan, UserError
 from mrigui.scans.formats.limits import check_shape
 from mrigui.scans.formats.raw.header import Header
 from mrigui.scans.formats.raw.mrd import read_mrd
+from mrigui.scans.formats.raw.mrd_lines import Lines
 from mrigui.scans.formats.raw.sequence import with_parameters
 from mrigui.scans.kspace import KSpace, finite_samples
 from mrigui.scans.volume import Patient, Volume
 from mrigui.scans.voxels import Array
 from mrigui.scans.zero_filled import zero_filled_volume
 
+_LEAST_BYTES_A_LINE = 16
 _FASTMRI_AXES = {2: ("readout", "phase"), 3: ("slice", "readout", "phase"), 4: ("slice", "coil", "readout", "phase")}
 
 
@@ -30,11 +32,21 @@ def read_hdf5(path: Path, source: object) -> dict[str, Volume]:
         if len(groups) > 1:
             return _read_data_sets(groups, source)
         [group] = groups.values()
-        return {"": read_mrd(group, source)}
+        return {"": _read_data_set(group, source)}
 
 
 def _is_mrd(group: object) -> bool:
     return isinstance(group, h5py.Group) and "xml" in group and isinstance(group.get("data"), h5py.Dataset)
+
+
+def _read_data_set(group: h5py.Group, source: object) -> Volume:
+    """Read the ISMRMRD data set in an HDF5 group."""
+    acquisitions = group["data"]
+    if len(acquisitions) * _LEAST_BYTES_A_LINE > group.file.id.get_filesize():
+        raise ValueError("it claims more acquisitions than it has room for")
+    heads = acquisitions.fields("head")[()]
+    lines = Lines(acquisitions.fields("data").__getitem__, np.arange(len(heads)), heads)
+    return read_mrd(lines, group["xml"][()], source)
 
 
 def _read_data_sets(groups: dict[str, h5py.Group], source: object) -> dict[str, Volume]:
@@ -43,7 +55,7 @@ def _read_data_sets(groups: dict[str, h5py.Group], source: object) -> dict[str, 
     refusals = []
     for name, group in groups.items():
         try:
-            volumes[name] = read_mrd(group, f"Its data set {name}")
+            volumes[name] = _read_data_set(group, f"Its data set {name}")
         except UserError as error:
             refusals.append(str(error))
     if not volumes:
@@ -64,7 +76,9 @@ def as_complex(stored: Array) -> Array:
 def _read_fastmri(file: h5py.File, source: object) -> Volume:
     header = Header.parse(file["ismrmrd_header"][()]) if "ismrmrd_header" in file else None
     if header:
-        header.refuse_unsupported(source, is_3d=header.encoded_matrix[2] > 1)
+        header.refuse_unsupported(source)
+        if header.encoded_matrix[2] > 1:
+            raise UserError(f"{source} is 3D-encoded k-space, which is read only from ISMRMRD and Siemens files.")
     samples, notes = finite_samples(_fastmri_samples(file, source))
     axes = _FASTMRI_AXES[samples.ndim]
     if header:

@@ -31,8 +31,11 @@ class Header:
             element.tag = element.tag.rpartition("}")[2]  # without its namespace
         return cls(root, root.findall("encoding")[encoding])
 
-    def refuse_unsupported(self, source: object, is_3d: bool) -> None:
-        """Raise `UserError` unless the data is 2D and Cartesian."""
+    def refuse_unsupported(
+        self,
+        source: object,
+    ) -> None:
+        """Raise `UserError` unless the data is Cartesian, with one slice or slab at a time."""
         trajectory = (self.encoding.findtext("trajectory") or "cartesian").strip()
         if trajectory.lower() != "cartesian":
             kind = f"non-Cartesian k-space (its trajectory is {trajectory:.40})"
@@ -40,11 +43,9 @@ class Header:
             kind = "echo-planar (EPI) k-space"
         elif float(self.encoding.findtext("parallelImaging/multiband/multiband_factor") or 1) > 1:
             kind = "multiband k-space, with several slices on top of each other"
-        elif is_3d:
-            kind = "3D-encoded k-space"
         else:
             return
-        raise UserError(f"{source} is {kind}, and only 2D Cartesian data can be reconstructed.")
+        raise UserError(f"{source} is {kind}, and only plain Cartesian data can be reconstructed.")
 
     @property
     def encoded_matrix(self) -> Array:
@@ -55,6 +56,26 @@ class Header:
     def centre_line(self) -> int | None:
         """The phase-encoding step that passes through the centre of k-space, if it is given."""
         return int(self.encoding.findtext("encodingLimits/kspace_encoding_step_1/center") or 0) or None
+
+    @property
+    def centre_partition(self) -> int | None:
+        """The partition that passes through the centre of k-space, if it is given."""
+        return int(self.encoding.findtext("encodingLimits/kspace_encoding_step_2/center") or 0) or None
+
+    @property
+    def slab_mm(self) -> float:
+        """The field of view of k-space across the partitions, or 0 if it is not given."""
+        return float(self._sizes("encodedSpace/fieldOfView_mm")[2])
+
+    @property
+    def slab_share_kept(self) -> float:
+        """The share of that field of view which the image is to have. The rest is slice oversampling."""
+        for name in ("fieldOfView_mm", "matrixSize"):
+            encoded = self._sizes(f"encodedSpace/{name}")[2]
+            wanted = self._sizes(f"reconSpace/{name}")[2]
+            if encoded > 0 and wanted > 0:
+                return min(1.0, float(wanted / encoded))
+        return 1.0
 
     @property
     def calibration_mode(self) -> str:

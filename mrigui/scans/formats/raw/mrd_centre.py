@@ -4,13 +4,23 @@ Converters often write the middle of the matrix or of the line as the centre, wh
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mrigui.scans.formats.raw.header import Header
-from mrigui.scans.formats.raw.mrd_lines import FRAME_COUNTERS, REVERSED, Lines, Places, flagged, group_numbers
+from mrigui.scans.formats.raw.mrd_lines import (
+    FRAME_COUNTERS,
+    PARTITION,
+    REVERSED,
+    STEP,
+    Lines,
+    Places,
+    flagged,
+    group_numbers,
+)
 from mrigui.scans.voxels import Array
 
 _PROBED_SLICES = 3
@@ -73,6 +83,16 @@ def places_of(lines: Lines, header: Header) -> Places:
     if centre_step != stated_step:
         notes.append(_moved("line", stated_step, centre_step))
 
+    partitions = np.zeros(len(lines), int)
+    if lines.is_3d:
+        numbers = lines.signed(PARTITION)
+        size = int(header.encoded_matrix[2])
+        stated_partition = header.centre_partition or (0 if numbers.min() < 0 else size // 2)
+        centre_partition = _Axis(np.unique(numbers), peak_step(lines, PARTITION), size, size).centre(stated_partition)
+        if centre_partition != stated_partition:
+            notes.append(_moved("partition", stated_partition, centre_partition))
+        partitions = numbers - centre_partition
+
     starts = np.zeros(len(lines), int)
     fields = (lines.heads[name] for name in ("center_sample", "discard_pre"))
     kinds = group_numbers(flagged(lines.heads, REVERSED), lines.lengths, *fields)
@@ -84,16 +104,19 @@ def places_of(lines: Lines, header: Header) -> Places:
         if centre_sample != stated_sample:
             notes.append(_moved("sample", stated_sample, centre_sample))
         starts[kinds == kind] = -centre_sample
-    return Places(starts, starts + lines.lengths, lines.steps - centre_step, tuple(dict.fromkeys(notes)))
+    return Places(starts, starts + lines.lengths, lines.steps - centre_step, partitions, tuple(dict.fromkeys(notes)))
 
 
 def reference_places(lines: Lines, header: Header) -> Places:
     """Where the lines of a separate calibration scan lie. They may be numbered as the image's are, or on their own."""
     places = places_of(lines, header)
-    middle = (places.steps.min() + places.steps.max() + 1) // 2
-    # Such a scan lies around the centre, however weak its peak is.
-    is_around_centre = abs(middle) <= np.ptp(places.steps) / 4
-    return places if is_around_centre else places._replace(steps=places.steps - middle)
+    return places._replace(steps=_around_centre(places.steps), partitions=_around_centre(places.partitions))
+
+
+def _around_centre(steps: Array) -> Array:
+    """The steps of a calibration scan, which lies around the centre however weak its peak is."""
+    middle = (steps.min() + steps.max() + 1) // 2
+    return steps if abs(middle) <= np.ptp(steps) / 4 else steps - middle
 
 
 def stated_centre_step(lines: Lines, header: Header) -> int:
@@ -108,10 +131,10 @@ def stated_centre_step(lines: Lines, header: Header) -> int:
     return centre
 
 
-def peak_step(lines: Lines) -> int | None:
+def peak_step(lines: Lines, counter: str = STEP) -> int | None:
     """The step at which the signal peaks, if it clearly does."""
     probe = _probe(lines)
-    steps, step_of_line = np.unique(probe.steps, return_inverse=True)
+    steps, step_of_line = np.unique(probe.signed(counter), return_inverse=True)
     energies = [power.sum() for power in _powers(probe)]
     peak = _peak_of(np.bincount(step_of_line, energies) / np.bincount(step_of_line))
     return None if peak is None else int(steps[peak])
@@ -141,7 +164,7 @@ def _phase_axis(lines: Lines, header: Header) -> _Axis:
 
 
 def _readout_axis(alike: Lines, header: Header) -> _Axis:
-    power = np.sum(_powers(_probe(alike)), axis=0)
+    power = np.asarray(sum(_powers(_probe(alike))))
     return _Axis(np.arange(len(power)), _peak_of(power), int(header.encoded_matrix[0]), int(header.full_matrix[0]))
 
 
@@ -153,10 +176,10 @@ def _probe(lines: Lines) -> Lines:
     return first_frame.where(np.isin(slices, probed))
 
 
-def _powers(lines: Lines) -> list[Array]:
+def _powers(lines: Lines) -> Iterator[Array]:
     """Each line's power at each sample, summed over the coils."""
     magnitudes = (np.nan_to_num(np.abs(line), posinf=0) for line in lines.samples())
-    return [np.square(magnitude, dtype=float).sum(0) for magnitude in magnitudes]
+    return (np.square(magnitude, dtype=float).sum(0) for magnitude in magnitudes)
 
 
 def _peak_of(power: Array) -> int | None:

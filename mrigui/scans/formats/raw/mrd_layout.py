@@ -1,14 +1,15 @@
 """Which slice and which frame each ISMRMRD line belongs to."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mrigui.scans.formats.raw.header import Header
-from mrigui.scans.formats.raw.mrd_lines import FRAME_COUNTERS, STEP, USER_COUNTERS, Lines, group_numbers
+from mrigui.scans.formats.raw.mrd_lines import FRAME_COUNTERS, PARTITION, STEP, USER_COUNTERS, Lines, group_numbers
 from mrigui.scans.voxels import Array
 
-_LINE_COUNTERS = (STEP, "slice", "average", *FRAME_COUNTERS)
+_LINE_COUNTERS = (STEP, PARTITION, "slice", "average", *FRAME_COUNTERS)
 """The counters that tell one measurement of a line from every other."""
 _SAME_POSITION_MM = 0.5
 _SAME_DIRECTION = 0.01
@@ -54,7 +55,7 @@ def number_slices_by_position(lines: Lines, is_image: Array) -> Lines:
         return lines
     heads = lines.heads.copy()
     heads["idx"]["slice"] = positions
-    return Lines(lines.dataset, lines.rows, heads)
+    return replace(lines, heads=heads)
 
 
 def _repeats_the_scan(values: Array, lines: Lines, counters: tuple[str, ...]) -> bool:
@@ -95,7 +96,7 @@ def _gap_notes(lines: Lines, frames: Array, header: Header) -> list[str]:
     if slice_count < expected:
         notes.append(f"It holds only {slice_count} of its {expected} slices.")
 
-    _, distinct = np.unique(group_numbers(frames, slices, lines.steps), return_index=True)
+    _, distinct = np.unique(group_numbers(frames, slices, lines.groups(STEP, PARTITION)), return_index=True)
     images = frames[distinct] * slice_count + slices[distinct]
     line_counts = np.bincount(images, minlength=(frames.max() + 1) * slice_count)
     if unfinished := np.count_nonzero(line_counts < _LEAST_SHARE_OF_LINES * line_counts.max()):

@@ -1,9 +1,9 @@
 """ISMRMRD acquisitions, each one line of k-space: their flags, counters and samples."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import h5py
 import numpy as np
 
 from mrigui.scans.voxels import Array
@@ -20,6 +20,7 @@ COMPRESSED = (53, 54, 55, 56)
 FRAME_COUNTERS = ("set", "repetition", "phase", "contrast")
 USER_COUNTERS = tuple(f"user_{number}" for number in range(8))
 STEP = "kspace_encode_step_1"
+PARTITION = "kspace_encode_step_2"
 _LINES_AT_ONCE = 1024
 
 
@@ -44,6 +45,8 @@ class Places(NamedTuple):
     """One past its last sample."""
     steps: Array
     """Its phase-encoding step."""
+    partitions: Array
+    """Its step along the second phase-encoding axis, which is zero in a 2D scan."""
     notes: tuple[str, ...]
     """Where the header's centre was not followed."""
 
@@ -52,9 +55,10 @@ class Places(NamedTuple):
 class Lines:
     """Some of a file's acquisitions. Their samples stay in the file until they are asked for."""
 
-    dataset: h5py.Dataset
+    read: Callable[[Array], Iterable[Array]]
+    """Gives the samples of these rows of the file, coil after coil."""
     rows: Array
-    """Each line's row in the dataset."""
+    """Each line's row in the file."""
     heads: Array
     """Each line's acquisition header."""
 
@@ -63,8 +67,13 @@ class Lines:
 
     @property
     def steps(self) -> Array:
-        """Each line's phase-encoding step. The field is unsigned, so a step below zero is stored wrapped around."""
-        return np.asarray(self.counter(STEP).astype(np.int16), int)
+        """Each line's phase-encoding step."""
+        return self.signed(STEP)
+
+    @property
+    def is_3d(self) -> bool:
+        """Whether the lines lie in several partitions."""
+        return bool(np.ptp(self.counter(PARTITION)))
 
     @property
     def lengths(self) -> Array:
@@ -78,22 +87,26 @@ class Lines:
             return np.asarray(self.heads["idx"]["user"][:, USER_COUNTERS.index(name)], int)
         return np.asarray(self.heads["idx"][name], int)
 
+    def signed(self, name: str) -> Array:
+        """Each line's `STEP` or `PARTITION`. The fields are unsigned, so a step below zero is stored wrapped around."""
+        return np.asarray(self.counter(name).astype(np.int16), int)
+
     def groups(self, *counters: str) -> Array:
         """Number the lines so that those which agree in all of these counters share a number."""
         return group_numbers(*map(self.counter, counters))
 
     def where(self, chosen: Array) -> "Lines":
         """The lines for which `chosen` is true."""
-        return Lines(self.dataset, self.rows[chosen], self.heads[chosen])
+        return replace(self, rows=self.rows[chosen], heads=self.heads[chosen])
 
-    def samples(self, part: slice = slice(None)) -> list[Array]:
+    def samples(self) -> Iterator[Array]:
         """Read each line as (coil, sample), without the samples that are marked to be discarded."""
-        lines = []
-        for head, values in zip(self.heads[part], self.dataset.fields("data")[self.rows[part]], strict=True):
-            line = values.view(np.complex64).reshape(head["active_channels"], head["number_of_samples"])
-            line = line[:, head["discard_pre"] : line.shape[1] - int(head["discard_post"])]
-            lines.append(line[:, ::-1] if flagged(head, REVERSED) else line)
-        return lines
+        for first in range(0, len(self), _LINES_AT_ONCE):
+            part = slice(first, first + _LINES_AT_ONCE)
+            for head, values in zip(self.heads[part], self.read(self.rows[part]), strict=True):
+                line = values.view(np.complex64).reshape(head["active_channels"], head["number_of_samples"])
+                line = line[:, head["discard_pre"] : line.shape[1] - int(head["discard_post"])]
+                yield line[:, ::-1] if flagged(head, REVERSED) else line
 
     def to_kspace(self, places: Places, frames: Array, slice_heads: Array, shape: tuple[int, ...]) -> Array:
         """Sort the lines into an array of (frame, slice, coil, readout, phase).
@@ -107,16 +120,14 @@ class Lines:
         starts = places.starts + readout_size // 2
         ends = places.ends + readout_size // 2
         steps = places.steps + phase_size // 2
-        for first_row in range(0, len(self), _LINES_AT_ONCE):
-            batch = slice(first_row, first_row + _LINES_AT_ONCE)
-            for row, line in enumerate(self.samples(batch), first_row):
-                slice_index = slice_indices.get(self.heads[row]["idx"]["slice"])
-                if slice_index is None or not 0 <= steps[row] < phase_size:
-                    continue
-                low = max(0, starts[row])
-                high = min(readout_size, ends[row])
-                inside = line[:, low - starts[row] : high - starts[row]]
-                kspace[frames[row], slice_index, :, low:high, steps[row]] += inside
-                counts[frames[row], slice_index, :, low:high, steps[row]] += 1
+        for row, line in enumerate(self.samples()):
+            slice_index = slice_indices.get(self.heads[row]["idx"]["slice"])
+            if slice_index is None or not 0 <= steps[row] < phase_size:
+                continue
+            low = max(0, starts[row])
+            high = min(readout_size, ends[row])
+            inside = line[:, low - starts[row] : high - starts[row]]
+            kspace[frames[row], slice_index, :, low:high, steps[row]] += inside
+            counts[frames[row], slice_index, :, low:high, steps[row]] += 1
         kspace /= np.maximum(counts, 1)
         return kspace

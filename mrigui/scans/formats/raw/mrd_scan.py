@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import h5py
 import numpy as np
 
 from mrigui.errors import UserError
@@ -16,6 +15,7 @@ from mrigui.scans.formats.raw.mrd_lines import (
     FRAME_COUNTERS,
     NAVIGATORS_AND_CORRECTIONS,
     NOISE,
+    PARTITION,
     PHASE_CORRECTION,
     REVERSED,
     STEP,
@@ -24,9 +24,6 @@ from mrigui.scans.formats.raw.mrd_lines import (
     group_numbers,
 )
 from mrigui.scans.voxels import Array
-
-_LEAST_BYTES_A_LINE = 16
-_PARTITION = "kspace_encode_step_2"
 
 
 @dataclass(frozen=True)
@@ -42,9 +39,9 @@ class Scan:
     notes: tuple[str, ...]
 
 
-def scan_in(group: h5py.Group, source: object) -> Scan:
+def scan_in(acquisitions: Lines, xml: Array | bytes, source: object) -> Scan:
     """Tell the lines apart by their flags. Of several encoding spaces, the one with most image lines is read."""
-    all_lines = _lines_in(group, source)
+    all_lines = _with_samples(acquisitions, source)
     lines = all_lines.where(~flagged(all_lines.heads, NOISE, *NAVIGATORS_AND_CORRECTIONS))
     only_calibrates = flagged(lines.heads, CALIBRATION) & ~flagged(lines.heads, CALIBRATION_AND_IMAGE)
     if only_calibrates.all():
@@ -52,7 +49,7 @@ def scan_in(group: h5py.Group, source: object) -> Scan:
     spaces = lines.heads["encoding_space_ref"]
     main_space = int(np.bincount(spaces[~only_calibrates]).argmax())
     in_main_space = spaces == main_space
-    header = Header.parse(group["xml"][()], main_space)
+    header = Header.parse(xml, main_space)
     is_image = in_main_space & ~only_calibrates
     _refuse_unsupported(lines.where(is_image), header, source)
     notes = _alternation_notes(lines.where(is_image), all_lines, source)
@@ -64,7 +61,7 @@ def scan_in(group: h5py.Group, source: object) -> Scan:
         is_image = in_main_space
     reference = _reference(lines, only_calibrates & ~is_image)
     reference_space = int(reference.heads["encoding_space_ref"][0]) if reference else main_space
-    reference_header = Header.parse(group["xml"][()], reference_space)
+    reference_header = Header.parse(xml, reference_space)
     image = lines.where(is_image)
     mismatch = _mismatch(reference, reference_header, image, header) if reference else ""
     if mismatch:
@@ -74,20 +71,22 @@ def scan_in(group: h5py.Group, source: object) -> Scan:
     return Scan(header, image, reference, reference_header, noise, tuple(notes))
 
 
-def _lines_in(group: h5py.Group, source: object) -> Lines:
+def _with_samples(lines: Lines, source: object) -> Lines:
     """Every acquisition that has samples."""
-    if len(group["data"]) * _LEAST_BYTES_A_LINE > group.file.id.get_filesize():
-        raise ValueError("it claims more acquisitions than it has room for")
-    heads = group["data"].fields("head")[()]
-    if flagged(heads, *COMPRESSED).any():
+    if flagged(lines.heads, *COMPRESSED).any():
         raise UserError(f"{source} holds compressed samples, and only uncompressed ones can be read.")
-    lines = Lines(group["data"], np.arange(len(heads)), heads)
-    return lines.where((lines.lengths > 0) & (heads["active_channels"] > 0))
+    return lines.where((lines.lengths > 0) & (lines.heads["active_channels"] > 0))
 
 
 def _refuse_unsupported(image: Lines, header: Header, source: object) -> None:
-    """Raise `UserError` unless the image lines are of one 2D Cartesian measurement."""
-    header.refuse_unsupported(source, is_3d=np.ptp(image.counter(_PARTITION)) > 0)
+    """Raise `UserError` unless the image lines are of one Cartesian measurement, of slices or of one slab."""
+    header.refuse_unsupported(source)
+    if image.is_3d and header.encoded_matrix[2] <= 1:
+        raise UserError(
+            f"{source} has 3D-encoded lines, but its header gives a 2D matrix, so their places are unknown."
+        )
+    if image.is_3d and np.ptp(image.counter("slice")):
+        raise UserError(f"{source} is multi-slab 3D k-space, and only a single slab can be reconstructed.")
     if np.ptp(image.heads["measurement_uid"]):
         raise UserError(f"{source} holds the lines of several measurements: convert each to a file of its own.")
     if np.ptp(image.heads["active_channels"]):
@@ -100,7 +99,7 @@ def _alternation_notes(image: Lines, all_lines: Lines, source: object) -> list[s
     if group_numbers(images, flagged(image.heads, REVERSED)).max() == images.max():
         return []
     if flagged(all_lines.heads, PHASE_CORRECTION).any():
-        raise UserError(f"{source} is echo-planar (EPI) k-space, and only 2D Cartesian data can be reconstructed.")
+        raise UserError(f"{source} is echo-planar (EPI) k-space, and only plain Cartesian data can be reconstructed.")
     return [
         "Its lines run in both directions, as in EPI, and are not aligned to each other: the image may have a ghost."
     ]
@@ -123,7 +122,7 @@ def _is_embedded(calibration: Lines, image: Lines, header: Header) -> bool:
 
 def _share_a_place(first: Lines, second: Lines) -> bool:
     """Whether both have a line at one step of one image."""
-    counters = (STEP, "slice", *FRAME_COUNTERS)
+    counters = (STEP, PARTITION, "slice", *FRAME_COUNTERS)
     places = group_numbers(*(np.append(first.counter(name), second.counter(name)) for name in counters))
     return bool(np.isin(places[: len(first)], places[len(first) :]).any())
 
@@ -136,7 +135,8 @@ def _reference(lines: Lines, is_separate: Array) -> Lines:
     if not is_separate.any():
         return lines.where(is_separate)
     spaces = lines.heads["encoding_space_ref"]
-    fills_a_gap = flagged(lines.heads, CALIBRATION_AND_IMAGE) & ~np.isin(lines.steps, lines.steps[is_separate])
+    places = lines.groups(STEP, PARTITION)
+    fills_a_gap = flagged(lines.heads, CALIBRATION_AND_IMAGE) & ~np.isin(places, places[is_separate])
     reference = lines.where((is_separate | fills_a_gap) & (spaces == spaces[is_separate][0]))
     frames = reference.groups(*FRAME_COUNTERS)
     slices = reference.groups("slice")
@@ -147,8 +147,8 @@ def _reference(lines: Lines, is_separate: Array) -> Lines:
 
 def _mismatch(reference: Lines, reference_header: Header, image: Lines, header: Header) -> str:
     """Why the calibration scan cannot give this image's coil maps, in words to follow `it`, or nothing if it can."""
-    if np.ptp(reference.counter(_PARTITION)):
-        return "is 3D-encoded"
+    if reference.is_3d != image.is_3d:
+        return "is 3D-encoded" if reference.is_3d else "is not 3D-encoded"
     if (reference.heads["active_channels"] != image.heads["active_channels"][0]).any():
         return "has other coils than the image"
     narrower, wider = np.sort([reference_header.encoded_mm, header.encoded_mm], axis=0)

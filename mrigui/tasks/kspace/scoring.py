@@ -19,7 +19,7 @@ from mrigui.engine.tiled import Tiler
 from mrigui.scans.case import Case
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
-from mrigui.scans.measures import quality
+from mrigui.scans.measures import quality, spots
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
@@ -37,6 +37,7 @@ _TEST_SLICES = 6
 _IMAGE_WHITE = 1.1
 _ERROR_WHITE = 0.2
 _PREVIEW_ROWS = 3
+_DEVIATIONS_FOR_90_PERCENT = 1.645
 
 
 class Solution(NamedTuple):
@@ -125,13 +126,19 @@ class _Scorer:
             reduced_output = slices_of(self._outputs(predictor, scan)[OUTPUT])
             metrics[metric] = quality.psnr(reduced_output, truth, peak) - baseline["psnr"]
         if not volume.raw:
-            lesions = quality.small_lesions(full.voxels, np.maximum(full.spacing, volume.spacing), peak)
+            spacing = np.maximum(full.spacing, volume.spacing)
+            metrics["invented_spots"] = spots.invented_spots(outputs[OUTPUT].voxels, full.voxels, spacing, peak)
+            baseline["invented_spots"] = spots.invented_spots(scan.voxels, full.voxels, spacing, peak)
+            lesions = quality.small_lesions(full.voxels, spacing, peak)
             diseased = undersampled(replace(full, voxels=full.voxels + lesions), self.undersampling, self.control)
             diseased_output = self._outputs(self.predictor, diseased)[OUTPUT]
             metrics["lesion_contrast"] = quality.contrast_kept(diseased_output.voxels, outputs[OUTPUT].voxels, lesions)
             baseline["lesion_contrast"] = quality.contrast_kept(diseased.voxels, scan.voxels, lesions)
         if "uncertainty" in outputs:
-            metrics["uncertainty"] = quality.rank_agreement(slices_of(outputs["uncertainty"]), output, truth, peak)
+            deviations = slices_of(outputs["uncertainty"])
+            is_covered = np.abs(output - truth) <= _DEVIATIONS_FOR_90_PERCENT * deviations
+            metrics["uncertainty"] = quality.rank_agreement(deviations, output, truth, peak)
+            metrics["coverage"] = 100 * float(is_covered[truth > quality.ANATOMY * peak].mean())
         middle = len(truth) // 2
         pictures = _comparison(output[middle], zero_filled[middle], truth[middle], peak)
         return Scored(volume.name, metrics, baseline, outputs, pictures, (signature_of(volume),))

@@ -26,9 +26,12 @@ _ONE_COIL_CG_STEPS = 3
 _LEAST_ENERGY = 1e-8
 
 _WAVELET_LEVELS = 2
-_PENALTY_PER_NOISE = 0.15
-_FINEST_THRESHOLD = 0.02
-_ADMM_CG_STEPS = 2
+# The best penalty grows a little faster than the noise.
+_USUAL_PENALTY = 0.0015
+_PENALTY_EXPONENT = 1.5
+_FINEST_THRESHOLD = 0.06
+# With fewer, a clean scan from many coils is left far from unfolded.
+_ADMM_CG_STEPS = 8
 _TINY = 1e-20
 
 
@@ -101,7 +104,7 @@ class CompressedSensing(Method):
         self._iterations = iterations
 
     def solve(self, problem: Problem) -> Iterator[Estimate]:
-        penalty = self._penalty or _PENALTY_PER_NOISE * float(problem.noise)
+        penalty = self._penalty or _USUAL_PENALTY * (float(problem.noise) / _USUAL_NOISE) ** _PENALTY_EXPONENT
         weight = penalty / _FINEST_THRESHOLD
         # Where the coils see no signal, none is looked for.
         encoding = replace(problem.encoding, maps=problem.encoding.maps * problem.support)

@@ -38,4 +38,4 @@ class ReconstructInference(RawInference):
         unset="from the noise",
         gt=0,
     )
-    iterations: int = setting(30, "compressed-sensing: ADMM iterations.", "Compressed sensing", ge=1, le=10_000)
+    iterations: int = setting(40, "compressed-sensing: ADMM iterations.", "Compressed sensing", ge=1, le=10_000)

@@ -94,7 +94,9 @@ def test_masks_have_their_centre_and_acceleration_and_follow_the_seed(kind):
     assert min(masks.sampled_centre(np.broadcast_to(mask, (90, 121)), (12, 12))) == 12
     if kind == "regular":
         assert mask[0, 60 % 4 :: 4].all()
-    assert mask.mean() == pytest.approx(0.25 + (kind == "regular") * 9 / 121, abs=0.01)
+    assert mask.mean() == pytest.approx(
+        0.25 + {"regular": 9 / 121, "regular-2d": 108 / (90 * 121)}.get(kind, 0), abs=0.01
+    )
 
 
 def test_poisson_discs_keep_apart_and_gaussian_points_do_not():
@@ -108,3 +110,28 @@ def test_poisson_discs_keep_apart_and_gaussian_points_do_not():
 def test_the_outer_part_leaves_out_the_centre():
     mask = lines(64, 4)[None]
     assert (np.flatnonzero(masks.outer_part(mask)) - 32).tolist() == [k for k in range(-32, 32, 4) if abs(k) > 8]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_steered_consistency_is_the_minimum_of_its_weighted_problem(count):
+    torch.manual_seed(0)
+    maps = coils.simulated_maps((4, 6), count, np.random.default_rng(0))[None]
+    encoding = Encoding(maps, torch.tensor([1.0, 0, 1, 1, 0, 0]).view(1, 1, 1, 6))
+    kspace = encoding.forward(torch.randn(1, 4, 6, dtype=torch.complex64))
+    prior = torch.randn(1, 4, 6, dtype=torch.complex64)
+    freedom = 0.2 + torch.rand(1, 4, 6)
+    images = encoding.steered_consistent(encoding.adjoint(kspace), prior, torch.tensor(0.1), freedom, 12)
+    images.requires_grad_()
+    cost = (encoding.forward(images) - kspace).abs().square().sum() + 0.1 * (
+        (images - prior) / freedom
+    ).abs().square().sum()
+    cost.backward()
+    assert images.grad.abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("acceleration", [2, 3, 4, 6])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lattice_measures_its_share_and_passes_through_the_centre(acceleration, seed):
+    mask = masks.make_mask("regular-2d", (36, 72), acceleration, 0, np.random.default_rng(seed))
+    assert mask.mean() == pytest.approx(1 / acceleration)
+    assert mask[18, 36]

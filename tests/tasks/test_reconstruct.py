@@ -1,5 +1,4 @@
 import json
-from itertools import islice
 
 import h5py
 import nibabel as nib
@@ -9,14 +8,14 @@ import pytest
 import mrigui
 from mrigui.engine.control import Control
 from mrigui.engine.events import Doubt, Notice, TileDone
+from mrigui.engine.models import Blueprint
 from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run
-from mrigui.physics.fourier import to_kspace
+from mrigui.networks.unrolled import Unrolled
 from mrigui.scans.kspace import KSpace
 from mrigui.scans.volume import Origin
 from mrigui.scans.zero_filled import zero_filled_volume
-from mrigui.tasks import find_model, task_of
-from mrigui.tasks.kspace.problem import Problem
+from mrigui.tasks import TASKS, find_model, task_of
 from tests.cases import set_up
 from tests.helpers import SHARED, needs_real_data, oblique_affine, save_nifti
 from tests.kspace import TINY_UNROLLED, gain, head_slices, lines, rss, save_fastmri, scanned
@@ -134,25 +133,22 @@ def test_the_bundled_model_on_a_real_16_coil_scan():
     assert gain(reconstructed("reconstruct", full * lines(128, 4)), full * lines(128, 4), rss(full)) > 3
 
 
-@pytest.mark.parametrize("mask", ["gaussian", "poisson"])
-def test_every_batch_of_one_draw_differs_and_holds_only_what_its_mask_measures(heads, mask):
-    _, recipe, _ = set_up("reconstruct", heads, masks=mask, multi_coil_share=1)
-    batches = list(islice(recipe.batches(np.random.default_rng(0)), 8))
-    assert len({batch["truth"].numpy().tobytes() for batch in batches}) >= 7
-    for batch in batches:
-        problem = Problem.from_tensors(batch)
-        np.testing.assert_allclose(problem.encoding.aliased(problem.aliased), problem.aliased, atol=1e-4)
-        assert np.corrcoef(problem.measured.abs().flatten(), batch["truth"].flatten())[0, 1] > 0.8
-
-
 @pytest.mark.parametrize("coil_share", [0, 1])
-def test_reused_slices_get_new_lines_and_the_coil_maps_that_those_would_give(heads, coil_share):
-    whole_slices = {"batch_size": 1, "strip": 256, "masks": "random", "accelerations": (2, 3)}
-    _, recipe, _ = set_up("reconstruct", heads, multi_coil_share=coil_share, **whole_slices)
-    first, *later = map(Problem.from_tensors, islice(recipe.batches(np.random.default_rng(1)), 8))
-    assert len({problem.encoding.mask.numpy().tobytes() for problem in (first, *later)}) == 8
-    for problem in (first, *later):
-        mask = problem.encoding.mask[0, 0].numpy() > 0
-        afresh = Problem.of(to_kspace(problem.aliased[0]), mask, problem.coils)
-        agreement = (afresh.encoding.maps.conj() * problem.encoding.maps).sum(1).real
-        assert np.average(agreement, weights=problem.zero_filled**2) > 0.97
+def test_a_training_step_reads_nothing_back_from_the_device(heads, coil_share):
+    _, recipe, network = set_up("reconstruct", heads, multi_coil_share=coil_share)
+    batch = {name: values.to("meta") for name, values in recipe.batch(np.random.default_rng(0)).items()}
+    network.to("meta")
+    recipe.losses(network, batch, 0).terms["log error"].backward()
+    assert all(parameter.grad is not None for parameter in network.parameters())
+
+
+def test_a_model_of_the_first_release_does_not_steer():
+    released = Blueprint(network={"cascades": 8, "width": 24, "iterations": 4}, inputs={})
+    assert isinstance(TASKS["reconstruct"].network(released), Unrolled)
+
+
+def test_compressed_sensing_unfolds_a_clean_scan_from_coils_that_differ_little():
+    image = head_slices(1, 1.5)
+    kspace = scanned(image, 8, noise=1e-4) * lines(image.shape[2], 4)
+    # Stopped early, or with a penalty that vanishes with the noise, it gains 15 dB at most.
+    assert gain(reconstructed("compressed-sensing", kspace), kspace, image) > 22

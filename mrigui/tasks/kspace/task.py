@@ -25,7 +25,12 @@ from mrigui.tasks.kspace.undersampler import Undersampler
 if TYPE_CHECKING:
     from mrigui.tasks.kspace.predictor import Method
 
-METRICS = IMAGE_METRICS | {"nmse": Metric("NMSE", higher_is_better=False, digits=4)} | LESION_METRIC
+METRICS = {
+    **IMAGE_METRICS,
+    "nmse": Metric("NMSE", higher_is_better=False, digits=4),
+    **LESION_METRIC,
+    "invented_spots": Metric("Invented spots", "per litre", higher_is_better=False),
+}
 Training = TypeVar("Training", bound=RawTraining)
 Inference = TypeVar("Inference", bound=RawInference)
 Data = TypeVar("Data", bound=TrainingData)

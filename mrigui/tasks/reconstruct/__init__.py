@@ -46,7 +46,8 @@ class Reconstruct(SupervisedRawTask[ReconstructTraining, ReconstructInference]):
 
     def method(self, model: Model, settings: ReconstructInference) -> Method | None:
         from mrigui.engine.weights import load_network
-        from mrigui.tasks.reconstruct.methods import CompressedSensing, UnrolledMethod
+        from mrigui.tasks.reconstruct.compressed_sensing import CompressedSensing
+        from mrigui.tasks.reconstruct.methods import UnrolledMethod
 
         if model.path:
             network = load_network(model, self.network)

@@ -1,8 +1,8 @@
-"""The unrolled network and compressed sensing, on one slice."""
+"""The unrolled network, on one slice."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -10,7 +10,6 @@ from torch import Tensor
 
 from mrigui.networks.steered import Answer, Steered
 from mrigui.networks.unrolled import Unrolled
-from mrigui.physics import wavelets
 from mrigui.physics.fourier import power
 from mrigui.tasks.kspace.predictor import OUTPUT, Estimate, Method
 from mrigui.tasks.kspace.problem import Problem
@@ -24,15 +23,6 @@ _LEAST_UNROLLED_CG_STEPS = 12
 _ONE_COIL_CG_STEPS = 3
 # Gives the magnitude a finite gradient at zero.
 _LEAST_ENERGY = 1e-8
-
-_WAVELET_LEVELS = 2
-# The best penalty grows a little faster than the noise.
-_USUAL_PENALTY = 0.0015
-_PENALTY_EXPONENT = 1.5
-_FINEST_THRESHOLD = 0.06
-# With fewer, a clean scan from many coils is left far from unfolded.
-_ADMM_CG_STEPS = 8
-_TINY = 1e-20
 
 
 @dataclass(frozen=True)
@@ -85,45 +75,3 @@ class UnrolledMethod(Method):
 
     def solve(self, problem: Problem) -> Iterator[Estimate]:
         yield Estimate({OUTPUT: magnitudes(self.network, problem, self._iterations)})
-
-
-class CompressedSensing(Method):
-    """Minimises |A x - y|² / 2 + penalty |W x|_1, with W the details of an undecimated Haar transform.
-
-    This is the L1-wavelet reconstruction of Lustig et al. (2007), solved by ADMM. With u the scaled duals, one
-    iteration is
-
-        b = W x + u
-        u = b, with its magnitude clipped to the threshold    (so b - u is b, soft-thresholded)
-        x = argmin |A x - y|² + (penalty / threshold) |x - W^H (b - 2 u)|²
-    """
-
-    def __init__(self, penalty: float | None, iterations: int) -> None:
-        """With no `penalty`, it follows each slice's noise."""
-        self._penalty = penalty
-        self._iterations = iterations
-
-    def solve(self, problem: Problem) -> Iterator[Estimate]:
-        penalty = self._penalty or _USUAL_PENALTY * (float(problem.noise) / _USUAL_NOISE) ** _PENALTY_EXPONENT
-        weight = penalty / _FINEST_THRESHOLD
-        # Where the coils see no signal, none is looked for.
-        encoding = replace(problem.encoding, maps=problem.encoding.maps * problem.support)
-        measured = problem.measured * problem.support
-        thresholds = _FINEST_THRESHOLD * measured.real.new_tensor(_threshold_shares()).view(-1, 1, 1, 1)
-
-        images = measured
-        duals = images.new_zeros((len(thresholds), *images.shape))
-        for _ in range(self._iterations):
-            bands = wavelets.analysis(images, _WAVELET_LEVELS) + duals
-            duals = bands * (thresholds * (power(bands) + _TINY).rsqrt()).clamp_(max=1)
-            prior = wavelets.synthesis(bands - 2 * duals)
-            images = encoding.nearest_consistent(measured, prior, weight, _ADMM_CG_STEPS, start=images)
-        yield Estimate({OUTPUT: problem.magnitude(images)})
-
-
-def _threshold_shares() -> list[float]:
-    """Each wavelet band's threshold, as a share of the finest. It halves with each level, and spares the last band."""
-    shares = []
-    for level in range(_WAVELET_LEVELS):
-        shares += [0.5**level] * wavelets.DETAILS_PER_LEVEL
-    return [*shares, 0.0]

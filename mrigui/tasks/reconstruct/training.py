@@ -49,8 +49,7 @@ class ReconstructRecipe(Recipe[Reconstructor]):
 
     def losses(self, network: Reconstructor, batch: Batch, step: int) -> Losses:
         settings = self._settings
-        with torch.no_grad(), torch.autocast(batch["mask"].device.type, enabled=False):
-            problem, truth, _, lesions = examples_of(batch, settings.noise_range, settings.strip)
+        problem, truth, _, lesions = examples_of(batch, settings.noise_range, settings.strip)
         emphasis = 1 + (settings.lesion_weight - 1) * lesions
         error = _log_error(magnitudes(network, problem, self._iterations), truth, emphasis)
         gain = _DECIBELS_PER_LOG * (_log_error(problem.zero_filled, truth, emphasis) - error.detach())

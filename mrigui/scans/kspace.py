@@ -20,7 +20,7 @@ _STRAY_ZEROS = 0.01
 
 @dataclass(frozen=True, eq=False)
 class KSpace:
-    """The raw samples of a 2D Cartesian scan, and how they map to its image."""
+    """The raw samples of a Cartesian scan, and how they map to its image. 3D data has a slice a readout position."""
 
     stored: Array = field(repr=False)
     """The samples: complex, centred, and zero where nothing was measured."""

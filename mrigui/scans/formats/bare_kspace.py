@@ -108,11 +108,11 @@ def _plane_of(array: Array, source: object, candidates: list[int]) -> _Plane | N
         return None
     centred_count = sum(ratios[axis] < _FLAT and _peak_offset(array, axis) <= 1 for axis in ranked)
     if centred_count > 2 and peaked_count > 2:
-        raise UserError(f"{source} is 3D-encoded k-space, and only 2D Cartesian data can be reconstructed.")
+        raise UserError(f"{source} is 3D-encoded k-space, which is read only from ISMRMRD and Siemens files.")
     if peaked_count and ratios[ranked[1]] > _FLAT:
         raise UserError(
             f"{source} is k-space along one axis only, so it is non-Cartesian (such as radial) or half transformed, "
-            "and only 2D Cartesian data can be reconstructed."
+            "and only plain Cartesian data can be reconstructed."
         )
     return min(ranked[:2]), max(ranked[:2])
 

@@ -16,7 +16,7 @@ from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task, Trai
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
-from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, blueprint_from
+from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, SPOTS_METRIC, blueprint_from
 from mrigui.tasks.kspace.data import RawData, load_data
 from mrigui.tasks.kspace.inputs import raw_jobs
 from mrigui.tasks.kspace.settings import RawInference, RawTraining
@@ -29,7 +29,7 @@ METRICS = {
     **IMAGE_METRICS,
     "nmse": Metric("NMSE", higher_is_better=False, digits=4),
     **LESION_METRIC,
-    "invented_spots": Metric("Invented spots", "per litre", higher_is_better=False),
+    **SPOTS_METRIC,
 }
 Training = TypeVar("Training", bound=RawTraining)
 Inference = TypeVar("Inference", bound=RawInference)

@@ -28,7 +28,7 @@ _ZERO_FILLED = _untrained(
 )
 _COMPRESSED_SENSING = _untrained(
     "compressed-sensing",
-    "Parallel imaging with an L1-wavelet penalty. It has learnt nothing, so it assumes no anatomy.",
+    "Parallel imaging with a reweighted L1-wavelet penalty. It has learnt nothing, so it assumes no anatomy.",
     "Fine texture turns patchy. It cannot undo regular undersampling of one coil.",
 )
 
@@ -38,7 +38,7 @@ class Reconstruct(SupervisedRawTask[ReconstructTraining, ReconstructInference]):
 
     name = "reconstruct"
     title = "Reconstruct"
-    summary = "Reconstructs undersampled 2D Cartesian k-space, from one coil or many."
+    summary = "Reconstructs undersampled Cartesian k-space, from one coil or many."
     training_settings = ReconstructTraining
     inference_settings = ReconstructInference
     network_settings = Network

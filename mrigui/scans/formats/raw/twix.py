@@ -1,8 +1,8 @@
 """Reading Siemens raw data, by giving each readout the ISMRMRD header that says the same."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -54,7 +54,8 @@ _UNCHECKED_SLAB = (
 )
 
 
-class _Samples(NamedTuple):
+@dataclass(frozen=True)
+class _Samples:
     """Reads readouts, and scales each channel as the scanner does."""
 
     blocks: Sequence[Block]
@@ -135,7 +136,7 @@ def _heads(blocks: Sequence[Block], table_shift: Array) -> Array:
 
 def _number_from_one_centre(heads: Array, blocks: Sequence[Block], centre_line: int, centre_partition: int) -> None:
     """Renumber in place the lines of a separate reference scan, which may count from a centre of their own."""
-    for index in np.flatnonzero(flagged(heads, mrd_lines.CALIBRATION)):
+    for index in np.flatnonzero(flagged(heads, mrd_lines.CALIBRATION)).tolist():
         own = blocks[index].mdh
         counters = heads[index]["idx"]
         counters[STEP] = (own.Counter.Lin + centre_line - (own.CenterLin or centre_line)) % 2**16

@@ -4,6 +4,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from mrigui.gui.widgets.pacing import Paced
 from mrigui.workspace.display import Compare
+from mrigui.workspace.marks import Measurement
 from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.workspace import Change, Workspace
 
@@ -11,7 +12,7 @@ _FLICKER_MILLISECONDS = 600
 
 
 class Scene(QObject):
-    """Passes a workspace's changes on as signals, one for each `Change`, and keeps the flicker's time."""
+    """Passes a workspace's changes on as signals, one for each `Change`, and keeps what is only shown in passing."""
 
     rearranged = Signal()
     redrawn = Signal()
@@ -25,7 +26,13 @@ class Scene(QObject):
         super().__init__(parent)
         self.workspace = Workspace()
         self.flickered_off = False
-        """Whether the flicker is showing the source, and not the result."""
+        """Whether the flicker is showing the source and not the result, or the other visit."""
+        self._flickering_patient: str | None = None
+        """The id of the patient whose visits alternate."""
+        self._ruler: tuple[Measurement, str] | None = None
+        """With the revision of the item that it was laid on."""
+        self._seen: dict[int, OpenPatient] = {}
+        self._seen_of: OpenPatient | None = None
         self._flicker = QTimer(self, interval=_FLICKER_MILLISECONDS)
         self._flicker.timeout.connect(self._flick)
         self._lately = Paced(self, self.moved_lately.emit)
@@ -36,12 +43,48 @@ class Scene(QObject):
         """The patient on show, as they are now. Do not keep it: the next change replaces it."""
         return self.workspace.patient
 
+    def in_viewport(self, place: int | None) -> OpenPatient:
+        """The patient as one viewport shows them or, for None, as the three planes do."""
+        patient = self.workspace.patient
+        assert patient is not None
+        if place is None:
+            return patient
+        if patient is not self._seen_of:
+            self._seen_of = patient
+            self._seen = {}
+        if place not in self._seen:
+            self._seen[place] = patient.in_viewport(place)
+        return self._seen[place]
+
+    @property
+    def flickers_visits(self) -> bool:
+        return self._flickering_patient is not None
+
+    def flicker_visits(self, is_on: bool) -> None:
+        """Start or stop alternating between the active scan and its counterpart in another visit."""
+        self._flickering_patient = self.patient.id if is_on and self.patient else None
+        self._pass_on(Change.REARRANGED)
+
+    @property
+    def ruler(self) -> Measurement | None:
+        """A line that shows where a finding was measured. It goes once its labels change."""
+        if not self._ruler or not self.patient:
+            return None
+        ruler, revision = self._ruler
+        item = self.patient.items.get(ruler.item)
+        return ruler if item and item.revision == revision else None
+
+    def show_ruler(self, ruler: Measurement | None) -> None:
+        self._ruler = (ruler, self.patient.items[ruler.item].revision) if ruler and self.patient else None
+        self.redrawn.emit()
+
     def _pass_on(self, change: Change) -> None:
         match change:
             case Change.MOVED:
                 self.moved.emit()
                 self._lately.ask()
             case Change.REARRANGED:
+                self._let_go_of_others()
                 self._follow_comparison()
                 self.rearranged.emit()
             case Change.REDRAWN:
@@ -52,8 +95,15 @@ class Scene(QObject):
             case Change.CHOSEN:
                 self.chosen.emit()
 
+    def _let_go_of_others(self) -> None:
+        """Keep nothing of a patient who is no longer on show."""
+        self._seen_of = None
+        self._seen = {}
+        if not self.patient or self.patient.id != self._flickering_patient or len(self.patient.studies) == 1:
+            self._flickering_patient = None
+
     def _follow_comparison(self) -> None:
-        if self.workspace.layout.compare is not Compare.FLICKER:
+        if self.workspace.layout.compare is not Compare.FLICKER and not self.flickers_visits:
             self._flicker.stop()
             self.flickered_off = False
         elif not self._flicker.isActive():

@@ -10,6 +10,12 @@ from mrigui.scans.voxels import Array, Region, widened, within
 
 _SAMPLE_SIZE = 2_000_000
 _DISPLAY_SAMPLE_SIZE = 300_000
+_SOLID_STEP_MM = 1.5
+"""Tissue is solid where it is bright at all corners of a cube of about this size."""
+_MOST_SOLID_SAMPLES = 192
+"""Along one axis."""
+_HEADROOM = 1.15
+_MOST_WIDENING = 2.5
 _SLAB_VOXELS = 500_000
 _SHORT_AXIS = 16
 """An axis of at most this length is sampled whole."""
@@ -50,6 +56,24 @@ def display_range(voxels: Array) -> tuple[float, float]:
         low = min(sample.min(), 0)
         high = max(sample.max(), 0)
     return float(low), float(high)
+
+
+def reading_range(voxels: Array, spacing: Array) -> tuple[float, float]:
+    """As `display_range` for a 3D scan, but wide enough that the brightest solid tissue is not white throughout.
+
+    A percentile alone burns a tumour out, since that is a small share of the voxels. A vessel is too thin to count.
+    """
+    low, high = display_range(voxels)
+    strides = np.maximum(1, np.round(_SOLID_STEP_MM / spacing)).astype(int)
+    strides = np.maximum(strides, np.ceil(np.divide(voxels.shape, _MOST_SOLID_SAMPLES)).astype(int))
+    solid = voxels[tuple(slice(None, None, stride) for stride in strides)]
+    brightest = float(np.fmax.reduce(solid, axis=None))
+    for axis in np.flatnonzero((strides * spacing < 2 * _SOLID_STEP_MM) & (np.array(solid.shape) > 1)):
+        along = np.moveaxis(solid, axis, 0)
+        solid = np.moveaxis(np.minimum(along[1:], along[:-1]), 0, axis)
+    wanted = low + _HEADROOM * (float(np.fmax.reduce(solid, axis=None)) - low)
+    top = min(wanted, brightest, low + _MOST_WIDENING * (high - low))
+    return low, top if top > high else high  # and `high` where `top` is NaN
 
 
 def filled(voxels: Array) -> Array:

@@ -11,7 +11,7 @@ from enum import StrEnum
 import numpy as np
 
 from mrigui.scans.geometry.sections import VIEWS
-from mrigui.scans.intensity import display_range, finite_sample
+from mrigui.scans.intensity import display_range, finite_sample, reading_range
 from mrigui.scans.measures.figures import WorldPoint
 from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.scans.voxels import Array
@@ -24,8 +24,14 @@ _SAMPLE_VOXELS = 100_000
 _BRIGHTEST_GENERATED = 1.2
 _SCAN_OPACITY = 0.5
 _OVERLAY_OPACITY = 0.6
+_SIGNED_PERCENTILE = 99.95
+_LEAST_NEGATIVE_SHARE = 0.05
 
 VIEWPORT_COUNTS = (1, 2, 4, 6)
+ACTIVE_VIEWPORT = "viewport"
+"""Stands in `Layout.maximised` for whichever viewport is active."""
+SIGNED_COLOURS = "change"
+"""The colour map that is clear in its middle."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,11 @@ class Window:
             return cls(0, _top_of_time_scale(volume), "inferno")
         if volume.kind is Kind.COLOUR:
             return cls(0, 255)
-        low, high = display_range(volume.frame(0))
-        return cls(float(low), float(high), "inferno" if volume.kind is Kind.MAP else "grey")
+        if volume.kind is Kind.IMAGE:
+            return cls(*reading_range(volume.frame(0), volume.spacing))
+        if volume.kind is Kind.MAP and (limit := _limit_if_signed(volume)):
+            return cls(-limit, limit, SIGNED_COLOURS)
+        return cls(*display_range(volume.frame(0)), "inferno" if volume.kind is Kind.MAP else "grey")
 
     def spanning(self, low: float, high: float) -> "Window":
         """This window over another range, which is widened if it is empty."""
@@ -63,6 +72,15 @@ class Window:
     def difference_range(self) -> float:
         """The difference from the source that is shown as white, or as black if it is negative."""
         return _DIFFERENCE_SHARE * self.width
+
+
+def _limit_if_signed(volume: Volume) -> float:
+    """The end of the scale of a map that goes both ways, such as a change. It is 0 for any other map."""
+    values = finite_sample(volume.frame(0))
+    if not (values < 0).any():
+        return 0.0
+    limit = float(np.percentile(np.abs(values[values != 0]), _SIGNED_PERCENTILE))
+    return float(f"{limit:.2g}") if values.min() < -_LEAST_NEGATIVE_SHARE * limit else 0.0
 
 
 def _top_of_time_scale(volume: Volume) -> float:
@@ -94,19 +112,19 @@ class Look:
             return cls(Window(0, _BRIGHTEST_GENERATED))
         if volume.kind is Kind.IMAGE:
             return cls(None)
-        return cls(Window.automatic(volume), 1.0 if volume.unit else _OVERLAY_OPACITY)
+        window = Window.automatic(volume)
+        return cls(window, 1.0 if volume.unit or window.colour_map == SIGNED_COLOURS else _OVERLAY_OPACITY)
 
 
 @dataclass(frozen=True)
 class Framing:
-    """The part of its plane that one view shows, and the ruler that is drawn in it."""
+    """The part of its plane that one of the three planes shows."""
 
     grid: str
     """Stands for the plane and the grid that this was set on. On any other, the view fits the whole scan."""
     centre: tuple[float, float]
     """In the plane's millimetres."""
     zoom: float = 1.0
-    ruler: tuple[WorldPoint, WorldPoint] | None = None
 
 
 @dataclass(frozen=True)
@@ -154,13 +172,13 @@ class Display:
     """Of the crosshair, in the RAS millimetres of the scan at the bottom."""
     frame: int = 0
     framings: Mapping[str, Framing] = field(default_factory=dict)
-    """Of the three planes, by their names."""
+    """Of those of the three planes that were zoomed or panned on their own, by their names."""
     viewports: tuple[Viewport, ...] = ()
     """Row by row, or none for the three planes. The active one's entry may be old: read `OpenPatient.viewports`."""
     active: int = 0
     """The place of the viewport that the list, the panels and the models act on."""
     focus: Focus | None = None
-    """Of the viewports, in the same millimetres as `position`. None fits the first one's scan."""
+    """Of all other views, in the same millimetres as `position`. None fits the first view's scan."""
 
 
 class Compare(StrEnum):

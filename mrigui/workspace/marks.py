@@ -81,8 +81,6 @@ class Alignment(Mark):
 
     visit: Visit
     onto: Visit
-    fixed: str
-    """The id of the later visit's scan that was used. The earlier visit is shown in its planes."""
     rows: Matrix | None
     """The matrix from the earlier visit's RAS millimetres to the later's. None if the registration failed."""
     warnings: tuple[str, ...] = ()

@@ -59,7 +59,7 @@ class OpenPatient:
     def case(self) -> Case:
         return Case(self.name, tuple(scan.volume for scan in self.scans))
 
-    @property
+    @cached_property
     def studies(self) -> list[Study]:
         """The latest first. Scans that do not say which visit they are of form a study of their own, the last."""
         by_visit: dict[Visit, list[Item]] = {}
@@ -303,7 +303,8 @@ class OpenPatient:
     @property
     def visits_on_show(self) -> list[Visit]:
         """The visits that have something in the views, from the bottom up."""
-        return list(dict.fromkeys(map(self.visit_of, self.drawn))) or [self.base.volume.visit]
+        visits = [self.visit_of(item) for item in self.drawn if self.visit_of(item) or not item.is_labels]
+        return list(dict.fromkeys(visits)) or [self.base.volume.visit]
 
     def visits_text(self) -> str:
         """The date of what is in the views, such as `2026-03-02, with 2024-11-20 on top`."""

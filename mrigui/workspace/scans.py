@@ -11,6 +11,7 @@ from mrigui.workspace.display import Display, Look
 from mrigui.workspace.edits import Edit
 from mrigui.workspace.items import Item, Role
 from mrigui.workspace.patient import OpenPatient
+from mrigui.workspace.reading.hanging import hang_study
 from mrigui.workspace.selection import first_base
 from mrigui.workspace.sources import SourceReader
 from mrigui.workspace.workspace import Workspace
@@ -34,7 +35,10 @@ def patients_of(cases: Sequence[Case], progress: Progress = lambda _: None) -> l
 
 
 def add_scans(workspace: Workspace, patient_id: str, others: Sequence[OpenPatient]) -> list[Item]:
-    """Lay the scans of `others` over an open patient's, and return them. Raises `UserError` if they are not theirs."""
+    """Add the scans of `others` to an open patient's, and return them. Raises `UserError` if they are not theirs.
+
+    Another visit is hung beside the one that was open. Anything else is laid over what is on show.
+    """
     patient = workspace.patients[patient_id]
     new_scans = [scan for other in others for scan in other.scans]
     Case(patient.name, (*patient.case.volumes, *(scan.volume for scan in new_scans)))  # refuses a second patient
@@ -45,8 +49,11 @@ def add_scans(workspace: Workspace, patient_id: str, others: Sequence[OpenPatien
     looks = {scan.id: other.look_of(scan) for other in others for scan in other.scans}
     workspace.edit(Edit("adding scans", patient_id, added, looks=looks))
     workspace.show_patient(patient_id)
-    workspace.set_visible(looks, True)
-    workspace.select(added[0])
+    if all(scan.is_labels or scan.volume.visit.may_be(patient.base.volume.visit) for scan in added):
+        workspace.set_visible(looks, True)
+        workspace.select(added[0])
+    else:
+        hang_study(workspace, patient_id)
     return added
 
 

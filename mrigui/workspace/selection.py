@@ -51,6 +51,16 @@ def selecting_here(patient: OpenPatient, item: Item) -> OpenPatient:
     return showing(replace(patient, display=replace(patient.display, selected=item.id)), visible)
 
 
+def with_viewport(patient: OpenPatient, viewport: Viewport) -> OpenPatient:
+    """The patient with other content in the active viewport. The crosshair goes to a scan that it would miss."""
+    active = patient.display.active
+    viewports = tuple(viewport if place == active else each for place, each in enumerate(patient.viewports))
+    patient = with_fitting_display(patient.seen_through(viewport, viewports, active))
+    if value_at(patient.base.volume, patient.display.position) is None:
+        patient = replace(patient, display=replace(patient.display, position=patient.base.volume.centre))
+    return patient
+
+
 def showing(patient: OpenPatient, visible: Iterable[str]) -> OpenPatient:
     """The patient with just these items on show, at a frame that they have."""
     patient = replace(patient, display=replace(patient.display, visible=frozenset(visible)))
@@ -99,7 +109,9 @@ def _needs_another_base(patient: OpenPatient, item: Item) -> bool:
 
 
 def _belongs_over(patient: OpenPatient, result: Item, scan: Item) -> bool:
-    """Whether a result was made from this scan, alone or as one of a model's channels."""
+    """Whether a result was made from this scan, alone or as one of a model's channels of the same visit."""
+    if not patient.visit_of(result).may_be(patient.visit_of(scan)):
+        return patient.scan_of(result) is scan
     has_channels = result.computation is not None and bool(result.computation.channels)
     inputs = result.made_from if has_channels else result.made_from[:1]
     return any(patient.scan_of(patient.items[input_id]) is scan for input_id in inputs)

@@ -9,10 +9,11 @@ from typing import Any
 
 from nibabel.affines import apply_affine
 
+from mrigui.scans.measures.figures import world_point
 from mrigui.scans.voxels import Array
 from mrigui.workspace import edits, selection
 from mrigui.workspace.choices import Choices, TypedSettings
-from mrigui.workspace.display import VIEWPORT_COUNTS, Brush, Framing, Layout, Look, Options, Viewport, Window
+from mrigui.workspace.display import VIEWPORT_COUNTS, Brush, Focus, Framing, Layout, Look, Options, Viewport, Window
 from mrigui.workspace.edits import Edit, Painting
 from mrigui.workspace.items import Item
 from mrigui.workspace.mark_edits import MarkEdit
@@ -34,7 +35,7 @@ class Change(Enum):
     MOVED = auto()
     """The crosshair."""
     FRAMED = auto()
-    """A view's zoom, pan or ruler."""
+    """Zoom or pan."""
     CHOSEN = auto()
     """A model's settings or inputs, the brush, or the report's text."""
 
@@ -277,7 +278,21 @@ class Workspace:
         assert len(viewports) in (0, *VIEWPORT_COUNTS)
         patient = self._patients[patient_id] if patient_id else self._shown
         in_front = viewports[active] if viewports else patient.as_viewport("axial")
+        if viewports or patient.viewports:
+            self._layout = replace(self._layout, maximised=None)
         self._keep(selection.with_fitting_display(patient.seen_through(in_front, tuple(viewports), active)))
+
+    def set_viewport(self, viewport: Viewport) -> None:
+        """Change what the active viewport shows or, in all but the plane, what the three planes show."""
+        self._keep(selection.with_viewport(self._shown, viewport))
+
+    def set_plane(self, plane: str, only_active: bool = False) -> None:
+        """Cut all viewports, or the active one, in another plane."""
+        viewports = list(self._shown.viewports)
+        for place, viewport in enumerate(viewports):
+            if place == self._shown.display.active or not only_active:
+                viewports[place] = replace(viewport, plane=plane)
+        self._display(Change.REARRANGED, viewports=tuple(viewports))
 
     def activate(self, viewport: int) -> None:
         """Make the list, the panels and the models act on the viewport in this place."""
@@ -308,6 +323,13 @@ class Workspace:
 
     def set_framing(self, view: str, framing: Framing) -> None:
         self._display(Change.FRAMED, framings={**self._shown.display.framings, view: framing})
+
+    def set_focus(self, focus: Focus | None, within: Item | None = None) -> None:
+        """Zoom and pan all views, or with None fit them. The centre is in an item's world, as for `move_to`."""
+        if focus and within:
+            centre = apply_affine(self._shown.matrix_between(within, self._shown.base), focus.centre)
+            focus = replace(focus, centre=world_point(centre))
+        self._display(Change.FRAMED, focus=focus, framings={})
 
     def set_choices(self, choices: Choices) -> None:
         self._keep(replace(self._shown, choices=choices), Change.CHOSEN)

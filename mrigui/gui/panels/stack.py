@@ -9,6 +9,7 @@ from mrigui.gui.panels.maps import MapsPanel
 from mrigui.gui.panels.steps import StepsPanel
 from mrigui.gui.saving import Saver
 from mrigui.gui.scene import Scene
+from mrigui.gui.viewer.viewer import HISTOGRAM
 from mrigui.scans.volume import Kind
 from mrigui.workspace.patient import OpenPatient
 
@@ -24,7 +25,14 @@ class Panels(QStackedWidget):
         self.kspace = KSpacePanel(scene, saver.report)
         self.steps = StepsPanel(scene)
         self.maps = MapsPanel(scene, saver)
-        for panel in (self.image, self.labels, self.kspace, self.steps, self.maps):
+        self._titles: dict[QWidget, str] = {
+            self.image: HISTOGRAM,
+            self.labels: "Labels",
+            self.kspace: "K-space",
+            self.steps: "Actions",
+            self.maps: "Maps",
+        }
+        for panel in self._titles:
             self.addWidget(panel)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         scene.rearranged.connect(self._choose)
@@ -32,6 +40,7 @@ class Panels(QStackedWidget):
     def _choose(self) -> None:
         if patient := self._scene.patient:
             self.setCurrentWidget(self._panel_for(patient))
+            self.setWindowTitle(self._titles[self.currentWidget()])
 
     def _panel_for(self, patient: OpenPatient) -> QWidget:
         if patient.selected.maps:

@@ -12,7 +12,14 @@ _CONTROLS = {
     "Middle drag, Shift + drag": "pan",
     "Double click, M": "maximise one view, and back",
     "F": "fit the scan to the views",
-    "Esc": "remove the ruler",
+    "1, 2, 4, 6 and 3": "so many viewports, or the three planes",
+    "Drag from the list": "show a series in a viewport",
+    "V": "show the next plane in the active viewport",
+    "X": "flicker between a scan and its prior",
+    "R, D, A, O, H": "measure a length, paired diameters, an angle, an ellipse or a freehand region",
+    "Delete": "remove the measurement under the mouse",
+    "K": "mark the view as a key image for the report",
+    "Esc": "give up the figure that is being drawn",
     "Shift + drop": "add scans to the open case",
 }
 

@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-from PySide6.QtCore import QPointF, QRect, QSignalBlocker, QSize, Qt
-from PySide6.QtGui import QColor, QIcon, QMouseEvent, QPainter, QPixmap
-from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
+from PySide6.QtCore import QPoint, QPointF, QRect, QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QColor, QDrag, QIcon, QMouseEvent, QPainter, QPixmap
+from PySide6.QtWidgets import QApplication, QTreeWidget, QTreeWidgetItem
 
 from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.pictures import thumbnail_of
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import pixmap_of, tooltip
+from mrigui.gui.widgets.drops import item_drag
 from mrigui.scans.volume import Origin
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient, Study
@@ -24,8 +25,16 @@ class _Icon(NamedTuple):
     icon: QIcon
 
 
+class _Press(NamedTuple):
+    item_id: str
+    at: QPoint
+
+
 class ItemTree(QTreeWidget):
-    """Lists each result under what it was made from. A click selects an item, and a tick lays it over the others."""
+    """Lists each result under what it was made from.
+
+    A click selects an item, a tick lays it over the others, and a drag takes it to a viewport.
+    """
 
     def __init__(self, scene: Scene) -> None:
         super().__init__()
@@ -33,6 +42,7 @@ class ItemTree(QTreeWidget):
         self._lines: dict[str, QTreeWidgetItem] = {}
         self._icons: dict[str, _Icon] = {}
         self._listed_patient: str | None = None
+        self._pressed: _Press | None = None
         self.setHeaderHidden(True)
         self.setRootIsDecorated(False)
         self.setItemsExpandable(False)
@@ -51,14 +61,21 @@ class ItemTree(QTreeWidget):
         return QRect(area.left(), area.top(), _TICK_WIDTH, area.height())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        """Tick without selecting. Qt would select the line first, and so replace the scan on show."""
+        """Select nothing yet. That would replace the scan on show, though this may be a tick or the start of a drag."""
         point = event.position().toPoint()
         line = self.itemAt(point)
         if line and line.data(0, _ITEM_ID) and self.tick_box(line).contains(point):
             was_ticked = line.checkState(0) == Qt.CheckState.Checked
             line.setCheckState(0, Qt.CheckState.Unchecked if was_ticked else Qt.CheckState.Checked)
-        else:
-            super().mousePressEvent(event)
+        elif line and line.data(0, _ITEM_ID):
+            self._pressed = _Press(line.data(0, _ITEM_ID), point)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        pressed = self._pressed
+        self._pressed = None
+        patient = self._workspace.patient
+        if pressed and patient and pressed.item_id in patient.items:
+            self._workspace.select(patient.items[pressed.item_id])
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self.mousePressEvent(event)
@@ -67,7 +84,15 @@ class ItemTree(QTreeWidget):
         """Draw no arrows, since nothing can be folded."""
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        event.accept()  # or dragging over the list would select each line in turn
+        pressed = self._pressed
+        if not pressed or pressed.item_id not in self._icons:
+            return
+        if (event.position().toPoint() - pressed.at).manhattanLength() >= QApplication.startDragDistance():
+            self._pressed = None
+            drag = QDrag(self)
+            drag.setMimeData(item_drag(pressed.item_id))
+            drag.setPixmap(self._icons[pressed.item_id].icon.pixmap(_THUMBNAIL_SIDE))
+            drag.exec(Qt.DropAction.CopyAction)
 
     def _select(self, line: QTreeWidgetItem | None) -> None:
         patient = self._workspace.patient
@@ -100,15 +125,15 @@ class ItemTree(QTreeWidget):
         studies = patient.studies
         for study in studies:
             if len(studies) > 1:
-                self._add_heading(study)
+                self._add_heading(study, patient.is_prior(study.items[0]))
             for item in study.items:
                 parent = patient.parent_of(item)
                 self._lines[item.id] = QTreeWidgetItem(self.line_of(parent) if parent else self)
                 self._lines[item.id].setData(0, _ITEM_ID, item.id)
         self.expandAll()
 
-    def _add_heading(self, study: Study) -> None:
-        line = QTreeWidgetItem(self, [f"STUDY  {study.visit.title}"])
+    def _add_heading(self, study: Study, is_prior: bool) -> None:
+        line = QTreeWidgetItem(self, [f"{'PRIOR' if is_prior else 'STUDY'}  {study.visit.title}"])
         line.setFlags(Qt.ItemFlag.NoItemFlags)
         line.setForeground(0, QColor(theme.MUTED))
 

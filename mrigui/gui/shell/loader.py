@@ -14,6 +14,8 @@ from mrigui.gui.widgets.workers import Emit, Worker, reporter
 from mrigui.scans.opening import Opened, Progress
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
+from mrigui.workspace.reading.hanging import hang_study
+from mrigui.workspace.reading.joining import is_other_visit
 from mrigui.workspace.scans import add_scans, patients_of
 from mrigui.workspace.workspace import Workspace
 
@@ -31,6 +33,8 @@ class Loader(QObject):
     activity = Signal(str)
     """What is being read, or nothing once all is done."""
     case_opened = Signal()
+    scans_arrived = Signal(str, list)
+    """A patient's id, and their scans that were just opened or added."""
     one_patient_each = Signal(list)
     """The paths, where several were opened and each was a case of its own."""
 
@@ -41,7 +45,10 @@ class Loader(QObject):
         self._workers: list[Worker] = []
 
     def load(self, read: Callable[[Progress], Opened], into: str | None = None, paths: Sequence[Path] = ()) -> None:
-        """Open scans as new patients, or add them to the one whose id is `into`. `paths` join the recent ones."""
+        """Open scans as new patients, or add them to the one whose id is `into`. `paths` join the recent ones.
+
+        Another visit of an open patient joins their case in any event.
+        """
 
         def work(progress: Progress) -> _Loaded:
             opened = read(progress)
@@ -54,6 +61,8 @@ class Loader(QObject):
                 self._messages.show_error(problem)
             if into and into in self._workspace.patients:
                 self._add(into, loaded.patients)
+            elif len(loaded.patients) == 1 and (same := self._open_case_of(loaded.patients[0])):
+                self._add(same.id, loaded.patients)
             else:
                 self._open(loaded.patients)
             if not into and 1 < len(paths) == len(loaded.patients):
@@ -82,8 +91,16 @@ class Loader(QObject):
     def _report(self, text: str) -> None:
         self.activity.emit(f"{text}…" if self._workers else "")
 
+    def _open_case_of(self, opened: OpenPatient) -> OpenPatient | None:
+        """The open case that these scans are another visit of. The one on show comes first."""
+        cases = sorted(self._workspace.patients.values(), key=lambda case: case is not self._workspace.patient)
+        return next((case for case in cases if is_other_visit(opened, case)), None)
+
     def _open(self, patients: list[OpenPatient]) -> None:
         self._workspace.open(patients)
+        for patient in patients:
+            hang_study(self._workspace, patient.id)
+            self.scans_arrived.emit(patient.id, patient.scans)
         if len(patients) > 1:
             self._messages.show_notes(
                 [f"These are {len(patients)} separate cases: choose one above the list of scans."]
@@ -93,9 +110,12 @@ class Loader(QObject):
 
     def _add(self, patient_id: str, others: list[OpenPatient]) -> None:
         try:
-            self._show_notes(add_scans(self._workspace, patient_id, others))
+            added = add_scans(self._workspace, patient_id, others)
         except UserError as error:
             self._messages.show_error(str(error))
+            return
+        self._show_notes(added)
+        self.scans_arrived.emit(patient_id, added)
 
     def _show_notes(self, scans: list[Item]) -> None:
         self._messages.show_notes([f"{scan.name}: {note}" for scan in scans for note in scan.volume.notes])

@@ -5,7 +5,7 @@ import importlib
 from typing import NamedTuple
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtWidgets import QDialog, QMainWindow, QSplitter, QStackedWidget
 
 from mrigui.gui.models.model_panel import ModelPanel
@@ -18,6 +18,7 @@ from mrigui.gui.shell.editing import Editing
 from mrigui.gui.shell.loader import Loader
 from mrigui.gui.shell.menus import Menus, Targets
 from mrigui.gui.shell.opener import Opener
+from mrigui.gui.shell.priors import PriorBar, Registrar
 from mrigui.gui.shell.result_panel import ResultPanel
 from mrigui.gui.shell.saved_work import SavedWork
 from mrigui.gui.shell.scan_list import ScanList
@@ -25,16 +26,18 @@ from mrigui.gui.shell.side_windows import SideWindows
 from mrigui.gui.shell.simulation import Simulations
 from mrigui.gui.shell.welcome import welcome_page
 from mrigui.gui.training.window import TrainingWindow
-from mrigui.gui.viewer.interaction import Tool
+from mrigui.gui.viewer.interaction import InteractiveView, Tool
 from mrigui.gui.viewer.readout import readout
 from mrigui.gui.viewer.viewer import Viewer
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, label
-from mrigui.gui.widgets.drops import accept_drop, dropped_paths
+from mrigui.gui.widgets.drops import accept_drop, dropped_item, dropped_paths
 from mrigui.gui.widgets.layouts import clipped, column, holding
 from mrigui.gui.widgets.messages import MessageBar, confirm
 from mrigui.gui.widgets.pacing import Paced
 from mrigui.gui.widgets.workers import Worker, end_workers
+from mrigui.workspace.items import Item
+from mrigui.workspace.reading import hanging
 
 _NOTHING_TO_PAINT = "There are no labels to paint on: run a segmentation model, or choose Edit > New empty labels."
 _SAVED_MESSAGE_MILLISECONDS = 8000
@@ -72,11 +75,13 @@ class MainWindow(QMainWindow):
         self.saved_work = SavedWork(self, self.scene, self.loader, self.messages)
         self.autosaver = Autosaver(self, self.scene, self.loader, self.messages)
         self.editing = Editing(self, self.workspace, self.saved_work, self.messages)
+        self.registrar = Registrar(self, self.workspace)
         self.simulations = Simulations(self, self.workspace, self.messages)
 
     def _make_panels(self) -> None:
         self.panels = Panels(self.scene, self.saver)
         self.viewer = Viewer(self.scene, self.panels)
+        self.priors = PriorBar(self.scene, self.registrar)
         self.scans = ScanList(self.scene)
         self.models = ModelPanel(self.scene, self.messages)
         self.results = ResultPanel(self.scene, self.viewer, self.saver)
@@ -98,7 +103,7 @@ class MainWindow(QMainWindow):
         self._pages.addWidget(self.viewer)
         self._splitter = QSplitter(handleWidth=1)
         self._splitter.addWidget(self.scans)
-        self._splitter.addWidget(holding(column(self.messages, self._pages, spacing=0)))
+        self._splitter.addWidget(holding(column(self.messages, self.priors, self._pages, spacing=0)))
         self._splitter.addWidget(holding(column(self.models, self.results, margin=8)))
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setCollapsible(1, False)
@@ -125,6 +130,7 @@ class MainWindow(QMainWindow):
             editing=self.editing,
             simulations=self.simulations,
             viewer=self.viewer,
+            priors=self.priors,
             models=self.models,
             results=self.results,
             side_windows=self.side_windows,
@@ -137,7 +143,7 @@ class MainWindow(QMainWindow):
         self.scene.rearranged.connect(paced_readout.ask)
         self.scene.redrawn.connect(paced_readout.ask)
         self.scene.moved_lately.connect(self._show_readout)
-        for view in self.viewer.views.values():
+        for view in self.viewer.all_views:
             view.hovered.connect(paced_readout.ask)
             view.nothing_to_paint.connect(lambda: self.messages.show_notes([_NOTHING_TO_PAINT]))
         self.panels.labels.diameter_clicked.connect(self.viewer.show_diameter)
@@ -148,6 +154,7 @@ class MainWindow(QMainWindow):
         self.opener.workspace_chosen.connect(self.saved_work.open)
         self.opener.too_many_cases.connect(self.side_windows.enqueue)
         self.loader.one_patient_each.connect(self.side_windows.enqueue)
+        self.loader.scans_arrived.connect(self.registrar.register_new)
         self.loader.case_opened.connect(self.models.run_if_automatic)
         self.side_windows.pacs.series_chosen.connect(self.opener.retrieve)
         self.saved_work.file_changed.connect(self._show_title)
@@ -181,9 +188,28 @@ class MainWindow(QMainWindow):
         return self.side_windows.show_training()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        accept_drop(event)
+        if self._dragged_item(event):
+            event.acceptProposedAction()
+        else:
+            accept_drop(event)
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        if self._dragged_item(event):
+            event.setAccepted(self._view_under(event) is not None)
+
+    def _dragged_item(self, event: QDropEvent) -> Item | None:
+        patient = self.workspace.patient
+        return patient.items.get(dropped_item(event.mimeData())) if patient else None
+
+    def _view_under(self, event: QDropEvent) -> InteractiveView | None:
+        return self.viewer.view_at(self.mapToGlobal(event.position().toPoint()))
 
     def dropEvent(self, event: QDropEvent) -> None:
+        if item := self._dragged_item(event):
+            if view := self._view_under(event):
+                event.acceptProposedAction()
+                hanging.show_in(self.workspace, view.place, item)
+            return
         accept_drop(event)
         with_shift = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
         self.opener.open_paths(dropped_paths(event.mimeData()), add=with_shift)
@@ -216,9 +242,12 @@ class MainWindow(QMainWindow):
         if not patient:
             self.readout.clear()
             return
-        hovered = self.viewer.under_mouse
-        self.panels.maps.voxel.show_place(hovered)
-        self.readout.setText(readout(patient, patient.display.position if hovered is None else hovered))
+        view = self.viewer.hovered
+        hovered = view.under_mouse if view else None
+        seen = view.patient if view else patient
+        is_in_same_world = seen.visit_of(seen.base) == patient.visit_of(patient.base)
+        self.panels.maps.voxel.show_place(hovered if is_in_same_world else None)
+        self.readout.setText(readout(seen, seen.display.position if hovered is None else hovered))
 
     # Closing
 

@@ -13,17 +13,20 @@ from mrigui.gui.models.model_panel import ModelPanel
 from mrigui.gui.scene import Scene
 from mrigui.gui.shell.autosaver import Autosaver
 from mrigui.gui.shell.editing import Editing
-from mrigui.gui.shell.help import show_about, show_controls
 from mrigui.gui.shell.machine_window import MachineWindow
+from mrigui.gui.shell.mark_list import KEY_IMAGE_ICON, SHAPE_ICONS
 from mrigui.gui.shell.opener import Opener
+from mrigui.gui.shell.priors import PriorBar
 from mrigui.gui.shell.result_panel import ResultPanel
 from mrigui.gui.shell.saved_work import SavedWork
 from mrigui.gui.shell.side_windows import SideWindows
 from mrigui.gui.shell.simulation import Simulations
 from mrigui.gui.viewer.interaction import Tool
-from mrigui.gui.viewer.viewer import Viewer
+from mrigui.gui.viewer.viewer import COLUMNS_BY_COUNT, Viewer
 from mrigui.gui.widgets import preferences, theme
+from mrigui.scans.measures.figures import Shape
 from mrigui.tasks import TASKS, simulators
+from mrigui.workspace.reading import hanging
 
 
 class _ToolButton(NamedTuple):
@@ -35,10 +38,17 @@ _TOOLS = {
     Tool.CROSSHAIR: _ToolButton("crosshairs", "C"),
     Tool.WINDOW: _ToolButton("contrast-circle", "W"),
     Tool.PAN: _ToolButton("cursor-move", "P"),
-    Tool.RULER: _ToolButton("ruler", "R"),
+    Tool.LENGTH: _ToolButton(SHAPE_ICONS[Shape.LENGTH], "R"),
+    Tool.DIAMETERS: _ToolButton(SHAPE_ICONS[Shape.DIAMETERS], "D"),
+    Tool.ANGLE: _ToolButton(SHAPE_ICONS[Shape.ANGLE], "A"),
+    Tool.ELLIPSE: _ToolButton(SHAPE_ICONS[Shape.ELLIPSE], "O"),
+    Tool.FREEHAND: _ToolButton(SHAPE_ICONS[Shape.FREEHAND], "H"),
     Tool.BRUSH: _ToolButton("brush", "B"),
     Tool.ERASER: _ToolButton("eraser", "E"),
 }
+_FIRST_OF_GROUP = (Tool.LENGTH, Tool.BRUSH)
+_LAYOUTS = {0: "Three planes", 1: "One viewport", 2: "Two viewports", 4: "Four viewports", 6: "Six viewports"}
+"""By the number of viewports."""
 # Each is a field of `Options`, and is kept in the preferences under the same name.
 _VIEW_OPTIONS = {
     "radiological": "&Radiological convention (patient's right on the left)",
@@ -60,6 +70,7 @@ class Targets:
     editing: Editing
     simulations: Simulations
     viewer: Viewer
+    priors: PriorBar
     models: ModelPanel
     results: ResultPanel
     side_windows: SideWindows
@@ -73,6 +84,7 @@ class Menus:
         self._targets = targets
         self._workspace = targets.scene.workspace
         self.tools: dict[Tool, QAction] = {}
+        self.layouts: dict[int, QAction] = {}
         self._bar = QToolBar("Tools", movable=False)
         self._bar.toggleViewAction().setVisible(False)
         self._bar.setIconSize(QSize(18, 18))
@@ -145,18 +157,37 @@ class Menus:
         viewer = self._targets.viewer
         group = QActionGroup(self._window)
         for tool, button in _TOOLS.items():
+            if tool in _FIRST_OF_GROUP:
+                self._bar.addSeparator()
             action = self._add(menu, tool, partial(viewer.set_tool, tool), button.key, button.icon)
             action.setCheckable(True)
             action.setChecked(tool is Tool.CROSSHAIR)
             self.tools[tool] = group.addAction(action)
         menu.addSeparator()
         self._bar.addSeparator()
+        self._add_layouts(menu.addMenu("&Layout"))
         self._add(menu, "&Fit to the views", viewer.fit, "F", "fit-to-screen-outline")
-        self._add(menu, "&Maximise one view", viewer.toggle_maximised, "M", "view-grid-outline")
+        self._add(menu, "&Maximise one view", viewer.toggle_maximised, "M")
+        self._add(menu, "&Next plane in the active viewport", viewer.turn_active_viewport, "V")
+        self._add(menu, "Flic&ker between the visits", self._targets.priors.toggle_flicker, "X")
+        self._add(menu, "Mark as a ke&y image", viewer.mark_key_image, "K", KEY_IMAGE_ICON)
         menu.addSeparator()
         self._bar.addSeparator()
         for name, text in _VIEW_OPTIONS.items():
             _add_option(menu, text, name, getattr(self._workspace.options, name), partial(self._set_option, name))
+
+    def _add_layouts(self, menu: QMenu) -> None:
+        group = QActionGroup(self._window)
+        for count, text in _LAYOUTS.items():
+            action = self._add(menu, text, partial(self._lay_out, count), str(count or 3), "axis-arrow")
+            if count:
+                action.setIcon(theme.grid_icon(count // COLUMNS_BY_COUNT[count], COLUMNS_BY_COUNT[count]))
+            action.setCheckable(True)
+            self.layouts[count] = group.addAction(action)
+
+    def _lay_out(self, count: int) -> None:
+        self._targets.viewer.maximise(None)
+        hanging.set_count(self._workspace, count)
 
     def _set_option(self, name: str, is_on: bool) -> None:
         self._workspace.set_options(replace(self._workspace.options, **{name: is_on}))
@@ -197,6 +228,7 @@ class Menus:
     def _refresh(self) -> None:
         for action in self._need_a_patient:
             action.setEnabled(self._workspace.patient is not None)
+        self.layouts[len(self._workspace.patient.viewports) if self._workspace.patient else 0].setChecked(True)
         self._find_scans.setEnabled(any(item.missing for item in self._workspace.items))
         _show_step(self.undo, "&Undo", self._workspace.undo_title)
         _show_step(self.redo, "&Redo", self._workspace.redo_title)

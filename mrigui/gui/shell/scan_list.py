@@ -1,4 +1,4 @@
-"""The left panel: the open cases, the items of the one on show, and how the selected item is drawn."""
+"""The left panel: the open cases, the items of the one on show, how the selected item is drawn, and the marks."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QFormLayout, QSlider, QWidget
 
 from mrigui.gui.scene import Scene
 from mrigui.gui.shell.item_tree import ItemTree, remarks_on
+from mrigui.gui.shell.mark_list import MarkList
 from mrigui.gui.viewer.colours import COLOUR_MAPS
 from mrigui.gui.widgets.basics import heading, label
 from mrigui.gui.widgets.forms import Choice
@@ -36,7 +37,9 @@ class ScanList(QWidget):
         form = QFormLayout()
         form.addRow(label("Opacity", "muted"), self.opacity)
         form.addRow(label("Colours", "muted"), self.colour_map)
-        self.setLayout(column(heading("Scans"), self.cases, self.tree, self.details, self.notes, form, margin=8))
+        self.marks = MarkList(scene)
+        parts = (heading("Scans"), self.cases, self.tree, self.details, self.notes, form, self.marks)
+        self.setLayout(column(*parts, margin=8))
         scene.rearranged.connect(self._refresh)
         self._refresh()
 

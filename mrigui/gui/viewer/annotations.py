@@ -1,11 +1,11 @@
-"""What is written over a view, in screen pixels: letters, scale bar, crosshair, ruler, and what is computed."""
+"""What is written over a view, in screen pixels: caption, letters, scale bar, crosshair, and what is computed."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
 
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QPixmap
+from PySide6.QtGui import QColor, QPainter, QPixmap
 
 from mrigui.gui.viewer.colours import colour_table
 from mrigui.gui.widgets import theme
@@ -13,7 +13,8 @@ from mrigui.gui.widgets.basics import pixmap_of
 
 _MARGIN = 6
 _CROSSHAIR_GAP = 10
-_TITLE_AREA = QRectF(_MARGIN, _MARGIN - 2, 200, 20)
+_LETTER_ROOM = 14
+"""Half the width that the letters at the top of a view are given."""
 _SHADE = QColor(0, 0, 0, 150)
 _CROSSHAIR = QColor(f"#96{theme.ACCENT[1:]}")
 _FAR = 20_000
@@ -39,9 +40,10 @@ class ColourBar:
         height = min(110, area.height() / 4)
         bar = QRectF(area.left(), area.bottom() - 18 - height, 9, height)
         picture = pixmap_of(colour_table(self.colour_map)[:0:-1, None])
+        painter.fillRect(bar, Qt.GlobalColor.black)
         painter.drawPixmap(bar, picture, QRectF(picture.rect()))
-        _text(painter, QRectF(bar.left(), bar.top() - 18, 120, 18), _Align.AlignLeft, self.high, theme.MUTED)
-        _text(painter, QRectF(bar.left(), bar.bottom() + 2, 120, 18), _Align.AlignLeft, self.low, theme.MUTED)
+        draw_text(painter, QRectF(bar.left(), bar.top() - 18, 120, 18), _Align.AlignLeft, self.high, theme.MUTED)
+        draw_text(painter, QRectF(bar.left(), bar.bottom() + 2, 120, 18), _Align.AlignLeft, self.low, theme.MUTED)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class Annotations:
 
     area: QRectF
     pixel_ratio: float
+    series: str
+    date: str
+    thickness: str
     letters: tuple[str, str, str, str]
     badge: str
     """Says that the picture is not a measurement."""
@@ -59,9 +64,31 @@ class Annotations:
     wiped: str
     """What lies to the left of the wipe."""
     colour_bar: ColourBar | None
+    is_framed: bool
+    """Whether a frame marks the view as the active one."""
+
+    def draw(self, painter: QPainter, title: str, focused: bool) -> None:
+        """Lay them over a view, with the title of its slice under the caption."""
+        painter.drawPixmap(0, 0, self._overlay)
+        line = self._caption_line(painter, 2 if self.date else 1)
+        text = f"{title}  {self.thickness}"
+        if painter.fontMetrics().horizontalAdvance(text) > self.area.width() / 2:
+            text = f"{title}\n{self.thickness}"
+        draw_text(painter, line, _Align.AlignLeft, text.strip(), theme.ACCENT if focused else theme.MUTED)
+
+    def _caption_line(self, painter: QPainter, number: int) -> QRectF:
+        """The room from one line of the top left corner downwards."""
+        return self.area.adjusted(_MARGIN, _MARGIN - 2 + number * painter.fontMetrics().height(), -_MARGIN, 0)
+
+    def _caption(self, painter: QPainter) -> None:
+        room = round(self.area.width() / 2 - _MARGIN - _LETTER_ROOM)
+        # Series differ at the end of their names.
+        series = painter.fontMetrics().elidedText(self.series, Qt.TextElideMode.ElideLeft, room)
+        draw_text(painter, self._caption_line(painter, 0), _Align.AlignLeft, series, theme.TEXT)
+        draw_text(painter, self._caption_line(painter, 1), _Align.AlignLeft, self.date, theme.TEXT)
 
     @cached_property
-    def overlay(self) -> QPixmap:
+    def _overlay(self) -> QPixmap:
         picture = QPixmap((self.area.size() * self.pixel_ratio).toSize())
         picture.setDevicePixelRatio(self.pixel_ratio)
         picture.fill(Qt.GlobalColor.transparent)
@@ -70,9 +97,13 @@ class Annotations:
             if self.wipe is not None:
                 _wipe(painter, inner, self.wipe, self.wiped)
             for place, letters in zip(_EDGES, self.letters, strict=True):
-                _text(painter, inner, place, letters, theme.TEXT)
-            _text(painter, inner, _Align.AlignTop | _Align.AlignRight, self.badge, theme.WARNING)
+                draw_text(painter, inner, place, letters, theme.TEXT)
+            draw_text(painter, inner, _Align.AlignTop | _Align.AlignRight, self.badge, theme.WARNING)
+            self._caption(painter)
             self._scale_bar(painter, inner)
+            if self.is_framed:
+                painter.setPen(QColor(theme.ACCENT))
+                painter.drawRect(self.area.adjusted(0.5, 0.5, -0.5, -0.5))
             if self.colour_bar:
                 self.colour_bar.draw(painter, inner)
         return picture
@@ -85,22 +116,7 @@ class Annotations:
         painter.setPen(QColor(theme.TEXT))
         painter.drawPolyline([QPointF(left, y - 4), QPointF(left, y), QPointF(right, y), QPointF(right, y - 4)])
         above = area.adjusted(0, 0, -4, -7)
-        _text(painter, above, _Align.AlignBottom | _Align.AlignRight, f"{length:g} {self.unit}", theme.MUTED)
-
-
-def draw_title(painter: QPainter, title: str, focused: bool) -> None:
-    """Write a view's plane and slice in its top left corner."""
-    _text(painter, _TITLE_AREA, _Align.AlignLeft, title, theme.ACCENT if focused else theme.MUTED)
-
-
-def draw_ruler(painter: QPainter, start: QPointF, end: QPointF, text: str) -> None:
-    """Draw a line between two points, with its length beside the second."""
-    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    painter.setPen(QPen(QColor(theme.WARNING), 1.5))
-    painter.drawLine(start, end)
-    for point in (start, end):
-        painter.drawEllipse(point, 2.5, 2.5)
-    _text(painter, QRectF(end.x() + 8, end.y() - 22, 120, 20), _Align.AlignLeft, text, theme.WARNING)
+        draw_text(painter, above, _Align.AlignBottom | _Align.AlignRight, f"{length:g} {self.unit}", theme.MUTED)
 
 
 def draw_brush(painter: QPainter, centre: QPointF, radius: float) -> None:
@@ -115,7 +131,7 @@ def round_length(longest: float) -> float:
     return power * max((digit for digit in (2, 5) if digit * power <= longest), default=1)
 
 
-def _text(painter: QPainter, area: QRectF, place: Qt.AlignmentFlag, text: str, colour: str) -> None:
+def draw_text(painter: QPainter, area: QRectF, place: Qt.AlignmentFlag, text: str, colour: str) -> None:
     """Write text on a dark patch, so that it can be read over bright tissue."""
     if text:
         painter.fillRect(painter.boundingRect(area, place, text).adjusted(-2, 0, 2, 0), _SHADE)
@@ -137,5 +153,5 @@ def _wipe(painter: QPainter, area: QRectF, x: float, left: str) -> None:
     painter.drawLine(QPointF(x, area.top() + 20), QPointF(x, area.bottom() - 20))
     y = area.bottom() - 42
     painter.fillRect(QRectF(x - 2, y, 5, 20), QColor(theme.WARNING))
-    _text(painter, QRectF(x - 108, y, 100, 20), _Align.AlignRight | _Align.AlignVCenter, left, theme.MUTED)
-    _text(painter, QRectF(x + 9, y, 100, 20), _Align.AlignLeft | _Align.AlignVCenter, "result", theme.WARNING)
+    draw_text(painter, QRectF(x - 108, y, 100, 20), _Align.AlignRight | _Align.AlignVCenter, left, theme.MUTED)
+    draw_text(painter, QRectF(x + 9, y, 100, 20), _Align.AlignLeft | _Align.AlignVCenter, "result", theme.WARNING)

@@ -9,9 +9,18 @@ import pyqtgraph as pg
 from mrigui.scans import freesurfer
 from mrigui.scans.labels import FREESURFER_PALETTE, PALETTE, PENDING, outlines, palette_indices
 from mrigui.scans.voxels import Array
+from mrigui.workspace.display import SIGNED_COLOURS
 
 _NAMED = {"viridis": "viridis", "inferno": "inferno", "turbo": "turbo", "blue-red": "CET-D1"}
-COLOUR_MAPS = ("grey", "inverted", *_NAMED)
+COLOUR_MAPS = ("grey", "inverted", *_NAMED, SIGNED_COLOURS)
+_SIGNED_STOPS = {
+    -1.0: (130, 255, 255, 255),
+    -0.6: (30, 130, 255, 235),
+    -0.25: (20, 70, 230, 0),
+    0.25: (230, 40, 20, 0),
+    0.6: (255, 90, 20, 235),
+    1.0: (255, 240, 90, 255),
+}
 _PALETTES = {"labels": PALETTE, "FreeSurfer": FREESURFER_PALETTE}
 _VEIL = (4, 22, 36, 150)
 _PENDING_INDEX = 255
@@ -28,6 +37,9 @@ def colour_table(name: str, veiled: bool = False) -> Array:
     table = np.full((256, 4), 255, np.uint8)
     if name in _NAMED:
         table[1:, :3] = pg.colormap.get(_NAMED[name]).getLookupTable(nPts=255, alpha=False)
+    elif name == SIGNED_COLOURS:
+        for band, values in enumerate(zip(*_SIGNED_STOPS.values(), strict=True)):
+            table[1:, band] = np.interp(np.linspace(-1, 1, 255), list(_SIGNED_STOPS), values).round()
     elif name in _PALETTES:
         table[: len(PALETTE), :3] = _PALETTES[name]
         table[_PENDING_INDEX] = _VEIL

@@ -1,12 +1,15 @@
 """One item's picture in one view."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QTransform
+from PySide6.QtGui import QPixmap, QTransform
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsPixmapItem, QGraphicsRectItem
 
-from mrigui.gui.viewer.pictures import difference_picture, picture_of
+from mrigui.gui.viewer.pictures import coloured_slice, difference_picture
 from mrigui.gui.widgets.basics import pixmap_of
-from mrigui.scans.geometry.sections import Cut
+from mrigui.scans.geometry.sections import Cut, Plane
+from mrigui.scans.geometry.slants import Slant
+from mrigui.scans.volume import Kind
+from mrigui.scans.voxels import Array
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
@@ -16,18 +19,19 @@ _EVERYWHERE = 1e6
 class DrawnItem:
     """The graphics that show one item. Its picture is made again only when something that it depends on changes."""
 
-    def __init__(self, cut: Cut) -> None:
-        self.cut = cut
+    def __init__(self, patient: OpenPatient, item: Item, plane: Plane) -> None:
+        volume = patient.placed(item)
+        self.cut = Cut.of(volume, plane)
+        is_slanted = self.cut.order is None and volume.kind is not Kind.COLOUR
+        self._slant = Slant.of(volume, plane) if is_slanted else None
         self.clip = QGraphicsRectItem(-_EVERYWHERE, -_EVERYWHERE, 2 * _EVERYWHERE, 2 * _EVERYWHERE)
         self.clip.setFlag(QGraphicsItem.GraphicsItemFlag.ItemHasNoContents)
         # Qt paints this without Python, in half the time that pyqtgraph's ImageItem takes.
         self.image = QGraphicsPixmapItem(self.clip)
         self.image.setShapeMode(QGraphicsPixmapItem.ShapeMode.BoundingRectShape)
-        self.image.setPos(*cut.low[:2])
-        self._shape: tuple[int, ...] = ()
         self._drawn_for: object = None
 
-    def refresh(self, patient: OpenPatient, item: Item, depth: float, as_difference: bool) -> bool:
+    def refresh(self, patient: OpenPatient, item: Item, depth: float, as_difference: bool = False) -> bool:
         """Show the slice at this depth, and say whether the picture changed."""
         frame = patient.display.frame
         place = self.cut.slice_at(depth) if self.cut.order else round(depth, 3)
@@ -35,16 +39,32 @@ class DrawnItem:
         if state == self._drawn_for:
             return False
         self._drawn_for = state
-        make_picture = difference_picture if as_difference else picture_of
-        picture = make_picture(patient, item, self.cut, depth, frame)
-        self.image.setVisible(picture is not None)
-        if picture is not None:
-            self.image.setPixmap(pixmap_of(picture))
-            if picture.shape != self._shape:
-                self._shape = picture.shape
-                millimetres_per_pixel = self.cut.size[:2] / picture.shape[1::-1]
-                self.image.setTransform(QTransform.fromScale(*millimetres_per_pixel))
+        if as_difference:
+            self._show_upright(difference_picture(patient, item, self.cut, depth, frame))
+        elif self._slant:
+            pixels = self._slant.pixels(item.volume.frame(frame), depth, nearest=item.is_coded)
+            pixmap = pixmap_of(coloured_slice(patient, item, pixels))
+            placement = self._slant.placement(depth)
+            placement[:2] *= pixels.shape[0] / pixmap.height()  # outlines are drawn on a finer grid
+            self._show(pixmap, QTransform(*placement.ravel().tolist()))
+        else:
+            cut_out = self.cut.pixels(item.volume if self.cut.order else patient.placed(item), depth, frame)
+            self._show_upright(None if cut_out is None else coloured_slice(patient, item, cut_out))
         return True
+
+    def _show_upright(self, picture: Array | None) -> None:
+        """Show a picture that fills the cut's box."""
+        if picture is None:
+            self.image.hide()
+            return
+        width, height, _ = self.cut.size.tolist()
+        left, top, _ = self.cut.low.tolist()
+        self._show(pixmap_of(picture), QTransform(width / picture.shape[1], 0, 0, height / len(picture), left, top))
+
+    def _show(self, pixmap: QPixmap, to_plane: QTransform) -> None:
+        self.image.setPixmap(pixmap)
+        self.image.setTransform(to_plane)
+        self.image.show()
 
     def set_smooth(self, smooth: bool) -> None:
         modes = Qt.TransformationMode

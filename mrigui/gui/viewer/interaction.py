@@ -10,7 +10,10 @@ from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 
 from mrigui.gui.scene import Scene
+from mrigui.gui.viewer.measuring import Measuring
 from mrigui.gui.viewer.slice_view import SliceView
+from mrigui.scans.geometry.sections import VIEWS
+from mrigui.scans.measures.figures import Shape
 from mrigui.scans.voxels import Array
 from mrigui.workspace.labelling import voxels_under_brush
 
@@ -29,12 +32,25 @@ class Tool(StrEnum):
     CROSSHAIR = "Crosshair"
     WINDOW = "Window and level"
     PAN = "Pan"
-    RULER = "Ruler"
+    LENGTH = "Length"
+    DIAMETERS = "Paired diameters"
+    ANGLE = "Angle"
+    ELLIPSE = "Ellipse"
+    FREEHAND = "Freehand region"
     BRUSH = "Brush"
     ERASER = "Eraser"
 
 
 _PAINTING = (Tool.BRUSH, Tool.ERASER)
+_LOOKING = (Tool.CROSSHAIR, Tool.WINDOW, Tool.PAN)
+SHAPES = {
+    Tool.LENGTH: Shape.LENGTH,
+    Tool.DIAMETERS: Shape.DIAMETERS,
+    Tool.ANGLE: Shape.ANGLE,
+    Tool.ELLIPSE: Shape.ELLIPSE,
+    Tool.FREEHAND: Shape.FREEHAND,
+}
+"""What each measuring tool draws."""
 
 
 Drag = Callable[[QPointF], None]
@@ -57,12 +73,12 @@ class InteractiveView(SliceView):
     double_clicked = Signal()
     nothing_to_paint = Signal()
 
-    def __init__(self, shown: Scene, name: str) -> None:
-        super().__init__(shown, name)
+    def __init__(self, shown: Scene, name: str = VIEWS[0], place: int | None = None) -> None:
+        super().__init__(shown, name, place)
+        self._measuring = Measuring(self)
         self.tool = Tool.CROSSHAIR
         self._drag: Drag | None = None
         self._stroke: _Stroke | None = None
-        self._pressed_at = QPointF()
         self._last_at = QPointF()
         self._mouse_at: QPointF | None = None
         self._wheel_turn = 0
@@ -74,11 +90,18 @@ class InteractiveView(SliceView):
         """The world position under the mouse, if that is over this view."""
         return self.to_world(self._mouse_at) if self._mouse_at is not None and self.is_showing else None
 
+    @property
+    def is_dragging(self) -> bool:
+        return self._drag is not None
+
+    def set_tool(self, tool: Tool) -> None:
+        self.tool = tool
+        self._measuring.cancel()
+
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if not self.is_showing:
             return
         self._end_drag()
-        self._pressed_at = event.position()
         self._last_at = event.position()
         self._drag = self._drag_for(event)
         if self._drag:
@@ -92,16 +115,21 @@ class InteractiveView(SliceView):
             return self._adjust_window
         if event.button() == Qt.MouseButton.MiddleButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             return self._pan
+        if self.shown.flickers_visits and self.tool not in _LOOKING:
+            self.shown.flicker_visits(False)  # nothing is drawn on a scan that comes and goes
         if self.tool in _PAINTING:
             self._stroke = self._new_stroke()
             return self._paint if self._stroke else None
+        if self._takes_hold(event.position()) and not event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            return self._measuring.take_hold(event.position())
+        if self.tool in SHAPES:
+            return self._measuring.draw(SHAPES[self.tool])
         if self._is_on_wipe(event.position()):
             return self._move_wipe
         by_tool: dict[Tool, Drag] = {
             Tool.CROSSHAIR: self.point_at,
             Tool.WINDOW: self._adjust_window,
             Tool.PAN: self._pan,
-            Tool.RULER: self._measure,
         }
         return by_tool[self.tool]
 
@@ -112,24 +140,39 @@ class InteractiveView(SliceView):
         if self._drag:
             self._drag(pixel)
         else:
-            cursor = Qt.CursorShape.SplitHCursor if self._is_on_wipe(pixel) else Qt.CursorShape.CrossCursor
-            self.viewport().setCursor(cursor)
+            self._measuring.hover_at(pixel)
+            self.viewport().setCursor(self._cursor_at(pixel))
         self._last_at = pixel
         self._mouse_at = pixel
         self._show_brush(pixel if self.tool in _PAINTING else None)
         self.hovered.emit()
 
+    def _takes_hold(self, pixel: QPointF) -> bool:
+        """Whether a press there would move a measurement."""
+        can_hold = (self.tool in SHAPES or self.tool is Tool.CROSSHAIR) and not self.shown.flickers_visits
+        return can_hold and self._measuring.grip_at(pixel) is not None
+
+    def _cursor_at(self, pixel: QPointF) -> Qt.CursorShape:
+        if self._takes_hold(pixel):
+            return Qt.CursorShape.SizeAllCursor
+        is_on_wipe = self.tool in _LOOKING and self._is_on_wipe(pixel)
+        return Qt.CursorShape.SplitHCursor if is_on_wipe else Qt.CursorShape.CrossCursor
+
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self._end_drag()
+        # Not at the press: another panel could come with it, and move the view from under the mouse.
+        if self.place is not None and self.is_showing:
+            self.workspace.activate(self.place)
 
     def _end_drag(self) -> None:
         self._drag = None
+        self._measuring.release()
         if self._stroke:
             self._stroke = None
             self.workspace.end_stroke()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if self.tool in _PAINTING:
+        if self.tool not in _LOOKING:
             self.mousePressEvent(event)
         elif event.button() == Qt.MouseButton.LeftButton:
             self.double_clicked.emit()
@@ -160,7 +203,10 @@ class InteractiveView(SliceView):
         elif key in _ZOOM_KEYS:
             self.zoom_by(_ZOOM_KEYS[key], self.to_pixel(self.patient.display.position))
         elif key == Qt.Key.Key_Escape:
-            self.workspace.set_framing(self.name, replace(self.framing, ruler=None))
+            self._measuring.cancel()
+            self.shown.show_ruler(None)
+        elif key in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace) and self._mouse_at is not None:
+            self._measuring.remove_at(self._mouse_at)
         else:
             event.ignore()
 
@@ -204,8 +250,3 @@ class InteractiveView(SliceView):
         start = self.to_world(self._last_at)
         indices = voxels_under_brush(labels.volume, self.cut.plane, start, self.to_world(pixel), brush.diameter / 2)
         self.workspace.paint(labels, indices, stroke.value)
-
-    def _measure(self, pixel: QPointF) -> None:
-        start = tuple(self.to_world(self._pressed_at).tolist())
-        end = tuple(self.to_world(pixel).tolist())
-        self.workspace.set_framing(self.name, replace(self.framing, ruler=(start, end)))

@@ -9,7 +9,7 @@ from mrigui.scans.geometry.sections import Cut, Plane, basis_of
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Kind
 from mrigui.scans.voxels import Array
-from mrigui.workspace.display import Window
+from mrigui.workspace.display import SIGNED_COLOURS, Window
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
@@ -17,21 +17,20 @@ _CLEAR_LEVELS = 2
 """A map is clear up to this index of its colour table, so that the scan shows through."""
 
 
-def picture_of(patient: OpenPatient, item: Item, cut: Cut, depth: float, frame: int) -> Array | None:
-    """One slice of an item as RGBA, or None where the plane misses it."""
-    pixels = cut.pixels(item.volume, depth, frame)
-    if pixels is None:
-        return None
+def coloured_slice(patient: OpenPatient, item: Item, pixels: Array) -> Array:
+    """One slice of an item as RGBA."""
     if item.is_coded:
         return colours.coloured_labels(pixels, item.volume.labels, patient.look_of(item).outlined)
     window = patient.window_of(item)
     if item.volume.kind is Kind.COLOUR:
         return _colour_picture(pixels, window)
-    if item.volume.kind is Kind.MAP:
+    if item.volume.kind is Kind.MAP and window.colour_map != SIGNED_COLOURS:
         indices = colours.windowed(pixels, window.low, window.high)
         has_value = pixels > 0 if item.volume.unit else indices > _CLEAR_LEVELS
         return colours.coloured(indices * has_value, window.colour_map)
-    return colours.shaded(pixels, window.low, window.high, window.colour_map, veiled=not item.complete)
+    return colours.shaded(
+        pixels, window.low, window.high, window.colour_map, veiled=not item.complete and item.volume.kind is Kind.IMAGE
+    )
 
 
 def _colour_picture(pixels: Array, window: Window) -> Array:
@@ -71,6 +70,6 @@ def thumbnail_of(patient: OpenPatient, item: Item) -> Thumbnail:
     if item.is_labels and cut.order:
         labelled_in_slice = np.count_nonzero(cut.order.view(volume.voxels)[::2, ::2], axis=(0, 1))
         index = int(labelled_in_slice.argmax())
-    pixels = picture_of(patient, item, cut, cut.depth_of(index), 0)
+    pixels = cut.pixels(volume, cut.depth_of(index))
     assert pixels is not None
-    return Thumbnail(pixels, float(cut.size[0] / cut.size[1]))
+    return Thumbnail(coloured_slice(patient, item, pixels), float(cut.size[0] / cut.size[1]))

@@ -13,9 +13,11 @@ _GAP = " " * 6
 
 
 def readout(patient: OpenPatient, world: Array) -> str:
-    """Say where a point is, and what each item on show holds there."""
+    """Say where a point is, which structure lies there, and what each item on show holds there."""
     base = patient.base
-    values = {item: _value_text(item, world, patient.display.frame) for item in patient.drawn}
+    structures = _structures_at(patient, world)
+    others = [item for item in patient.drawn if item not in structures]
+    values = {item: _value_text(item, patient.placed(item), world, patient.display.frame) for item in others}
     values = {item: text for item, text in values.items() if text}
     compared = patient.compared
     if compared and compared in values and base in values:
@@ -24,7 +26,18 @@ def readout(patient: OpenPatient, world: Array) -> str:
     window = patient.window_of(patient.windowed)
     scale = patient.windowed.shown_per_stored
     window_text = f"W {number(scale * window.width)}  L {number(scale * window.level)}"
-    return _GAP.join([place_text(base.volume, world), *named, window_text])
+    return _GAP.join([place_text(base.volume, world), *dict.fromkeys(structures.values()), *named, window_text])
+
+
+def _structures_at(patient: OpenPatient, world: Array) -> dict[Item, str]:
+    """The name that each label map of the visit gives a point, whether that map is ticked or not."""
+    names = {}
+    for item in patient.items.values():
+        if item.is_labels and patient.outlines(item, patient.base):
+            value = value_at(patient.placed(item), world)
+            if value is not None and value.item() in item.volume.labels.keys() - {0}:
+                names[item] = " ".join(item.volume.labels[value.item()].split())
+    return names
 
 
 def number(value: float) -> str:
@@ -42,9 +55,8 @@ def place_text(volume: Volume, world: Array) -> str:
     return "  ".join(sides) + " mm"
 
 
-def _value_text(item: Item, world: Array, frame: int) -> str:
-    """An item's value at a point, or nothing where it has none."""
-    volume = item.volume
+def _value_text(item: Item, volume: Volume, world: Array, frame: int) -> str:
+    """An item's value at a point, or nothing where it has none. `volume` is the item's, as it lies in the view."""
     value = value_at(volume, world, frame)
     if value is None or (not item.has_all_voxels and np.isnan(value).any()):
         return ""

@@ -1,9 +1,23 @@
-"""Files that are dropped on a window."""
+"""Files, and items of the list, that are dropped on a window."""
 
 from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt
 from PySide6.QtGui import QDropEvent
+
+_ITEM_TYPE = "application/x-mrigui-item"
+
+
+def item_drag(item_id: str) -> QMimeData:
+    """What a drag of an item carries."""
+    data = QMimeData()
+    data.setData(_ITEM_TYPE, item_id.encode())
+    return data
+
+
+def dropped_item(data: QMimeData) -> str:
+    """The id of the item that a drag carries, or nothing."""
+    return bytes(data.data(_ITEM_TYPE).data()).decode(errors="replace")
 
 
 def dropped_paths(data: QMimeData) -> list[Path]:

@@ -4,7 +4,8 @@ from string import Template
 
 import pyqtgraph as pg
 import qtawesome
-from PySide6.QtGui import QColor, QIcon, QPalette
+from PySide6.QtCore import QLineF, QRectF, Qt
+from PySide6.QtGui import QColor, QIcon, QPainter, QPalette, QPen, QPixmap
 from PySide6.QtWidgets import QApplication
 
 from mrigui.files import RESOURCES
@@ -12,6 +13,7 @@ from mrigui.files import RESOURCES
 ACCENT = "#4db6e8"
 WARNING = "#f0b849"
 ERROR = "#f0796f"
+MEASUREMENT = "#9df5a8"
 
 # Text, from bright to dim.
 TEXT = "#d8dee6"
@@ -32,6 +34,24 @@ def icon(name: str, colour: str = TEXT) -> QIcon:
     """Make an icon from its name in Material Design Icons, the app's one icon set."""
     drawn: QIcon = qtawesome.icon(f"mdi6.{name}", color=colour, color_disabled=FAINT)
     return drawn
+
+
+def grid_icon(rows: int, columns: int) -> QIcon:
+    """Make the icon of a layout of viewports, which the icon set lacks."""
+    picture = QPixmap(72, 72)
+    picture.fill(Qt.GlobalColor.transparent)
+    frame = QRectF(6, 10, 60, 52)
+    with QPainter(picture) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QPen(QColor(TEXT), 5))
+        painter.drawRoundedRect(frame, 4, 4)
+        for line in range(1, columns):
+            x = frame.left() + frame.width() * line / columns
+            painter.drawLine(QLineF(x, frame.top(), x, frame.bottom()))
+        for line in range(1, rows):
+            y = frame.top() + frame.height() * line / rows
+            painter.drawLine(QLineF(frame.left(), y, frame.right(), y))
+    return QIcon(picture)
 
 
 def apply(application: QApplication) -> None:

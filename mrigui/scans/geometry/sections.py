@@ -1,6 +1,6 @@
 """Cutting planes through volumes, in world space."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array
 
 VIEWS = ("axial", "coronal", "sagittal")
+_VIEW_ACROSS_AXIS = ("sagittal", "coronal", "axial")
 _LONGEST_RESAMPLED_SIDE = 768
 _SECOND_LETTER_ABOVE = 0.26  # a tilt of 15 degrees
 # A plane follows the voxels if it strays from them by less than this share of a voxel, over the whole volume.
@@ -72,6 +73,11 @@ class Plane:
         """Convert the plane's coordinates to RAS positions."""
         return np.asarray(coordinates @ self.axes)
 
+    @property
+    def view(self) -> str:
+        """The one of `VIEWS` that it is nearest to."""
+        return _VIEW_ACROSS_AXIS[int(np.abs(self.axes[2]).argmax())]
+
     def letters(self) -> EdgeLetters:
         """Name the patient's direction at each edge of the view."""
         right, down, _ = self.axes
@@ -102,7 +108,7 @@ def acquired_view(volume: Volume) -> str:
     if not is_flat and volume.spacing.max() < _THICK_SLICES * volume.spacing.min():
         return "axial"
     across_slices = int(np.argmin(volume.shape) if is_flat else np.argmax(volume.spacing))
-    return ("sagittal", "coronal", "axial")[AxisOrder.ras(volume).axes.index(across_slices)]
+    return _VIEW_ACROSS_AXIS[AxisOrder.ras(volume).axes.index(across_slices)]
 
 
 @dataclass(frozen=True)
@@ -140,6 +146,14 @@ class Cut:
         thickness = volume.spacing[nearest_axes[2]]
         count = np.maximum(1, np.round(size / [pixel, pixel, thickness])).astype(int)
         return cls(plane, low, size / count, tuple(count.tolist()), None)
+
+    def in_slices_of(self, other: "Cut") -> "Cut":
+        """This cut with its slices at the depths of another's in the same plane, and as far as its own volume goes."""
+        first = other.slice_at(self.low[2])
+        last = other.slice_at(self.low[2] + self.size[2] - other.step[2] * _LARGEST_STRAY)
+        low = np.array([*self.low[:2], other.low[2] + first * other.step[2]])
+        step = np.array([*self.step[:2], other.step[2]])
+        return replace(self, low=low, step=step, count=(*self.count[:2], max(1, last - first + 1)), order=None)
 
     @property
     def size(self) -> Array:

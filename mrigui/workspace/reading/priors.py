@@ -2,11 +2,62 @@
 
 from collections.abc import Sequence
 
+from mrigui.scans.contrasts import contrast_of
+from mrigui.scans.geometry.sections import acquired_view
+from mrigui.scans.visits import Visit
 from mrigui.scans.voxels import Array
 from mrigui.workspace.items import Item
 from mrigui.workspace.mark_edits import MarkEdit
 from mrigui.workspace.marks import Alignment, Matrix
+from mrigui.workspace.patient import OpenPatient, Study
 from mrigui.workspace.workspace import Workspace
+
+
+def prior_studies(patient: OpenPatient) -> list[Study]:
+    """The visits that are known to be earlier than another, the latest first."""
+    return [study for study in patient.studies if patient.is_prior(study.items[0])]
+
+
+def images_of(study: Study) -> list[Item]:
+    """A visit's scans, without label files and without those that were not found."""
+    return [item for item in study.items if item.is_scan and not item.is_labels and not item.missing]
+
+
+def closest_match(scan: Item, others: Sequence[Item]) -> Item:
+    """The one of another visit's scans to read beside this one: of its contrast and in its plane, as far as may be."""
+
+    def unlikeness(other: Item) -> tuple[bool, ...]:
+        descriptions = [each.volume.acquisition.get("SeriesDescription") for each in (scan, other)]
+        return (
+            contrast_of(other.volume) != contrast_of(scan.volume),
+            other.volume.content is not scan.volume.content,
+            descriptions[0] != descriptions[1],
+            acquired_view(other.volume) != acquired_view(scan.volume),
+        )
+
+    return min(others, key=unlikeness)
+
+
+def counterpart(patient: OpenPatient, scan: Item) -> Item | None:
+    """The scan of another visit to compare with: for a prior one of the latest visit, else one of the last prior."""
+    studies = patient.studies[:1] if patient.is_prior(scan) else prior_studies(patient)
+    visit = patient.visit_of(scan)
+    candidates = (images_of(study) for study in studies if not study.visit.may_be(visit))
+    return next((closest_match(scan, images) for images in candidates if images), None)
+
+
+def are_registered(patient: OpenPatient, one: Visit, other: Visit) -> bool:
+    """Whether registrations lead from two visits to the same one."""
+    ends = {[visit, *(each.onto for each in patient.alignments_from(visit))][-1] for visit in (one, other)}
+    return len(ends) == 1
+
+
+def guide_of(patient: OpenPatient, scan: Item) -> Item | None:
+    """For a registered prior, the later scan in whose slices it is shown."""
+    if not patient.alignments_from(patient.visit_of(scan)) or not patient.is_prior(scan):
+        return None
+    later = counterpart(patient, scan)
+    return later if later and are_registered(patient, patient.visit_of(scan), patient.visit_of(later)) else None
 
 
 def align(
@@ -31,12 +82,23 @@ def align(
         id=f"alignment of {visit.key}",
         visit=visit,
         onto=patient.visit_of(later),
-        fixed=later.id,
         rows=None if matrix is None else _rows_of(matrix),
         warnings=tuple(warnings),
     )
     title = f"registering {visit.title}"
-    workspace.edit(MarkEdit(title, patient_id, marks={alignment.id: alignment}, computed_from=(earlier, later)))
+    edit = MarkEdit(title, patient_id, marks={alignment.id: alignment}, computed_from=(earlier, later))
+    if matrix is None:
+        workspace.edit_without_undo(edit)
+    else:
+        workspace.edit(edit)
+
+
+def take_back(workspace: Workspace, patient: OpenPatient, visit: Visit) -> None:
+    """Show a visit where its own headers put it again, whatever was done since it was registered."""
+    if alignment := patient.alignment_of(visit):
+        workspace.edit(
+            MarkEdit(f"taking back the registration of {visit.title}", patient.id, marks={alignment.id: None})
+        )
 
 
 def _rows_of(matrix: Array) -> Matrix:

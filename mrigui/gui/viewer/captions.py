@@ -1,0 +1,88 @@
+"""The words in a view's corners: which series it shows, of when, in which slices, and what is not as measured."""
+
+from typing import NamedTuple
+
+from mrigui.gui.viewer.annotations import ColourBar
+from mrigui.scans.contrasts import contrast_of
+from mrigui.scans.geometry.sections import Cut, acquired_view
+from mrigui.scans.volume import Content, Kind, Origin
+from mrigui.workspace.items import Item
+from mrigui.workspace.patient import OpenPatient
+from mrigui.workspace.reading.priors import guide_of
+
+_SAME_THICKNESS_MM = 0.05
+_PLAIN_COLOURS = ("grey", "inverted")
+
+
+class Caption(NamedTuple):
+    """What a view shows."""
+
+    series: str
+    date: str
+
+
+def caption_of(patient: OpenPatient, anonymous: bool) -> Caption:
+    """Name the topmost image on show and its visit. An anonymous caption has neither a file's name nor a date."""
+    images = [item for item in patient.drawn if not item.is_coded]
+    results = [item for item in images if not item.is_scan]
+    named = results[-1:] or images or [patient.base]
+    if anonymous:
+        return Caption(" + ".join(_anonymous_name(patient, item) for item in named), "")
+    date = patient.visits_text() if any(patient.visits_on_show) else ""
+    return Caption(" + ".join(_one_line(item.name) for item in named), date)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _anonymous_name(patient: OpenPatient, item: Item) -> str:
+    contrast = contrast_of(patient.scan_of(item).volume) or "Scan"
+    return contrast if item.is_scan else f"{contrast} · {item.volume.name}"
+
+
+def thickness_text(item: Item, cut: Cut) -> str:
+    """How thick an item's slices are in this cut, and how far apart if the scanner left gaps or overlaps."""
+    volume = item.volume
+    if not volume.calibrated:
+        return ""
+    if cut.order is None:
+        return f"resliced from {volume.spacing.max():.2g} mm"
+    apart = float(cut.step[2])
+    stated = volume.acquisition.get("SliceThickness")
+    is_as_acquired = item.is_scan and volume.origin is Origin.MEASURED and cut.plane.view == acquired_view(volume)
+    is_across_slices = apart >= volume.spacing.max() - _SAME_THICKNESS_MM and apart > volume.spacing.min() * 2
+    if is_as_acquired and is_across_slices and isinstance(stated, int | float) and stated > 0:
+        if abs(stated - apart) > _SAME_THICKNESS_MM:
+            return f"{stated:.3g} mm, {apart:.3g} apart"
+    return f"{round(apart, 2):.3g} mm"
+
+
+def visit_lines(patient: OpenPatient) -> list[str]:
+    """Say that the scan at the bottom is a prior, and whether it is lined up with the latest visit."""
+    if not patient.is_prior(patient.base):
+        return []
+    return ["PRIOR", "registered" if guide_of(patient, patient.base) else "not registered"]
+
+
+def origin_lines(showing: list[Item]) -> list[str]:
+    """Say where the picture of these items is not a plain measurement."""
+    origins = {item.volume.origin for item in showing} - {Origin.MEASURED}
+    lines = [origin.upper() for origin in reversed(Origin) if origin in origins]
+    if any(item.warnings for item in showing):
+        lines.append("SEE THE WARNING")
+    if any(item.missing for item in showing):
+        lines.append("SCAN NOT FOUND")
+    return lines
+
+
+def colour_bar_of(patient: OpenPatient) -> ColourBar | None:
+    """The scale of the topmost map on show, or of a scan that is shown in colour."""
+    for item in reversed(patient.drawn):
+        window = patient.window_of(item)
+        is_map = item.volume.kind is Kind.MAP or item.volume.content is Content.MAP
+        if item.volume.kind in (Kind.IMAGE, Kind.MAP) and (is_map or window.colour_map not in _PLAIN_COLOURS):
+            scale = item.shown_per_stored
+            unit = " ms" if item.volume.unit == "s" else ""
+            return ColourBar(window.colour_map, f"{scale * window.low:.4g}", f"{scale * window.high:.4g}{unit}")
+    return None

@@ -219,3 +219,7 @@ class Brush:
     diameter: float = 4.0
     """In millimetres."""
     label: int = 1
+    intensities: tuple[float, float] | None = None
+    """If set, it changes only voxels whose value on screen lies between these two."""
+    spares_others: bool = False
+    """Whether it leaves other labels as they are. The Grow tool does the same."""

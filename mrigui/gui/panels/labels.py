@@ -7,6 +7,7 @@ from typing import NamedTuple
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QWidget
 
+from mrigui.gui.panels.brush_options import BrushOptions
 from mrigui.gui.panels.findings_table import FindingsTable
 from mrigui.gui.saving import Saver
 from mrigui.gui.scene import Scene
@@ -59,12 +60,13 @@ class LabelsPanel(QWidget):
         self.brush.setRange(*_BRUSH_MILLIMETRES)
         self.brush.setValue(self._workspace.brush.diameter)
         self.brush.valueChanged.connect(self._resize_brush)
+        self.options = BrushOptions(scene)
         self.new_button = button("New label", self._add_label)
         self.csv_button = button("Save CSV…", self._ask_for_csv)
         self.collect_button = button("Add to training set…", self._ask_for_training_set)
         top = row(self._title, STRETCH, self.contours, label("Brush", "muted"), self.brush)
         buttons = row(self.new_button, self.csv_button, self.collect_button)
-        self.setLayout(column(top, self.table, self.cautions, buttons, margin=8))
+        self.setLayout(column(top, self.table, self.cautions, self.options, buttons, margin=8))
         scene.rearranged.connect(self._refresh)
         scene.chosen.connect(lambda: self.table.mark_label(self._workspace.brush.label))
 

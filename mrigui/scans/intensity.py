@@ -10,8 +10,9 @@ from mrigui.scans.voxels import Array, Region, widened, within
 
 _SAMPLE_SIZE = 2_000_000
 _DISPLAY_SAMPLE_SIZE = 300_000
+_SOLID_MM = 3.5
+"""Tissue is solid where it is bright throughout a cube of about this size."""
 _SOLID_STEP_MM = 1.5
-"""Tissue is solid where it is bright at all corners of a cube of about this size."""
 _MOST_SOLID_SAMPLES = 192
 """Along one axis."""
 _HEADROOM = 1.15
@@ -68,7 +69,8 @@ def reading_range(voxels: Array, spacing: Array) -> tuple[float, float]:
     strides = np.maximum(strides, np.ceil(np.divide(voxels.shape, _MOST_SOLID_SAMPLES)).astype(int))
     solid = voxels[tuple(slice(None, None, stride) for stride in strides)]
     brightest = float(np.fmax.reduce(solid, axis=None))
-    for axis in np.flatnonzero((strides * spacing < 2 * _SOLID_STEP_MM) & (np.array(solid.shape) > 1)):
+    steps_across = np.minimum(np.round(_SOLID_MM / (strides * spacing)), np.array(solid.shape) - 1).astype(int)
+    for axis in np.repeat(range(3), steps_across):
         along = np.moveaxis(solid, axis, 0)
         solid = np.moveaxis(np.minimum(along[1:], along[:-1]), 0, axis)
     wanted = low + _HEADROOM * (float(np.fmax.reduce(solid, axis=None)) - low)

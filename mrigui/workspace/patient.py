@@ -133,7 +133,7 @@ class OpenPatient:
 
     def placed(self, item: Item) -> Volume:
         """An item's volume, lying in the world of the scan at the bottom. Its voxels are not copied."""
-        if self.visit_of(item) == self.visit_of(self.base):
+        if self.visit_of(item) == self.visit_of(self.base) or (item.is_labels and self.outlines(item, self.base)):
             return item.volume
         return replace(item.volume, affine=self.matrix_between(item, self.base) @ item.volume.affine)
 
@@ -266,7 +266,10 @@ class OpenPatient:
         """Whether labels belong over a scan: they are of its visit, and it is known where they lie in it."""
         if self.scan_of(labels) is scan:
             return True
-        can_be_placed = (labels.volume.oriented and scan.volume.oriented) or labels.volume.same_grid(scan.volume)
+        # Labels of no known visit are taken to be of the latest.
+        is_doubtful = not self.visit_of(labels) and self.is_prior(scan)
+        is_oriented = labels.volume.oriented and scan.volume.oriented
+        can_be_placed = (is_oriented and not is_doubtful) or labels.volume.same_grid(scan.volume)
         return can_be_placed and self.visit_of(labels).may_be(self.visit_of(scan))
 
     def look_of(self, item: Item) -> Look:
@@ -330,7 +333,7 @@ class OpenPatient:
     @property
     def editable(self) -> Item | None:
         """The labels that the brush paints on: the selected ones, else the topmost."""
-        labels = [item for item in self.drawn if item.is_labels and item.complete]
+        labels = [item for item in self.drawn if item.is_labels and item.complete and self.outlines(item, self.base)]
         if self.selected in labels:
             return self.selected
         return labels[-1] if labels else None

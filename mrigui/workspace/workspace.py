@@ -110,7 +110,7 @@ class Workspace:
         self.show_patient(patients[shown].id)
 
     def show_patient(self, patient_id: str) -> None:
-        self._shown_id = patient_id
+        self._turn_to(patient_id)
         self._tell(Change.REARRANGED)
 
     def close(self, patient_ids: Iterable[str]) -> None:
@@ -120,8 +120,14 @@ class Workspace:
             self._undo_stacks.pop(patient_id, None)
         self._open_stroke = None
         if self._shown_id not in self._patients:
-            self._shown_id = next(reversed(self._patients), None)
+            self._turn_to(next(reversed(self._patients), None))
         self._tell(Change.REARRANGED)
+
+    def _turn_to(self, patient_id: str | None) -> None:
+        is_another = patient_id != self._shown_id
+        self._shown_id = patient_id
+        if is_another and self._brush.intensities:  # they mean nothing in other scans
+            self._brush = replace(self._brush, intensities=None)
 
     # Items
 

@@ -102,4 +102,5 @@ def test_a_click_on_a_diameter_lays_the_ruler_on_it(window, user, tmp_path, qtbo
     user.drop(window, tmp_path / "labels.nii")
     for text, length in (("longest axial diameter", 60), ("perpendicular to it", 40)):
         assert click(window, qtbot, text)[2] == pytest.approx(21, abs=1)
-        assert window.viewer.views["axial"].measured == pytest.approx(length, abs=1.1)
+        [ruler] = window.viewer.views["axial"].measurements.figures()
+        assert float(ruler.lines[0].removesuffix(" mm")) == pytest.approx(length, abs=1.1)

@@ -6,7 +6,6 @@ from PySide6.QtGui import QAction, QWheelEvent
 from PySide6.QtWidgets import QApplication, QLabel, QMenu
 
 from mrigui.gui.viewer import colours
-from mrigui.gui.viewer.interaction import Tool
 from tests.helpers import oblique_affine, ramp, save_nifti, stored_as, write_series
 
 LEFT, RIGHT, MIDDLE = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton, Qt.MouseButton.MiddleButton
@@ -95,15 +94,6 @@ def test_window_zoom_pan_and_maximise(window, axial, qtbot):
     qtbot.mouseDClick(axial.viewport(), LEFT)
     qtbot.waitUntil(lambda: axial.width() > 1.9 * width)
     assert not window.viewer.views["coronal"].isVisible()
-
-
-def test_the_ruler_measures_millimetres_across_thick_slices(window, axial, qtbot):
-    view = window.viewer.views["coronal"]
-    window.viewer.set_tool(Tool.RULER)
-    drag(qtbot, view, LEFT, *(view.to_pixel(np.array(point)).toPoint() for point in ((10.0, 40, 10), (40.0, 40, 50))))
-    assert view.measured == pytest.approx(50, abs=0.5)
-    turn_wheel(view, 120)
-    assert view.measured is None
 
 
 def test_a_layer_on_another_grid_lies_where_it_is_in_the_world(window, axial, user, tmp_path):

@@ -39,8 +39,9 @@ class Panels(QStackedWidget):
 
     def _choose(self) -> None:
         if patient := self._scene.patient:
-            self.setCurrentWidget(self._panel_for(patient))
-            self.setWindowTitle(self._titles[self.currentWidget()])
+            panel = self._panel_for(patient)
+            self.setCurrentWidget(panel)
+            self.setWindowTitle(self._titles[panel])
 
     def _panel_for(self, patient: OpenPatient) -> QWidget:
         if patient.selected.maps:

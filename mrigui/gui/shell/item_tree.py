@@ -7,6 +7,7 @@ from PySide6.QtGui import QColor, QDrag, QIcon, QMouseEvent, QPainter, QPixmap
 from PySide6.QtWidgets import QApplication, QTreeWidget, QTreeWidgetItem
 
 from mrigui.gui.scene import Scene
+from mrigui.gui.viewer.captions import origin_of
 from mrigui.gui.viewer.pictures import thumbnail_of
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import pixmap_of, tooltip
@@ -154,11 +155,9 @@ class ItemTree(QTreeWidget):
             return "not found"
         if self._workspace.unsaved([item]):
             return "edits not saved" if item.edited else "not saved"
-        if item.edited:
-            return "edited"
-        if item.volume.origin is Origin.MEASURED:
+        if origin_of(item) == Origin.MEASURED:
             return "×".join(map(str, item.volume.shape))
-        return str(item.volume.origin)
+        return str(origin_of(item))
 
 
 def remarks_on(item: Item) -> list[str]:

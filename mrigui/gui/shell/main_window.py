@@ -39,7 +39,6 @@ from mrigui.gui.widgets.workers import Worker, end_workers
 from mrigui.workspace.items import Item
 from mrigui.workspace.reading import hanging
 
-_NOTHING_TO_PAINT = "There are no labels to paint on: run a segmentation model, or choose Edit > New empty labels."
 _SAVED_MESSAGE_MILLISECONDS = 8000
 _LARGEST_FIRST_SIZE = QSize(1440, 900)
 _FIRST_PANEL_WIDTHS = (230, 760, 290)
@@ -145,7 +144,7 @@ class MainWindow(QMainWindow):
         self.scene.moved_lately.connect(self._show_readout)
         for view in self.viewer.all_views:
             view.hovered.connect(paced_readout.ask)
-            view.nothing_to_paint.connect(lambda: self.messages.show_notes([_NOTHING_TO_PAINT]))
+            view.refused.connect(lambda cause: self.messages.show_notes([cause]))
         self.panels.labels.diameter_clicked.connect(self.viewer.show_diameter)
         self.panels.kspace.simulation_wanted.connect(self.simulations.ask)
         self.panels.maps.region.brush_wanted.connect(self.menus.tools[Tool.BRUSH].trigger)
@@ -228,7 +227,10 @@ class MainWindow(QMainWindow):
 
     def _show_patient(self) -> None:
         patient = self.workspace.patient
+        was_empty = self._pages.currentWidget() is self._welcome
         self._pages.setCurrentWidget(self.viewer if patient else self._welcome)
+        if was_empty and self.viewer.current:
+            self.viewer.current.setFocus()
         self._show_title()
         if not patient:
             self.banner.clear()

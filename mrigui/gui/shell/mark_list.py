@@ -3,8 +3,17 @@
 from functools import partial
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSignalBlocker, QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QStyledItemDelegate, QWidget
+from PySide6.QtGui import QAction, QColor, QKeySequence, QPainter
+from PySide6.QtWidgets import (
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QSizePolicy,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QWidget,
+)
 
 from mrigui.gui.scene import Scene
 from mrigui.gui.widgets import theme
@@ -24,15 +33,33 @@ SHAPE_ICONS = {
 }
 KEY_IMAGE_ICON = "star-outline"
 _MARK_ID = Qt.ItemDataRole.UserRole
-_MOST_HEIGHT = 190
+_MOST_HEIGHT = 230
+_PADDING = 4
+_ICON_SIDE = 16
 _Index = QModelIndex | QPersistentModelIndex
 
 
-class _NameEditor(QStyledItemDelegate):
-    """Edits the first line of an entry, which is its name."""
+class _Entry(QStyledItemDelegate):
+    """Draws an entry's name, its numbers and its series, each line in its own colour, and edits the name."""
 
     named = Signal(str, str)
     """A mark's id, and what was typed."""
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+        area = option.rect.adjusted(2 * _PADDING + _ICON_SIDE, _PADDING, -_PADDING, 0)
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(option.rect, QColor(theme.SELECTED))
+        icon = index.data(Qt.ItemDataRole.DecorationRole)
+        icon.paint(painter, option.rect.left() + _PADDING, area.top(), _ICON_SIDE, _ICON_SIDE)
+        lines = index.data().split("\n")
+        for number, line in enumerate(lines):
+            is_series = number == len(lines) - 1
+            painter.setPen(QColor(theme.MUTED if is_series else theme.MEASUREMENT if number else theme.TEXT))
+            text = option.fontMetrics.elidedText(line, Qt.TextElideMode.ElideMiddle, area.width())
+            painter.drawText(area.translated(0, number * option.fontMetrics.height()), text)
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
+        return QSize(_ICON_SIDE, len(index.data().split("\n")) * option.fontMetrics.height() + 2 * _PADDING)
 
     def setEditorData(self, editor: QWidget, index: _Index) -> None:
         if isinstance(editor, QLineEdit) and not editor.isModified():
@@ -53,17 +80,16 @@ class MarkList(QWidget):
         self._numbers: dict[tuple[str, str], list[str]] = {}
         """By the revisions of a measurement and of its item."""
         self.list = QListWidget()
-        self.list.setIconSize(QSize(16, 16))
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
-        self.list.setWordWrap(True)
-        editor = _NameEditor(self.list)
+        editor = _Entry(self.list)
         editor.named.connect(self._rename_soon)
         self.list.setItemDelegate(editor)
         self.list.itemClicked.connect(self._go_to)
         self.list.itemActivated.connect(self._go_to)
         self._add_actions()
         self.setLayout(column(heading("Measurements, key images"), self.list))
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         scene.rearranged.connect(self._refresh)
         self.hide()
 
@@ -102,7 +128,7 @@ class MarkList(QWidget):
 
     def _refresh(self) -> None:
         patient = self._workspace.patient
-        marks = [*patient.measurements, *patient.key_images] if patient else []
+        marks: list[Measurement | KeyImage] = [*patient.measurements, *patient.key_images] if patient else []
         self.setVisible(bool(marks))
         ids = [mark.id for mark in marks]
         new_rows = [place for place, mark_id in enumerate(ids) if mark_id not in self._listed]
@@ -117,7 +143,7 @@ class MarkList(QWidget):
                 assert patient is not None
                 self._describe(self.list.item(place), patient, mark, known)
         height = sum(map(self.list.sizeHintForRow, range(len(marks)))) + 2 * self.list.frameWidth()
-        self.list.setFixedHeight(min(height, _MOST_HEIGHT))
+        self.list.setMaximumHeight(min(height, _MOST_HEIGHT))
         if new_rows:
             self.list.setCurrentRow(new_rows[-1])
 
@@ -132,15 +158,13 @@ class MarkList(QWidget):
         if isinstance(mark, Measurement):
             key = (mark.revision, item.revision)
             self._numbers[key] = known.get(key) or patient.measured(mark).lines
-            details = [", ".join(self._numbers[key])]
+            details = self._numbers[key]
             icon = theme.icon(SHAPE_ICONS[mark.figure.shape], theme.MEASUREMENT)
         else:
             details = []
             icon = theme.icon(KEY_IMAGE_ICON, theme.ACCENT)
-        if len(patient.items) > 1 or not details:
-            details.append(patient.dated_name(item))
         line.setData(_MARK_ID, mark.id)
         line.setFlags(line.flags() | Qt.ItemFlag.ItemIsEditable)
         line.setIcon(icon)
-        line.setText("\n".join([mark.name, *details]))
+        line.setText("\n".join([" ".join(mark.name.split()), *details, " ".join(patient.dated_name(item).split())]))
         line.setToolTip(tooltip(f"{line.text()}\n\nClick to go there, double-click to name it."))

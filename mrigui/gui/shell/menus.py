@@ -45,6 +45,8 @@ _TOOLS = {
     Tool.FREEHAND: _ToolButton(SHAPE_ICONS[Shape.FREEHAND], "H"),
     Tool.BRUSH: _ToolButton("brush", "B"),
     Tool.ERASER: _ToolButton("eraser", "E"),
+    Tool.GROW: _ToolButton("auto-fix", "G"),
+    Tool.ISLAND: _ToolButton("select-remove", "I"),
 }
 _FIRST_OF_GROUP = (Tool.LENGTH, Tool.BRUSH)
 _LAYOUTS = {0: "Three planes", 1: "One viewport", 2: "Two viewports", 4: "Four viewports", 6: "Six viewports"}

@@ -6,11 +6,13 @@ from mrigui.gui.viewer.annotations import ColourBar
 from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.geometry.sections import Cut, acquired_view
 from mrigui.scans.volume import Content, Kind, Origin
-from mrigui.workspace.items import Item
+from mrigui.workspace.items import Item, Role
 from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.reading.priors import guide_of
 
 _SAME_THICKNESS_MM = 0.05
+_DRAWN = "drawn"
+_EDITED = "edited"
 _PLAIN_COLOURS = ("grey", "inverted")
 
 
@@ -52,9 +54,9 @@ def thickness_text(item: Item, cut: Cut) -> str:
     stated = volume.acquisition.get("SliceThickness")
     is_as_acquired = item.is_scan and volume.origin is Origin.MEASURED and cut.plane.view == acquired_view(volume)
     is_across_slices = apart >= volume.spacing.max() - _SAME_THICKNESS_MM and apart > volume.spacing.min() * 2
-    if is_as_acquired and is_across_slices and isinstance(stated, int | float) and stated > 0:
-        if abs(stated - apart) > _SAME_THICKNESS_MM:
-            return f"{stated:.3g} mm, {apart:.3g} apart"
+    differs = isinstance(stated, int | float) and stated > 0 and abs(stated - apart) > _SAME_THICKNESS_MM
+    if is_as_acquired and is_across_slices and differs:
+        return f"{stated:.3g} mm, {apart:.3g} apart"
     return f"{round(apart, 2):.3g} mm"
 
 
@@ -65,10 +67,17 @@ def visit_lines(patient: OpenPatient) -> list[str]:
     return ["PRIOR", "registered" if guide_of(patient, patient.base) else "not registered"]
 
 
+def origin_of(item: Item) -> str:
+    """One word for how an item came to be. Work by hand is not called computed."""
+    if item.role is Role.DRAWING:
+        return _DRAWN
+    return _EDITED if item.edited else item.volume.origin
+
+
 def origin_lines(showing: list[Item]) -> list[str]:
     """Say where the picture of these items is not a plain measurement."""
-    origins = {item.volume.origin for item in showing} - {Origin.MEASURED}
-    lines = [origin.upper() for origin in reversed(Origin) if origin in origins]
+    origins = {origin_of(item) for item in showing}
+    lines = [origin.upper() for origin in (*reversed(Origin), _EDITED, _DRAWN) if origin in origins - {Origin.MEASURED}]
     if any(item.warnings for item in showing):
         lines.append("SEE THE WARNING")
     if any(item.missing for item in showing):

@@ -4,18 +4,18 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from enum import StrEnum
-from typing import NamedTuple
 
 from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 
+from mrigui.errors import UserError
 from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.measuring import Measuring
+from mrigui.gui.viewer.painting import Painting
 from mrigui.gui.viewer.slice_view import SliceView
 from mrigui.scans.geometry.sections import VIEWS
 from mrigui.scans.measures.figures import Shape
 from mrigui.scans.voxels import Array
-from mrigui.workspace.labelling import voxels_under_brush
 
 _WHEEL_NOTCH = 120
 _ZOOM_STEP = 1.2
@@ -39,6 +39,8 @@ class Tool(StrEnum):
     FREEHAND = "Freehand region"
     BRUSH = "Brush"
     ERASER = "Eraser"
+    GROW = "Grow a region"
+    ISLAND = "Remove an island"
 
 
 _PAINTING = (Tool.BRUSH, Tool.ERASER)
@@ -57,28 +59,20 @@ Drag = Callable[[QPointF], None]
 """What is done with each position of the mouse while a button is held."""
 
 
-class _Stroke(NamedTuple):
-    """What a stroke paints. It is settled at the press, since a result that arrives changes what is selected."""
-
-    labels_id: str
-    value: int
-    base_id: str
-    """The scan whose planes the mouse moves in."""
-
-
 class InteractiveView(SliceView):
     """A view that turns the user's input into changes of the workspace."""
 
     hovered = Signal()
     double_clicked = Signal()
-    nothing_to_paint = Signal()
+    refused = Signal(str)
+    """Why a press could not be done."""
 
     def __init__(self, shown: Scene, name: str = VIEWS[0], place: int | None = None) -> None:
         super().__init__(shown, name, place)
         self._measuring = Measuring(self)
         self.tool = Tool.CROSSHAIR
         self._drag: Drag | None = None
-        self._stroke: _Stroke | None = None
+        self._painting = Painting(self)
         self._last_at = QPointF()
         self._mouse_at: QPointF | None = None
         self._wheel_turn = 0
@@ -103,28 +97,30 @@ class InteractiveView(SliceView):
             return
         self._end_drag()
         self._last_at = event.position()
-        self._drag = self._drag_for(event)
+        try:
+            self._drag = self._drag_for(event)
+        except UserError as error:
+            self.refused.emit(str(error))
         if self._drag:
             self._drag(event.position())
-        else:
-            self.nothing_to_paint.emit()
 
     def _drag_for(self, event: QMouseEvent) -> Drag | None:
-        """What a press starts. None for a painting tool while there are no labels."""
+        """Do what a press does, and return what a drag from there would."""
+        pixel = event.position()
         if event.button() == Qt.MouseButton.RightButton:
             return self._adjust_window
         if event.button() == Qt.MouseButton.MiddleButton or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             return self._pan
         if self.shown.flickers_visits and self.tool not in _LOOKING:
             self.shown.flicker_visits(False)  # nothing is drawn on a scan that comes and goes
-        if self.tool in _PAINTING:
-            self._stroke = self._new_stroke()
-            return self._paint if self._stroke else None
-        if self._takes_hold(event.position()) and not event.modifiers() & Qt.KeyboardModifier.ControlModifier:
-            return self._measuring.take_hold(event.position())
+            return None
+        if self._takes_hold(pixel) and not event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            return self._measuring.take_hold(pixel)
         if self.tool in SHAPES:
             return self._measuring.draw(SHAPES[self.tool])
-        if self._is_on_wipe(event.position()):
+        if self.tool not in _LOOKING:
+            return self._change_labels(pixel)
+        if self._is_on_wipe(pixel):
             return self._move_wipe
         by_tool: dict[Tool, Drag] = {
             Tool.CROSSHAIR: self.point_at,
@@ -132,6 +128,14 @@ class InteractiveView(SliceView):
             Tool.PAN: self._pan,
         }
         return by_tool[self.tool]
+
+    def _change_labels(self, pixel: QPointF) -> Drag | None:
+        if self.tool in _PAINTING:
+            return self._painting.brush(pixel, erasing=self.tool is Tool.ERASER)
+        if self.tool is Tool.GROW:
+            return self._painting.grow(pixel)
+        self._painting.remove_island(pixel)
+        return None
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if not self.is_showing:
@@ -167,9 +171,7 @@ class InteractiveView(SliceView):
     def _end_drag(self) -> None:
         self._drag = None
         self._measuring.release()
-        if self._stroke:
-            self._stroke = None
-            self.workspace.end_stroke()
+        self._painting.release()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         if self.tool not in _LOOKING:
@@ -234,19 +236,3 @@ class InteractiveView(SliceView):
         if pixel is not None or self.brush_at is not None:
             self.brush_at = pixel
             self.viewport().update()
-
-    def _new_stroke(self) -> _Stroke | None:
-        labels = self.patient.editable
-        value = self.workspace.brush.label if self.tool is Tool.BRUSH else 0
-        return _Stroke(labels.id, value, self.patient.base.id) if labels else None
-
-    def _paint(self, pixel: QPointF) -> None:
-        stroke = self._stroke
-        assert stroke is not None
-        labels = self.patient.items.get(stroke.labels_id)
-        if not self.cut or not labels or not labels.is_labels or self.patient.base.id != stroke.base_id:
-            return
-        brush = self.workspace.brush
-        start = self.to_world(self._last_at)
-        indices = voxels_under_brush(labels.volume, self.cut.plane, start, self.to_world(pixel), brush.diameter / 2)
-        self.workspace.paint(labels, indices, stroke.value)

@@ -28,9 +28,8 @@ def coloured_slice(patient: OpenPatient, item: Item, pixels: Array) -> Array:
         indices = colours.windowed(pixels, window.low, window.high)
         has_value = pixels > 0 if item.volume.unit else indices > _CLEAR_LEVELS
         return colours.coloured(indices * has_value, window.colour_map)
-    return colours.shaded(
-        pixels, window.low, window.high, window.colour_map, veiled=not item.complete and item.volume.kind is Kind.IMAGE
-    )
+    is_veiled = not item.complete and item.volume.kind is Kind.IMAGE
+    return colours.shaded(pixels, window.low, window.high, window.colour_map, is_veiled)
 
 
 def _colour_picture(pixels: Array, window: Window) -> Array:

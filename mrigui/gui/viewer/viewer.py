@@ -204,12 +204,15 @@ class Viewer(QWidget):
         if arrangement == self._arrangement:
             return
         self._arrangement = arrangement
+        had_focus = any(view.hasFocus() for view in self.all_views)
         for widget in (*self._cells.values(), self._panel):
             self._grid.addWidget(widget, *arrangement.cells.get(widget, (0, 0, 1, 1)))
             widget.setVisible(widget in arrangement.cells)
         for line in range(_MOST_LINES):
             self._grid.setRowStretch(line, (*arrangement.row_weights, 0, 0)[line])
             self._grid.setColumnStretch(line, (*arrangement.column_weights, 0, 0)[line])
+        if had_focus and self.current:
+            self.current.setFocus()
 
     def _of_planes(self, has_panel: bool) -> _Arrangement:
         """A single slice has only one view worth its space."""

@@ -55,6 +55,8 @@ def button(text: str, action: Callable[[], object], icon: str = "", role: str = 
     """Make a button that calls `action`. `icon` is a name for `theme.icon`, and `role` picks the button's look."""
     widget = QPushButton(text)
     widget.setProperty("role", role)
+    if role == "flat":  # these stand by the views, which a click must leave the keys to
+        widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     if icon:
         widget.setIcon(theme.icon(icon, theme.FIELD if role == "primary" else theme.TEXT))
     widget.clicked.connect(lambda: action())  # the lambda drops the `checked` that Qt would pass

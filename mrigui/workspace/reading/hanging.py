@@ -38,7 +38,7 @@ def hang_items(workspace: Workspace, patient_id: str, items: Sequence[Item], pla
 
 
 def hang_study(workspace: Workspace, patient_id: str) -> None:
-    """Hang the latest visit beside its prior, or else its contrasts side by side. A lone scan keeps its three planes."""
+    """Hang the latest visit beside its prior, or else its contrasts side by side. One scan keeps its three planes."""
     scans = _proposal(workspace.patients[patient_id], _MOST)
     if len(scans) > 1:
         hang_items(workspace, patient_id, scans)

@@ -1,6 +1,9 @@
 """The workspace as Qt sees it."""
 
+from typing import NamedTuple
+
 from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtGui import QPixmap, QTransform
 
 from mrigui.gui.widgets.pacing import Paced
 from mrigui.workspace.display import Compare
@@ -9,6 +12,19 @@ from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.workspace import Change, Workspace
 
 _FLICKER_MILLISECONDS = 600
+
+
+class Picture(NamedTuple):
+    """One slice of an item, ready for the screen."""
+
+    state: object
+    """Stands for all that it depends on."""
+    pixmap: QPixmap
+    to_plane: QTransform
+
+
+LatestPictures = dict[tuple[str, bytes], Picture]
+"""By an item's id and how it lies in a plane."""
 
 
 class Scene(QObject):
@@ -31,6 +47,8 @@ class Scene(QObject):
         """The id of the patient whose visits alternate."""
         self._ruler: tuple[Measurement, str] | None = None
         """With the revision of the item that it was laid on."""
+        self.pictures: LatestPictures = {}
+        """Shared by the views, so that labels which lie over several series are drawn once."""
         self._seen: dict[int, OpenPatient] = {}
         self._seen_of: OpenPatient | None = None
         self._flicker = QTimer(self, interval=_FLICKER_MILLISECONDS)
@@ -97,6 +115,7 @@ class Scene(QObject):
 
     def _let_go_of_others(self) -> None:
         """Keep nothing of a patient who is no longer on show."""
+        self.pictures.clear()
         self._seen_of = None
         self._seen = {}
         if not self.patient or self.patient.id != self._flickering_patient or len(self.patient.studies) == 1:

@@ -5,10 +5,12 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from mrigui.engine.parameter_maps import ParameterMaps
 from mrigui.errors import UserError
+from mrigui.scans.visits import Visit
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Region
 from mrigui.workflow.provenance import Provenance, result_sidecar
@@ -97,6 +99,11 @@ class Item:
     def is_scan(self) -> bool:
         """Whether it stands on its own, and does not lie over another item."""
         return self.role in (Role.SCAN, Role.SIMULATION)
+
+    @cached_property
+    def visit(self) -> Visit:
+        """Its volume's visit, which is read from the header only once. `OpenPatient.visit_of` knows more of labels."""
+        return self.volume.visit
 
     @property
     def is_labels(self) -> bool:

@@ -69,16 +69,16 @@ class OpenPatient:
 
     def visit_of(self, item: Item) -> Visit:
         """An item's visit. A label file that names none is of the visit whose grid it has, if just one has it."""
-        visit = item.volume.visit
+        visit = item.visit
         if visit or not item.is_labels:
             return visit
-        fitting = {scan.volume.visit for scan in self.scans if scan.volume.visit and scan.volume.same_grid(item.volume)}
+        fitting = {scan.visit for scan in self.scans if scan.visit and scan.volume.same_grid(item.volume)}
         return fitting.pop() if len(fitting) == 1 else visit
 
     def is_prior(self, item: Item) -> bool:
         """Whether the patient has a visit that is known to be later than this item's."""
         visit = self.visit_of(item)
-        return any(visit < study.visit and not visit.may_be(study.visit) for study in self.studies)
+        return bool(visit) and any(visit < each.visit and not visit.may_be(each.visit) for each in self.scans)
 
     # Marks
 
@@ -310,7 +310,7 @@ class OpenPatient:
         return list(dict.fromkeys(visits)) or [self.base.volume.visit]
 
     def visits_text(self) -> str:
-        """The date of what is in the views, such as `2026-03-02, with 2024-11-20 on top`."""
+        """The date of what is in the active view, such as `2026-03-02, with 2024-11-20 on top`."""
         bottom, *above = dict.fromkeys(visit.title for visit in self.visits_on_show)
         return f"{bottom}, with {' and '.join(above)} on top" if above else bottom
 

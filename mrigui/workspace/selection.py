@@ -52,10 +52,14 @@ def selecting_here(patient: OpenPatient, item: Item) -> OpenPatient:
 
 
 def with_viewport(patient: OpenPatient, viewport: Viewport) -> OpenPatient:
-    """The patient with other content in the active viewport. The crosshair goes to a scan that it would miss."""
+    """The patient with other content in the active viewport."""
     active = patient.display.active
     viewports = tuple(viewport if place == active else each for place, each in enumerate(patient.viewports))
-    patient = with_fitting_display(patient.seen_through(viewport, viewports, active))
+    return with_crosshair_inside(with_fitting_display(patient.seen_through(viewport, viewports, active)))
+
+
+def with_crosshair_inside(patient: OpenPatient) -> OpenPatient:
+    """The patient with the crosshair in the middle of the scan at the bottom, if it missed that."""
     if value_at(patient.base.volume, patient.display.position) is None:
         patient = replace(patient, display=replace(patient.display, position=patient.base.volume.centre))
     return patient
@@ -124,9 +128,7 @@ def _with_base(patient: OpenPatient, scan: Item) -> OpenPatient:
     replaced = set() if patient.base.is_labels else {patient.base.id}
     display = patient.display_on(scan)
     visible = (display.visible - foreign - replaced) | {scan.id}
-    is_inside = value_at(scan.volume, display.position) is not None
-    position = display.position if is_inside else scan.volume.centre
-    return replace(patient, display=replace(display, visible=visible, position=position))
+    return with_crosshair_inside(replace(patient, display=replace(display, visible=visible)))
 
 
 def _over_same_scan(patient: OpenPatient, item: Item) -> list[Item]:

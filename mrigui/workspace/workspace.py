@@ -111,7 +111,6 @@ class Workspace:
 
     def show_patient(self, patient_id: str) -> None:
         self._turn_to(patient_id)
-        self._tell(Change.REARRANGED)
 
     def close(self, patient_ids: Iterable[str]) -> None:
         """Close patients. This cannot be undone, so ask about their `unsaved` items first."""
@@ -119,15 +118,14 @@ class Workspace:
             self._patients.pop(patient_id, None)
             self._undo_stacks.pop(patient_id, None)
         self._open_stroke = None
-        if self._shown_id not in self._patients:
-            self._turn_to(next(reversed(self._patients), None))
-        self._tell(Change.REARRANGED)
+        self._turn_to(self._shown_id if self._shown_id in self._patients else next(reversed(self._patients), None))
 
     def _turn_to(self, patient_id: str | None) -> None:
         is_another = patient_id != self._shown_id
         self._shown_id = patient_id
-        if is_another and self._brush.intensities:  # they mean nothing in other scans
-            self._brush = replace(self._brush, intensities=None)
+        self._tell(Change.REARRANGED)
+        if is_another:  # a range of intensities means nothing in another patient's scans
+            self.set_brush(replace(self._brush, intensities=None))
 
     # Items
 
@@ -286,7 +284,8 @@ class Workspace:
         in_front = viewports[active] if viewports else patient.as_viewport("axial")
         if viewports or patient.viewports:
             self._layout = replace(self._layout, maximised=None)
-        self._keep(selection.with_fitting_display(patient.seen_through(in_front, tuple(viewports), active)))
+        patient = selection.with_fitting_display(patient.seen_through(in_front, tuple(viewports), active))
+        self._keep(selection.with_crosshair_inside(patient))
 
     def set_viewport(self, viewport: Viewport) -> None:
         """Change what the active viewport shows or, in all but the plane, what the three planes show."""

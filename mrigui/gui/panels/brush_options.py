@@ -39,7 +39,6 @@ class BrushOptions(QWidget):
         limits = row(self.keeps_to_range, self.low, label("to", "muted"), self.high)
         self.setLayout(column(limits, row(self.spares_others, STRETCH, self.fill_button), self.problem))
         scene.chosen.connect(self._show_brush)
-        scene.rearranged.connect(self._show_brush)
         scene.rearranged.connect(self.problem.hide)
         self.problem.hide()
         self._show_brush()

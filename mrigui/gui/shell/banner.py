@@ -18,5 +18,12 @@ def banner_text(patient: OpenPatient) -> str:
     # Header text can be of any length, and hold line breaks.
     parts = [" ".join(part.split())[:_LONGEST_PART] for part in parts]
     if any(patient.visits_on_show):
-        parts.append(f"Study {patient.visits_text()}")
+        parts.append(f"Study {_visits_text(patient)}")
     return "  ·  ".join(filter(None, parts))
+
+
+def _visits_text(patient: OpenPatient) -> str:
+    """The dates in all the views, such as `2026-03-02, beside 2024-11-20`."""
+    views = [patient.in_viewport(place) for place in range(len(patient.viewports))] or [patient]
+    first, *others = dict.fromkeys(view.visits_text() for view in views)
+    return f"{first}, beside {' and '.join(others)}" if others else first

@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QPixmap, QTransform
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsPixmapItem, QGraphicsRectItem
 
+from mrigui.gui.scene import LatestPictures, Picture
 from mrigui.gui.viewer.pictures import coloured_slice, difference_picture
 from mrigui.gui.widgets.basics import pixmap_of
 from mrigui.scans.geometry.sections import Cut, Plane
@@ -14,13 +15,16 @@ from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
 _EVERYWHERE = 1e6
+_Drawing = tuple[QPixmap, QTransform]
 
 
 class DrawnItem:
     """The graphics that show one item. Its picture is made again only when something that it depends on changes."""
 
-    def __init__(self, patient: OpenPatient, item: Item, plane: Plane) -> None:
+    def __init__(self, patient: OpenPatient, item: Item, plane: Plane, latest: LatestPictures) -> None:
         volume = patient.placed(item)
+        self._latest = latest
+        self._key = (item.id, (plane.axes @ volume.affine[:3]).tobytes())
         self.cut = Cut.of(volume, plane)
         is_slanted = self.cut.order is None and volume.kind is not Kind.COLOUR
         self._slant = Slant.of(volume, plane) if is_slanted else None
@@ -29,42 +33,44 @@ class DrawnItem:
         # Qt paints this without Python, in half the time that pyqtgraph's ImageItem takes.
         self.image = QGraphicsPixmapItem(self.clip)
         self.image.setShapeMode(QGraphicsPixmapItem.ShapeMode.BoundingRectShape)
-        self._drawn_for: object = None
+        self._picture: Picture | None = None
 
     def refresh(self, patient: OpenPatient, item: Item, depth: float, as_difference: bool = False) -> bool:
         """Show the slice at this depth, and say whether the picture changed."""
         frame = patient.display.frame
         place = self.cut.slice_at(depth) if self.cut.order else round(depth, 3)
         state = (place, frame, as_difference, patient.window_of(item), patient.look_of(item).outlined, item.revision)
-        if state == self._drawn_for:
+        if self._picture and state == self._picture.state:
             return False
-        self._drawn_for = state
-        if as_difference:
-            self._show_upright(difference_picture(patient, item, self.cut, depth, frame))
-        elif self._slant:
-            pixels = self._slant.pixels(item.volume.frame(frame), depth, nearest=item.is_coded)
-            pixmap = pixmap_of(coloured_slice(patient, item, pixels))
-            placement = self._slant.placement(depth)
-            placement[:2] *= pixels.shape[0] / pixmap.height()  # outlines are drawn on a finer grid
-            self._show(pixmap, QTransform(*placement.ravel().tolist()))
-        else:
-            cut_out = self.cut.pixels(item.volume if self.cut.order else patient.placed(item), depth, frame)
-            self._show_upright(None if cut_out is None else coloured_slice(patient, item, cut_out))
+        picture = self._latest.get(self._key)
+        if not picture or picture.state != state:
+            picture = Picture(state, *self._drawing(patient, item, depth, as_difference))
+            self._latest[self._key] = picture
+        self._picture = picture
+        self.image.setPixmap(picture.pixmap)
+        self.image.setTransform(picture.to_plane)
         return True
 
-    def _show_upright(self, picture: Array | None) -> None:
-        """Show a picture that fills the cut's box."""
+    def _drawing(self, patient: OpenPatient, item: Item, depth: float, as_difference: bool) -> _Drawing:
+        frame = patient.display.frame
+        if as_difference:
+            return self._upright(difference_picture(patient, item, self.cut, depth, frame))
+        if not self._slant:
+            cut_out = self.cut.pixels(item.volume if self.cut.order else patient.placed(item), depth, frame)
+            return self._upright(None if cut_out is None else coloured_slice(patient, item, cut_out))
+        pixels = self._slant.pixels(item.volume.frame(frame), depth, nearest=item.is_coded)
+        pixmap = pixmap_of(coloured_slice(patient, item, pixels))
+        placement = self._slant.placement(depth)
+        placement[:2] *= len(pixels) / pixmap.height()  # outlines are drawn on a finer grid
+        return pixmap, QTransform(*placement.ravel().tolist())
+
+    def _upright(self, picture: Array | None) -> _Drawing:
+        """A picture that fills the cut's box, or an empty one where the plane misses the item."""
         if picture is None:
-            self.image.hide()
-            return
+            return QPixmap(), QTransform()
         width, height, _ = self.cut.size.tolist()
         left, top, _ = self.cut.low.tolist()
-        self._show(pixmap_of(picture), QTransform(width / picture.shape[1], 0, 0, height / len(picture), left, top))
-
-    def _show(self, pixmap: QPixmap, to_plane: QTransform) -> None:
-        self.image.setPixmap(pixmap)
-        self.image.setTransform(to_plane)
-        self.image.show()
+        return pixmap_of(picture), QTransform(width / picture.shape[1], 0, 0, height / len(picture), left, top)
 
     def set_smooth(self, smooth: bool) -> None:
         modes = Qt.TransformationMode

@@ -82,7 +82,7 @@ class SliceView(FramedView):
         self._other_visit = other.id if other else None
         self._arranged_for = [item.id for item in patient.drawn]
         for height, item in enumerate([patient.base, other] if other else patient.drawn):
-            drawn = DrawnItem(patient, item, self.cut.plane)
+            drawn = DrawnItem(patient, item, self.cut.plane, self.shown.pictures)
             drawn.clip.setZValue(height)
             self.addItem(drawn.clip)
             self._drawn[item.id] = drawn

@@ -8,6 +8,8 @@ from mrigui.scans.geometry.sections import Plane
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 
+_BAND_PIXELS = 32_768
+
 
 @dataclass(frozen=True, eq=False)
 class Slant:
@@ -40,23 +42,22 @@ class Slant:
 
     def pixels(self, voxels: Array, depth: float, nearest: bool) -> Array:
         """The picture of one frame's voxels at a depth. Outside them it is NaN or, with `nearest`, zero."""
-        stack = voxels.transpose(self.axes)
-        last = stack.shape[2] - 1
-        heights = self.heights + np.float32(depth / self.per_index[2, 2])
-        outside = np.abs(heights - last / 2) > (last + 1) / 2
-        np.clip(heights, 0, last, out=heights)
-        if nearest:
-            labels = _picked(stack, (heights + 0.5).astype(np.intp))
-            labels[outside] = 0
-            return labels
-        floor = np.floor(heights)
-        lower = floor.astype(np.intp)
-        below = _picked(stack, lower).astype(np.float32, copy=False)
-        above = _picked(stack, np.minimum(lower + 1, last))
-        with np.errstate(invalid="ignore"):
-            pixels = below + (heights - floor) * (above - below)
-        pixels[outside] = np.nan
-        return np.asarray(pixels)
+        columns = _Columns(voxels.transpose(self.axes))
+        shift = np.float32(depth / self.per_index[2, 2])
+        pixels = np.empty(self.heights.shape, voxels.dtype if nearest else np.float32)
+        # A band of rows at a time, so that the steps work in the processor's cache.
+        band = max(1, _BAND_PIXELS // pixels.shape[1])
+        for first in range(0, len(pixels), band):
+            rows = slice(first, first + band)
+            heights = self.heights[rows] + shift
+            outside = (heights < -0.5) | (heights > columns.last + 0.5)
+            heights.clip(0, columns.last, out=heights)
+            if nearest:
+                pixels[rows] = columns.at(rows, np.floor(heights + 0.5))
+            else:
+                columns.interpolate(rows, heights, pixels[rows])
+            pixels[rows][outside] = 0 if nearest else np.nan
+        return pixels
 
     def placement(self, depth: float) -> Array:
         """The picture in the plane, in rows: the steps for one column and for one row, and its outer corner."""
@@ -66,14 +67,40 @@ class Slant:
         return np.array([per_column, per_row, first_centre - (per_column + per_row) / 2])
 
 
-def _picked(stack: Array, heights: Array) -> Array:
-    """One voxel of each column. Where the voxels lie in one block of memory, a flat look-up is faster."""
-    rows, columns = np.ogrid[: stack.shape[0], : stack.shape[1]]
-    in_memory_order = stack.transpose(np.argsort(stack.strides)[::-1])
-    if not in_memory_order.flags.c_contiguous:
-        return np.asarray(stack[rows, columns, heights])
-    per_row, per_column, per_height = (stride // stack.itemsize for stride in stack.strides)
-    places = heights * per_height
-    places += rows * per_row
-    places += columns * per_column
-    return np.asarray(in_memory_order.reshape(-1).take(places))
+class _Columns:
+    """A volume's voxels as one flat array in which each column can be found, since a flat look-up is the fastest."""
+
+    def __init__(self, stack: Array) -> None:
+        steps = np.array(stack.strides) // stack.itemsize
+        reaches = steps * (np.array(stack.shape) - 1)
+        lowest = stack[tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)]
+        # From the first voxel in memory to the last, with whatever lies between, such as other frames.
+        self._flat = np.lib.stride_tricks.as_strided(lowest, (np.abs(reaches).sum() + 1,), (stack.itemsize,))
+        self._row_starts = np.arange(stack.shape[0])[:, None] * steps[0] - reaches[reaches < 0].sum()
+        self._column_starts = np.arange(stack.shape[1]) * steps[1]
+        self._per_height = int(steps[2])
+        self.last = int(stack.shape[2]) - 1
+
+    def _places(self, rows: slice, heights: Array) -> Array:
+        places = heights.astype(np.intp)
+        places *= self._per_height
+        places += self._row_starts[rows]
+        places += self._column_starts
+        return places
+
+    def at(self, rows: slice, heights: Array) -> Array:
+        """The voxel of each column of these rows at a whole height."""
+        return np.asarray(self._flat.take(self._places(rows, heights)))
+
+    def interpolate(self, rows: slice, heights: Array, pixels: Array) -> None:
+        """Fill `pixels` with the value of each column at a height that lies within it."""
+        lower = np.floor(heights)
+        lower.clip(0, max(self.last - 1, 0), out=lower)
+        places = self._places(rows, lower)
+        below = self._flat.take(places).astype(np.float32, copy=False)
+        places += self._per_height if self.last else 0
+        pixels[:] = self._flat.take(places)
+        with np.errstate(invalid="ignore"):
+            pixels -= below
+            pixels *= heights - lower
+            pixels += below

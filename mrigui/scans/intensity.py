@@ -67,15 +67,21 @@ def reading_range(voxels: Array, spacing: Array) -> tuple[float, float]:
     low, high = display_range(voxels)
     strides = np.maximum(1, np.round(_SOLID_STEP_MM / spacing)).astype(int)
     strides = np.maximum(strides, np.ceil(np.divide(voxels.shape, _MOST_SOLID_SAMPLES)).astype(int))
-    solid = voxels[tuple(slice(None, None, stride) for stride in strides)]
-    brightest = float(np.fmax.reduce(solid, axis=None))
-    steps_across = np.minimum(np.round(_SOLID_MM / (strides * spacing)), np.array(solid.shape) - 1).astype(int)
+    sample = _finite_or_zero(voxels[tuple(slice(None, None, stride) for stride in strides)])
+    wanted = low + _HEADROOM * (_brightest_solid(sample, strides * spacing) - low)
+    return low, max(high, min(wanted, float(sample.max()), low + _MOST_WIDENING * (high - low)))
+
+
+def _brightest_solid(voxels: Array, spacing: Array) -> float:
+    """The median of the small cube whose darkest voxel is the brightest."""
+    steps_across = np.minimum(np.round(_SOLID_MM / spacing), np.array(voxels.shape) - 1).astype(int)
+    darkest = voxels
     for axis in np.repeat(range(3), steps_across):
-        along = np.moveaxis(solid, axis, 0)
-        solid = np.moveaxis(np.minimum(along[1:], along[:-1]), 0, axis)
-    wanted = low + _HEADROOM * (float(np.fmax.reduce(solid, axis=None)) - low)
-    top = min(wanted, brightest, low + _MOST_WIDENING * (high - low))
-    return low, top if top > high else high  # and `high` where `top` is NaN
+        along = np.moveaxis(darkest, axis, 0)
+        darkest = np.moveaxis(np.minimum(along[1:], along[:-1]), 0, axis)
+    corner = np.unravel_index(darkest.argmax(), darkest.shape)
+    cube = tuple(slice(start, start + steps + 1) for start, steps in zip(corner, steps_across, strict=True))
+    return float(np.median(voxels[cube]))
 
 
 def filled(voxels: Array) -> Array:

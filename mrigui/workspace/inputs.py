@@ -125,7 +125,7 @@ class Inputs:
         name = self._setting_for(Meaning.POINT)
         if not name or getattr(settings, name) or not task_of(self.model).needs_point(self.model, job, settings):
             return settings
-        crosshair = self.patient.display.position.round(_POINT_DECIMALS)
+        crosshair = self.patient.position_in(self.subject).round(_POINT_DECIMALS)
         return settings.model_copy(update={name: tuple(crosshair.tolist())})
 
     def _chosen_job(self, jobs: list[Case], offered: Mapping[Volume, Item], settings: InferenceSettings) -> Case:

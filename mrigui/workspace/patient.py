@@ -131,6 +131,10 @@ class OpenPatient:
             matrix = alignment.matrix @ matrix
         return matrix
 
+    def position_in(self, item: Item) -> Array:
+        """The crosshair in an item's world."""
+        return np.asarray(apply_affine(self.matrix_between(self.base, item), self.display.position))
+
     def placed(self, item: Item) -> Volume:
         """An item's volume, lying in the world of the scan at the bottom. Its voxels are not copied."""
         if self.visit_of(item) == self.visit_of(self.base) or (item.is_labels and self.outlines(item, self.base)):

@@ -28,12 +28,16 @@ def test_a_visit_that_is_laid_on_top_is_named_in_the_header_and_is_the_input(win
     write_series(tmp_path / "old", StudyDate="20241120")
     user.drop(window, tmp_path / "new")
     user.drop(window, tmp_path / "old", shift=True)
+    user.trigger(window, "Three planes")
+    _, earlier = window.scene.patient.scans
+    window.workspace.set_visible([earlier.id], True)
+    user.select(window, earlier.name)
     assert window.banner.text().endswith("Study 2026-03-02, with 2024-11-20 on top")
     assert window.models.inputs.text() == "Runs on 1_T1_axial (2024-11-20)"
     assert user.run(window, "denoise").volume.visit.date == "2024-11-20"
     assert window.banner.text().endswith("Study 2024-11-20")
     tree = window.scans.tree
-    assert [tree.topLevelItem(place).text(0) for place in (0, 2)] == ["STUDY  2026-03-02", "STUDY  2024-11-20"]
+    assert [tree.topLevelItem(place).text(0) for place in (0, 2)] == ["STUDY  2026-03-02", "PRIOR  2024-11-20"]
 
 
 def test_settings_do_not_carry_over_to_the_next_patient_or_to_the_queue(window, user, tmp_path):
@@ -68,11 +72,12 @@ def test_a_value_that_is_still_being_typed_stays_with_its_patient_and_its_task(w
 def test_a_warning_stays_with_its_result_also_in_a_report_that_names_no_scan(window, user, blob_model, tmp_path):
     save_visit(tmp_path / "in", 1, 99, ["T1"])
     user.drop(window, blob_model, save_visit(tmp_path / "in", 2, 99, ["FLAIR"]))
+    user.select(window, "sub-01_ses-1_T1")
     user.qtbot.keyClick(window.models.picker.choices["FLAIR"], Qt.Key.Key_End)
     assert "different visits" in window.models.cautions.text()
     assert user.run(window).provenance.settings["channels"] == "FLAIR=sub-01_ses-2_FLAIR"
     assert "different visits" in window.scans.notes.text()
-    assert "WARNING" in window.viewer.views["axial"].badge()
+    assert "WARNING" in window.viewer.current.badge()
     window.results.anonymous_action.trigger()
     user.choose_file(window, tmp_path / "report")
     text = subprocess.run(

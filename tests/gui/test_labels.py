@@ -29,7 +29,7 @@ def labels(window, user, blob_model, tmp_path):
 
 
 def stroke(qtbot, window, start, end):
-    view = window.viewer.views["axial"]
+    view = window.viewer.current
     height = window.scene.patient.display.position[2]
     drag(qtbot, view, LEFT, *(view.to_pixel(np.array([*point, height])).toPoint() for point in (start, end)))
 
@@ -41,7 +41,7 @@ def test_the_table_gives_volumes_jumps_to_a_structure_and_saves_as_csv(window, u
     assert core.text(2) == f"{0.008 * (voxels == 2).sum():.2f}"
     window.workspace.move_to(np.zeros(3))
     qtbot.mouseClick(panel.table.viewport(), LEFT, pos=panel.table.visualItemRect(core).center())
-    position, view = window.scene.patient.display.position, window.viewer.views["axial"]
+    position, view = window.scene.patient.display.position, window.viewer.current
     assert value_at(labels.volume, position) == 2
     window.scans.opacity.setValue(100)
     assert colour_at(view, position + np.array([1, 1, 0])) == label_colour(2)
@@ -164,7 +164,7 @@ def test_a_stroke_keeps_its_labels_and_its_value_when_others_arrive(window, user
     user.click(window.panels.labels.new_button)
     window.panels.labels.brush.setValue(1)
     user.trigger(window, "Brush")
-    view, height = window.viewer.views["axial"], window.scene.patient.display.position[2]
+    view, height = window.viewer.current, window.scene.patient.display.position[2]
     start, end = (view.to_pixel(np.array([x, 2, height])).toPoint() for x in (2, 20))
     qtbot.mousePress(view.viewport(), LEFT, pos=start)
     window.editing.new_labels()

@@ -36,7 +36,7 @@ def mapped(window, user, tmp_path):
 def test_a_map_shows_in_milliseconds_with_the_voxels_points_on_its_curves(window, mapped):
     patient = window.scene.patient
     assert "T1map 800 ms" in readout(patient, patient.display.position)
-    assert window.viewer.views["axial"].annotations.colour_bar.high.endswith(" ms")
+    assert window.viewer.current.annotations.colour_bar.high.endswith(" ms")
     assert mapped.voxel.values.text() == "T1 800 ms    T2 70 ms    PD 720"
     assert sorted(mapped.voxel.points.xData) == pytest.approx([10, 12, 100])
     curve = np.column_stack(mapped.voxel.fitted.getData())
@@ -47,7 +47,7 @@ def test_a_map_shows_in_milliseconds_with_the_voxels_points_on_its_curves(window
 def test_a_drawn_region_gets_its_means_and_deviations(window, user, mapped, tmp_path):
     mapped.setCurrentWidget(mapped.region)
     user.click(mapped.region.draw_button)
-    view, patient = window.viewer.views["axial"], window.scene.patient
+    view, patient = window.viewer.current, window.scene.patient
     window.panels.labels.brush.setValue(24)
     user.qtbot.mouseClick(
         view.viewport(), Qt.MouseButton.LeftButton, pos=view.to_pixel(patient.display.position).toPoint()

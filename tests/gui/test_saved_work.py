@@ -36,7 +36,7 @@ def autosaves(home):
 def picture(window):
     """Without the title, whose colour follows the focus."""
     image = window.viewer.views["coronal"].viewport().grab().toImage()
-    return image.copy(0, 30, image.width(), image.height() - 30)
+    return image.copy(0, 50, image.width(), image.height() - 50)
 
 
 def test_a_saved_workspace_comes_back_from_recent_looking_the_same(window, new_window, user, result, tmp_path):

@@ -180,7 +180,7 @@ def test_layout_options_and_recent_files_are_remembered(new_window, user, tmp_pa
 def test_the_sample_is_marked_and_everything_fits_a_small_screen(window, user):
     window.opener.open_sample()
     user.wait_for_workers(window)
-    assert window.viewer.views["axial"].badge() == "SYNTHETIC"
+    assert window.viewer.current.badge() == "SYNTHETIC"
     assert "not a real person" in window.banner.text()
     for each in (window, window.show_training()):
         assert each.minimumSizeHint().width() <= 1280
@@ -199,7 +199,7 @@ def test_the_tab_key_reaches_the_views_the_lists_and_run(window, user):
     for _ in range(60):
         user.qtbot.keyClick(window.focusWidget(), Qt.Key.Key_Tab)
         reached.add(window.focusWidget())
-    assert reached >= {*window.viewer.views.values(), window.scans.tree, window.models.list, window.models.run_button}
+    assert reached >= {*window.viewer.on_show, window.scans.tree, window.models.list, window.models.run_button}
 
 
 @pytest.mark.parametrize("kind", ["i1", "u1", "i2", "u2", ">i2"])

@@ -90,7 +90,7 @@ def test_results_edits_settings_and_layout_come_back_and_can_go_into_their_study
     draw(study, 1, 2, 3)
     labelling.name_label(study, study.patient, study.patient.editable, 1, "cyst")
     study.set_window(study.patient.base, replace(study.patient.window_of(study.patient.base), colour_map="turbo"))
-    study.set_framing("axial", Framing("grid", (1, 2), 3, ((0, 0, 0), (1, 1, 1))))
+    study.set_framing("axial", Framing("grid", (1, 2), 3))
     study.move_to(np.array([-1.0, -2, 4]))
     study.set_choices(study.patient.choices.with_settings("denoise", {"sigma": "no number"}))
     study.set_layout(Layout("coronal", Compare.DIFFERENCE, 0.7))

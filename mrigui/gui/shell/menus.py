@@ -13,6 +13,7 @@ from mrigui.gui.models.model_panel import ModelPanel
 from mrigui.gui.scene import Scene
 from mrigui.gui.shell.autosaver import Autosaver
 from mrigui.gui.shell.editing import Editing
+from mrigui.gui.shell.help import show_about, show_controls
 from mrigui.gui.shell.machine_window import MachineWindow
 from mrigui.gui.shell.mark_list import KEY_IMAGE_ICON, SHAPE_ICONS
 from mrigui.gui.shell.opener import Opener

@@ -107,7 +107,7 @@ def intensities_at(scan: Item, frame: int, positions: Array) -> Array:
     values = np.full(len(nearest), np.nan)
     stored = scan.volume.frame(frame)[tuple(nearest[is_inside].T)]
     values[is_inside] = stored.mean(-1) if scan.volume.kind is Kind.COLOUR else stored
-    return values * scan.shown_per_stored
+    return np.asarray(values * scan.shown_per_stored)
 
 
 def _voxel_at(volume: Volume, position: Array) -> Array:

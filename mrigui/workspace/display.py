@@ -51,7 +51,8 @@ class Window:
             return cls(0, 255)
         if volume.kind is Kind.IMAGE:
             return cls(*reading_range(volume.frame(0), volume.spacing))
-        if volume.kind is Kind.MAP and (limit := _limit_if_signed(volume)):
+        limit = _limit_if_signed(volume) if volume.kind is Kind.MAP else 0
+        if limit:
             return cls(-limit, limit, SIGNED_COLOURS)
         return cls(*display_range(volume.frame(0)), "inferno" if volume.kind is Kind.MAP else "grey")
 

@@ -44,7 +44,8 @@ class BrushOptions(QWidget):
         self._show_brush()
 
     def _range_end(self) -> QDoubleSpinBox:
-        end = QDoubleSpinBox(decimals=0, keyboardTracking=False)
+        end = QDoubleSpinBox(decimals=0)
+        end.setKeyboardTracking(False)
         end.setRange(-_LARGEST_INTENSITY, _LARGEST_INTENSITY)
         end.setMinimumWidth(60)
         end.valueChanged.connect(self._use_typed_range)

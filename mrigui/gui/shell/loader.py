@@ -59,10 +59,9 @@ class Loader(QObject):
                 preferences.add_recent(paths[0] if len(paths) == 1 else paths[0].parent)
             for problem in reversed(loaded.problems):
                 self._messages.show_error(problem)
-            if into and into in self._workspace.patients:
-                self._add(into, loaded.patients)
-            elif len(loaded.patients) == 1 and (same := self._open_case_of(loaded.patients[0])):
-                self._add(same.id, loaded.patients)
+            joined = into if into in self._workspace.patients else self._case_to_join(loaded.patients)
+            if joined:
+                self._add(joined, loaded.patients)
             else:
                 self._open(loaded.patients)
             if not into and 1 < len(paths) == len(loaded.patients):
@@ -91,10 +90,12 @@ class Loader(QObject):
     def _report(self, text: str) -> None:
         self.activity.emit(f"{text}…" if self._workers else "")
 
-    def _open_case_of(self, opened: OpenPatient) -> OpenPatient | None:
-        """The open case that these scans are another visit of. The one on show comes first."""
+    def _case_to_join(self, opened: list[OpenPatient]) -> str | None:
+        """The id of the open case that these scans are another visit of. The one on show comes first."""
+        if len(opened) != 1:
+            return None
         cases = sorted(self._workspace.patients.values(), key=lambda case: case is not self._workspace.patient)
-        return next((case for case in cases if is_other_visit(opened, case)), None)
+        return next((case.id for case in cases if is_other_visit(opened[0], case)), None)
 
     def _open(self, patients: list[OpenPatient]) -> None:
         self._workspace.open(patients)

@@ -46,7 +46,7 @@ class Slant:
         shift = np.float32(depth / self.per_index[2, 2])
         pixels = np.empty(self.heights.shape, voxels.dtype if nearest else np.float32)
         # A band of rows at a time, so that the steps work in the processor's cache.
-        band = max(1, _BAND_PIXELS // pixels.shape[1])
+        band = max(1, _BAND_PIXELS // np.size(pixels, 1))
         for first in range(0, len(pixels), band):
             rows = slice(first, first + band)
             heights = self.heights[rows] + shift

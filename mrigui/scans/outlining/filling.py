@@ -47,7 +47,7 @@ def _is_drawn(part_numbers: Array, axis: int) -> Array:
 def _filled(slices: Array, is_drawn: Array, spacing: Array) -> Array:
     """The voxels in the gaps of one column of slices, where at least one side of the gap was drawn."""
     filled = np.zeros_like(slices)
-    for low, high in pairwise(np.flatnonzero(slices.any((1, 2)))):
+    for low, high in pairwise(np.flatnonzero(slices.any((1, 2))).tolist()):
         if high - low > 1 and is_drawn[[low, high]].any():
             filled[low + 1 : high] = _blends(slices[low], slices[high], high - low, spacing)
     return filled

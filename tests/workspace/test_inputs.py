@@ -80,6 +80,7 @@ def test_with_two_visits_open_a_model_takes_only_the_selected_one(tmp_path, blob
 def test_visits_are_combined_only_when_picked_and_the_result_says_so(tmp_path, blob_model):
     save_visit(tmp_path, 1, 99, ["T1"])
     workspace = opened(save_visit(tmp_path, 2, 99, ["FLAIR"]))
+    select(workspace, "sub-01_ses-1_T1")
     with pytest.raises(UserError, match="has no FLAIR scan"):
         plan(workspace, blob_model)
     pick(workspace, blob_model, "FLAIR", "sub-01_ses-2_FLAIR")

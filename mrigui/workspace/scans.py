@@ -10,6 +10,7 @@ from mrigui.workflow.case_input import records_of
 from mrigui.workspace.display import Display, Look
 from mrigui.workspace.edits import Edit
 from mrigui.workspace.items import Item, Role
+from mrigui.workspace.marks import Mark
 from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.reading.hanging import hang_study
 from mrigui.workspace.selection import first_base
@@ -81,8 +82,8 @@ def add_simulation(workspace: Workspace, patient_id: str, original_id: str, volu
 def read_another_way(workspace: Workspace, patient_id: str, scan_id: str, volume: Volume) -> None:
     """Show a bare k-space array as `volume`, which reads its axes in another way.
 
-    What was made from the old reading would not fit the new one. So a scan that has results stays as it is, and the
-    new reading is added beside it.
+    What was made from the old reading would not fit the new one. So a scan that has results or marks stays as it
+    is, and the new reading is added beside it.
     """
     patient = workspace.patients.get(patient_id)
     if not patient or scan_id not in patient.items:
@@ -90,7 +91,8 @@ def read_another_way(workspace: Workspace, patient_id: str, scan_id: str, volume
     scan = patient.items[scan_id]
     assert volume.raw is not None
     source = replace(scan.source, axes=volume.raw.axes) if scan.source else None
-    if workspace.with_undone_results(patient_id).has_descendants(scan):
+    is_marked = any(scan_id in mark.needs for mark in patient.marks_of(Mark))
+    if is_marked or workspace.with_undone_results(patient_id).has_descendants(scan):
         reread = Item(scan.name, volume, Role.SCAN, source=source)
     else:
         reread = scan.revised(volume=volume, source=source)

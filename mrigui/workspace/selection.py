@@ -19,12 +19,15 @@ def first_base(items: Iterable[Item]) -> Item:
 def selecting(patient: OpenPatient, item: Item) -> OpenPatient:
     """The patient with this item selected and on show.
 
-    A viewport that has its scan already becomes the active one.
+    A viewport that shows it already becomes the active one, or else one that has its scan.
     """
-    if _needs_another_base(patient, item):
-        others = map(patient.in_viewport, range(len(patient.display.viewports)))
-        patient = next((other for other in others if not _needs_another_base(other, item)), patient)
-    return selecting_here(patient, item)
+
+    def unfitness(view: OpenPatient) -> tuple[bool, ...]:
+        is_covered = item.is_scan and any(not each.is_scan and not each.is_labels for each in view.drawn)
+        return _needs_another_base(view, item), item not in view.drawn and not item.is_labels, is_covered
+
+    best = min([patient, *map(patient.in_viewport, range(len(patient.display.viewports)))], key=unfitness)
+    return selecting_here(patient if _needs_another_base(best, item) else best, item)
 
 
 def viewport_for(patient: OpenPatient, item: Item, plane: str) -> Viewport:

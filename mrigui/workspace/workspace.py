@@ -17,7 +17,7 @@ from mrigui.workspace.display import VIEWPORT_COUNTS, Brush, Focus, Framing, Lay
 from mrigui.workspace.edits import Edit, Painting
 from mrigui.workspace.items import Item
 from mrigui.workspace.mark_edits import MarkEdit
-from mrigui.workspace.marks import REPORT_TEXT_ID, Mark, ReportText
+from mrigui.workspace.marks import REPORT_TEXT_ID, Alignment, Mark, ReportText
 from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.undo import UndoStack
 
@@ -252,6 +252,12 @@ class Workspace:
         patients = [patient for patient in self._patients.values() if patient_id in (None, patient.id)]
         saved = self._saved_revisions
         return [work for patient in patients for work in patient.work if work.is_work and work.revision not in saved]
+
+    @property
+    def is_worth_an_autosave(self) -> bool:
+        """Whether there is unsaved work, or a registration that is in no file. Nobody is asked about losing that."""
+        alignments = [each for patient in self._patients.values() for each in patient.marks_of(Alignment) if each.rows]
+        return bool(self.unsaved_work() or {each.revision for each in alignments} - self._saved_revisions)
 
     @property
     def _saved_revisions(self) -> set[str]:

@@ -53,6 +53,7 @@ def test_a_prior_joins_is_lined_up_can_be_flickered_and_taken_back(window, user,
         ("ses-1", "PRIOR\nregistered"),
     ]
     assert window.banner.text().endswith("Study ses-2, beside ses-1")
+    assert (window.workspace.is_worth_an_autosave, window.workspace.unsaved_work()) == (True, [])
     turn_wheel(prior, 360)
     turn_wheel(prior, 120, Qt.KeyboardModifier.ControlModifier)
     assert likeness(shot(current), shot(prior)) > 0.95
@@ -151,7 +152,8 @@ def work():
         window.viewer.mark_key_image()
         window.workspace.set_report_text("No change.")
         print(*prior.measurements.figures()[0].lines, sep="|", flush=True)
-    if (window.autosaver.own.folder / "workspace.json").exists():
+    autosave = window.autosaver.own.folder / "workspace.json"
+    if autosave.exists() and "No change." in autosave.read_text():
         os.kill(os.getpid(), 9)
 
 application = app.create_application()

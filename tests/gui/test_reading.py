@@ -12,6 +12,7 @@ from mrigui.scans.volume import Kind
 from mrigui.workspace import labelling
 from mrigui.workspace.edits import Edit
 from mrigui.workspace.items import Item, Role
+from mrigui.workspace.reading.hanging import hang_items
 from tests.gui.test_viewer import LEFT, MIDDLE, colour_at, drag, turn_wheel
 from tests.helpers import save_nifti, write_series
 from tests.workspace.helpers import named
@@ -175,3 +176,14 @@ def test_the_histogram_folds_away_and_stays_so(window, new_window, user, tmp_pat
     assert not other.panels.isVisible()
     other.editing.new_labels()
     assert (other.viewer.fold.text(), other.panels.labels.isVisible()) == ("Labels", True)
+
+
+def test_a_click_in_the_list_goes_to_the_viewport_that_shows_just_that(window, study, user):
+    patient = window.scene.patient
+    scan = patient.base
+    result = Item("result", scan.volume.derive(scan.volume.voxels, "result"), Role.RESULT, (scan.id,))
+    window.workspace.edit(Edit("result", patient.id, [result]))
+    hang_items(window.workspace, patient.id, [scan, result])
+    for name, place in (("result", 1), ("T1", 0)):
+        user.select(window, name)
+        assert (window.viewer.current.place, hung(window)) == (place, [("T1", "axial"), ("result", "axial")])

@@ -13,10 +13,13 @@ from mrigui.engine.control import Cancelled
 from mrigui.engine.events import TileDone
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
+from mrigui.scans.geometry.sections import Plane
+from mrigui.scans.measures.figures import Figure, Shape
 from mrigui.scans.volume import Volume
 from mrigui.scans.zero_filled import read_as
 from mrigui.workspace import labelling
 from mrigui.workspace.edits import Edit
+from mrigui.workspace.reading.marking import add_measurement
 from mrigui.workspace.scans import add_scans, patients_of, read_another_way
 from mrigui.workspace.workspace import Change, Workspace
 from tests.helpers import ramp, save_nifti, write_series
@@ -262,6 +265,15 @@ def test_naming_the_axes_again_keeps_the_results_of_the_first_reading(tmp_path):
     assert patient.scan_of(result).volume.shape == result.volume.shape
     assert patient.base is named(patient, "stack (2)")
     assert patient.base.volume.raw.axes == as_coils
+
+
+def test_a_measured_array_keeps_its_axes_when_it_is_read_in_another_way(tmp_path):
+    np.save(tmp_path / "stack.npy", np.ones((4, 16, 16), np.complex64))
+    workspace = opened(tmp_path / "stack.npy")
+    scan = workspace.patient.base
+    add_measurement(workspace, workspace.patient, Figure.of(Shape.LENGTH, np.eye(2, 3), Plane(np.eye(3))))
+    read_another_way(workspace, workspace.patient.id, scan.id, read_as(scan.volume, scan.volume.raw.readings[1]))
+    assert (len(workspace.patient.items), workspace.patient.items[scan.id]) == (2, scan)
 
 
 def test_every_listener_hears_of_one_change_before_any_hears_of_the_next(workspace):

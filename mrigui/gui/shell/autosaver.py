@@ -46,7 +46,7 @@ class Autosaver(QObject):
 
     @property
     def _is_needed(self) -> bool:
-        return self._is_on and bool(self._workspace.unsaved_work())
+        return self._is_on and self._workspace.is_worth_an_autosave
 
     def _ask(self) -> None:
         if not self._is_needed and not self._worker:
@@ -89,7 +89,7 @@ class Autosaver(QObject):
 
     def keep_for_recovery(self) -> bool:
         """Write the autosave now, on this thread, and say whether no unsaved work is left outside it."""
-        if not self._workspace.unsaved_work():
+        if not self._workspace.is_worth_an_autosave:
             return True
         if self._worker:
             self._worker.wait()

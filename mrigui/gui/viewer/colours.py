@@ -80,16 +80,20 @@ def _colour_of_each_value(kind: np.dtype[np.generic], low: float, high: float, n
     return coloured(windowed(values, low, high), name).view(np.uint32).ravel()
 
 
-def coloured_labels(pixels: Array, names: Mapping[int, str], outlined: bool) -> Array:
-    """RGBA of a slice of a label map with these names."""
-    return coloured(_label_indices(pixels, outlined), "FreeSurfer" if freesurfer.is_used_in(names) else "labels")
+def coloured_labels(pixels: Array, names: Mapping[int, str], outlined: bool, magnification: int = 1) -> Array:
+    """RGBA of a slice of a label map with these names. `magnification` is the screen's pixels to one of the slice."""
+    indices = _label_indices(pixels, outlined, magnification)
+    return coloured(indices, "FreeSurfer" if freesurfer.is_used_in(names) else "labels")
 
 
-def _label_indices(pixels: Array, outlined: bool) -> Array:
-    """Table indices for a slice of labels, filled or as outlines. Outlines are drawn on a finer grid, to be thin."""
+def _label_indices(pixels: Array, outlined: bool, magnification: int) -> Array:
+    """Table indices for a slice of labels, filled or as outlines.
+
+    Outlines are drawn on a finer grid, to be thin. It is no finer than the screen, on which they would fade.
+    """
     indices = palette_indices(pixels)
     indices[pixels == PENDING] = _PENDING_INDEX
     if not outlined:
         return indices
-    fineness = min(_FINEST_OUTLINE, max(1, _OUTLINE_PIXELS // max(indices.shape)))
+    fineness = max(1, min(_FINEST_OUTLINE, magnification, _OUTLINE_PIXELS // max(indices.shape)))
     return outlines(indices, fineness)

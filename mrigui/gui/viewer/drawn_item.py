@@ -33,13 +33,15 @@ class DrawnItem:
         # Qt paints this without Python, in half the time that pyqtgraph's ImageItem takes.
         self.image = QGraphicsPixmapItem(self.clip)
         self.image.setShapeMode(QGraphicsPixmapItem.ShapeMode.BoundingRectShape)
+        self._magnification = 1
         self._picture: Picture | None = None
 
     def refresh(self, patient: OpenPatient, item: Item, depth: float, as_difference: bool = False) -> bool:
         """Show the slice at this depth, and say whether the picture changed."""
         frame = patient.display.frame
         place = self.cut.slice_at(depth) if self.cut.order else round(depth, 3)
-        state = (place, frame, as_difference, patient.window_of(item), patient.look_of(item).outlined, item.revision)
+        magnification = self._magnification if patient.look_of(item).outlined else None
+        state = (place, frame, as_difference, patient.window_of(item), magnification, item.revision)
         if self._picture and state == self._picture.state:
             return False
         picture = self._latest.get(self._key)
@@ -57,9 +59,11 @@ class DrawnItem:
             return self._upright(difference_picture(patient, item, self.cut, depth, frame))
         if not self._slant:
             cut_out = self.cut.pixels(item.volume if self.cut.order else patient.placed(item), depth, frame)
-            return self._upright(None if cut_out is None else coloured_slice(patient, item, cut_out))
+            return self._upright(
+                None if cut_out is None else coloured_slice(patient, item, cut_out, self._magnification)
+            )
         pixels = self._slant.pixels(item.volume.frame(frame), depth, nearest=item.is_coded)
-        pixmap = pixmap_of(coloured_slice(patient, item, pixels))
+        pixmap = pixmap_of(coloured_slice(patient, item, pixels, self._magnification))
         placement = self._slant.placement(depth)
         placement[:2] *= len(pixels) / pixmap.height()  # outlines are drawn on a finer grid
         return pixmap, QTransform(*placement.ravel().tolist())
@@ -71,6 +75,9 @@ class DrawnItem:
         width, height, _ = self.cut.size.tolist()
         left, top, _ = self.cut.low.tolist()
         return pixmap_of(picture), QTransform(width / picture.shape[1], 0, 0, height / len(picture), left, top)
+
+    def set_scale(self, pixels_per_millimetre: float) -> None:
+        self._magnification = int(pixels_per_millimetre * self.cut.step[:2].min())
 
     def set_smooth(self, smooth: bool) -> None:
         modes = Qt.TransformationMode

@@ -22,7 +22,8 @@ class MeasurementLayer:
         self._texts: dict[tuple[str, str], list[str]] = {}
         """By the revisions of a measurement and of its item, for the figures that were on show last."""
 
-    def figures(self) -> list[ShownFigure]:
+    def figures(self, named: bool = True) -> list[ShownFigure]:
+        """The figures in the slice on show. Without `named`, they have their numbers alone."""
         view = self._view
         patient = view.patient
         ruler = view.shown.ruler
@@ -35,9 +36,11 @@ class MeasurementLayer:
         for measurement in filter(self._is_on_slice, measurements):
             key = (measurement.revision, patient.items[measurement.item].revision)
             self._texts[key] = known.get(key) or self._text_of(measurement)
+            name = [measurement.name] if named and measurement.name else []
+            lines = [*name, *self._texts[key]]
             held = None if measurement is ruler else measurement
             is_in_plane = self._is_in_plane(measurement.figure)
-            figures.append(ShownFigure.of(measurement.figure, view.to_pixels, self._texts[key], held, is_in_plane))
+            figures.append(ShownFigure.of(measurement.figure, view.to_pixels, lines, held, is_in_plane))
         if self.sketched:
             measured = measure(self.sketched, measured_item(patient, self.sketched).volume, patient.display.frame)
             figures.append(ShownFigure.of(self.sketched, view.to_pixels, measured.lines))
@@ -66,4 +69,4 @@ class MeasurementLayer:
         lines = patient.measured(measurement).lines
         if measurement.figure.is_region and not item.is_scan:
             lines.append(f"on {patient.short_name(item)}")
-        return [measurement.name, *lines] if measurement.name else lines
+        return lines

@@ -62,9 +62,13 @@ class SliceView(FramedView):
         return layout.wipe * self.width() if has_wipe else None
 
     def set_anonymous(self, anonymous: bool) -> None:
-        """Leave names of files and dates out of the caption, as for a picture that leaves the app."""
+        """Leave out dates and the names of files and measurements, as for a picture that leaves the app."""
         self._anonymous = anonymous
         self._redraw()
+
+    @property
+    def _hides_names(self) -> bool:
+        return self._anonymous or self.workspace.options.hide_patient
 
     # Following the workspace
 
@@ -127,6 +131,7 @@ class SliceView(FramedView):
             look = patient.look_of(item)
             # Filled labels are never smoothed: the user must see which voxels the brush took.
             drawn.set_smooth(self.workspace.options.smooth and (look.outlined or not item.is_coded))
+            drawn.set_scale(self.scale_factor * max(self.pixel_ratio, self.devicePixelRatio()))
             drawn.clip.setVisible(in_sight.is_visible(item))
             drawn.image.setOpacity(1.0 if item is in_sight.base or look.outlined else look.opacity)
             drawn.show_from(wipe if item is compared else None)
@@ -208,7 +213,7 @@ class SliceView(FramedView):
         badge = [*captions.visit_lines(in_sight), *captions.origin_lines(in_sight.drawn)]
         if subtracted := self._subtracted:
             badge.append(f"difference ±{patient.window_of(subtracted).difference_range:.3g}")
-        caption = captions.caption_of(in_sight, self._anonymous or self.workspace.options.hide_patient)
+        caption = captions.caption_of(in_sight, self._hides_names)
         sliced = in_sight.compared or in_sight.base
         return Annotations(
             area=QRectF(self.rect()),
@@ -240,7 +245,7 @@ class SliceView(FramedView):
             draw_crosshair(painter, self._crosshair)
         self.annotations.draw(painter, self.title, self.hasFocus())
         if not self._other_visit:
-            draw_figures(painter, self.measurements.figures(), self.annotations.area)
+            draw_figures(painter, self.measurements.figures(named=not self._hides_names), self.annotations.area)
         if self.brush_at is not None:
             draw_brush(painter, self.brush_at, self.workspace.brush.diameter / 2 * self.scale_factor)
         painter.restore()

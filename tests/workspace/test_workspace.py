@@ -268,7 +268,7 @@ def test_naming_the_axes_again_keeps_the_results_of_the_first_reading(tmp_path):
 
 
 def test_a_measured_array_keeps_its_axes_when_it_is_read_in_another_way(tmp_path):
-    np.save(tmp_path / "stack.npy", np.ones((4, 16, 16), np.complex64))
+    np.save(tmp_path / "stack.npy", scanned(head_slices(3))[:, 0])
     workspace = opened(tmp_path / "stack.npy")
     scan = workspace.patient.base
     add_measurement(workspace, workspace.patient, Figure.of(Shape.LENGTH, np.eye(2, 3), Plane(np.eye(3))))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QHBoxLayout,
@@ -14,6 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 _WIDEST_LINE = 4000
+_LEAST_STRIP_WIDTH = 700
 STRETCH = None
 """An item of a row or a column that takes up the space that is left over."""
 
@@ -49,6 +51,20 @@ def holding(layout: QLayout) -> QWidget:
     widget = QWidget()
     widget.setLayout(layout)
     return widget
+
+
+class Flowing(QWidget):
+    """A main part with its controls below it or, where the room is a wide strip, beside it."""
+
+    def __init__(self, main: QLayout, controls: QLayout) -> None:
+        super().__init__()
+        self._box = column(main, controls)
+        self._box.setStretch(0, 1)
+        self.setLayout(self._box)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        is_strip = self.width() > max(_LEAST_STRIP_WIDTH, 2 * self.height())
+        self._box.setDirection(QBoxLayout.Direction.LeftToRight if is_strip else QBoxLayout.Direction.TopToBottom)
 
 
 def clipped(line: QLabel) -> QWidget:

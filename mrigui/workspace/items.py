@@ -10,6 +10,8 @@ from typing import Any
 
 from mrigui.engine.parameter_maps import ParameterMaps
 from mrigui.errors import UserError
+from mrigui.scans.contrasts import contrast_of
+from mrigui.scans.geometry.sections import acquired_view
 from mrigui.scans.visits import Visit
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Region
@@ -104,6 +106,15 @@ class Item:
     def visit(self) -> Visit:
         """Its volume's visit, which is read from the header only once. `OpenPatient.visit_of` knows more of labels."""
         return self.volume.visit
+
+    @cached_property
+    def contrast(self) -> str | None:
+        return contrast_of(self.volume)
+
+    @cached_property
+    def acquired_view(self) -> str:
+        """The plane that shows its slices as they were measured."""
+        return acquired_view(self.volume)
 
     @property
     def is_labels(self) -> bool:

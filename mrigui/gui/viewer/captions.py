@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from mrigui.gui.viewer.annotations import ColourBar
-from mrigui.scans.contrasts import contrast_of
-from mrigui.scans.geometry.sections import Cut, acquired_view
+from mrigui.scans.geometry.sections import Cut
 from mrigui.scans.volume import Content, Kind, Origin
 from mrigui.workspace.items import Item, Role
 from mrigui.workspace.patient import OpenPatient
@@ -39,7 +38,7 @@ def _one_line(text: str) -> str:
 
 
 def _anonymous_name(patient: OpenPatient, item: Item) -> str:
-    contrast = contrast_of(patient.scan_of(item).volume) or "Scan"
+    contrast = patient.scan_of(item).contrast or "Scan"
     return contrast if item.is_scan else f"{contrast} · {item.volume.name}"
 
 
@@ -52,7 +51,7 @@ def thickness_text(item: Item, cut: Cut) -> str:
         return f"resliced from {volume.spacing.max():.2g} mm"
     apart = float(cut.step[2])
     stated = volume.acquisition.get("SliceThickness")
-    is_as_acquired = item.is_scan and volume.origin is Origin.MEASURED and cut.plane.view == acquired_view(volume)
+    is_as_acquired = item.is_scan and volume.origin is Origin.MEASURED and cut.plane.view == item.acquired_view
     is_across_slices = apart >= volume.spacing.max() - _SAME_THICKNESS_MM and apart > volume.spacing.min() * 2
     differs = isinstance(stated, int | float) and stated > 0 and abs(stated - apart) > _SAME_THICKNESS_MM
     if is_as_acquired and is_across_slices and differs:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from mrigui.scans.contrasts import contrast_of
-from mrigui.scans.geometry.sections import VIEWS, acquired_view
+from mrigui.scans.geometry.sections import VIEWS
 from mrigui.scans.volume import Content, Kind
 from mrigui.workspace import selection
 from mrigui.workspace.display import VIEWPORT_COUNTS, Viewport
@@ -30,7 +29,7 @@ def hang_items(workspace: Workspace, patient_id: str, items: Sequence[Item], pla
     if not items:
         workspace.hang((), patient_id)
         return
-    plane = plane or acquired_view(items[0].volume)
+    plane = plane or items[0].acquired_view
     viewports = [selection.viewport_for(patient, item, plane) for item in items[:_MOST]]
     count = next(count for count in VIEWPORT_COUNTS if count >= len(viewports))
     workspace.hang(_filled_up(viewports, count), patient_id)
@@ -52,7 +51,7 @@ def set_count(workspace: Workspace, count: int) -> None:
     if not count:
         workspace.hang(())
         return
-    shown = list(patient.viewports) or [patient.as_viewport(acquired_view(patient.base.volume))]
+    shown = list(patient.viewports) or [patient.as_viewport(patient.base.acquired_view)]
     active = shown[patient.display.active]
     if count <= len(shown):
         kept = shown[:count] if active in shown[:count] else [active, *shown[: count - 1]]
@@ -108,7 +107,7 @@ def _pairs(latest: Study, prior: Study) -> list[tuple[Item, Item]]:
     earlier = _images(prior.items)
     scans = _one_of_each_contrast(latest.items, _ORDER_FOR_CHANGE) or _images(latest.items)[:1]
     pairs = [(scan, closest_match(scan, earlier)) for scan in scans]
-    return [pair for pair in pairs if contrast_of(pair[0].volume) == contrast_of(pair[1].volume)] or pairs[:1]
+    return [pair for pair in pairs if pair[0].contrast == pair[1].contrast] or pairs[:1]
 
 
 def _images(items: Iterable[Item]) -> list[Item]:
@@ -126,6 +125,6 @@ def _is_for_reading(scan: Item) -> bool:
 def _one_of_each_contrast(items: Iterable[Item], order: Sequence[str]) -> list[Item]:
     """Of several scans of one contrast, an axial one is preferred, and then the one with the thinnest slices."""
     scans = list(filter(_is_for_reading, _images(items)))
-    scans.sort(key=lambda scan: (acquired_view(scan.volume) != "axial", scan.volume.spacing.max()))
-    best = {contrast_of(scan.volume): scan for scan in reversed(scans)}
+    scans.sort(key=lambda scan: (scan.acquired_view != "axial", scan.volume.spacing.max()))
+    best = {scan.contrast: scan for scan in reversed(scans)}
     return [best[contrast] for contrast in order if contrast in best]

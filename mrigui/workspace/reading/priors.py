@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from mrigui.scans.contrasts import contrast_of
-from mrigui.scans.geometry.sections import acquired_view
 from mrigui.scans.visits import Visit
 from mrigui.scans.voxels import Array
 from mrigui.workspace.items import Item
@@ -29,10 +27,10 @@ def closest_match(scan: Item, others: Sequence[Item]) -> Item:
     def unlikeness(other: Item) -> tuple[bool, ...]:
         descriptions = [each.volume.acquisition.get("SeriesDescription") for each in (scan, other)]
         return (
-            contrast_of(other.volume) != contrast_of(scan.volume),
+            other.contrast != scan.contrast,
             other.volume.content is not scan.volume.content,
             descriptions[0] != descriptions[1],
-            acquired_view(other.volume) != acquired_view(scan.volume),
+            other.acquired_view != scan.acquired_view,
         )
 
     return min(others, key=unlikeness)

@@ -4,10 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mrigui.api import Case, UserError, Volume, infer, open_case, save, train
+    from mrigui.api import Case, UserError, Volume, evaluate, infer, models, open_case, save, train
 
 __version__ = "0.1.0"
-__all__ = ["Case", "UserError", "Volume", "infer", "open_case", "save", "train"]
+__all__ = ["Case", "UserError", "Volume", "evaluate", "infer", "models", "open_case", "save", "train"]
 
 
 def __getattr__(name: str) -> object:

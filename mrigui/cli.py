@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that none waits for torch or Qt without cause."""
 
+import argparse
 import atexit
 import gc
 import io
@@ -12,6 +13,7 @@ from typing import Annotated
 import typer
 
 from mrigui import __version__
+from mrigui.engine import own_code
 from mrigui.engine.hardware.allocation import avoid_page_faults
 from mrigui.errors import UserError, system_refusals
 from mrigui.files import remove_abandoned_scratch
@@ -21,7 +23,8 @@ _USER_ERROR_STATUS = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
-    help="Deep learning on MRI. `mrigui [PATH]...` opens the window; `mrigui --sample` opens it on a synthetic head.",
+    help="Deep learning on MRI. `mrigui [PATH]...` opens the window; `mrigui --sample` opens it on a synthetic head. "
+    "Any command takes `--plugin FILE`, which loads a Python file with your own network or task.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -34,6 +37,12 @@ Scans = Annotated[Path, typer.Argument(metavar="PATH", readable=False, help="A f
 Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", readable=False, help="The folder to write to.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; see docs/settings.md.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+TaskName = Annotated[str | None, typer.Argument(metavar="[TASK]", help="What to train, such as denoise.")]
+TrainingFolder = Annotated[Path | None, typer.Option(metavar="DIR", readable=False, help="The training data.")]
+ValidationFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", readable=False, help="Validation data, in place of a split.")
+]
+ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", readable=False, help="Settings, as TOML.")]
 
 
 @app.command("open")
@@ -124,12 +133,10 @@ def train(
             help="The run's folder. A run that is there is resumed.",
         ),
     ],
-    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="What to train, such as denoise.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", readable=False, help="The training data.")] = None,
-    validation: Annotated[
-        Path | None, typer.Option(metavar="DIR", readable=False, help="Validation data, in place of a split.")
-    ] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", readable=False, help="Settings, as TOML.")] = None,
+    task: TaskName = None,
+    data: TrainingFolder = None,
+    validation: ValidationFolder = None,
+    config: ConfigFile = None,
     settings: Set = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start over, deleting the run that is there.")] = False,
 ) -> None:
@@ -153,15 +160,66 @@ def evaluate(
         Path | None,
         typer.Option("-o", "--out", metavar="DIR", readable=False, help="Also write a CSV, predictions and pictures."),
     ] = None,
+    against: Annotated[
+        list[str] | None, typer.Option(metavar="MODEL", help="A further model to score on the same cases.")
+    ] = None,
+    exports: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--export", metavar="FILE", readable=False, help="A .csv, .md or .tex table, or .svg or .pdf panels."
+        ),
+    ] = None,
     settings: Set = None,
     as_json: Json = False,
 ) -> None:
-    """Score a model case by case, beside the task's plain baseline."""
+    """Score a model case by case, beside the task's plain baseline or beside other models."""
     from mrigui.engine.settings import assignments
-    from mrigui.terminal import models
+    from mrigui.terminal import evaluating
 
     with system_refusals(folder):
-        models.evaluate(model, folder, out, assignments(settings or ()), as_json)
+        evaluating.evaluate([model, *(against or ())], folder, out, exports or (), assignments(settings or ()), as_json)
+
+
+@app.command()
+def sweep(
+    run: Annotated[
+        Path, typer.Option(metavar="DIR", readable=False, help="The sweep's folder. A sweep that is there is resumed.")
+    ],
+    task: TaskName = None,
+    data: TrainingFolder = None,
+    validation: ValidationFolder = None,
+    config: ConfigFile = None,
+    vary: Annotated[list[str] | None, typer.Option(metavar="KEY=A,B", help="A setting, and values to try.")] = None,
+    folds: Annotated[int | None, typer.Option(metavar="N", help="Cross-validate in N folds, by subject.")] = None,
+    devices: Annotated[
+        str, typer.Option(metavar="cuda:0,cuda:1", help="Train one run at a time on each of these devices.")
+    ] = "",
+    settings: Set = None,
+) -> None:
+    """Train each combination of some settings, and each fold. The folds of a segment sweep become one model."""
+    from mrigui.engine.settings import assignments
+    from mrigui.engine.training.config import Config
+    from mrigui.terminal import sweeping
+
+    values = assignments(settings or ()) | ({} if folds is None else {"folds": str(folds)})
+    with system_refusals(run):
+        sweeping.sweep(
+            Config(values, task, data, validation), run, config, vary or (), devices.replace(",", " ").split()
+        )
+
+
+@app.command()
+def runs(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", readable=False, help="Runs, or sweeps.")],
+    exports: Annotated[
+        list[Path] | None,
+        typer.Option("--export", metavar="FILE", readable=False, help="A .csv table, or .svg or .pdf curves."),
+    ] = None,
+) -> None:
+    """List runs with the settings that differ among them, and their scores."""
+    from mrigui.terminal import runs
+
+    runs.compare_runs(folders, exports or ())
 
 
 @app.command("import")
@@ -207,6 +265,7 @@ def main(arguments: list[str] | None = None) -> None:
     if words == ["--version"]:
         print(f"mrigui {__version__}")
         return
+    plugins, words = _without_plugins(words)
     if not words or words[0] not in {*_command_names(), "-h", "--help"}:
         words = ["open", *words]
     if arguments is None:
@@ -215,12 +274,30 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with stop_in_good_order() if arguments is None else nullcontext(), system_refusals("this command"):
             remove_abandoned_scratch()
-            app(words, prog_name="mrigui")
+            _run_command(words, plugins)
     except UserError as error:
-        from mrigui.terminal.output import warn
+        from mrigui.terminal.output import warn_of_error
 
-        warn(error, "error")
+        warn_of_error(error)
         sys.exit(_USER_ERROR_STATUS)
+
+
+def _without_plugins(words: list[str]) -> tuple[list[Path], list[str]]:
+    """Take out each `--plugin FILE`, which any command accepts. Return the files, and the other words."""
+    parser = argparse.ArgumentParser("mrigui", add_help=False, allow_abbrev=False)
+    parser.add_argument("--plugin", action="append", type=Path, default=[], metavar="FILE")
+    options_end = words.index("--") if "--" in words else len(words)
+    found, others = parser.parse_known_args(words[:options_end])
+    return found.plugin, [*others, *words[options_end:]]
+
+
+def _run_command(words: list[str], plugins: list[Path]) -> None:
+    with own_code.explained_errors():
+        for file in plugins:
+            from mrigui.tasks import load_own_file
+
+            load_own_file(file)
+        app(words, prog_name="mrigui")
 
 
 def _command_names() -> set[str]:

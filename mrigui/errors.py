@@ -32,6 +32,15 @@ class UserError(Exception):
     Its message is one sentence that names the file or setting, and the cause.
     """
 
+    details: tuple[str, ...] = ()
+    """Further lines to show. A fault in the user's own code has its traceback here."""
+
+    def about(self, subject: str) -> "UserError":
+        """This error, with the name of what it befell in front."""
+        error = UserError(f"{subject}: {self}")
+        error.details = self.details
+        return error
+
 
 class NotAScan(UserError):
     """A sound file of another kind, with an extension that scans have too. In a folder it is passed over."""

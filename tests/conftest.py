@@ -11,7 +11,9 @@ from hypothesis import settings
 
 import mrigui
 from mrigui.cli import main
+from mrigui.engine import own_code
 from mrigui.scans.sample import head_labels, head_scan, write_sample_set
+from mrigui.tasks import TASKS
 from tests.helpers import TINY_DENOISER, TINY_SEGMENTER, write_blobs
 from tests.orthanc import running_orthanc
 
@@ -78,3 +80,15 @@ def blob_model(tmp_path_factory):
 def orthanc(tmp_path_factory):
     with running_orthanc(tmp_path_factory.mktemp("orthanc")) as node:
         yield node
+
+
+@pytest.fixture(autouse=True)
+def forget_own_code():
+    """No test sees the Python files, or their tasks, that another has loaded."""
+    tasks = dict(TASKS)
+    yield
+    for file in own_code.loaded_files():
+        sys.modules.pop(file.stem, None)
+    own_code._sources.clear()
+    TASKS.clear()
+    TASKS.update(tasks)

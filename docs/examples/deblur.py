@@ -6,14 +6,23 @@ from typing import ClassVar
 import numpy as np
 from scipy import ndimage
 
-from mrigui.engine.events import OutputBegan, Result, TileDone
-from mrigui.engine.models import Blueprint
-from mrigui.engine.settings import TiledInference, TrainingSettings, setting
-from mrigui.engine.task import CaseSummary, DataReport, Metric, Task
-from mrigui.scans.case import Case
-from mrigui.scans.datasets import read_volumes
 from mrigui.scans.intensity import filled, peak_of
 from mrigui.scans.sample import write_sample_set
+from mrigui.sdk import (
+    Blueprint,
+    Case,
+    CaseSummary,
+    DataReport,
+    Metric,
+    OutputBegan,
+    Result,
+    Task,
+    TiledInference,
+    TileDone,
+    TrainingSettings,
+    read_volumes,
+    setting,
+)
 
 
 class DeblurTraining(TrainingSettings):
@@ -78,7 +87,7 @@ class Deblur(Task):
         """Train the network to find what must be added to a blurred slice to make it sharp."""
         import torch
 
-        from mrigui.engine.recipe import Losses, Recipe, Validation
+        from mrigui.sdk import Losses, Recipe, Validation
 
         def pairs(images):
             """Sharp and blurred slices, as (slice, 1, row, column)."""
@@ -113,7 +122,7 @@ class Deblur(Task):
 
     def predictor(self, model, settings):
         """Load the model's weights into its network."""
-        from mrigui.engine.weights import load_network
+        from mrigui.sdk import load_network
 
         return DeblurPredictor(load_network(model, self.network), settings)
 
@@ -137,7 +146,7 @@ class DeblurPredictor:
         """Fill the result tile by tile, so that the window can show it as it grows."""
         import torch
 
-        from mrigui.engine.tiled import Tiler
+        from mrigui.sdk import Tiler
         from mrigui.tasks.planar import planar_footprint
 
         [scan] = case.volumes

@@ -12,12 +12,16 @@ import safetensors
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 from safetensors import SafetensorError, safe_open
 
+from mrigui.engine import own_code
 from mrigui.errors import UserError, cause_of
 from mrigui.files import check_version
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
 METADATA_KEY = "mrigui"
+# The keys of a blueprint's `network` that name a network in the user's own code, and give the hash of its file.
+OWN_NETWORK = "own"
+OWN_NETWORK_HASH = "own_sha256"
 _SIZE_BYTES = 8
 """A safetensors file starts with the size of its JSON header, in this many bytes."""
 
@@ -92,9 +96,25 @@ class Model:
         with _model_errors(self.path):
             return self.path.read_bytes()
 
+    def facts(self) -> dict[str, Any]:
+        """What a script is told of it, as plain values."""
+        described = self.metadata.model_dump(include={"task", "blueprint", "card"}, exclude={"blueprint": {"arrays"}})
+        return {"name": self.name, "source": self.source, "path": str(self.path) if self.path else None, **described}
+
     def sha256(self) -> str | None:
         """The hash of its file, or None for a method."""
         return hashlib.sha256(self.file_content()).hexdigest() if self.path else None
+
+
+def changed_code_warning(blueprint: Blueprint) -> str:
+    """A warning if a model's network comes from a file that has changed since its training. Otherwise it is empty."""
+    try:
+        reference = own_code.Reference.parse(str(blueprint.network.get(OWN_NETWORK, "")))
+    except ValueError:
+        return ""
+    if own_code.sha256_of(reference) in ("", blueprint.network.get(OWN_NETWORK_HASH)):
+        return ""
+    return f"{reference.source} has changed since this model began training, so {reference.name} may compute otherwise."
 
 
 def read_model(path: Path, source: str = "file") -> Model:

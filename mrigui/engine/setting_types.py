@@ -24,6 +24,8 @@ class Meaning(Enum):
     """The name or file of another model of the same task."""
     PATH = auto()
     """A file or a folder."""
+    CODE = auto()
+    """A class or function in the user's own code, as `file.py:Name`. The file is run when training is asked for."""
 
 
 ChannelAssignment = Annotated[str | None, Meaning.CHANNELS]
@@ -34,3 +36,4 @@ Device = Annotated[str, Meaning.DEVICE]
 Gigabytes = Annotated[float | None, Meaning.MEMORY]
 ModelName = Annotated[str | None, Meaning.MODEL]
 FilePath = Annotated[str | None, Meaning.PATH]
+CodeName = Annotated[str | None, Meaning.CODE]

@@ -5,12 +5,13 @@ A task extends these with fields of its own. The tools for that are in `settings
 
 import re
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from mrigui.engine.setting_types import Device, Gigabytes, ModelName
 from mrigui.engine.settings_base import BASIC, Description, Settings, as_text, assignments, setting, with_default
+from mrigui.scans.datasets.splitting import Fold
 
 __all__ = [
     "BASIC",
@@ -90,6 +91,10 @@ class TrainingSettings(_WithinMemory):
     )
 
     validation_share: float = setting(0.2, "Share of the subjects kept for validation.", "Data", gt=0, lt=1)
+    folds: int | None = setting(
+        None, "Parts that the subjects are divided into, for cross-validation.", "Data", unset="one split", ge=2, le=64
+    )
+    fold: int | None = setting(None, "The part that is kept for validation.", "Data", unset="the first", ge=1, le=64)
     subject_pattern: str | None = setting(
         None, "A regular expression that picks the subject from a scan's name, such as patient\\d+.", "Data"
     )
@@ -132,7 +137,7 @@ class TrainingSettings(_WithinMemory):
     checkpoint_every: int = setting(
         500, "Steps between checkpoints. One also follows each validation.", "Validation", "steps", ge=1
     )
-    keep_checkpoints: int = setting(3, "How many of the newest checkpoints stay.", "Validation", ge=2)
+    keep_checkpoints: int = setting(3, "How many of the newest checkpoints stay; 0 keeps all.", "Validation", ge=0)
 
     precision: Literal["auto", "mixed", "float32"] = setting(
         "auto", "Auto is mixed on CUDA, and on a CPU with bfloat16 instructions.", "Hardware"
@@ -158,6 +163,24 @@ class TrainingSettings(_WithinMemory):
         except re.error as error:
             raise ValueError(f"it is not a regular expression ({error})") from error
         return value
+
+    @field_validator("keep_checkpoints")
+    @classmethod
+    def _keeps_a_spare(cls, value: int) -> int:
+        if value == 1:
+            raise ValueError("it should be 2 or more, in case the newest is damaged, or 0 to keep all")
+        return value
+
+    @model_validator(mode="after")
+    def _fold_exists(self) -> Self:
+        if self.fold and self.fold > (self.folds or 0):
+            raise ValueError(f"fold is {self.fold}, so folds must be at least that")
+        return self
+
+    @property
+    def chosen_fold(self) -> Fold | None:
+        """The fold that the run validates on, if it is part of a cross-validation."""
+        return Fold(self.fold or 1, self.folds) if self.folds else None
 
 
 BUDGETS = ("minutes", "steps", "epochs")

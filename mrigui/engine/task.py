@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -169,6 +169,8 @@ class Task(ABC, Generic[Training, Inference, Data]):
     methods: tuple[Model, ...] = ()
     imports: str = ""
     """What kind of folder `import_model` reads, if any."""
+    makes_ensembles: bool = False
+    """Whether it has `ensemble`, so that the folds of a sweep become one model."""
     simulator: AnySimulator | None = None
     """How its input is simulated from a good scan, if it can be."""
 
@@ -222,6 +224,10 @@ class Task(ABC, Generic[Training, Inference, Data]):
 
     def import_model(self, source: Path, destination: Path) -> None:
         """Write a model file from another program's."""
+        raise NotImplementedError
+
+    def ensemble(self, members: Sequence[Model]) -> Blueprint:
+        """The blueprint from which `network` builds an `Ensemble` of these models."""
         raise NotImplementedError
 
     def metric(self, name: str) -> Metric:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from mrigui.engine.models import METADATA_KEY, Blueprint, Metadata, Model, loaded
+from mrigui.engine.models import METADATA_KEY, Blueprint, Metadata, Model, changed_code_warning, loaded
 from mrigui.errors import UserError, cause_of
 from mrigui.files import write_bytes
 
@@ -20,9 +20,14 @@ Network = TypeVar("Network", bound=nn.Module)
 
 def save_model(path: Path, weights: Mapping[str, Tensor], metadata: Metadata) -> None:
     """Write a model file: the weights, and their description with the weights' checksum in it."""
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
+    tensors = {name: _own_copy(tensor) for name, tensor in weights.items()}
     text = metadata.model_copy(update={"weights_sha256": _digest(tensors)}).model_dump_json()
     write_bytes(path, safetensors.torch.save(tensors, {METADATA_KEY: text}))
+
+
+def _own_copy(tensor: Tensor) -> Tensor:
+    """A tensor on the CPU that shares no memory, since safetensors refuses the tied weights that a network may have."""
+    return tensor.detach().to("cpu", copy=True).contiguous()
 
 
 def read_weights(model: Model) -> dict[str, Tensor]:
@@ -51,6 +56,8 @@ def load_network(model: Model, build: Callable[[Blueprint], Network]) -> Network
             network = build(model.metadata.blueprint)
         network.load_state_dict(weights, assign=True)
     except (ValidationError, RuntimeError) as error:
+        if changed := changed_code_warning(model.metadata.blueprint):
+            raise UserError(f"The weights of {model.path} do not fit its network. {changed}") from error
         raise UserError(f"{model.path} is damaged: its weights do not fit the network that it describes.") from error
     return network.eval()
 

@@ -1,17 +1,19 @@
 """The tasks, one package each, and the models that belong to them."""
 
 from pathlib import Path
+from types import ModuleType
 
-from mrigui.engine import library
+from mrigui.engine import library, own_code
 from mrigui.engine.models import SUFFIX, Model, loaded, read_model
 from mrigui.engine.simulator import AnySimulator
 from mrigui.engine.task import AnyTask
-from mrigui.errors import UserError
+from mrigui.errors import UserError, cause_of
 from mrigui.files import scratch_folder
 from mrigui.tasks.brain import Brain
 from mrigui.tasks.denoise import Denoise
 from mrigui.tasks.diffusion import Diffusion
 from mrigui.tasks.pixel_rl import PixelRL
+from mrigui.tasks.plugins import tasks_in
 from mrigui.tasks.reconstruct import Reconstruct
 from mrigui.tasks.relaxometry import Relaxometry
 from mrigui.tasks.segment import Segment
@@ -33,7 +35,10 @@ def find_task(name: str) -> AnyTask:
 def task_of(model: Model) -> AnyTask:
     """The task that a model or a method belongs to."""
     if model.metadata.task not in TASKS:
-        raise UserError(f"{model.path} is for the task {model.metadata.task!r}, which this version of mrigui lacks.")
+        raise UserError(
+            f"{model.path} is for the task {model.metadata.task!r}, which this version of mrigui lacks. "
+            "If the task is in a Python file that you trust, load that with --plugin FILE."
+        )
     return TASKS[model.metadata.task]
 
 
@@ -62,7 +67,7 @@ def find_model(name: str) -> Model:
 def list_models() -> tuple[list[Model], list[str]]:
     """Every model and training-free method, and a sentence on each model file that is unreadable."""
     models, problems = library.stored_models()
-    return [*models, *_methods()], problems
+    return [*models, *_methods()], [*problems, *_plugin_problems]
 
 
 def import_model(task: AnyTask, source: Path, name: str | None = None) -> str:
@@ -80,3 +85,27 @@ def install_model(path: Path) -> str:
     model = loaded(read_model(path))
     load_network(model, task_of(model).network)
     return library.add_to_library(model, path.stem, update=False)
+
+
+def load_own_file(path: Path) -> None:
+    """Run a Python file of the user's own, and list the tasks that it defines."""
+    _add_tasks_of(own_code.load_file(path))
+
+
+def _add_tasks_of(module: ModuleType) -> None:
+    TASKS.update({task.name: task for task in tasks_in(module, _BUILT_IN)})
+
+
+def _load_installed_plugins() -> list[str]:
+    """Load the plug-ins of installed packages. Return a sentence on each that fails, which must not stop the app."""
+    problems = []
+    for entry_point in own_code.installed_plugins():
+        try:
+            _add_tasks_of(own_code.load_plugin(entry_point))
+        except Exception as error:
+            problems.append(f"The installed plug-in {entry_point.name} failed to load: {cause_of(error)}.")
+    return problems
+
+
+_BUILT_IN = frozenset(TASKS)
+_plugin_problems = _load_installed_plugins()

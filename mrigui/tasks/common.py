@@ -58,7 +58,9 @@ def read_and_split(
 
     scans = scans_in(source.folder)
     held_out = scans_in(source.validation) if source.validation else None
-    training, validation, notes = split_by_subject(scans, held_out, settings.validation_share, settings.seed)
+    training, validation, notes = split_by_subject(
+        scans, held_out, settings.validation_share, settings.seed, fold=settings.chosen_fold
+    )
     return SplitScans(training, validation, tuple(problems), notes)
 
 

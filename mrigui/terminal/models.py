@@ -1,17 +1,12 @@
-"""`mrigui models`, `mrigui infer`, `mrigui import`, `mrigui export` and `mrigui evaluate`."""
+"""`mrigui models`, `mrigui infer`, `mrigui import` and `mrigui export`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from rich.progress import Progress
 
-from mrigui.engine import evaluation
-from mrigui.engine.control import Control
 from mrigui.engine.events import Doubt, FrameDone, Notice, OutputBegan, TileDone
-from mrigui.engine.models import Model
-from mrigui.engine.task import Scored
 from mrigui.errors import UserError
-from mrigui.files import file_safe
 from mrigui.tasks import find_model, find_task, import_model, list_models, task_of
 from mrigui.terminal.output import fail_on, print_json, print_table, progress_bar, say, warn
 from mrigui.workflow.queue import Format, Outcome, Queue
@@ -24,16 +19,10 @@ def models(as_json: bool) -> None:
     for problem in problems:
         warn(problem)
     if as_json:
-        print_json([_facts(model) for model in listed])
+        print_json([model.facts() for model in listed])
         return
     rows = [(model.name, model.metadata.task, model.source, model.metadata.card.about) for model in listed]
     print_table(("name", "task", "source", "what it is for"), rows)
-
-
-def _facts(model: Model) -> dict[str, object]:
-    path = str(model.path) if model.path else None
-    description = model.metadata.model_dump(include={"task", "blueprint", "card"}, exclude={"blueprint": {"arrays"}})
-    return {"name": model.name, "source": model.source, "path": path, **description}
 
 
 def import_folder(task_name: str, folder: Path, name: str | None) -> None:
@@ -104,44 +93,3 @@ def export(name: str, target: Path) -> None:
     model = find_model(name)
     export_model(task_of(model), model, target)
     say(target)
-
-
-def evaluate(name: str, folder: Path, out: Path | None, values: Mapping[str, str], as_json: bool) -> None:
-    """Score a model on a folder of test cases, and print its scores beside the baseline's."""
-    model = find_model(name)
-    task = task_of(model)
-    settings = task.inference_settings.parse(values)
-    with progress_bar() as bar:
-        row = bar.add_task("scoring", total=None)
-
-        def show(scored: Scored) -> None:
-            bar.update(row, description=f"scored {file_safe(scored.name)}")
-
-        scores = evaluation.evaluate(task, model, folder, settings, out, Control(), show)
-    for problem in scores.problems:
-        warn(f"{problem} It was left out.")
-    for warning in scores.warnings:
-        warn(warning, "warning")
-    if as_json:
-        print_json(
-            {
-                "model": model.name,
-                "baseline": task.baseline,
-                "cases": [_scores_of(case) for case in scores.cases],
-                "mean": _scores_of(scores.mean),
-                "problems": scores.problems,
-                "warnings": scores.warnings,
-            }
-        )
-        return
-    heading, *rows = scores.table()
-    print_table(heading, [_rounded(cells) for cells in rows])
-    say(f"The baseline is {task.baseline}.")
-
-
-def _scores_of(case: Scored) -> dict[str, object]:
-    return {"name": case.name, "metrics": dict(case.metrics), "baseline": dict(case.baseline)}
-
-
-def _rounded(cells: Sequence[object]) -> list[object]:
-    return [f"{cell:.3f}" if isinstance(cell, float) else cell for cell in cells]

@@ -33,6 +33,13 @@ def warn(text: object, kind: str = "note") -> None:
     _err.print(f"{kind}: {printable(text)}")
 
 
+def warn_of_error(error: UserError) -> None:
+    """Print an error, below its details if it has any."""
+    for line in error.details:
+        _err.print(printable(line))
+    warn(error, "error")
+
+
 def fail_on(problems: list[str]) -> None:
     """Print each problem as an error, and end with status 2 if there is any. `cli.main` prints the last one."""
     for problem in problems[:-1]:

@@ -21,21 +21,25 @@ from mrigui.terminal.output import progress_bar, say, scores_text, warn
 
 
 def train(given: Config, run: Path, config: Path | None, overwrite: bool) -> None:
-    """Train, or resume a run. `given` is what the command line says, which counts for more than the file `config`."""
+    """Train, or resume a run."""
+    run_in_terminal(request_run(run, with_file(given, config, run), find_task, overwrite))
+
+
+def with_file(given: Config, config: Path | None, run: Path | None = None) -> Config:
+    """What the command line has `given`, on top of what the file `config` says."""
     from_file = Config.read(config) if config else Config()
     if from_file.task and given.task and from_file.task != given.task:
         raise UserError(f"{config} holds settings for {from_file.task}, not for {given.task}.")
-    task_name = given.task or from_file.task or _task_of_run(run)
+    task_name = given.task or from_file.task or (_task_of_run(run) if run else None)
     file_settings = from_file.settings
     if config and task_name:
         file_settings = with_absolute_paths(file_settings, find_task(task_name).training_settings, config.parent)
-    wanted = Config(
+    return Config(
         changed(file_settings, given.settings),
         given.task or from_file.task,
         given.data or from_file.data,
         given.validation or from_file.validation,
     )
-    run_in_terminal(request_run(run, wanted, find_task, overwrite))
 
 
 def _task_of_run(folder: Path) -> str | None:
@@ -48,9 +52,9 @@ def run_in_terminal(request: RunRequest) -> None:
     from mrigui.engine.training import trainer
 
     control = Control()
-    with progress_bar() as bar, _signals_steer(control):
+    with progress_bar() as bar, signals_steer(control):
         try:
-            finished = trainer.train(request, _shown_on(bar, request.task.name), control)
+            finished = trainer.train(request, shown_on(bar, request.task.name), control)
         except Cancelled:
             raise KeyboardInterrupt from None
     if finished is None:  # another process of the run reports its end
@@ -63,36 +67,36 @@ def run_in_terminal(request: RunRequest) -> None:
         raise KeyboardInterrupt
 
 
-def _shown_on(bar: Progress, task_name: str) -> Listener:
-    """A run's listener, which moves the bar and prints notes and scores."""
+def shown_on(bar: Progress, task_name: str, prefix: str = "") -> Listener:
+    """A run's listener, which moves the bar and prints notes and scores. `prefix` tells its lines from other runs'."""
     row = bar.add_task("", total=1, visible=False)  # under torchrun, only one process has events to show
 
     def show(event: TrainingEvent) -> None:
-        bar.update(row, visible=True)
+        bar.update(row, visible=not isinstance(event, events.Finished))
         match event:
             case events.Status():
                 bar.update(row, description=event.text)
             case events.Doubt():
-                warn(event.text, "warning")
+                warn(prefix + event.text, "warning")
             case events.Notice():
-                warn(event.text)
+                warn(prefix + event.text)
             case events.Started():
                 say(f"resuming at step {event.step}" if event.resumed else f"starting a {task_name} run")
-                say(f"device: {event.device}")
+                say(f"{prefix}device: {event.device}")
             case events.Stepped():
                 left = duration_text(event.seconds_left)
                 pace = f"{event.steps_per_second:.1f}/s, {event.waiting_share:.0%} waiting for data"
-                text = f"step {event.steps[-1]}, {pace}, {left} left"
+                text = f"{prefix}step {event.steps[-1]}, {pace}, {left} left"
                 bar.update(row, completed=event.progress, description=text)
             case events.Validated():
                 remark = " (best)" if event.best else ""
-                say(f"step {event.step}: {scores_text(event.metrics)}{remark}")
+                say(f"{prefix}step {event.step}: {scores_text(event.metrics)}{remark}")
 
     return show
 
 
 @contextmanager
-def _signals_steer(control: Control) -> Iterator[None]:
+def signals_steer(control: Control) -> Iterator[None]:
     """Let signals end the run.
 
     Ctrl-C stops it in good order. A second one, or a scheduler's SIGTERM, only saves a checkpoint.

@@ -6,7 +6,7 @@ from typing import Any
 
 from mrigui.engine.control import Control
 from mrigui.engine.events import Doubt, FrameDone, Notice, OutputBegan, Result, Status, TileDone
-from mrigui.engine.models import Model, loaded
+from mrigui.engine.models import Model, changed_code_warning, loaded
 from mrigui.engine.settings import InferenceSettings
 from mrigui.scans.case import Case
 from mrigui.scans.measures.run_facts import with_label_values
@@ -41,6 +41,8 @@ def run_model(
     made_by = made_by or {}
     model = loaded(model)
     warnings = _warnings_about(job, made_by)
+    if changed := changed_code_warning(model.metadata.blueprint):
+        warnings.append(changed)
     for warning in warnings:
         yield Doubt(warning)
     for event in task_of(model).predictor(model, settings).predict(job, control):

@@ -17,14 +17,14 @@ FORMAT_VERSION = 1
 
 
 def save_checkpoint(run: Run, step: int, state: dict[str, Any], keep: int) -> Path:
-    """Write the checkpoint of a step, remove all but the newest `keep`, and return its path."""
+    """Write the checkpoint of a step, remove all but the newest `keep` unless that is 0, and return its path."""
     path = run.checkpoints / f"step-{step:09}.pt"
     # Through memory, since torch reports a full disk as a bare RuntimeError.
     content = io.BytesIO()
     torch.save({"format_version": FORMAT_VERSION, **state}, content)
     write_bytes(path, content.getbuffer())
     with write_errors(run.checkpoints):
-        for old in run.checkpoint_files()[keep:]:
+        for old in run.checkpoint_files()[keep:] if keep else ():
             old.unlink()
     return path
 

@@ -1,6 +1,6 @@
 """What a run writes about its models: the card, and the scans that they have seen."""
 
-from mrigui.engine.models import Blueprint, Card, Metadata, Seen
+from mrigui.engine.models import Blueprint, Card, Metadata, Seen, changed_code_warning
 from mrigui.engine.overlap import seen_after, warnings_on_split
 from mrigui.engine.task import DataReport
 from mrigui.engine.training.progress import Progress
@@ -16,7 +16,7 @@ class Describer:
         start = request.source.start
         seen_before = start.metadata.seen if start else Seen()
         overlap = warnings_on_split(report, seen_before)
-        self.warnings = (*report.warnings, *overlap)
+        self.warnings = tuple(filter(None, (*report.warnings, *overlap, changed_code_warning(blueprint))))
         """Why the run's scores may mislead. They name cases, so no model file holds them."""
         self._metadata = Metadata(
             task=request.task.name,

@@ -26,6 +26,7 @@ def follow(request: RunRequest, team: Team) -> None:
     task = request.task
     settings = request.settings
     try:
+        request.load_code()
         data = task.load_data(request.source, settings, lambda _: None)
     except UserError as error:
         team.from_each(error)

@@ -128,7 +128,7 @@ class TrainingLoop:
         self._request.config().write(run.config)
         self._listeners += [
             HistoryWriter(run.history, self._saved_step),
-            TensorBoardWriter(run.tensorboard, self._saved_step),
+            TensorBoardWriter(run, self._saved_step, self._settings.stored()),
             partial(write_samples, run.samples),
         ]
 
@@ -345,7 +345,7 @@ class TrainingLoop:
         run = self._request.run
         if warning := self._best.warning():
             self._emit(Doubt(warning))
-        if self._progress.best is None:
+        if self._progress.best is None or not self._request.lists_model:
             return None
         # The library knows the methods of the listed tasks, but a script can train a task that is not listed.
         own_methods = [method.name for method in self._request.task.methods]

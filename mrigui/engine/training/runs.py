@@ -9,12 +9,13 @@ from pathlib import Path
 
 import filelock
 
+from mrigui.engine import own_code
 from mrigui.engine.library import find_model
 from mrigui.engine.models import Model, loaded, read_model
 from mrigui.engine.settings import CHANGEABLE_ON_RESUME, TrainingSettings, as_text, changed
 from mrigui.engine.task import AnyTask, DataSource, TaskLookup
 from mrigui.engine.training.config import Config
-from mrigui.engine.training.path_settings import same_or_moved, with_absolute_paths
+from mrigui.engine.training.path_settings import code_files, same_or_moved, with_absolute_paths
 from mrigui.errors import UserError
 from mrigui.files import PARTIAL, home, write_bytes, write_errors
 
@@ -119,6 +120,17 @@ class RunRequest:
     """The settings that the user chose for this request, as they would be stored."""
     settings_before: TrainingSettings | None = None
     """Those that the run had so far, if it is resumed."""
+    lists_model: bool = True
+    """Whether the best model goes into the model list at the end."""
+    loaded_code: tuple[Path, ...] = field(default_factory=own_code.loaded_files)
+    """The Python files that the user had loaded, which each further process needs too."""
+
+    def load_code(self) -> None:
+        """Run the user's own Python files that the run needs."""
+        named = code_files(self.settings)
+        others = [file for file in self.loaded_code if file.name not in {each.name for each in named}]
+        for file in (*others, *named):
+            own_code.load_file(file)
 
     def config(self) -> Config:
         """What the run's `config.toml` is to hold."""

@@ -33,6 +33,7 @@ def train(
 
     Under torchrun, every process but the first reports nothing, and returns None.
     """
+    request.load_code()
     with _explained_errors(), assembled(request.settings, partial(follow, request)) as team:
         if team.rank:
             follow(request, team)

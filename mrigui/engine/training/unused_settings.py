@@ -23,6 +23,8 @@ def _of_any_task(request: RunRequest) -> dict[str, str]:
             reasons[name] = f"the schedule is {settings.schedule}, not {schedule}"
     if request.source.validation:
         reasons["validation_share"] = NO_SPLIT
+    if settings.folds:
+        reasons["validation_share"] = "folds divides the subjects"
     if not settings.ema_decay:
         reasons["ema_start"] = "ema_decay is 0"
     if request.typed.get("start_from") != settings.start_from:

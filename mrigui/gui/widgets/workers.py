@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, QThread, Signal, Slot
 
+from mrigui.engine import own_code
 from mrigui.engine.control import Cancelled, Control
 from mrigui.errors import UserError, refusal_in
 from mrigui.files import home
@@ -29,8 +30,9 @@ def _report_bug(error: BaseException) -> str:
 
 def sentence_for(error: BaseException) -> str:
     """What to tell the user of an error. One that is neither theirs to mend nor the system's is logged as a bug."""
+    error = own_code.explained(error) or error
     if isinstance(error, UserError) and str(error):
-        return str(error)
+        return "\n".join([str(error), *error.details])
     return refusal_in(error) or _report_bug(error)
 
 

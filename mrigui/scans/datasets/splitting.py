@@ -32,6 +32,14 @@ class Split(NamedTuple, Generic[Member]):
     notes: list[str]
 
 
+class Fold(NamedTuple):
+    """One of the parts of a cross-validation."""
+
+    number: int
+    """From 1 on."""
+    of: int
+
+
 def subject_of(entry: Entry, volume: Volume, pattern: str = "") -> str:
     """Tell whose scan this is: by `pattern`, else by the header or BIDS name, else by the name before its contrast."""
     if pattern:
@@ -56,6 +64,14 @@ def held_out(subjects: Iterable[str], share: float, seed: int) -> set[str]:
     wanted = max(1, round(share * len(ranked)))
     count = min(wanted, len(ranked) - 1)
     return set(ranked[:count])
+
+
+def in_fold(subjects: Iterable[str], fold: Fold) -> set[str]:
+    """The subjects that one fold keeps for validation. No seed changes them, so runs can be compared fold by fold."""
+    ranked = _ranked(subjects, seed=0)
+    if len(ranked) < fold.of:
+        raise UserError(f"Setting folds is {fold.of}, and the data has only {len(ranked)} subjects.")
+    return set(ranked[fold.number - 1 :: fold.of])
 
 
 def _ranked(subjects: Iterable[str], seed: int) -> list[str]:
@@ -103,17 +119,20 @@ def split_by_subject(
     share: float,
     seed: int,
     labels_in: Callable[[Member], Collection[int]] = lambda _: (),
+    fold: Fold | None = None,
 ) -> Split[Member]:
     """Split cases so that no subject is on both sides, and both have each of the labels where that can be.
 
     `given` is the user's own validation set, which is kept.
     """
+    if given and fold:
+        raise UserError("Setting folds cannot go with cases that are set aside for validation: use one or the other.")
     if given:
         return Split(cases, given, [])
     labels_of: dict[str, set[int]] = {}
     for case in cases:
         labels_of.setdefault(case.subject, set()).update(labels_in(case))
-    subjects = held_out_by_label(labels_of, share, seed)
+    subjects = in_fold(labels_of, fold) if fold else held_out_by_label(labels_of, share, seed)
     training = [case for case in cases if case.subject not in subjects]
     validation = [case for case in cases if case.subject in subjects]
     return Split(training, validation, [] if validation else [_ONE_SUBJECT])

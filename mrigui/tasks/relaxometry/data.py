@@ -67,7 +67,9 @@ def load_examples(source: DataSource, settings: RelaxometryTraining, progress: P
         kind: LearnFrom = "scans" if examples[0].triple else "simulation"
         given_validation, more_problems = find_examples(source.validation, settings, kind, pattern, progress)
         problems += more_problems
-    training, validation, notes = split_by_subject(examples, given_validation, settings.validation_share, settings.seed)
+    training, validation, notes = split_by_subject(
+        examples, given_validation, settings.validation_share, settings.seed, fold=settings.chosen_fold
+    )
 
     first = training[0]
     titles = ("T1w", "PDw", "T2w") if first.triple else ("Anatomy",)

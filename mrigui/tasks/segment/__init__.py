@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,10 +13,11 @@ from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
 from mrigui.scans.volume import Volume
-from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, network_of
+from mrigui.tasks.segment.blueprint import Inputs, UNet, network_of
 from mrigui.tasks.segment.boxes import finds_both_sides, takes_box
 from mrigui.tasks.segment.channels import finest_first, jobs_in, suggested
 from mrigui.tasks.segment.data import SegmentData, load_data
+from mrigui.tasks.segment.ensembles import ensemble_blueprint
 from mrigui.tasks.segment.planning import Hardware, plan
 from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.scoring import score_folder
@@ -43,6 +44,7 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
     metrics = _METRICS
     baseline = "the labels of the case before, stretched to fit"
     imports = "MONAI bundle"
+    makes_ensembles = True
 
     def jobs(self, model: Model, case: Case, settings: SegmentInference) -> list[Case]:
         inputs = Inputs.of(model)
@@ -80,7 +82,7 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
 
     def network_inputs(self, model: Model) -> dict[str, tuple[int, ...]]:
         inputs = Inputs.of(model)
-        if isinstance(network_of(model.metadata.blueprint), MonaiNetwork):
+        if not isinstance(network_of(model.metadata.blueprint), UNet):
             return {}
         sides = inputs.window.size if inputs.window else _ANY_SIDES
         return {"images": (len(inputs.contrasts), *sides)}
@@ -93,6 +95,9 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
     def score(self, model: Model, folder: Path, settings: SegmentInference, control: Control) -> Iterator[Scored | str]:
         whole = settings.model_copy(update={"region": "whole"})
         return score_folder(self.predictor(model, whole), Inputs.of(model), folder, control)
+
+    def ensemble(self, members: Sequence[Model]) -> Blueprint:
+        return ensemble_blueprint(members)
 
     def write_sample_data(self, folder: Path) -> Path:
         return write_sample_set(folder)

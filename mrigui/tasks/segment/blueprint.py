@@ -2,7 +2,8 @@
 
 A blueprint answers three questions, and no answer depends on another:
 
-- Which family is the network of? `network_of` gives a `UNet` or a `MonaiNetwork`.
+- Which family is the network of? `network_of` gives a `UNet`, a `MonaiNetwork` or an `OwnNetwork`.
+  `members_of` says how many such networks are averaged.
 - How is its input prepared? See `Inputs.preparation`.
 - Does it need windows of a fixed size? See `Inputs.window`.
 """
@@ -11,21 +12,24 @@ from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
-from mrigui.engine.models import Blueprint, Model
+from mrigui.engine.models import OWN_NETWORK, Blueprint, Model
 from mrigui.errors import UserError
 from mrigui.scans.datasets.labelled_sets import LabelRegion
 from mrigui.scans.labels import MAX_LABEL
 from mrigui.scans.voxels import Array
+from mrigui.tasks.own_networks import OwnNetwork
 
 Count = Annotated[int, Field(ge=1, le=1024)]
 Size = Annotated[float, Field(ge=0.01, le=10_000)]
 Label = Annotated[int, Field(ge=1, le=MAX_LABEL)]
+Members = Annotated[int, Field(ge=1, le=64)]
 Preparation = Literal["standard", "robust", "listed"]
 
 REGION_THRESHOLD = 0.5
 """A voxel belongs to a region where its probability is above this."""
+MEMBERS = "members"
 _LATER_FIELDS = ("takes_fewer", "needs")
 
 
@@ -212,14 +216,26 @@ def _unstated_preparation(has_window: bool) -> Preparation:
     return "listed" if has_window else "standard"
 
 
-def network_of(blueprint: Blueprint) -> UNet | MonaiNetwork:
-    """Read which network a blueprint describes. One of MONAI's says so by naming its class under `monai`."""
-    if "monai" in blueprint.network:
-        return MonaiNetwork.model_validate(blueprint.network)
-    return UNet.model_validate(blueprint.network)
+Network = UNet | MonaiNetwork | OwnNetwork
 
 
-def blueprint_of(network: UNet | MonaiNetwork, inputs: Inputs, batch_size: int = 1) -> Blueprint:
+def network_of(blueprint: Blueprint) -> Network:
+    """Read which network a blueprint describes. An imported one of MONAI's names its class under `monai`."""
+    described = {key: value for key, value in blueprint.network.items() if key != MEMBERS}
+    if "monai" in described:
+        return MonaiNetwork.model_validate(described)
+    if OWN_NETWORK in described:
+        return OwnNetwork.model_validate(described)
+    return UNet.model_validate(described)
+
+
+def members_of(blueprint: Blueprint) -> int:
+    """How many networks a model averages. It is 1 unless the model is an ensemble."""
+    members: int = TypeAdapter(Members).validate_python(blueprint.network.get(MEMBERS, 1))
+    return members
+
+
+def blueprint_of(network: Network, inputs: Inputs, batch_size: int = 1) -> Blueprint:
     """Put a network and its inputs into the form that a model file stores."""
     return Blueprint(
         network=network.model_dump(mode="json"), inputs=inputs.stored(), training={"batch_size": batch_size}

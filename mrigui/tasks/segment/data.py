@@ -90,7 +90,12 @@ def load_data(source: DataSource, settings: SegmentTraining, progress: Progress)
     held_out = reader.read(find_labelled_set(source.validation), inputs, known) if source.validation else None
     by_label = _splits_by_label(source)
     training, validation, split_notes = split_by_subject(
-        cases, held_out, settings.validation_share, settings.seed, lambda case: case.centres if by_label else ()
+        cases,
+        held_out,
+        settings.validation_share,
+        settings.seed,
+        lambda case: case.centres if by_label else (),
+        settings.chosen_fold,
     )
     notes = reader.notes + _notes_on_rare_labels(cases, known)
     if source.start and sorted(labelled.contrasts) != sorted(inputs.contrasts):
@@ -157,6 +162,9 @@ def _unused_settings(source: DataSource, settings: SegmentTraining, inputs: Inpu
         for name in ("spacing", "contrasts", "regions", "scaling", "width", "depth", "blocks"):
             if getattr(settings, name) != kept.get(name):
                 unused[name] = KEPT_BY_FINE_TUNING
+    if settings.network:
+        unused |= dict.fromkeys(("width", "depth", "blocks"), "the network is your own")
+    unused |= settings.unused_parts(fine_tunes=bool(settings.start_from))
     return unused
 
 

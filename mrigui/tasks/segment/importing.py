@@ -9,16 +9,16 @@ import torch
 from mrigui.engine.models import Metadata
 from mrigui.engine.weights import save_model
 from mrigui.errors import UserError, cause_of
+from mrigui.tasks.monai_networks import build_monai_network
 from mrigui.tasks.segment.blueprint import Inputs, blueprint_of
 from mrigui.tasks.segment.bundle import read_bundle
-from mrigui.tasks.segment.monai_networks import build_monai_network
 
 
 def import_bundle(folder: Path, destination: Path, task: str) -> None:
     """Check that a bundle's description, network and weights fit one another, and write them as one model file."""
     bundle = read_bundle(folder)
     with torch.device("meta"):
-        network = build_monai_network(bundle.network).eval()
+        network = build_monai_network(bundle.network.monai, bundle.network.arguments).eval()
     _check_shapes(network, bundle.inputs, folder)
     weights = _read_weights(bundle.weights)
     try:

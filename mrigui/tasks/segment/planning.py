@@ -9,9 +9,11 @@ import numpy as np
 
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import DEFAULT_MINUTES
+from mrigui.errors import UserError
 from mrigui.scans.voxels import Array
-from mrigui.tasks.segment.blueprint import Inputs, UNet, blueprint_of, network_of
-from mrigui.tasks.segment.data import SPLIT_BY_LABEL, SegmentData
+from mrigui.tasks.own_networks import OwnNetwork
+from mrigui.tasks.segment.blueprint import Inputs, UNet, Window, blueprint_of, members_of, network_of
+from mrigui.tasks.segment.data import SPLIT_BY_LABEL, Prepared, SegmentData
 from mrigui.tasks.segment.record.experience import Experience
 from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.settings import THICKEST_SLICES, SegmentTraining
@@ -27,6 +29,8 @@ _LEAST_PATCH_VOXELS = 32**3
 _USUAL_BATCH = 2
 _LARGEST_BATCH = 8
 _DEEPEST_MONAI_STRIDE = 32
+_USUAL_STRIDE = 16
+"""The sides of a planned patch for the user's own network are multiples of this, which suits four halvings."""
 
 # What one voxel costs in a training step, at the reference width. Time goes with the square of the width, and memory
 # with the width.
@@ -63,8 +67,9 @@ class Hardware:
 def plan(data: SegmentData, settings: SegmentTraining, start: Model | None, hardware: Hardware) -> Blueprint:
     """Plan a run's network, patch and batch. Settings override the plan, and fine-tuning keeps `start`'s network."""
     width = settings.width or hardware.width
-    shape = np.median([case.labels.shape for case in data.training], axis=0)
-    spacing = np.median([case.spacing for case in data.training], axis=0)
+    cases = _cases_to_plan_by(data, settings)
+    shape = np.median([case.labels.shape for case in cases], axis=0)
+    spacing = np.median([case.spacing for case in cases], axis=0)
     voxels_per_step = _voxels_per_step(settings, hardware, width, data.inputs.outputs)
 
     if settings.patch:
@@ -72,20 +77,43 @@ def plan(data: SegmentData, settings: SegmentTraining, start: Model | None, hard
     else:
         affordable = min(voxels_per_step / (settings.batch_size or _USUAL_BATCH), hardware.patch_side**3)
         patch = _fitted(shape, spacing, max(_LEAST_PATCH_VOXELS, affordable))
-    network = network_of(start.metadata.blueprint) if start else _unet(patch, spacing, width, settings, hardware)
-    multiple = _total_stride(network.strides) if isinstance(network, UNet) else _safe_multiple(data.inputs)
-    patch = _rounded(patch, multiple)
+    if start:
+        _refuse_ensemble(start)
+        network = network_of(start.metadata.blueprint)
+    else:
+        network = settings.own_network() or _unet(patch, spacing, width, settings, hardware)
+    if isinstance(network, UNet):
+        patch = _rounded(patch, _total_stride(network.strides))
+    elif start:
+        patch = _rounded(patch, _safe_multiple(data.inputs))
+    elif not settings.patch:
+        patch = _rounded(patch, np.full(3, _USUAL_STRIDE))
 
-    planned = {
+    planned: dict[str, object] = {
         "patch": tuple(patch.tolist()),
-        "mirror_axes": _mirror_axes(data, settings),
+        "mirror_axes": _mirror_axes(data.inputs, cases, settings),
         "extent": tuple((shape * spacing).round(1).tolist()),
     }
+    if isinstance(network, OwnNetwork):
+        # Its reach is not known, so it gets windows like those that it learns on.
+        planned["window"] = Window(size=tuple(patch.tolist()), overlap=0.5, gaussian=True)
     batch_size = settings.batch_size or _batch_size(voxels_per_step, patch, hardware)
     inputs = data.inputs.model_copy(update=planned)
     blueprint = blueprint_of(network, inputs, batch_size)
     scope = scope_after(Scope.of(start) if start else Scope(), data, inputs, settings)
     return blueprint.model_copy(update={"training": blueprint.training | {SPLIT_BY_LABEL: True} | scope.stored()})
+
+
+def _cases_to_plan_by(data: SegmentData, settings: SegmentTraining) -> list[Prepared]:
+    """The training cases. Folds go by all cases, since they must share one plan to make an ensemble."""
+    if settings.folds:
+        return sorted([*data.training, *data.validation], key=lambda case: case.name)
+    return data.training
+
+
+def _refuse_ensemble(start: Model) -> None:
+    if members_of(start.metadata.blueprint) > 1:
+        raise UserError(f"{start.name} is an ensemble, which cannot be trained further: start from one of its folds.")
 
 
 def scope_after(before: Scope, data: SegmentData, inputs: Inputs, settings: SegmentTraining) -> Scope:
@@ -177,28 +205,28 @@ def _strides(patch: Array, spacing: Array, depth: int, exactly: bool) -> list[tu
     return strides
 
 
-def _mirror_axes(data: SegmentData, settings: SegmentTraining) -> tuple[int, ...]:
+def _mirror_axes(inputs: Inputs, cases: list[Prepared], settings: SegmentTraining) -> tuple[int, ...]:
     """The axes along which patches may be flipped."""
-    orientation = data.inputs.orientation
+    orientation = inputs.orientation
     if settings.flips == "all":
         return 0, 1, 2
     if settings.flips == "none" or orientation is None:
         return ()
     left_right = next(axis for axis, letter in enumerate(orientation) if letter in "RL")
-    if settings.flips == "auto" and _has_sides(data, left_right):
+    if settings.flips == "auto" and _has_sides(inputs, cases, left_right):
         return ()
     return (left_right,)
 
 
-def _has_sides(data: SegmentData, left_right: int) -> bool:
+def _has_sides(inputs: Inputs, cases: list[Prepared], left_right: int) -> bool:
     """Whether flipping would swap the meaning of labels: by their names, or since two always lie side by side."""
-    if any(_NAMES_A_SIDE.search(name.lower()) for name in data.inputs.labels.values()):
+    if any(_NAMES_A_SIDE.search(name.lower()) for name in inputs.labels.values()):
         return True
-    if data.inputs.regions:
+    if inputs.regions:
         return False
     # How far each label lies from the middle of all labels in each case, in units of its own spread.
     offsets: dict[int, list[float]] = {}
-    for case in data.training:
+    for case in cases:
         positions = {value: centres[:, left_right] for value, centres in case.centres.items()}
         middle = np.mean([along.mean() for along in positions.values()] or [0])
         for value, along in positions.items():

@@ -11,9 +11,12 @@ from mrigui.engine.models import Blueprint
 from mrigui.engine.tile_planning import Footprint, TileSource
 from mrigui.engine.tiled import Batched, Locate, Tiler, Tiles
 from mrigui.errors import UserError
+from mrigui.networks.ensemble import Ensemble
 from mrigui.networks.segmenter import Segmenter
 from mrigui.scans.voxels import Array, Region
-from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, network_of
+from mrigui.tasks.monai_networks import build_monai_network
+from mrigui.tasks.own_networks import OwnNetwork
+from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, UNet, members_of, network_of
 
 _BORDER = 16
 """A tile's border. A deep U-Net's full reach is wider than any tile, and its outskirts count for very little."""
@@ -26,14 +29,20 @@ _FIRST_SPATIAL_AXIS = 2
 
 def build_network(blueprint: Blueprint) -> nn.Module:
     """Build the network that a blueprint describes, and check that it can be tiled as the blueprint says."""
+    members = [_one_network(blueprint) for _ in range(members_of(blueprint))]
+    return Ensemble(members) if len(members) > 1 else members[0]
+
+
+def _one_network(blueprint: Blueprint) -> nn.Module:
     inputs = Inputs.model_validate(blueprint.inputs)
     described = network_of(blueprint)
+    if not isinstance(described, UNet) and not inputs.window:
+        name = described.monai if isinstance(described, MonaiNetwork) else described.own
+        raise UserError(f"The model is damaged: its {name} needs windows, and their size is missing.")
     if isinstance(described, MonaiNetwork):
-        from mrigui.tasks.segment.monai_networks import build_monai_network
-
-        if not inputs.window:
-            raise UserError(f"The model is damaged: its {described.monai} needs windows, and their size is missing.")
-        return build_monai_network(described)
+        return build_monai_network(described.monai, described.arguments)
+    if isinstance(described, OwnNetwork):
+        return described.build(len(inputs.contrasts), inputs.outputs, dimensions=3)
     network = Segmenter(len(inputs.contrasts), inputs.outputs, described.widths, described.blocks, described.strides)
     if inputs.window and np.remainder(inputs.window.size, network.stride).any():
         multiple = " × ".join(map(str, network.stride))
@@ -43,7 +52,15 @@ def build_network(blueprint: Blueprint) -> nn.Module:
 
 def for_inference(network: nn.Module) -> nn.Module:
     """The fastest form of a network that gives the same results."""
+    if isinstance(network, Ensemble):
+        return Ensemble(map(for_inference, network.members))
     return network.folded() if isinstance(network, Segmenter) else network
+
+
+def _segmenter_in(network: nn.Module) -> Segmenter | None:
+    """The `Segmenter` that a network is, or of whose kind its members are."""
+    member = network.members[0] if isinstance(network, Ensemble) else network
+    return member if isinstance(member, Segmenter) else None
 
 
 def probability_tiles(
@@ -85,10 +102,11 @@ def _logit_tiles(
     """Go through the images in the model's fixed windows if it has them, and otherwise in planned tiles."""
     if window := inputs.window:
         return tiler.blend(logits, images, inputs.outputs, window.size, window.overlap, window.gaussian, locate)
-    assert isinstance(network, Segmenter), "only a network whose reach is known can do without windows"
-    border = tuple(min(radius, _BORDER) for radius in network.radius)
-    values_per_voxel = _LIVE_FEATURE_MAPS * network.head.in_channels + _LIVE_OUTPUTS * inputs.outputs
-    return tiler.run(logits, images, Footprint(border, network.stride, _FLOAT_BYTES * values_per_voxel), locate)
+    segmenter = _segmenter_in(network)
+    assert segmenter, "only a network whose reach is known can do without windows"
+    border = tuple(min(radius, _BORDER) for radius in segmenter.radius)
+    values_per_voxel = _LIVE_FEATURE_MAPS * segmenter.head.in_channels + _LIVE_OUTPUTS * inputs.outputs
+    return tiler.run(logits, images, Footprint(border, segmenter.stride, _FLOAT_BYTES * values_per_voxel), locate)
 
 
 def _between(start: Array, stop: Array) -> Region:
@@ -98,8 +116,8 @@ def _between(start: Array, stop: Array) -> Region:
 def _padded_shape(shape: Array, network: nn.Module, inputs: Inputs) -> Array:
     """The shape to pad to: at least one window or training patch, and a multiple of a `Segmenter`'s stride."""
     padded = np.maximum(shape, inputs.window.size if inputs.window else inputs.patch)
-    if isinstance(network, Segmenter):
-        padded = padded + -padded % network.stride
+    if segmenter := _segmenter_in(network):
+        padded = padded + -padded % segmenter.stride
     return np.asarray(padded)
 
 
@@ -146,5 +164,5 @@ def _mirrored_logits(network: nn.Module, tiles: Tensor, core: Region, axes: tupl
 
 def _core_logits(network: nn.Module, tiles: Tensor, core: Region) -> Tensor:
     """The logits in the core of the tiles. A `Segmenter` saves work by being told which part is wanted."""
-    logits: Tensor = network(tiles, core) if isinstance(network, Segmenter) else network(tiles)[..., *core]
+    logits: Tensor = network(tiles, core) if _segmenter_in(network) else network(tiles)[..., *core]
     return logits

@@ -9,6 +9,7 @@ from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model
 from mrigui.engine.setting_types import ChannelAssignment, Point
 from mrigui.engine.settings import Optimiser, TiledInference, TrainingSettings, setting, with_default
 from mrigui.scans.labels import MAX_LABEL
+from mrigui.tasks.own_networks import OwnParts
 
 Millimetres = Annotated[float, Field(ge=0.01, le=1000)]
 Site = Literal["brain", "hippocampus", "amygdala", "thalamus", "caudate", "putamen", "pallidum"]
@@ -65,7 +66,7 @@ def _named_values(text: str) -> dict[str, str]:
     return values
 
 
-class SegmentTraining(TrainingSettings):
+class SegmentTraining(OwnParts, TrainingSettings):
     """The settings for training a segmentation model."""
 
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")

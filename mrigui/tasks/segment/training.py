@@ -96,6 +96,7 @@ class SegmentRecipe(Recipe[nn.Module]):
         self._validation = _evenly_spread(data.validation, settings.validation_cases)
         if blueprint.training.get(SPLIT_BY_LABEL):
             self._validation = _with_each_label(self._validation, data.validation)
+        self._own_loss = settings.own_loss()
         self.scored_cases = len(self._validation)
         self.batch_size = blueprint.training["batch_size"]
         self.samples_per_epoch = sum(max(1, case.labels.size // int(self._patch.prod())) for case in data.training)
@@ -152,6 +153,8 @@ class SegmentRecipe(Recipe[nn.Module]):
         else:
             logits = network(images)
         dice_loss, cross_entropy = dice_and_cross_entropy(logits.contiguous(), targets, self._is_exclusive)
+        if self._own_loss:
+            return Losses({"own": self._own_loss(logits, targets)}, {"dice": 1 - dice_loss.detach()})
         return Losses({"dice": dice_loss / 2, "cross-entropy": cross_entropy / 2}, {"dice": 1 - dice_loss.detach()})
 
     def _with_fewer_contrasts(

@@ -114,7 +114,10 @@ def load_data(source: DataSource, settings: BrainTraining, progress: Progress) -
         # Each kind is split by itself, so that validation has both, unless the same people are in the two.
         are_same_people = {head.subject for head in maps} & {head.subject for head in scans}
         kinds = [maps + scans] if are_same_people or not scans else [maps, scans]
-        splits = [split_by_subject(kind, None, settings.validation_share, settings.seed) for kind in kinds]
+        splits = [
+            split_by_subject(kind, None, settings.validation_share, settings.seed, fold=settings.chosen_fold)
+            for kind in kinds
+        ]
         training = [head for split in splits for head in split.training]
         validation = [head for split in splits for head in split.validation]
         notes = [] if validation else splits[0].notes

@@ -6,7 +6,7 @@ python packaging/settings_page.py
 from pathlib import Path
 
 from mrigui.engine.settings import Description, InferenceSettings, Settings, TrainingSettings, as_text
-from mrigui.tasks import TASKS
+from mrigui.tasks import ALL_TASKS, TASKS
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "settings.md"
 INTRODUCTION = """# Settings
@@ -34,9 +34,10 @@ def _section(title: str, model: type[Settings], base: type[Settings] | None = No
 def page() -> str:
     """Write the whole page, as Markdown."""
     sections = [_section("Running any model", InferenceSettings), _section("Training any task", TrainingSettings)]
-    for name, task in TASKS.items():
+    for name, task in ALL_TASKS.items():
         sections.append(_section(f"Running a `{name}` model", task.inference_settings, InferenceSettings))
-        sections.append(_section(f"Training `{name}`", task.training_settings, TrainingSettings))
+        if name in TASKS:
+            sections.append(_section(f"Training `{name}`", task.training_settings, TrainingSettings))
     return "\n".join([INTRODUCTION, *sections])
 
 

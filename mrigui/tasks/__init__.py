@@ -1,5 +1,7 @@
 """The tasks, one package each, and the models that belong to them."""
 
+from collections import ChainMap
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
@@ -10,6 +12,7 @@ from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError, cause_of
 from mrigui.files import scratch_folder
 from mrigui.tasks.brain import Brain
+from mrigui.tasks.change import Change
 from mrigui.tasks.denoise import Denoise
 from mrigui.tasks.diffusion import Diffusion
 from mrigui.tasks.pixel_rl import PixelRL
@@ -23,10 +26,16 @@ TASKS: dict[str, AnyTask] = {
     task.name: task
     for task in (Denoise(), Brain(), Segment(), Reconstruct(), PixelRL(), Diffusion(), Slices(), Relaxometry())
 }
+"""The tasks that can be trained."""
+_UNTRAINED: dict[str, AnyTask] = {Change.name: Change()}
+ALL_TASKS: Mapping[str, AnyTask] = ChainMap(_UNTRAINED, TASKS)
+"""Those, and then the tasks that have only methods."""
 
 
 def find_task(name: str) -> AnyTask:
-    """Find a task by its name, or raise `UserError`."""
+    """Find a task that can be trained by its name, or raise `UserError`."""
+    if name in _UNTRAINED:
+        raise UserError(f"{name} is a method that needs no training: run it with `mrigui infer {name}`.")
     if name not in TASKS:
         raise UserError(f"There is no task {name!r}: the tasks are {', '.join(TASKS)}.")
     return TASKS[name]
@@ -34,12 +43,17 @@ def find_task(name: str) -> AnyTask:
 
 def task_of(model: Model) -> AnyTask:
     """The task that a model or a method belongs to."""
-    if model.metadata.task not in TASKS:
+    if model.metadata.task not in ALL_TASKS:
         raise UserError(
             f"{model.path} is for the task {model.metadata.task!r}, which this version of mrigui lacks. "
             "If the task is in a Python file that you trust, load that with --plugin FILE."
         )
-    return TASKS[model.metadata.task]
+    return ALL_TASKS[model.metadata.task]
+
+
+def compares_visits(model: Model) -> bool:
+    """Whether a model is meant to be given scans of several visits."""
+    return model.metadata.task == Change.name
 
 
 def simulators() -> list[AnySimulator]:
@@ -48,7 +62,7 @@ def simulators() -> list[AnySimulator]:
 
 
 def _methods() -> list[Model]:
-    return [method for task in TASKS.values() for method in task.methods]
+    return [method for task in ALL_TASKS.values() for method in task.methods]
 
 
 def method_names() -> list[str]:

@@ -8,7 +8,7 @@ from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.visits import Visit
 from mrigui.scans.volume import Volume
-from mrigui.tasks import task_of
+from mrigui.tasks import compares_visits, task_of
 
 
 def visits_of(volumes: Iterable[Volume]) -> list[Visit]:
@@ -28,7 +28,7 @@ def jobs_in(model: Model, case: Case, settings: InferenceSettings) -> list[Case]
     """
     task = task_of(model)
     visits = visits_of(case.volumes)
-    if len(visits) < 2:
+    if len(visits) < 2 or compares_visits(model):
         return task.jobs(model, case, settings)
     try:
         jobs = task.jobs(model, case, settings)
@@ -53,10 +53,10 @@ def _jobs_visit_by_visit(model: Model, case: Case, settings: InferenceSettings) 
     return list(jobs.values())
 
 
-def mixed_visits_warning(job: Case) -> str:
-    """The warning for a job that combines scans of several visits, or nothing."""
+def mixed_visits_warning(job: Case, model: Model | None = None) -> str:
+    """The warning for a job that combines scans of several visits, unless that is the model's purpose."""
     visits = visits_of(job.volumes)
-    if len(visits) < 2:
+    if len(visits) < 2 or (model and compares_visits(model)):
         return ""
     titles = ", ".join(visit.title for visit in visits)
     return f"The inputs come from {len(visits)} different visits ({titles}), and may not show the same anatomy."

@@ -40,7 +40,7 @@ def run_model(
     """
     made_by = made_by or {}
     model = loaded(model)
-    warnings = _warnings_about(job, made_by)
+    warnings = _warnings_about(model, job, made_by)
     if changed := changed_code_warning(model.metadata.blueprint):
         warnings.append(changed)
     for warning in warnings:
@@ -81,9 +81,9 @@ def _found_in(result: Result) -> dict[str, Any]:
     return with_label_values(result.found, label_maps[0].labels) if label_maps else dict(result.found)
 
 
-def _warnings_about(job: Case, made_by: Mapping[Volume, Provenance]) -> list[str]:
+def _warnings_about(model: Model, job: Case, made_by: Mapping[Volume, Provenance]) -> list[str]:
     warnings = [warning for volume in job.volumes if volume in made_by for warning in made_by[volume].warnings]
-    if mixed := mixed_visits_warning(job):
+    if mixed := mixed_visits_warning(job, model):
         warnings.append(mixed)
     return warnings
 

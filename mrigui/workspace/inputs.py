@@ -10,8 +10,9 @@ from mrigui.engine.settings import InferenceSettings
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.parameters import USE, FrameParameters, frame_parameters, written_corrections
+from mrigui.scans.visits import Visit
 from mrigui.scans.volume import Kind, Volume
-from mrigui.tasks import task_of
+from mrigui.tasks import compares_visits, task_of
 from mrigui.workflow.jobs import jobs_in, mixed_visits_warning
 from mrigui.workflow.provenance import Provenance
 from mrigui.workspace.choices import Choices, TypedSettings
@@ -54,7 +55,7 @@ class Plan:
             for item in self.items
             if item.provenance and item.provenance.model == self.model.name
         ]
-        if mixed := mixed_visits_warning(self.job):
+        if mixed := mixed_visits_warning(self.job, self.model):
             cautions.append(mixed)
         return cautions
 
@@ -158,8 +159,11 @@ class Inputs:
         return next(each for each in self.patient.line_of(item) if each.role is not Role.RESULT)
 
     def _scans_of_visit(self) -> list[Item]:
-        """The scans of the subject's day or session, with those that do not say when they were made."""
-        visit = self.subject.volume.visit
+        """The scans of the subject's day or session, with those that do not say when they were made.
+
+        A model that compares visits is offered them all.
+        """
+        visit = Visit() if compares_visits(self.model) else self.subject.volume.visit
         return [
             scan
             for scan in self.patient.scans

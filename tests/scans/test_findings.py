@@ -29,7 +29,7 @@ def cells(row, *columns):
 
 def texts(volume, **found):
     shown = text_table(findings_of(volume, found))
-    return {row.cells.name.strip(): list(row.cells[1:]) for row in (*shown.summary, *shown.structures, *shown.lesions)}
+    return {row.cells.name.strip(): list(row.cells[1:6]) for row in (*shown.summary, *shown.structures, *shown.lesions)}
 
 
 def tumour(spacing=(1, 1, 1), affine=None):

@@ -38,3 +38,20 @@ def test_a_relative_path_finds_its_visit(tmp_path, monkeypatch):
     save_nifti(tmp_path / "ses-1" / "dwi" / "b0.nii", ramp())
     for name in ("T1w.nii", "../dwi/b0.nii"):
         assert open_case(name).volumes[0].visit.session == "ses-1"
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "is_sure"),
+    [
+        (Visit(session="ses-2"), Visit(session="ses-10"), True),
+        (Visit(session="ses-preop"), Visit(session="ses-postop"), True),
+        (Visit(session="ses-baseline"), Visit(session="ses-12m"), True),
+        (Visit("2020-01-01", "ses-2"), Visit("2021-01-01", "ses-1"), True),
+        (Visit(session="ses-autumn"), Visit(session="ses-spring"), False),
+        (Visit(session="ses-2"), Visit("2021-01-01", "ses-1"), False),
+    ],
+)
+def test_visits_sort_by_time_and_know_when_that_is_a_guess(earlier, later, is_sure):
+    assert sorted([later, earlier]) == [earlier, later]
+    assert earlier.is_surely_before(later) == is_sure
+    assert not later.is_surely_before(earlier)

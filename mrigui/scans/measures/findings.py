@@ -9,7 +9,7 @@ import numpy as np
 from mrigui.scans import freesurfer
 from mrigui.scans.measures.diameters import axial_diameters
 from mrigui.scans.measures.finding import Finding, FindingKind, Pair, side_by_side, summed
-from mrigui.scans.measures.lesions import Place, lesions_in
+from mrigui.scans.measures.lesions import Lesion, Place, lesions_in, pieces_of
 from mrigui.scans.measures.run_facts import RunFacts
 from mrigui.scans.measures.sides import Side, side_of_points, split_side
 from mrigui.scans.measures.structures import central_point, indices_of, structures, voxel_millilitres
@@ -52,6 +52,8 @@ def findings_of(volume: Volume, found: Mapping[str, Any]) -> Findings:
     by_value = _structures(volume, facts)
     regions = [_region(volume, name, by_value, facts) for name in facts.regions]
     regions += _not_given(volume, facts)
+    if facts.lesion_labels:
+        return _with_pieces(volume, by_value, facts)
     if not freesurfer.is_used_in(volume.labels):
         listed = list(by_value.values())
         return Findings(listed, regions, [] if regions else _totals_by_side(listed), [], [], facts)
@@ -143,13 +145,30 @@ def _brain_totals(by_value: Mapping[int, Finding]) -> list[Finding]:
     return totals
 
 
+def _with_pieces(volume: Volume, by_value: Mapping[int, Finding], facts: RunFacts) -> Findings:
+    """The findings of labels that are counted piece by piece, such as new, grown and shrunk lesions."""
+    listed = []
+    lesions = []
+    for value, label in by_value.items():
+        if value in facts.lesion_labels and not label.unavailable:
+            pieces = pieces_of(volume, value, facts.midplane, facts.lesion_places)
+            lesions += _as_findings(volume, pieces, label.name, value)
+            label = replace(label, count=len(pieces), position=pieces[0].position if pieces else None)
+        listed.append(label)
+    return Findings(listed, [], [], [], lesions, facts)
+
+
 def _lesions(volume: Volume, facts: RunFacts) -> list[Finding]:
+    return _as_findings(volume, lesions_in(volume, facts.midplane), "Lesion", freesurfer.LESIONS)
+
+
+def _as_findings(volume: Volume, lesions: Sequence[Lesion], name: str, value: int) -> list[Finding]:
     millilitres = voxel_millilitres(volume)
     return [
         Finding(
             FindingKind.LESION,
-            f"Lesion {number}",
-            (freesurfer.LESIONS,),
+            f"{name} {number}",
+            (value,),
             lesion.voxels,
             lesion.voxels * millilitres,
             cut_off=lesion.cut_off,
@@ -157,7 +176,7 @@ def _lesions(volume: Volume, facts: RunFacts) -> list[Finding]:
             place=lesion.place,
             position=lesion.position,
         )
-        for number, lesion in enumerate(lesions_in(volume, facts.midplane), 1)
+        for number, lesion in enumerate(lesions, 1)
     ]
 
 

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mrigui.scans.measures.diameters import Line
-from mrigui.scans.measures.finding import Finding, Pair, side_by_side
+from mrigui.scans.measures.diameters import Diameters, Line
+from mrigui.scans.measures.finding import Finding, FindingKind, Pair, side_by_side
 from mrigui.scans.measures.findings import DAMAGED_RECORD, INTRACRANIAL, Findings
 from mrigui.scans.measures.sides import Side
+from mrigui.scans.measures.then_and_now import Course, courses_of
 
 _NOT_GIVEN = "–"
 _INDENT = 3 * "\N{NO-BREAK SPACE}"
 _ASYMMETRY = "Asymmetry (%Asym) is left minus right, in percent of their mean."
+_RESCAN = "Another scan of the same day can differ by several percent, and by more in small structures and lesions."
 _AT_LEAST = "≥ means cut off: only the scanned part is counted."
 
 
@@ -24,9 +26,11 @@ class Cells(NamedTuple):
     right: str = ""
     asymmetry: str = ""
     share: str = ""
+    then: str = ""
+    change: str = ""
 
 
-TITLES = Cells("Structure", "mL", "Left", "Right", "%Asym", "%ICV")
+TITLES = Cells("Structure", "mL", "Left", "Right", "%Asym", "%ICV", "Then", "Change")
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class TextTable:
     """What must be read with the numbers."""
     legend: Sequence[str] = ()
     """What the columns mean."""
+    titles: Cells = TITLES
 
     @property
     def used_columns(self) -> list[int]:
@@ -72,14 +77,51 @@ def text_table(findings: Findings) -> TextTable:
         summary.append(Row(cells, detail=findings.facts.intracranial_method))
     summary += _lesion_total_rows(findings)
     structures = _rows(findings, findings.structures)
-    lesions = [_lesion_row(number, lesion) for number, lesion in enumerate(findings.lesions, 1)]
+    lesions = [
+        _lesion_row(f"{lesion.name}:" if findings.facts.lesion_labels else f"{number}.", lesion)
+        for number, lesion in enumerate(findings.lesions, 1)
+    ]
     rows = [*summary, *structures, *lesions]
     return TextTable(summary, structures, lesions, _cautions(findings, rows), _legend(findings, rows))
 
 
+def compared_table(now: Findings, then: Findings) -> TextTable:
+    """Put the findings of two visits into words. Each side has a row of its own."""
+    summary: list[Row] = []
+    structures: list[Row] = []
+    for course in courses_of(now, then):
+        rows = structures if course.now.kind is FindingKind.STRUCTURE else summary
+        rows += _course_rows(course)
+    own = text_table(now)
+    cautions = list(dict.fromkeys([*own.cautions, *text_table(then).cautions]))
+    return TextTable(summary, structures, own.lesions, cautions, [_RESCAN], TITLES._replace(millilitres="Now, mL"))
+
+
+def _course_rows(course: Course) -> list[Row]:
+    now = course.now
+    then = course.then
+    name = now.name if now.kind is not FindingKind.REGION else with_side(now.name, now.side)
+    if course.change_percent is not None:
+        change = f"{course.change_percent:+z.0f}%"
+    else:
+        change = f"+{_number(course.change_ml)}" if course.change_ml else _NOT_GIVEN
+    cells = Cells(name, _size(now), then=_size(then) if then else _NOT_GIVEN, change=change)
+    detail = "" if course.change_ml is None else f"{course.change_ml:+z.2f} mL"
+    rows = _with_reason(Row(cells, now, detail=now.why_no_volume or detail))
+    if now.diameters:
+        was = f", then {_diameters_text(then.diameters)}" if then and then.diameters else ""
+        rows.append(_sentence(f"{_diameters_text(now.diameters)}{was}", now, now.diameters.longest))
+    return rows
+
+
+def _diameters_text(diameters: Diameters) -> str:
+    return f"{diameters.longest.length:.0f} × {diameters.across.length:.0f} mm"
+
+
 def single_row(findings: Findings, finding: Finding, name: str = "") -> Row:
     """The row of one finding, under its own name unless it is given another."""
-    cells = Cells(name or finding.name, _size(finding), share=_share(findings, finding))
+    own_name = finding.name if finding.count is None else f"{finding.name} ({finding.count})"
+    cells = Cells(name or own_name, _size(finding), share=_share(findings, finding))
     return Row(cells, finding, detail=finding.why_no_volume)
 
 
@@ -109,7 +151,7 @@ def _pair_row(findings: Findings, pair: Pair) -> Row:
 
 
 def _region_rows(findings: Findings, region: Finding) -> list[Row]:
-    rows = _with_reason(single_row(findings, region, _with_side(region.name, region.side)))
+    rows = _with_reason(single_row(findings, region, with_side(region.name, region.side)))
     if region.diameters:
         longest, across = region.diameters
         rows.append(_sentence(f"longest axial diameter {longest.length:.1f} mm", region, longest))
@@ -124,21 +166,23 @@ def _lesion_total_rows(findings: Findings) -> list[Row]:
         if total.count is None:
             rows += _with_reason(single_row(findings, total))
         elif not total.place:
-            rows.append(single_row(findings, total, f"{total.name} ({total.count})"))
+            rows.append(single_row(findings, total))
         elif total.count:
             rows.append(single_row(findings, total, f"{_INDENT}{total.count} {total.place}"))
     return rows
 
 
-def _lesion_row(number: int, lesion: Finding) -> Row:
+def _lesion_row(title: str, lesion: Finding) -> Row:
     assert lesion.position is not None
     size = f"{_size(lesion)} mL" if lesion.millilitres or lesion.at_least_ml else f"{lesion.voxels} voxels"
-    name = _with_side(f"{number}. {size}, {lesion.place}", lesion.side)
+    place = f", {lesion.place}" if lesion.place else ""
+    name = with_side(f"{title} {size}{place}", lesion.side)
     position = "R {:z.0f}, A {:z.0f}, S {:z.0f} mm".format(*lesion.position)
     return Row(Cells(name), lesion, is_sentence=True, detail=position)
 
 
-def _with_side(text: str, side: Side | None) -> str:
+def with_side(text: str, side: Side | None) -> str:
+    """A text with the side after it, if that is known."""
     if side is Side.BOTH:
         return f"{text}, both sides"
     return f"{text}, {side}" if side else text

@@ -33,7 +33,7 @@ class Lesion:
     """Lesion voxels that are joined by a face, an edge or a corner."""
 
     voxels: int
-    place: Place
+    place: Place | None
     side: Side | None
     position: Array
     """Of a voxel in its middle, in RAS millimetres."""
@@ -48,19 +48,40 @@ def lesions_in(volume: Volume, midplane: Sequence[float] | None = None) -> list[
         return []
     owners = _lesion_of_each(indices)
     contacts = _contacts(volume, indices, owners)
-    ends = np.cumsum(np.bincount(owners))
-    indices_by_lesion = np.split(indices[np.argsort(owners, kind="stable")], ends[:-1])
     lesions = []
-    for own, touched in zip(indices_by_lesion, contacts, strict=True):
+    for own, touched in zip(_grouped(indices, owners), contacts, strict=True):
         side = side_by_amounts(touched[freesurfer.LEFT].sum(), touched[freesurfer.RIGHT].sum())
-        lesion = Lesion(
-            voxels=len(own),
-            place=_place_by(touched),
-            side=side or side_of_points(volume.to_world(own), midplane),
-            position=central_point(volume, own),
-            cut_off=bool(own.min() == 0 or (own + 1 == volume.shape).any()),
-        )
-        lesions.append(lesion)
+        lesions.append(_lesion(volume, own, _place_by(touched), side or side_of_points(volume.to_world(own), midplane)))
+    return _largest_first(lesions)
+
+
+def pieces_of(
+    volume: Volume, value: int, midplane: Sequence[float] | None, places: Sequence[tuple[Place, float, float, float]]
+) -> list[Lesion]:
+    """Find the separate pieces of any label, the largest first. A piece has the place of a position that lies in it."""
+    indices = indices_of(volume, [value])
+    if not len(indices):
+        return []
+    place_at = {tuple(np.rint(volume.to_index(np.array(position))).tolist()): place for place, *position in places}
+    lesions = []
+    for own in _grouped(indices, _lesion_of_each(indices)):
+        place = next(filter(None, map(place_at.get, map(tuple, own.tolist()))), None)
+        lesions.append(_lesion(volume, own, place, side_of_points(volume.to_world(own), midplane)))
+    return _largest_first(lesions)
+
+
+def _grouped(indices: Array, owners: Array) -> list[Array]:
+    """The indices of each lesion's voxels."""
+    ends = np.cumsum(np.bincount(owners))
+    return np.split(indices[np.argsort(owners, kind="stable")], ends[:-1])
+
+
+def _lesion(volume: Volume, indices: Array, place: Place | None, side: Side | None) -> Lesion:
+    cut_off = bool(indices.min() == 0 or (indices + 1 == volume.shape).any())
+    return Lesion(len(indices), place, side, central_point(volume, indices), cut_off)
+
+
+def _largest_first(lesions: Sequence[Lesion]) -> list[Lesion]:
     # Then by position, so that their numbers do not depend on the order of the file's axes.
     return sorted(lesions, key=lambda lesion: (-lesion.voxels, *lesion.position.round(3)))
 

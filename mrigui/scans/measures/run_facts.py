@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from mrigui.scans.measures.lesions import Place
+
 _LABEL_VALUES = "label_values"
 
 
@@ -25,6 +27,10 @@ class RunFacts(BaseModel):
     """The label values of each nested region, the outermost first."""
     midplane: tuple[float, float, float, float] | None = None
     """a, b, c and d, with a R + b A + c S + d > 0 on the patient's right."""
+    lesion_labels: tuple[int, ...] = ()
+    """The labels whose separate pieces are listed as lesions, such as those that are new."""
+    lesion_places: tuple[tuple[Place, float, float, float], ...] = ()
+    """Where each of those lay in the brain, with a position inside it in RAS millimetres."""
     damaged: bool = False
     """Whether the record could not be read, as after a change by hand."""
 

@@ -30,7 +30,7 @@ from mrigui.workflow.case_input import CaseInput, records_of
 from mrigui.workflow.jobs import jobs_in
 from mrigui.workflow.provenance import Provenance
 from mrigui.workflow.running import run_model, run_to_end
-from mrigui.workflow.tables import table_name, write_table
+from mrigui.workflow.tables import EDITED_BY_HAND, table_name, write_table
 
 __all__ = ["Case", "UserError", "Volume", "evaluate", "infer", "models", "open_case", "save", "train"]
 _Path = str | os.PathLike[str]
@@ -123,7 +123,7 @@ def save(volume: Volume, path: _Path) -> None:
         refuse_overwrite(table, volume.sources)
         edits = {"EditedByHand": True} if volume.acquisition.get("EditedByHand") else {}
         write_nifti(volume, file, provenance.sidecar() | edits)
-        write_table(volume, provenance, table)
+        write_table(volume, provenance, table, EDITED_BY_HAND if edits else "")
 
 
 def evaluate(model: _Path, folder: _Path, against: Sequence[_Path] = (), **settings: object) -> dict[str, Any]:

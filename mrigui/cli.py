@@ -8,7 +8,7 @@ import multiprocessing
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,6 +18,9 @@ from mrigui.engine.hardware.allocation import avoid_page_faults
 from mrigui.errors import UserError, system_refusals
 from mrigui.files import remove_abandoned_scratch
 from mrigui.workflow.stop_signals import stop_in_good_order
+
+if TYPE_CHECKING:
+    from mrigui.workflow.routines.queue import Reporter
 
 _USER_ERROR_STATUS = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -119,6 +122,42 @@ def infer(
     from mrigui.terminal import models
 
     models.infer(model, inputs, out, assignments(settings or ()), output_format)
+
+
+@app.command("run")
+def run_routine(
+    routine: Annotated[
+        str | None, typer.Argument(metavar="ROUTINE", help="A name from --list, or a routine's file.")
+    ] = None,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="INPUT...", readable=False, help="One patient each: a file, folder or zip."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("-o", "--out", metavar="DIR", readable=False, help="The folder to write to.")
+    ] = None,
+    lists: Annotated[bool, typer.Option("--list", help="List the routines.")] = False,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write the results only, which needs no Qt.")] = False,
+) -> None:
+    """Answer a question about each patient, with results, tables and a report. It needs no display."""
+    from mrigui.terminal import routines
+
+    if lists:
+        routines.list_routines()
+    elif routine and inputs and out:
+        routines.run(routine, inputs, out, None if no_report else _reporter)
+    else:
+        raise UserError("Give a routine, its inputs and a folder: mrigui run ROUTINE INPUT... -o DIR. Or see --list.")
+
+
+def _reporter() -> "Reporter":
+    from mrigui.gui.system import missing_libraries_advice
+
+    if advice := missing_libraries_advice(offscreen=True):
+        raise UserError(f"The report is drawn with Qt, unless you pass --no-report. {advice}")
+    from mrigui.gui.clinic.documents import reporter_without_display
+
+    return reporter_without_display()
 
 
 @app.command()

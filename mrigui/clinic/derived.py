@@ -53,11 +53,13 @@ def source_of(volume: Volume) -> DicomSource:
     return volume.dicom
 
 
-def new_series(volume: Volume, model: str, storage: UID, warnings: Sequence[str]) -> Dataset:
+def new_series(volume: Volume, model: str, storage: UID, warnings: Sequence[str], hand_work: str = "") -> Dataset:
     """The fields that all instances of a new series in the source's study share."""
     source = source_of(volume)
     series = _patient_and_study(source.header)
     description = f"{volume.name} by {model}" if model else volume.name
+    if hand_work:  # first, since a long description is cut short
+        description = f"{hand_work}: {description}"
     if warnings:
         # Every viewer lists the series' description, so it points the reader to the comments.
         description = _WARNING_MARK + description

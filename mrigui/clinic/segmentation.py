@@ -33,7 +33,8 @@ def segmentation(volume: Volume, model: str, edited: bool, warnings: Sequence[st
     SEG numbers its segments from 1 with no gap, so each one's description keeps its label value.
     """
     planes = Planes.of(volume)
-    series = new_series(volume, model, SegmentationStorage, warnings)
+    hand_work = ("edited by hand" if model else "drawn by hand") if edited else ""
+    series = new_series(volume, model, SegmentationStorage, warnings, hand_work)
     for keyword in ("PatientPosition", "Laterality"):  # a SEG may not have them
         series.pop(keyword, None)
     labels = planes.order.view(volume.voxels)

@@ -20,6 +20,7 @@ from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST
 from mrigui.scans.formats.nifti import sidecar_of, write_nifti
 from mrigui.scans.volume import Volume
 from mrigui.workflow.tables import write_table
+from mrigui.workspace.answers.outlines import hand_work
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
@@ -84,7 +85,7 @@ class Saver(QObject):
     def save_volumes(self, labels: Item, path: Path) -> None:
         """Write a label map's findings as CSV."""
         volume = _still_volume(labels)
-        self._write(lambda: write_table(volume, labels.provenance, path), [path])
+        self._write(lambda: write_table(volume, labels.provenance, path, hand_work(labels)), [path])
 
     def save_table(self, rows: Sequence[Sequence[object]], path: Path) -> None:
         self._write(lambda: write_csv(path, rows), [path])

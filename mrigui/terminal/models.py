@@ -9,7 +9,7 @@ from mrigui.engine.events import Doubt, FrameDone, Notice, OutputBegan, TileDone
 from mrigui.errors import UserError
 from mrigui.tasks import find_model, find_task, import_model, list_models, task_of
 from mrigui.terminal.output import fail_on, print_json, print_table, progress_bar, say, warn
-from mrigui.workflow.queue import Format, Outcome, Queue
+from mrigui.workflow.queue import CaseQueue, Format, Outcome, Queue
 from mrigui.workflow.running import RunEvent
 
 
@@ -41,11 +41,16 @@ def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str
     if output_format.lower() not in set(Format):
         raise UserError(f"--format cannot be {output_format!r}: it is {' or '.join(Format)}.")
     settings = task_of(model).inference_settings.parse(values)
+    run_queue(Queue(model, settings, inputs, out, Format(output_format.lower())))
+
+
+def run_queue(queue: CaseQueue) -> None:
+    """Run a queue with a progress bar, and print what becomes of each case."""
     problems: list[str] = []
     with progress_bar() as bar:
-        queue = Queue(model, settings, inputs, out, Format(output_format.lower()), listener=_shown_on(bar))
+        queue.listener = _shown_on(bar)
         for outcome in queue.run():
-            _print_outcome(outcome, inputs)
+            _print_outcome(outcome, queue.inputs)
             problems += outcome.problems
     if queue.table:
         say(f"table of all the cases: {queue.table}")
@@ -76,7 +81,7 @@ def _print_outcome(outcome: Outcome, inputs: Sequence[Path]) -> None:
     if outcome.done_before:  # a case that ran has given its warnings already
         for warning in outcome.warnings:
             warn(warning, "warning")
-    for path in outcome.written:
+    for path in (*outcome.written, *outcome.documents):
         say(path)
 
 

@@ -19,7 +19,7 @@ from mrigui.workflow.earlier_results import EarlierResult, Place, earlier_result
 from mrigui.workflow.provenance import Provenance
 from mrigui.workflow.running import Computed
 from mrigui.workflow.sidecars import SIDECAR_SUFFIX, Format, Receipt, read_sidecar, sidecar_fields, stored_digest
-from mrigui.workflow.tables import tables_of, write_table
+from mrigui.workflow.tables import tables_of, write_keeping_old, write_table
 
 _SCRATCH_NAME_LENGTH = 12
 
@@ -32,6 +32,7 @@ class SavedResult:
     paths: Sequence[Path]
     warnings: Sequence[str]
     tables: Sequence[Path]
+    documents: Sequence[Path] = ()
 
 
 @dataclass
@@ -78,6 +79,13 @@ class OutputFolder:
                 paths = [path.rename(self.path / path.name) for path in written]
         return SavedResult(receipt.stem, paths, computed.provenance.warnings, [self.path / name for name in tables])
 
+    def save_documents(self, documents: Mapping[str, bytes], tell: Callable[[str], None]) -> list[Path]:
+        """Write a case's report and the like, by their file names. What has one of those names is renamed first."""
+        paths = [self.path / name for name in documents]
+        for path in paths:
+            write_keeping_old(path, documents[path.name], tell)
+        return paths
+
     @cached_property
     def _receipts_at_start(self) -> dict[str, list[Receipt]]:
         """The receipts by request. They only say where to look, since an earlier case may rename the files."""
@@ -108,7 +116,10 @@ class OutputFolder:
                 return None
             paths.append(path)
             warnings = sidecar.provenance.warnings
-        return SavedResult(receipt.stem, paths, warnings, tables)
+        documents = [self.path / name for name in receipt.documents]
+        if any(stored_digest(path) != receipt.documents[path.name] for path in documents):
+            return None
+        return SavedResult(receipt.stem, paths, warnings, tables, documents)
 
     @contextmanager
     def _scratch_folder(self, receipt: Receipt) -> Iterator[Path]:

@@ -5,6 +5,7 @@ The results' sidecars say which cases are finished, so a queue keeps no state of
 
 import json
 import os
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -32,7 +33,7 @@ from mrigui.workflow.sidecars import Format, Receipt, stored_digest
 from mrigui.workflow.stop_signals import stop_postponed
 from mrigui.workflow.tables import QueueTable
 
-__all__ = ["Format", "Outcome", "Queue"]
+__all__ = ["CaseQueue", "Format", "Outcome", "Queue", "files_named_by", "outcome_of", "problem_text", "visit_name"]
 
 
 @dataclass(frozen=True)
@@ -49,22 +50,29 @@ class Outcome:
     """Why its results may be wrong, whether they were made now or before."""
     results: Sequence[SavedResult] = ()
     """The same by job, with their tables."""
+    documents: Sequence[Path] = ()
+    """A routine's report, and its table of then and now."""
 
 
-@dataclass
-class Queue:
-    """One model with its settings, the cases to run it on, and the folder for the results."""
+class CaseQueue(ABC):
+    """Cases that are run one after another, and the folder for their results."""
 
-    model: Model
-    settings: InferenceSettings
     inputs: Sequence[Path]
     out: Path
-    format: Format = Format.NIFTI
-    control: Control = field(default_factory=Control)
-    listener: Callable[[int, RunEvent], None] = lambda *_: None
+    format: Format
+    control: Control
+    listener: Callable[[int, RunEvent], None]
     """Gets a case's index with each of its notes, warnings and reports of progress."""
-    table: Path | None = field(default=None, init=False)
+    table: Path | None = None
     """The table of all the cases, once a queue of label results has ended."""
+
+    @abstractmethod
+    def _outcome_of(self, index: int, stem: str, taken: list[str], folder: OutputFolder) -> Outcome:
+        """Run one case, unless it is finished. Its jobs' stems are added to `taken`."""
+
+    @abstractmethod
+    def _named_files(self) -> list[Path]:
+        """The files that settings name."""
 
     def run(self) -> Iterator[Outcome]:
         """Yield an outcome for each input in turn. A bad case does not stop the others."""
@@ -91,9 +99,69 @@ class Queue:
     def _save_table(self, table: QueueTable) -> None:
         """Write the table of all the cases. A note on it goes with the last case."""
         last = len(self.inputs) - 1
-        inputs = [*self.inputs, *_files_named_by(self.settings)]
+        inputs = [*self.inputs, *self._named_files()]
         with turn_to_write(self.out, self.control), stop_postponed():
             self.table = table.save(self.out, inputs, lambda note: self.listener(last, Notice(note)))
+
+    def _open(self, index: int, case_input: CaseInput, stamps: Mapping[Path, tuple[int, int]]) -> Case:
+        """Read a case, and make sure that its files are still those that were hashed, which had these `stamps`."""
+        for note in case_input.notes:
+            self.listener(index, Notice(note))
+        case = case_input.open(self._check)
+        for file, stamp in self._stamps(stamps.keys() & case.sources).items():
+            if stamp != stamps[file]:
+                raise UserError(f"{file} changed while it was being read: run the case again.")
+        return case
+
+    def _tell_notes(self, index: int, case: Case, jobs: list[Case], taker: str) -> None:
+        """Pass on the notes of the scans that are used, and name those that are not."""
+        used = {volume for job in jobs for volume in job.volumes}
+        left_out = [f"It was left out, since {taker} does not take it."]
+        for volume in case.volumes:
+            for note in volume.notes if volume in used else left_out:
+                self.listener(index, Notice(f"{volume.name}: {note}"))
+
+    def _check(self, _: str) -> None:
+        self.control.check()
+
+    def _input_files(self) -> Iterator[Path]:
+        yield from self._named_files()
+        for path in self.inputs:
+            with suppress(UserError, OSError):  # the case's own turn reports it
+                yield from CaseInput.at(path, self.out).files
+
+    def _finished(self, request: str, stem: str, taken: list[str], folder: OutputFolder) -> list[SavedResult]:
+        """A case's results, if they are all there. Their stems are then added to `taken`."""
+        finished = folder.finished(request)
+        finished_stems = [result.stem for result in finished if result.stem != stem]
+        # If another case of this queue needs one of those names, this case runs again under other names.
+        if any(unused(name, taken) != name for name in finished_stems):
+            return []
+        taken += finished_stems
+        return finished
+
+    @staticmethod
+    def _stamps(files: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+        """Each file's size and time of change."""
+        stamps = {}
+        for file in files:
+            with suppress(OSError):
+                status = file.stat()
+                stamps[file] = (status.st_size, status.st_mtime_ns)
+        return stamps
+
+
+@dataclass
+class Queue(CaseQueue):
+    """One model with its settings, the cases to run it on, and the folder for the results."""
+
+    model: Model
+    settings: InferenceSettings
+    inputs: Sequence[Path]
+    out: Path
+    format: Format = Format.NIFTI
+    control: Control = field(default_factory=Control)
+    listener: Callable[[int, RunEvent], None] = lambda *_: None
 
     @cached_property
     def _model(self) -> Model:
@@ -105,23 +173,18 @@ class Queue:
         return digest([self._model.name, self._model.sha256() or ""])
 
     def _outcome_of(self, index: int, stem: str, taken: list[str], folder: OutputFolder) -> Outcome:
-        """Run one case, unless it is finished. Its jobs' stems are added to `taken`."""
         refuse_locked(self.inputs[index])
         case_input = CaseInput.at(self.inputs[index], self.out)
-        stamps = _stamps(case_input.files)
+        stamps = self._stamps(case_input.files)
         input_and_model = digest([case_input.content_digest(self._check), self._model_digest])
         request = digest([input_and_model, stem, __version__, *self._settings_digests()])
 
-        finished = folder.finished(request)
-        finished_stems = [result.stem for result in finished if result.stem != stem]
-        # If another case of this queue needs one of those names, this case runs again under other names.
-        if finished and all(unused(name, taken) == name for name in finished_stems):
-            taken += finished_stems
-            return _outcome(index, finished, done_before=True)
+        if finished := self._finished(request, stem, taken, folder):
+            return outcome_of(index, finished, done_before=True)
 
         case = self._open(index, case_input, stamps)
         jobs = jobs_in(self._model, case, self.settings)
-        self._tell_notes(index, case, jobs)
+        self._tell_notes(index, case, jobs, self.model.name)
         job_stems = _job_stems(stem, jobs, taken)
         results = []
         problems = []
@@ -133,18 +196,8 @@ class Queue:
                 with system_refusals(self.inputs[index]):
                     results.append(self._run_job(index, job, receipt, folder))
             except UserError as error:
-                problems.append(_problem_text(error, self.inputs[index]))
-        return _outcome(index, results, problems)
-
-    def _open(self, index: int, case_input: CaseInput, stamps: Mapping[Path, tuple[int, int]]) -> Case:
-        """Read a case, and make sure that its files are still those that were hashed, which had these `stamps`."""
-        for note in case_input.notes:
-            self.listener(index, Notice(note))
-        case = case_input.open(self._check)
-        for file, stamp in _stamps(stamps.keys() & case.sources).items():
-            if stamp != stamps[file]:
-                raise UserError(f"{file} changed while it was being read: run the case again.")
-        return case
+                problems.append(problem_text(error, self.inputs[index]))
+        return outcome_of(index, results, problems)
 
     def _run_job(self, index: int, job: Case, receipt: Receipt, folder: OutputFolder) -> SavedResult:
         if self.format is Format.DICOM:
@@ -156,37 +209,24 @@ class Queue:
         with turn_to_write(self.out, self.control), stop_postponed():
             return folder.save(computed, receipt, lambda note: self.listener(index, Notice(note)))
 
-    def _tell_notes(self, index: int, case: Case, jobs: list[Case]) -> None:
-        """Pass on the notes of the scans that are used, and name those that are not."""
-        used = {volume for job in jobs for volume in job.volumes}
-        left_out = [f"It was left out, since {self.model.name} does not take it."]
-        for volume in case.volumes:
-            for note in volume.notes if volume in used else left_out:
-                self.listener(index, Notice(f"{volume.name}: {note}"))
-
-    def _check(self, _: str) -> None:
-        self.control.check()
-
     def _settings_digests(self) -> list[str]:
         """The settings, and the contents of the files that they name."""
-        return [json.dumps(self.settings.stored()), *map(stored_digest, _files_named_by(self.settings))]
+        return [json.dumps(self.settings.stored()), *map(stored_digest, files_named_by(self.settings))]
 
-    def _input_files(self) -> Iterator[Path]:
-        yield from _files_named_by(self.settings)
-        for path in self.inputs:
-            with suppress(UserError, OSError):  # the case's own turn reports it
-                yield from CaseInput.at(path, self.out).files
+    def _named_files(self) -> list[Path]:
+        return files_named_by(self.settings)
 
 
-def _problem_text(error: UserError, path: Path) -> str:
+def problem_text(error: UserError, path: Path) -> str:
     """What went wrong with a job. The engine's advice on memory knows no path, so the case's is put before it."""
     text = str(error)
     return f"{path}: {text}" if text.startswith("Memory ran out") else text
 
 
-def _outcome(
+def outcome_of(
     index: int, results: Sequence[SavedResult], problems: Sequence[str] = (), done_before: bool = False
 ) -> Outcome:
+    """The outcome of a case with these results."""
     written = [path for result in results for path in result.paths]
     warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
     return Outcome(index, written, list(problems), done_before, list(warnings), list(results))
@@ -198,7 +238,7 @@ def _add_results(table: QueueTable, outcome: Outcome) -> None:
             table.add_result(result.stem, result.tables[0], result.warnings)
 
 
-def _files_named_by(settings: InferenceSettings) -> list[Path]:
+def files_named_by(settings: InferenceSettings) -> list[Path]:
     """The files that text settings name, by their path or as a model in the list."""
     files = []
     for description in settings.described():
@@ -212,16 +252,6 @@ def _files_named_by(settings: InferenceSettings) -> list[Path]:
     return files
 
 
-def _stamps(files: Iterable[Path]) -> dict[Path, tuple[int, int]]:
-    """Each file's size and time of change."""
-    stamps = {}
-    for file in files:
-        with suppress(OSError):
-            status = file.stat()
-            stamps[file] = (status.st_size, status.st_mtime_ns)
-    return stamps
-
-
 def _job_stems(stem: str, jobs: Sequence[Case], taken: list[str]) -> list[str]:
     """What the names of each job's outputs start with. New stems are added to `taken`.
 
@@ -230,7 +260,7 @@ def _job_stems(stem: str, jobs: Sequence[Case], taken: list[str]) -> list[str]:
     """
     if len(jobs) == 1:
         return [stem]
-    visits = [_visit_name(job) for job in jobs]
+    visits = [visit_name(job) for job in jobs]
     jobs_per_visit = Counter(visits)
     stems = []
     for job, visit in zip(jobs, visits, strict=True):
@@ -241,7 +271,7 @@ def _job_stems(stem: str, jobs: Sequence[Case], taken: list[str]) -> list[str]:
     return stems
 
 
-def _visit_name(job: Case) -> str:
+def visit_name(job: Case) -> str:
     """The date or session of a job's one visit, or nothing."""
     visits = visits_of(job.volumes)
     return (visits[0].date or visits[0].session) if len(visits) == 1 else ""

@@ -59,6 +59,8 @@ class Receipt(BaseModel):
     """The file name of each label map's table. Both formats share it."""
     files: dict[str, str] = {}
     """The `stored_digest` of each file or DICOM folder, by name. A result may have been saved in both formats."""
+    documents: dict[str, str] = {}
+    """For a routine: the digest of the case's report and of its other documents, by name."""
 
     def files_in(self, output_format: Format) -> dict[str, str | None]:
         """The names that the outputs have in this format, each with its digest if it was saved so."""

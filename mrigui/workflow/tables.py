@@ -18,7 +18,10 @@ from mrigui.workflow.provenance import Provenance
 
 TABLE_SUFFIX = ".csv"
 _TABLE = "volumes"
-_TABLE_NAME = re.compile(rf"(.+_)?{_TABLE}(-\d+)?(_old-\d+)?\.csv")
+EDITED_BY_HAND = "The labels were edited by hand."
+REPORT_ENDING = "report.pdf"
+THEN_AND_NOW_ENDING = "then-and-now.csv"
+_TABLE_NAME = re.compile(rf"(.+_)?({_TABLE}(-\d+)?|then-and-now)(_old-\d+)?\.csv|.+_report(_old-\d+)?\.pdf")
 _FURTHER_NUMBERS = ("intracranial_percent", "count", "longest_diameter_mm", "perpendicular_diameter_mm")
 _Cells = dict[str, object]
 
@@ -29,7 +32,7 @@ def table_name(stem: str) -> str:
 
 
 def has_table_name(path: Path) -> bool:
-    """Whether a file is named as one of these tables is."""
+    """Whether a file is named as one of these tables is, or as a routine's report."""
     return bool(_TABLE_NAME.fullmatch(path.name))
 
 
@@ -42,10 +45,23 @@ def tables_of(stem: str, outputs: Mapping[str, Volume]) -> dict[str, Volume]:
     return tables
 
 
-def write_table(labels: Volume, provenance: Provenance | None, path: Path) -> None:
-    """Measure a label map, and write its findings."""
+def write_table(labels: Volume, provenance: Provenance | None, path: Path, hand_work: str = "") -> None:
+    """Measure a label map, and write its findings. `hand_work` is a sentence on what the user did to it."""
     findings = findings_of(labels, provenance.found if provenance else {})
-    write_csv(path, csv_rows(findings, provenance.warnings if provenance else ()))
+    remarks = [hand_work, *(provenance.warnings if provenance else ())]
+    write_csv(path, csv_rows(findings, list(filter(None, remarks))))
+
+
+def write_keeping_old(path: Path, content: bytes, tell: Callable[[str], None]) -> None:
+    """Write a file. A different one of its name is renamed first, and `tell` gets a note on that."""
+    with write_errors(path.parent):
+        if path.is_file() and path.read_bytes() == content:
+            return
+        if os.path.lexists(path):
+            old_paths = (path.with_stem(f"{path.stem}_old-{number}") for number in itertools.count(1))
+            old_path = path.rename(next(itertools.filterfalse(os.path.lexists, old_paths)))
+            tell(f"To keep what was there before, {path} was renamed to {old_path.name}.")
+    write_bytes(path, content)
 
 
 @dataclass
@@ -78,16 +94,9 @@ class QueueTable:
 
     def save(self, folder: Path, inputs: Collection[Path], tell: Callable[[str], None]) -> Path:
         """Write the table. A different one of its name is renamed first, and `tell` gets a note on that."""
-        content = csv_content(self._in_columns())
         with write_errors(folder):
             path = _path_that_is_no_input(folder, inputs)
-            if path.is_file() and path.read_bytes() == content:
-                return path
-            if os.path.lexists(path):
-                old_paths = (path.with_stem(f"{path.stem}_old-{number}") for number in itertools.count(1))
-                old_path = path.rename(next(itertools.filterfalse(os.path.lexists, old_paths)))
-                tell(f"To keep what was there before, {path} was renamed to {old_path.name}.")
-        write_bytes(path, content)
+        write_keeping_old(path, csv_content(self._in_columns()), tell)
         return path
 
     def _in_columns(self) -> list[Sequence[object]]:

@@ -14,9 +14,13 @@ from mrigui.workspace.workspace import Workspace
 
 
 class LiveResult:
-    """Turns the events of one run of a model into items. Once an input is changed or gone, it adds nothing more."""
+    """Turns the events of one run of a model into items. Once an input is changed or gone, it adds nothing more.
 
-    def __init__(self, workspace: Workspace, plan: Plan) -> None:
+    A result that is not `on_show` only joins the list once it is done, and leaves the views as they are.
+    """
+
+    def __init__(self, workspace: Workspace, plan: Plan, on_show: bool = True) -> None:
+        self._on_show = on_show
         self._workspace = workspace
         self._plan = plan
         self._made_from = tuple(item.id for item in plan.items)
@@ -36,7 +40,7 @@ class LiveResult:
     def take(self, event: RunEvent) -> None:
         """Show what an event says has been computed so far."""
         patient = self.patient
-        if not patient or not isinstance(event, OutputBegan | TileDone | FrameDone):
+        if not (patient and self._on_show) or not isinstance(event, OutputBegan | TileDone | FrameDone):
             return
         if event.output in self._begun:
             item = self._begun[event.output]
@@ -68,6 +72,9 @@ class LiveResult:
         looks = {item.id: Look.first(item) for item in items if item.volume.kind is Kind.MAP}
         self._begun = {}
         edit = Edit(f"running {self._plan.model.name}", patient.id, items, looks=looks, computed_from=self._plan.items)
+        if not self._on_show:
+            self._workspace.edit(edit)
+            return items
         self._workspace.edit(edit, select=items[0].id)
         # A further output beside labels was asked for. Those beside an image would only hide it.
         self._workspace.set_visible([item.id for item in outputs[1:]], items[0].is_labels, patient.id)
@@ -83,7 +90,7 @@ class LiveResult:
     def _new_item(self, patient: OpenPatient, output: str, volume: Volume, is_main: bool) -> Item:
         """An item that is named after its source and its model and, where that does not say it all, its output."""
         name = f"{self._plan.items[0].name}{NAME_SEPARATOR}{self._plan.model.name}"
-        if not is_main or volume.kind is Kind.MAP:
+        if (not is_main or volume.kind is Kind.MAP) and output != self._plan.model.name:
             name += f" {output}"
         return Item(patient.free_name(name), volume, Role.RESULT, self._made_from, complete=False)
 

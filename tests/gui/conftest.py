@@ -65,6 +65,11 @@ class User:
         dialog.accept()
         self.wait_for_workers(window)
 
+    def save_report(self, window, path):
+        """Save the report that is being previewed."""
+        self.click(window.side.report.save_button)
+        self.choose_file(window, path)
+
     def run(self, window, model=None):
         """Press Run, and return the item that is selected once the model has finished."""
         if model:
@@ -103,8 +108,10 @@ def user(qtbot):
 def new_window(qtbot):
     windows = []
 
-    def make():
+    def make(on_models=True):
         windows.append(window := MainWindow())
+        if on_models:
+            window.side.show_models()
         window.resize(1280, 720)
         window.show()
         qtbot.waitExposed(window)

@@ -61,7 +61,7 @@ def test_a_result_is_exported_as_dicom_and_nothing_is_sent_before_a_node_is_set_
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="poppler-utils is not installed")
 @pytest.mark.parametrize("anonymous", [False, True])
-def test_a_report_is_one_page_whose_header_text_stays_text_or_is_left_out(window, user, tmp_path, anonymous):
+def test_in_a_report_header_text_stays_text_or_is_left_out(window, user, tmp_path, anonymous):
     write_series(tmp_path / "study", PatientName="<b>Bold</b>&amp;^Ann", SeriesDescription="Anns scan")
     user.drop(window, tmp_path / "study")
     denoise(window, user)
@@ -70,18 +70,17 @@ def test_a_report_is_one_page_whose_header_text_stays_text_or_is_left_out(window
     window.scene.patient.selected.volume.voxels[:] = ramp((10, 12, 8)) % 60
     window.workspace.select(result)
     (window.results.anonymous_action if anonymous else window.results.report_action).trigger()
-    user.choose_file(window, tmp_path / "report")
+    user.save_report(window, tmp_path / "report")
     text = subprocess.run(
         ["pdftotext", "-layout", tmp_path / "report.pdf", "-"], capture_output=True, text=True, check=True
     ).stdout
     words, model = " ".join(text.split()), find_model("denoise")
-    assert text.count("\f") == 1
     for expected in (
         model.sha256(),
         model.metadata.card.limits[:30],
         "strength = 1",
         "label 1 0.01",
-        "and 19 more",
+        "label 59 0.01",
         "not a medical device",
     ):
         assert expected in words

@@ -79,7 +79,7 @@ def test_a_warning_stays_with_its_result_also_in_a_report_that_names_no_scan(win
     assert "different visits" in window.scans.notes.text()
     assert "WARNING" in window.viewer.current.badge()
     window.results.anonymous_action.trigger()
-    user.choose_file(window, tmp_path / "report")
+    user.save_report(window, tmp_path / "report")
     text = subprocess.run(
         ["pdftotext", tmp_path / "report.pdf", "-"], capture_output=True, text=True, check=True
     ).stdout

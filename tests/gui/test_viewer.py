@@ -117,7 +117,8 @@ def test_the_frame_slider_and_colour_scans(window, user, tmp_path):
     )
     assert not window.viewer.frames.isVisible()
     assert colour_at(window.viewer.views["axial"], (1, 1, 4)) == pytest.approx((200, 0, 100), abs=1)
-    assert "holds colours" in window.models.list.currentItem().text(1)
+    assert "does not fit" in window.models.list.currentItem().text(1)
+    assert "holds colours" in window.models.why_not.text()
     assert not window.models.run_button.isEnabled()
 
 

@@ -33,7 +33,7 @@ class Config:
     @classmethod
     def read(cls, path: Path) -> "Config":
         """Read a file. Its data folders are taken as relative to the file's own folder."""
-        values = _read_toml(path)
+        values = read_toml(path)
         check_version(values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
         heading = {key: values.pop(key, None) for key in ("task", "data", "validation", "run_id")}
         for key, value in heading.items():
@@ -55,7 +55,8 @@ class Config:
         write_bytes(path, text.encode(errors="replace"))
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file that a user may have typed. Raises `UserError` with advice if it cannot be read."""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise UserError(f"{path} is too large to be a settings file.")

@@ -11,7 +11,7 @@ _VISIT = r"\d{4}-\d{2}-\d{2}|ses-[A-Za-z0-9]+"
 
 
 def without_details(patient: OpenPatient, text: str) -> str:
-    """A sentence with the names of scans and the dates of visits taken out.
+    """A sentence with the patient's name and ID, the names of scans and the dates of visits taken out.
 
     A result that was opened from its file brings warnings about scans and visits that are not open. So names are
     taken from the provenance too, and visits are known by their form.
@@ -23,7 +23,12 @@ def without_details(patient: OpenPatient, text: str) -> str:
     longest_first = sorted(filter(None, names), key=len, reverse=True)
     any_name = "|".join(map(re.escape, longest_first))
     pattern = rf"(?<![^\W_])(?:(?P<scan>{any_name})|{_VISIT})(?![^\W_])"
-    return re.sub(pattern, lambda match: "a scan" if match["scan"] else "a visit", text)
+    text = re.sub(pattern, lambda match: "a scan" if match["scan"] else "a visit", text)
+    identity = patient.identity
+    for word in (identity.id, identity.subject, *re.findall(r"\w\w+", identity.name)):
+        if word:
+            text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", "…", text, flags=re.IGNORECASE)
+    return text
 
 
 def _input_names(provenance: Provenance) -> Iterator[str]:

@@ -5,17 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from mrigui.scans.labels import label_colour
 from mrigui.scans.measures.finding import FindingKind
-from mrigui.scans.measures.findings import Findings
-from mrigui.scans.measures.findings_text import TITLES, Row, text_table
+from mrigui.scans.measures.findings_text import TITLES, Row, TextTable
 
-_MOST_ROWS = 40
-_MOST_LESIONS = 15
-# Qt would otherwise narrow the columns beside the lesions, and break numbers across lines.
-_NAME_WIDTH = 190
-_NUMBER_WIDTH = 56
-_LESIONS_WIDTH = 216
+_NAME_WIDTH = 250
+_NUMBER_WIDTH = 72
 _LONGEST_TEXT = 600
-_GRID = "border='1' cellpadding='3' style='border-collapse: collapse'"
+_GRID = "cellpadding='2' cellspacing='0' style='margin-top: 4px'"
+_STRIPES = ("#ffffff", "#f2f4f6")
+_HEADING_COLOUR = "#dde2e7"
+_MILLILITRES = TITLES._fields.index("millilitres")
+_THEN = TITLES._fields.index("then")
 
 
 def escaped(value: object) -> str:
@@ -24,54 +23,66 @@ def escaped(value: object) -> str:
     return html.escape(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
 
 
+def paragraph(text: str, lead: str = "") -> str:
+    """A text in full, with its line breaks, after a bold word or two."""
+    bold = f"<b>{html.escape(lead)}</b> " if lead else ""
+    return f"<p style='white-space: pre-wrap'>{bold}{html.escape(text)}</p>" if text else ""
+
+
+def facts_html(facts: Iterable[tuple[str, object]]) -> str:
+    """Names and their values, leaving out those that have none. A value is never cut short."""
+    rows = [
+        f"<tr><td width='18%'><b>{escaped(name)}</b></td><td>{html.escape(str(value))}</td></tr>"
+        for name, value in facts
+        if value
+    ]
+    return f"<table cellpadding='2' width='100%'>{''.join(rows)}</table>"
+
+
 def table_html(table: Sequence[Iterable[object]]) -> str:
-    """A heading and its rows, as far as those fit on the page."""
+    """A heading and its rows."""
     heading, *rows = table
-    lines = [_row_html(heading, "th"), *(_row_html(row, "td") for row in rows[:_MOST_ROWS])]
-    return f"<table {_GRID}>{''.join(lines)}</table>{_left_out(len(rows) - _MOST_ROWS)}<p></p>"
+    titles = "".join(f"<th align='left'>{escaped(title)}</th>" for title in heading)
+    return _grid(titles, ("".join(f"<td>{escaped(cell)}</td>" for cell in row) for row in rows), "width='100%'")
 
 
-def findings_html(findings: Findings, names: Mapping[int, str]) -> str:
-    """The findings of a label map with these names: its structures, and its largest lesions beside them."""
-    table = text_table(findings)
+def volumes_html(table: TextTable, names: Mapping[int, str]) -> str:
+    """The totals and structures of a label map with these names, and what explains them."""
     columns = table.used_columns
-    rows = [*table.summary, *table.structures]
-    lines = [_row_html((TITLES[column] for column in columns), "th")]
-    lines += [_finding_html(row, columns, names) for row in rows[:_MOST_ROWS]]
-    volumes = f"<table {_GRID}>{''.join(lines)}</table>{_left_out(len(rows) - _MOST_ROWS)}"
-    if table.lesions:
-        lesions = _lesions_html(table.lesions)
-        volumes = f"<table width='100%'><tr><td>{volumes}</td><td width='{_LESIONS_WIDTH}'>{lesions}</td></tr></table>"
-    return f"{volumes}<p>{escaped(' '.join([*table.cautions, *table.legend]))}</p>"
+    if _THEN in columns:
+        columns.remove(_THEN)
+        columns.insert(columns.index(_MILLILITRES), _THEN)
+    lines = [_finding_html(row, columns, names) for row in (*table.summary, *table.structures)]
+    explanation = escaped(" ".join([*table.cautions, *table.legend]))
+    titles = f"<th align='left'>{table.titles.name}</th>"
+    titles += "".join(f"<th align='right'>{escaped(table.titles[column])}</th>" for column in columns[1:])
+    return _grid(titles, lines) + (f"<p><small>{explanation}</small></p>" if explanation else "")
 
 
-def _lesions_html(lesions: Sequence[Row]) -> str:
-    lines = [_row_html(["Lesions, the largest first"], "th")]
-    for row in lesions[:_MOST_LESIONS]:
-        lines.append(f"<tr><td>{escaped(row.cells.name)}<br><small>{escaped(row.detail)}</small></td></tr>")
-    return f"<table width='100%' {_GRID}>{''.join(lines)}</table>{_left_out(len(lesions) - _MOST_LESIONS)}"
+def lesions_html(lesions: Sequence[Row]) -> str:
+    """Each lesion with its position, or nothing if there is none."""
+    rows = [(row.cells.name, row.detail) for row in lesions]
+    return table_html([("Lesion", "Position"), *rows]) if rows else ""
+
+
+def _grid(titles: str, lines: Iterable[str], width: str = "") -> str:
+    """A striped table whose heading is repeated on each page, from the cells of that heading and of each line."""
+    body = "".join(f"<tr bgcolor='{_STRIPES[number % 2]}'>{line}</tr>" for number, line in enumerate(lines))
+    return f"<table {width} {_GRID}><thead><tr bgcolor='{_HEADING_COLOUR}'>{titles}</tr></thead>{body}</table>"
 
 
 def _finding_html(row: Row, columns: Sequence[int], names: Mapping[int, str]) -> str:
     name = escaped(row.cells.name)
     if row.is_sentence:
-        return f"<tr><td colspan='{len(columns)}'>{name}</td></tr>"
+        return f"<td colspan='{len(columns)}'>{name}</td>"
     if row.finding and row.finding.kind is FindingKind.STRUCTURE:
         colours = dict.fromkeys(label_colour(value, names) for value in row.finding.values)
         name = f"{''.join(map(_swatch_html, colours))} {name}"
     numbers = "".join(
         f"<td width='{_NUMBER_WIDTH}' align='right'>{escaped(row.cells[column])}</td>" for column in columns[1:]
     )
-    return f"<tr><td width='{_NAME_WIDTH}'>{name}</td>{numbers}</tr>"
+    return f"<td width='{_NAME_WIDTH}'>{name}</td>{numbers}"
 
 
 def _swatch_html(colour: tuple[int, int, int]) -> str:
     return f"<span style='background-color: rgb{colour}'>&nbsp;&nbsp;&nbsp;</span>"
-
-
-def _row_html(cells: Iterable[object], tag: str) -> str:
-    return "<tr>" + "".join(f"<{tag}>{escaped(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-
-def _left_out(rows: int) -> str:
-    return f"<p>and {rows} more, which Save CSV has.</p>" if rows > 0 else ""

@@ -10,39 +10,13 @@ from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QPlainTextEdit, Q
 from mrigui.engine import library
 from mrigui.engine.models import SUFFIX, Model, loaded
 from mrigui.errors import UserError
+from mrigui.gui.models.cards import card_text
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, label
 from mrigui.gui.widgets.layouts import STRETCH, column, row
 from mrigui.gui.widgets.messages import MessageBar, confirm
 from mrigui.gui.widgets.workers import Worker
-from mrigui.tasks import TASKS, install_model, list_models, task_of
-
-
-def score_lines(model: Model) -> list[str]:
-    """List a model's scores under a line that says what they were measured on. It is empty if there are none."""
-    card = model.metadata.card
-    task = TASKS.get(model.metadata.task)
-    metrics = task.metrics if task else {}
-    lines = [
-        f"{metric.title}: {metric.format(card.scores[name])}" for name, metric in metrics.items() if name in card.scores
-    ]
-    return [f"On {card.scored_on}:", *lines] if lines else []
-
-
-def card_text(model: Model) -> str:
-    """Write a model's card as plain text, leaving out the sections that are empty."""
-    card = model.metadata.card
-    contrasts = model.metadata.blueprint.inputs.get("contrasts", ())
-    sections = {
-        f"{model.name} ({model.metadata.task}, {model.source})": card.about,
-        "Takes": ", ".join(map(str, contrasts)),
-        "Scores": "\n".join(score_lines(model)),
-        "Limits": card.limits,
-        "Training data": card.credit,
-        "Licence": card.licence,
-        "SHA-256": model.sha256(),
-    }
-    return "\n\n".join(f"{title}\n{text}" for title, text in sections.items() if text)
+from mrigui.tasks import ALL_TASKS, install_model, list_models, task_of
 
 
 class LibraryWindow(QDialog):
@@ -99,7 +73,7 @@ class LibraryWindow(QDialog):
         if index < 0:
             return
         model = self.model
-        task = TASKS.get(model.metadata.task)
+        task = ALL_TASKS.get(model.metadata.task)
         try:
             # Training may have replaced the file since it was listed, and the card must be that of the hash.
             self.card.setPlainText(card_text(loaded(model)))

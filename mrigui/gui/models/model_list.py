@@ -9,15 +9,16 @@ from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 from mrigui.engine.models import Model
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import tooltip
-from mrigui.tasks import TASKS
+from mrigui.tasks import ALL_TASKS
 
 _VISIBLE_LINES = 6
 _WIDEST_NAME = 150
+_DOES_NOT_FIT = "does not fit: click for why"
 _NAME, _REMARK, _RANK = range(3)
 
 
 class ModelList(QTreeWidget):
-    """One line for each model: its name, and its task or the reason why it does not fit."""
+    """One line for each model: its name, and its task or that it does not fit. The panel has room for the reason."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -43,12 +44,12 @@ class ModelList(QTreeWidget):
         self.setColumnWidth(_REMARK, 1)  # the last one stretches
         self.setFixedHeight(_VISIBLE_LINES * self.sizeHintForRow(0) + 2 * self.frameWidth())
 
-    def show_fit(self, objection_to: Callable[[Model], str], scan_name: str) -> None:
-        """Grey out the models that do not fit, and move them to the end. The scan's name is left out of the reason."""
+    def show_fit(self, objection_to: Callable[[Model], str]) -> None:
+        """Grey out the models that do not fit, and move them to the end."""
         for line, model in self._models.items():
             objection = objection_to(model)
-            task = TASKS.get(model.metadata.task)
-            line.setText(_REMARK, objection.removeprefix(f"{scan_name} ") or (task.title if task else ""))
+            task = ALL_TASKS.get(model.metadata.task)
+            line.setText(_REMARK, _DOES_NOT_FIT if objection or not task else task.title)
             line.setText(_RANK, _rank(model, fits=not objection))
             about = f"{model.name} ({model.source}): {model.metadata.card.about}"
             for place, colour in ((_NAME, theme.TEXT), (_REMARK, theme.MUTED)):
@@ -65,6 +66,6 @@ def first_listed(models: Sequence[Model]) -> Model:
 
 def _rank(model: Model, fits: bool) -> str:
     """Text that sorts by fit, then by task, then trained models before methods, then by name."""
-    task_place = list(TASKS).index(model.metadata.task) if model.metadata.task in TASKS else 0
+    task_place = list(ALL_TASKS).index(model.metadata.task) if model.metadata.task in ALL_TASKS else 0
     is_method = model.path is None
     return f"{not fits:d} {task_place:03} {is_method:d} {model.name}"

@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QCheckBox, QLabel, QWidget
 from mrigui.engine.models import Model
 from mrigui.engine.task import AnyTask
 from mrigui.errors import UserError
+from mrigui.gui.models.cards import in_plain_words, score_lines
 from mrigui.gui.models.channel_picker import ChannelPicker
-from mrigui.gui.models.library_window import score_lines
 from mrigui.gui.models.model_list import ModelList, first_listed
 from mrigui.gui.models.model_runner import ModelRunner
 from mrigui.gui.models.model_settings import ModelSettings
@@ -19,13 +19,13 @@ from mrigui.gui.models.parameter_table import ParameterTable
 from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.readout import place_text
 from mrigui.gui.widgets import preferences
-from mrigui.gui.widgets.basics import ProgressBar, button, heading, label, tooltip
+from mrigui.gui.widgets.basics import ProgressBar, button, label, tooltip
 from mrigui.gui.widgets.forms import folded
 from mrigui.gui.widgets.layouts import STRETCH, column, row, scrolling
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Worker
-from mrigui.tasks import TASKS, import_model, list_models, task_of
-from mrigui.workspace.inputs import Inputs, Plan, inputs_for, plan_for, subjects_of
+from mrigui.tasks import ALL_TASKS, import_model, list_models, task_of
+from mrigui.workspace.inputs import Inputs, Plan, inputs_for, plan_for
 
 _MOST_INPUTS_LISTED = 4
 
@@ -44,6 +44,7 @@ class ModelPanel(QWidget):
         self._shown_plan: Plan | None = None
         self.runner = ModelRunner(self, scene, messages)
         self.runner.progressed.connect(self._show_progress)
+        self.runner.started.connect(self._show_buttons)
         self.runner.ended.connect(self._show_buttons)
         self.list = ModelList()
         self.list.currentItemChanged.connect(self._show_model)
@@ -61,12 +62,14 @@ class ModelPanel(QWidget):
         self.parameters = ParameterTable(self, self._workspace)
         self.parameters_button = button("Scan parameters…", self.parameters.show, "table-edit")
         self.settings = ModelSettings(self._workspace)
+        self.verdict = label(wrap=True)
         self.scores = label(role="muted", wrap=True)
         self.limits = label(role="muted", wrap=True)
         self._credit = label(role="muted", wrap=True)
         choices = (self.picker, self.parameters_button, self.settings)
-        facts = (self.scores, self.limits, folded("Training data", self._credit))
-        self._card = scrolling(column(self.why_not, self.about, *choices, *facts, STRETCH))
+        self._score_box = folded("Scores", self.scores)
+        facts = (self.limits, self._score_box, folded("Training data", self._credit))
+        self._card = scrolling(column(self.why_not, self.about, self.verdict, *choices, *facts, STRETCH))
 
     def _make_controls(self) -> None:
         self.inputs = label(wrap=True)
@@ -81,7 +84,7 @@ class ModelPanel(QWidget):
         buttons = row(self.run_button, self.cancel_button)
         buttons.setStretch(0, 1)
         controls = (self.inputs, self.cautions, buttons, self.progress, self.status, self.automatic)
-        self.setLayout(column(heading("Model"), self.list, self._card, *controls))
+        self.setLayout(column(self.list, self._card, *controls))
 
     @property
     def model(self) -> Model | None:
@@ -130,7 +133,6 @@ class ModelPanel(QWidget):
             return
         if plan:
             self.runner.run(plan)
-            self._show_buttons()
 
     def objection(self, model: Model) -> str:
         """Why a model cannot run on the selected item, or nothing."""
@@ -153,6 +155,8 @@ class ModelPanel(QWidget):
         preferences.remember("model", self.model.name)
         self.about.setText(card.about)
         self.scores.setText("\n".join(score_lines(self.model)))
+        self._score_box.setVisible(bool(self.scores.text()))
+        _show_text(self.verdict, in_plain_words(card))
         self.limits.setText(f"Limits: {card.limits}" if card.limits else "")
         self._credit.setText(f"{card.credit}\n{card.licence}".strip())
         self._show_fit()
@@ -161,10 +165,10 @@ class ModelPanel(QWidget):
     def _show_fit(self) -> None:
         """Show which models fit the selected item, and what the chosen one would run on."""
         patient = self._workspace.patient
-        self.list.show_fit(self.objection, subjects_of(patient)[-1].name if patient else "")
+        self.list.show_fit(self.objection)
         if not self.model:
             return
-        self.settings.show_task(TASKS.get(self.model.metadata.task))
+        self.settings.show_task(ALL_TASKS.get(self.model.metadata.task))
         self._show_choices(inputs_for(patient, self.model) if patient else None)
         self._plan_anew(self.model)
 

@@ -22,6 +22,7 @@ class ModelRunner(QObject):
     progressed = Signal(object, str)
     """The share that is done, or None while that is unknown, and a few words on it."""
     device_used = Signal(str)
+    started = Signal()
     ended = Signal()
 
     def __init__(self, parent: QObject, scene: Scene, messages: MessageBar) -> None:
@@ -30,6 +31,8 @@ class ModelRunner(QObject):
         self._messages = messages
         self.worker: Worker | None = None
         self._live: LiveResult | None = None
+        self.was_cancelled = False
+        """Whether the last run was."""
         self._started_at = 0.0
         self._first_output_at = 0.0
         self._summary = ""
@@ -40,21 +43,24 @@ class ModelRunner(QObject):
         scene.rearranged.connect(self._cancel_if_unwanted)
         scene.rearranged.connect(self._clear_summary_of_another)
 
-    def run(self, plan: Plan) -> None:
+    def run(self, plan: Plan, keeps_errors: bool = False, on_show: bool = True) -> None:
+        """Start a plan. Errors on show are cleared first, unless they are of an earlier step of the same routine."""
         crosshair = self._workspace.patients[plan.patient_id].display.position
 
         def work(control: Control, emit: Emit) -> Computed:
             control.focus = crosshair
             return run_to_end(run_model(plan.model, plan.job, plan.settings, control, plan.made_by), emit)
 
-        self._live = LiveResult(self._workspace, plan)
+        self._live = LiveResult(self._workspace, plan, on_show)
         self._patient_id = plan.patient_id
         self._started_at = time.monotonic()
         self._first_output_at = self._started_at
         self._summary = ""
-        self._messages.clear_errors()
+        if not keeps_errors:
+            self._messages.clear_errors()
         self.progressed.emit(None, "Loading the model…")
         self.worker = Worker(self, work, self._complete, self._messages.show_error, self._take, self._end)
+        self.started.emit()
 
     def cancel(self) -> None:
         if self.worker:
@@ -90,6 +96,7 @@ class ModelRunner(QObject):
     def _end(self) -> None:
         live = self._live
         assert live is not None
+        self.was_cancelled = bool(self.worker and self.worker.control.cancelled)
         self.worker = None
         self._live = None
         live.end()

@@ -1,15 +1,18 @@
-"""The queue: many cases through the chosen model, straight to files."""
+"""The queue: many cases through a routine or the chosen model, straight to files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from PySide6.QtGui import QColor, QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QColor, QDragEnterEvent, QDropEvent, QShowEvent
 from PySide6.QtWidgets import QAbstractItemView, QDialog, QTreeWidgetItem, QWidget
 
 from mrigui.engine.control import Control
 from mrigui.engine.events import Doubt, FrameDone, Notice, Status, TileDone
 from mrigui.errors import UserError
+from mrigui.gui.clinic.documents import documents_on
 from mrigui.gui.models.model_panel import ModelPanel
 from mrigui.gui.widgets import preferences, theme
 from mrigui.gui.widgets.basics import button, heading, label, table, tooltip
@@ -18,14 +21,24 @@ from mrigui.gui.widgets.forms import Choice, SettingsForm
 from mrigui.gui.widgets.layouts import STRETCH, column, row, scrolling
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Emit, Worker
-from mrigui.tasks import TASKS, task_of
-from mrigui.workflow.queue import Format, Outcome, Queue
+from mrigui.tasks import ALL_TASKS, task_of
+from mrigui.workflow.queue import CaseQueue, Format, Outcome, Queue
+from mrigui.workflow.routines.library import Question, find_question, list_questions
+from mrigui.workflow.routines.queue import Answer, RoutineQueue
+from mrigui.workspace.answers.asking import answered
 
 _CASE, _STATUS = range(2)
 _SETTINGS_WIDTH = 280
-_ABOUT = (
-    "Drop cases here: each file, folder or zip is one. They go through the model that is chosen in the main window."
-)
+_ABOUT = "Drop cases here: each file, folder or zip is one."
+_CHOSEN_MODEL = "The main window's model"
+_POLL_SECONDS = 0.1
+
+
+class _Drawing(NamedTuple):
+    """A worker's request that the main thread make a case's documents, since views are drawn there only."""
+
+    make: Callable[[], dict[str, bytes]]
+    documents: Future[dict[str, bytes]]
 
 
 class _News(NamedTuple):
@@ -55,11 +68,17 @@ class QueueWindow(QDialog):
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.table.setColumnWidth(_CASE, 260)
         self._form_place = column()
-        settings = scrolling(column(heading("Settings for every case"), self._form_place, STRETCH))
+        self.what = Choice([_CHOSEN_MODEL])
+        self.what.setAccessibleName("What to run")
+        self._questions: list[Question] = []
+        self._about = label(wrap=True)
+        settings = scrolling(column(heading("For every case"), self.what, self._about, self._form_place, STRETCH))
         settings.setFixedWidth(_SETTINGS_WIDTH)
         about = label(_ABOUT, "muted", wrap=True)
         self.setLayout(column(self.messages, about, row(self.table, settings), self._make_controls(), margin=10))
         models.chosen.connect(self._show_model)
+        self.what.activated.connect(self._remember_question)
+        self.what.currentIndexChanged.connect(self._show_model)
         self._show_model()
         self.add([Path(line) for line in preferences.text("queue/cases").splitlines()])
 
@@ -76,6 +95,25 @@ class QueueWindow(QDialog):
         running = (self.format, self.folder_button, self.start_button, self.stop_button)
         controls.setLayout(row(self.add_button, self.remove_button, STRETCH, *running))
         return controls
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._questions, mistakes = list_questions()
+        self.messages.show_notes(mistakes)
+        names = [question.name for question in self._questions]
+        remembered = preferences.text("queue/routine")
+        self.what.clear()
+        self.what.addItems([_CHOSEN_MODEL, *(question.routine.title for question in self._questions)])
+        self.what.setCurrentIndex(names.index(remembered) + 1 if remembered in names else 0)
+
+    @property
+    def question(self) -> Question | None:
+        """The routine to run, unless it is the model."""
+        place = self.what.currentIndex()
+        return self._questions[place - 1] if 0 < place <= len(self._questions) else None
+
+    def _remember_question(self) -> None:
+        preferences.remember("queue/routine", self.question.name if self.question else "")
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         accept_drop(event)
@@ -122,12 +160,15 @@ class QueueWindow(QDialog):
 
     def _show_model(self) -> None:
         model = self._models.model
-        task = TASKS.get(model.metadata.task) if model else None
+        task = ALL_TASKS.get(model.metadata.task) if model else None
         if task and task.name not in self._forms:
             self._forms[task.name] = SettingsForm(task.inference_settings)
             self._form_place.addWidget(self._forms[task.name])
         for form in self._forms.values():
-            form.setVisible(form is self.form)
+            form.setVisible(form is self.form and not self.question)
+        self._about.setText(self.question.routine.about if self.question else "")
+        self._about.setVisible(bool(self.question))
+        self.format.setVisible(not self.question)
         self._show_buttons()
 
     def _show_buttons(self) -> None:
@@ -136,29 +177,27 @@ class QueueWindow(QDialog):
         self.folder_button.setText(f"Save in {Path(folder).name.replace('&', '&&')}" if folder else "Choose a folder…")
         self.folder_button.setToolTip(tooltip(folder))
         if not self.worker:
-            self.start_button.setText(f"Run {model.name if model else ''}")
+            name = self.question.name if self.question else model.name if model else ""
+            self.start_button.setText(f"Run {name}")
         self.start_button.setEnabled(bool(folder and model and self.paths and not self.worker))
         self.stop_button.setEnabled(self.worker is not None)
-        for control in (self.remove_button, self.folder_button, self.format):
+        for control in (self.remove_button, self.folder_button, self.format, self.what):
             control.setEnabled(not self.worker)
 
     def start(self) -> None:
         self.messages.clear()
-        model = self._models.model
-        if not model:
-            return
+        paths = list(self.paths)
         try:
-            settings = task_of(model).inference_settings.parse(self.form.values() if self.form else {})
+            queue = self._queue_of(paths, Path(preferences.text("queue/folder")))
         except UserError as error:
             self.messages.show_error(str(error))
             return
-        preferences.remember("queue/format", self.format.currentText())
-        paths = list(self.paths)
-        out = Path(preferences.text("queue/folder"))
-        output_format = Format(self.format.currentText().lower())
 
         def work(control: Control, emit: Emit) -> Path | None:
-            queue = Queue(model, settings, paths, out, output_format, control, lambda *news: emit(_News(*news)))
+            queue.control = control
+            queue.listener = lambda *news: emit(_News(*news))
+            if isinstance(queue, RoutineQueue):
+                queue.reporter = partial(_documents_from_main_thread, control, emit)
             for outcome in queue.run():
                 emit(_News(outcome.index, outcome))
             return queue.table
@@ -168,6 +207,15 @@ class QueueWindow(QDialog):
         self._show_unfinished()
         self.worker = Worker(self, work, self._tell_of_table, self.messages.show_error, self._take, self._end)
         self._show_buttons()
+
+    def _queue_of(self, paths: Sequence[Path], out: Path) -> CaseQueue:
+        if self.question:
+            return RoutineQueue(find_question(self.question.name), paths, out)  # its file may have been changed
+        model = self._models.model
+        assert model is not None
+        settings = task_of(model).inference_settings.parse(self.form.values() if self.form else {})
+        preferences.remember("queue/format", self.format.currentText())
+        return Queue(model, settings, paths, out, Format(self.format.currentText().lower()))
 
     def _tell_of_table(self, path: Path | None) -> None:
         if path:
@@ -186,6 +234,11 @@ class QueueWindow(QDialog):
 
     def _take(self, news: _News) -> None:
         match news.content:
+            case _Drawing(make, documents):
+                try:
+                    documents.set_result(make())
+                except Exception as error:
+                    documents.set_exception(error)  # the worker raises it
             case Doubt():
                 pass  # it comes again with the outcome, also for a case that was done before
             case Notice(text):
@@ -219,3 +272,13 @@ class QueueWindow(QDialog):
             line.setText(_STATUS, text)
             line.setToolTip(_STATUS, tooltip(text))
             line.setForeground(_STATUS, QColor(colour))
+
+
+def _documents_from_main_thread(control: Control, emit: Emit, answer: Answer) -> dict[str, bytes]:
+    """On a worker: have a case's documents made, and wait for them unless the queue is stopped."""
+    patient, notes = answered(answer)
+    drawing = _Drawing(partial(documents_on, patient, [*answer.problems, *notes]), Future())
+    emit(_News(0, drawing))
+    while not wait([drawing.documents], _POLL_SECONDS).done:
+        control.check()
+    return drawing.documents.result()

@@ -11,9 +11,10 @@ from mrigui.gui.widgets.basics import swatch, tooltip
 from mrigui.scans.labels import label_colour
 from mrigui.scans.measures.finding import Finding, FindingKind
 from mrigui.scans.measures.findings import Findings
-from mrigui.scans.measures.findings_text import TITLES, Cells, Row, single_row, text_table
+from mrigui.scans.measures.findings_text import TITLES, Cells, Row, TextTable, compared_table, single_row, text_table
+from mrigui.scans.measures.sides import split_side
 
-_NAME, _LABEL, _MILLILITRES, _LEFT, _RIGHT, _ASYMMETRY, _SHARE = range(7)
+_NAME, _LABEL, _MILLILITRES, _LEFT, _RIGHT, _ASYMMETRY, _SHARE, _THEN, _CHANGE = range(9)
 _INDENT = 12
 _COLUMN_GAP = 9
 _MOST_LESIONS = 200
@@ -42,15 +43,19 @@ class _Line(QTreeWidgetItem):
 
 
 class FindingsTable(QTreeWidget):
-    """Lists findings. The line of a left and a right structure opens into a line for each."""
+    """Lists findings. The line of a left and a right structure opens into a line for each.
+
+    A `compact` one is for a narrow panel that scrolls. It has only volumes, is as tall as its lines, and is read-only.
+    """
 
     label_chosen = Signal(int)
     renamed = Signal(int, str)
     finding_clicked = Signal(Finding)
     diameter_clicked = Signal(object)
 
-    def __init__(self) -> None:
+    def __init__(self, compact: bool = False) -> None:
         super().__init__()
+        self._is_compact = compact
         self._cells_of_label: dict[int, tuple[_Line, int]] = {}
         """The line and the column of each label's volume."""
         self.cautions = ""
@@ -71,14 +76,23 @@ class FindingsTable(QTreeWidget):
         self.itemDoubleClicked.connect(self._edit)
         self.currentItemChanged.connect(lambda line, _: self._choose(line, _NAME))
         self.itemChanged.connect(self._rename)
+        if compact:
+            self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+            self.setItemsExpandable(False)
+            self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+            self.setColumnHidden(_LABEL, True)
+            header.moveSection(_THEN, _MILLILITRES)
 
     @property
     def labels(self) -> list[int]:
         """The values of the labels that are listed."""
         return list(self._cells_of_label)
 
-    def show_findings(self, findings: Findings | None, names: Mapping[int, str]) -> None:
-        """List the findings of a label map with these names. The view stays where it was scrolled to."""
+    def show_findings(self, findings: Findings | None, names: Mapping[int, str], then: Findings | None = None) -> None:
+        """List the findings of a label map with these names, and perhaps those of an earlier visit beside them.
+
+        The view stays where it was scrolled to.
+        """
         scrolled_to = self.verticalScrollBar().value()
         opened = {line.text(_NAME) for line, _ in self._cells_of_label.values() if line.isExpanded()}
         with QSignalBlocker(self):
@@ -86,13 +100,16 @@ class FindingsTable(QTreeWidget):
             self.cautions = ""
             self.clear()
             if findings:
-                self._fill(findings, names)
+                self._fill(compared_table(findings, then) if then else text_table(findings), findings, names)
             self.setHeaderHidden(not findings)
             self._fit_numbers()
             for line, _ in self._cells_of_label.values():
                 line.setExpanded(line.text(_NAME) in opened)
         self.doItemsLayout()
         self.verticalScrollBar().setValue(scrolled_to)
+        if self._is_compact:
+            lines_height = self.topLevelItemCount() * self.sizeHintForRow(0)
+            self.setFixedHeight(self.header().sizeHint().height() + lines_height + 2 * self.frameWidth())
 
     def mark_label(self, value: int) -> None:
         """Show which label the brush has: its volume gets the accent colour."""
@@ -104,8 +121,8 @@ class FindingsTable(QTreeWidget):
                 self.setCurrentItem(self._cells_of_label[value][0])
                 self.setAutoScroll(True)
 
-    def _fill(self, findings: Findings, names: Mapping[int, str]) -> None:
-        table = text_table(findings)
+    def _fill(self, table: TextTable, findings: Findings, names: Mapping[int, str]) -> None:
+        self.headerItem().setText(_MILLILITRES, table.titles.millilitres)
         for row in table.summary:
             self._add_line(self, row)
         for row in table.structures:
@@ -115,12 +132,14 @@ class FindingsTable(QTreeWidget):
         if left_out := len(table.lesions[_MOST_LESIONS:]):
             self._add_line(self, Row(Cells(f"and {left_out} more, which Save CSV has"), is_sentence=True))
         used = [column + 1 for column in table.used_columns]
+        if self._is_compact:
+            used = [column for column in used if column not in (_ASYMMETRY, _SHARE)]
         has_pairs = _LEFT in used
         for column in range(_MILLILITRES, self.columnCount()):
             self.setColumnHidden(column, column not in used)
             self.headerItem().setToolTip(column, tooltip(" ".join(table.legend)))
-        self.setColumnHidden(_LABEL, has_pairs)
-        self.setRootIsDecorated(has_pairs)
+        self.setColumnHidden(_LABEL, has_pairs or self._is_compact)
+        self.setRootIsDecorated(has_pairs and not self._is_compact)
         self.cautions = " ".join(table.cautions)
 
     def _fit_numbers(self) -> None:
@@ -148,7 +167,9 @@ class FindingsTable(QTreeWidget):
         line = _Line(parent, row)
         name, *numbers = row.cells
         label = "" if line.label is None else str(line.label)
-        for column, text in enumerate([name, label, *numbers]):
+        side, rest = split_side(name)
+        shown_name = f"{side[0].upper()} {rest}" if side and self._is_compact else name
+        for column, text in enumerate([shown_name, label, *numbers]):
             line.setText(column, text)
             if column != _NAME:
                 line.setTextAlignment(column, _RIGHT_ALIGNED)
@@ -174,6 +195,8 @@ class FindingsTable(QTreeWidget):
             self.finding_clicked.emit(finding)
 
     def _edit(self, line: _Line) -> None:
+        if self._is_compact:
+            return
         if line.label is None:
             line.setExpanded(not line.isExpanded())
         else:

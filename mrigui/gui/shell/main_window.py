@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QDialog, QMainWindow, QSplitter, QStackedWidget
 
 from mrigui.gui.models.model_panel import ModelPanel
 from mrigui.gui.panels.stack import Panels
+from mrigui.gui.questions.side_panel import SidePanel
 from mrigui.gui.saving import Saver
 from mrigui.gui.scene import Scene
 from mrigui.gui.shell.autosaver import Autosaver
@@ -83,6 +84,7 @@ class MainWindow(QMainWindow):
         self.priors = PriorBar(self.scene, self.registrar)
         self.scans = ScanList(self.scene)
         self.models = ModelPanel(self.scene, self.messages)
+        self.side = SidePanel(self.scene, self.models, self.saver, self.messages)
         self.results = ResultPanel(self.scene, self.viewer, self.saver)
         self.side_windows = SideWindows(self, self.scene, self.models)
         self.banner = label(role="strong")
@@ -103,7 +105,7 @@ class MainWindow(QMainWindow):
         self._splitter = QSplitter(handleWidth=1)
         self._splitter.addWidget(self.scans)
         self._splitter.addWidget(holding(column(self.messages, self.priors, self._pages, spacing=0)))
-        self._splitter.addWidget(holding(column(self.models, self.results, margin=8)))
+        self._splitter.addWidget(holding(column(self.side, self.results, margin=8)))
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setCollapsible(1, False)
         self._splitter.setSizes(list(_FIRST_PANEL_WIDTHS))
@@ -146,10 +148,13 @@ class MainWindow(QMainWindow):
             view.hovered.connect(paced_readout.ask)
             view.refused.connect(lambda cause: self.messages.show_notes([cause]))
         self.panels.labels.diameter_clicked.connect(self.viewer.show_diameter)
+        self.side.findings.diameter_clicked.connect(self.viewer.show_diameter)
+        self.results.report_wanted.connect(self.side.report.show_report)
         self.panels.kspace.simulation_wanted.connect(self.simulations.ask)
         self.panels.maps.region.brush_wanted.connect(self.menus.tools[Tool.BRUSH].trigger)
 
         self.opener.model_opened.connect(lambda model: self.models.reload(extra=model))
+        self.opener.model_opened.connect(self.side.show_models)
         self.opener.workspace_chosen.connect(self.saved_work.open)
         self.opener.too_many_cases.connect(self.side_windows.enqueue)
         self.loader.one_patient_each.connect(self.side_windows.enqueue)

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QButtonGroup, QMenu, QPushButton, QWidget
 
 from mrigui.clinic.node import Node
 from mrigui.errors import UserError
-from mrigui.gui.clinic.report import report_pdf
 from mrigui.gui.saving import Saver
 from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.viewer import Viewer
@@ -20,6 +20,9 @@ from mrigui.workspace.display import Compare
 
 class ResultPanel(QWidget):
     """Acts on the item in front: the selected one or, while a scan is selected, its result on show."""
+
+    report_wanted = Signal(bool)
+    """Whether it is to be without patient details."""
 
     def __init__(self, scene: Scene, viewer: Viewer, saver: Saver) -> None:
         super().__init__()
@@ -45,8 +48,10 @@ class ResultPanel(QWidget):
         self.dicom_action = menu.addAction("As &DICOM files…", self._ask_for_dicom_folder)
         self.send_action = menu.addAction("&Send to the PACS…", self._ask_to_send)
         menu.addSeparator()
-        self.report_action = menu.addAction("&Report as PDF…", partial(self._ask_for_report, False))
-        self.anonymous_action = menu.addAction("Report &without patient details…", partial(self._ask_for_report, True))
+        self.report_action = menu.addAction("&Report as PDF…", partial(self.report_wanted.emit, False))
+        self.anonymous_action = menu.addAction(
+            "Report &without patient details…", partial(self.report_wanted.emit, True)
+        )
         self.export_menu = menu
         self.export_button = QPushButton("Export")
         self.export_button.setMenu(menu)
@@ -85,13 +90,6 @@ class ResultPanel(QWidget):
         item = patient.in_front
         if confirm(self, f"Send {item.name} to {node}?", "It becomes a new series in the patient's study.", "Send"):
             self._saver.send(item, node)
-
-    def _ask_for_report(self, anonymous: bool) -> None:
-        if patient := self._workspace.patient:
-            content = report_pdf(patient, patient.in_front, self._viewer.picture(), anonymous)
-            name = "report" if anonymous else patient.file_name(patient.in_front)
-            save = partial(self._saver.save_bytes, content)
-            preferences.ask_to_save(self, "Save the report", "save", name, ".pdf", save)
 
     def ask_to_save_nifti(self) -> None:
         patient = self._workspace.patient

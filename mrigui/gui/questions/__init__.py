@@ -1,0 +1,1 @@
+"""The right panel of the main window: the questions that fit a study, and the findings."""

@@ -33,6 +33,7 @@ class SidePanel(QTabWidget):
         self.findings.filled.connect(self.questions.set_brief)
         self.findings.filled.connect(self._findings_heading.setVisible)
         self.currentChanged.connect(self._reload_questions)
+        models.runner.started.connect(self._show_what_runs)
         models.runner.progressed.connect(self._show_progress)
         for signal in (self.runner.changed, models.runner.started, models.runner.ended, scene.rearranged):
             signal.connect(self._show_buttons)
@@ -57,6 +58,11 @@ class SidePanel(QTabWidget):
 
     def show_models(self) -> None:
         self.setCurrentWidget(self._models)
+
+    def _show_what_runs(self) -> None:
+        """A model that was started by a key or a drop must not run with its card and its inputs out of sight."""
+        if not self.runner.stage:
+            self.show_models()
 
     def _reload_questions(self) -> None:
         if self.currentWidget() is self._questions_page:

@@ -84,7 +84,7 @@ class ChangePredictor:
             yield Notice(f"{later.name} does not look like FLAIR, so the map is a plain difference, with no list.")
         outputs = {
             "change": later.derive(change, "change", Kind.MAP),
-            "earlier": replace(later.derive(registered * is_covered, "earlier"), acquisition=earlier.acquisition),
+            "earlier": _as_output(registered * is_covered, earlier, later),
             "lesions": replace(later.derive(changes, "lesions", Kind.LABELS), labels=NAMES),
         }
         yield Result(outputs, found)
@@ -114,6 +114,12 @@ class ChangePredictor:
                 f"One visit has slices of {thin:.3g} mm and the other of {thick:.3g} mm, so a small lesion may seem "
                 "new or gone."
             )
+
+
+def _as_output(registered: Array, earlier: Volume, later: Volume) -> Volume:
+    """The earlier scan on the later grid. It goes with the later visit, in whose world it now lies."""
+    note = f'The image "earlier" shows {earlier.name} of {earlier.visit.title}, moved to where the later scan lies.'
+    return replace(later.derive(registered, "earlier"), acquisition=earlier.acquisition).noting(note)
 
 
 def _remarks_on_coverage(compared: Array, labels: Volume, earlier: Volume) -> Iterator[Doubt]:

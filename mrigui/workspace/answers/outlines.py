@@ -81,6 +81,8 @@ def _cautions(patient: OpenPatient, now: Item, then: Item) -> tuple[str, ...]:
     cautions = []
     if not patient.visit_of(then).is_surely_before(patient.visit_of(now)):
         cautions.append("Nothing says which of the two visits came first.")
+    if alignment := patient.alignment_of(patient.visit_of(then)):
+        cautions += alignment.warnings  # they may not be of one person
     scans = [[patient.items[each].volume for each in item.made_from] for item in (now, then)]
     contrasts = [set(map(contrast_of, volumes)) for volumes in scans]
     thin, thick = sorted(float(item.volume.spacing.max()) for item in (now, then))

@@ -94,6 +94,8 @@ def test_the_commands_and_their_flags():
         "evaluate": "model folder -o --out --set --json",
         "import": "task folder --name",
         "export": "model file",
+        "run": "routine inputs -o --out --list --no-report",
+        "doctor": "--json",
     }
 
 

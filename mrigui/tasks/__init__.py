@@ -121,5 +121,5 @@ def _load_installed_plugins() -> list[str]:
     return problems
 
 
-_BUILT_IN = frozenset(TASKS)
+_BUILT_IN = frozenset(ALL_TASKS)
 _plugin_problems = _load_installed_plugins()

@@ -16,6 +16,7 @@ from mrigui.engine.task import AnyTask, Scored
 from mrigui.errors import UserError
 from mrigui.files import file_safe, unused, write_bytes, write_csv
 from mrigui.scans.formats.nifti import write_nifti
+from mrigui.scans.volume import Kind, Volume
 
 _DECIMALS = 5
 
@@ -77,10 +78,12 @@ def evaluate(
     out: Path | None,
     control: Control,
     listener: Callable[[Scored], None] = lambda _: None,
+    for_viewing: bool = False,
 ) -> Evaluation:
     """Score a model on each case of a test folder, and pass each score to `listener` as it comes.
 
-    The folder `out`, if given, gets `scores.csv`, and each case's predictions and picture.
+    The folder `out`, if given, gets `scores.csv`, and each case's predictions and picture. `for_viewing` adds a folder
+    for each case, with its scans, its truth and the error, if the task gives those.
     """
     if out and out.resolve().is_relative_to(folder.resolve()):
         raise UserError(f"{out} lies inside the test folder, where its files would be taken for data.")
@@ -91,11 +94,18 @@ def evaluate(
         if isinstance(scored, str):
             evaluation.problems.append(scored)
             continue
+        viewing_folder = None
         if out:
             stem = unused(file_safe(scored.name), stems)
             stems.append(stem)
             _write_case(scored, out, stem)
-        without_volumes = replace(scored, outputs={}, warning=role_in(model.metadata.seen, scored.signatures))
+            if for_viewing and scored.truth:
+                viewing_folder = out / "cases" / stem
+                _write_for_viewing(scored, scored.truth, viewing_folder)
+        warning = role_in(model.metadata.seen, scored.signatures)
+        without_volumes = replace(
+            scored, outputs={}, inputs={}, truth=None, warning=warning, viewing_folder=viewing_folder
+        )
         evaluation.cases.append(without_volumes)
         listener(without_volumes)
     if not evaluation.cases:
@@ -103,6 +113,23 @@ def evaluate(
     if out:
         write_csv(out / "scores.csv", evaluation.table())
     return evaluation
+
+
+def _write_for_viewing(scored: Scored, truth: Volume, folder: Path) -> None:
+    result = next(iter(scored.outputs.values()))
+    volumes = {**scored.inputs, "truth": truth, "result": result, "error": _error_of(result, truth)}
+    for name, volume in volumes.items():
+        write_nifti(volume, folder / f"{file_safe(name)}.nii.gz")
+
+
+def _error_of(result: Volume, truth: Volume) -> Volume:
+    """An image's difference from the truth, or the ways in which labels are wrong."""
+    found = result.voxels
+    true = truth.voxels
+    if result.kind is not Kind.LABELS:
+        return replace(result, voxels=found.astype(np.float32) - true)
+    kinds = np.select([found == true, found == 0, true == 0], [0, 1, 2], 3).astype(np.uint8)
+    return replace(result, voxels=kinds, labels={1: "missed", 2: "extra", 3: "another label"})
 
 
 def _write_case(scored: Scored, folder: Path, stem: str) -> None:

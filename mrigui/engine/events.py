@@ -70,6 +70,11 @@ class Picture:
     high: float = 1.0
 
 
+def is_error_map(title: str, picture: Picture) -> bool:
+    """Whether a titled picture shows the size of errors, and so wants its scale beside it."""
+    return title.startswith("Error") and picture.pixels.ndim == 2
+
+
 PictureRow = Mapping[str, Picture]
 """One case's pictures by title: input, output, target, error."""
 

@@ -135,6 +135,11 @@ class Scored:
     """Those of its scans, which tell whether the model has seen it before."""
     warning: str = ""
     """Why its scores may mislead, in a few words."""
+    inputs: Mapping[str, Volume] = field(default_factory=dict)
+    truth: Volume | None = None
+    """What the first output should be, on its grid. With this and `inputs`, the case can be opened in the viewer."""
+    viewing_folder: Path | None = None
+    """Where the evaluation has written it for that."""
 
 
 class Predictor(Protocol):

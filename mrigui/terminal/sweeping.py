@@ -11,9 +11,10 @@ from mrigui.engine.training.config import Config
 from mrigui.engine.training.runs import Run
 from mrigui.terminal.output import print_table, progress_bar, say, warn_of_error
 from mrigui.terminal.training import shown_on, signals_steer, with_file
+from mrigui.workflow.sweeps.events import RunBegan, SweepListener
 from mrigui.workflow.sweeps.plan import Sweep, plan_sweep, variations
 from mrigui.workflow.sweeps.tables import variants_table
-from mrigui.workflow.sweeps.training import RunBegan, SweepListener, train_sweep
+from mrigui.workflow.sweeps.training import train_sweep
 
 
 def sweep(given: Config, folder: Path, config: Path | None, varied: Sequence[str], devices: Sequence[str]) -> None:
@@ -23,8 +24,8 @@ def sweep(given: Config, folder: Path, config: Path | None, varied: Sequence[str
     with progress_bar() as bar, signals_steer(control):
         outcome = train_sweep(planned, _shown_on(bar, names_runs=len(devices) > 1), control, devices)
     _print_summary(planned)
-    for name in outcome.listed:
-        say(f"the ensemble is listed as {name}")
+    if outcome.listed:
+        say(f"in the model list: {', '.join(outcome.listed)}")
     for failure in outcome.failures[:-1]:
         warn_of_error(failure)
     if outcome.failures:

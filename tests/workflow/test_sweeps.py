@@ -19,8 +19,9 @@ from mrigui.engine.weights import load_network
 from mrigui.errors import UserError
 from mrigui.scans.datasets.splitting import Fold, in_fold
 from mrigui.tasks import find_model, find_task, list_models
+from mrigui.workflow.sweeps.events import RunBegan
 from mrigui.workflow.sweeps.plan import plan_sweep, variations
-from mrigui.workflow.sweeps.training import RunBegan, train_sweep
+from mrigui.workflow.sweeps.training import train_sweep
 from tests.helpers import BLOB_AFFINE, blobs, save_nifti, write_blobs
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -86,7 +86,7 @@ class MainWindow(QMainWindow):
         self.models = ModelPanel(self.scene, self.messages)
         self.side = SidePanel(self.scene, self.models, self.saver, self.messages)
         self.results = ResultPanel(self.scene, self.viewer, self.saver)
-        self.side_windows = SideWindows(self, self.scene, self.models)
+        self.side_windows = SideWindows(self, self.scene, self.models, self.opener, self.messages)
         self.banner = label(role="strong")
         self.readout = label()
         self.activity = label(role="muted")

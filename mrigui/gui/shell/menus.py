@@ -204,6 +204,8 @@ class Menus:
         self._add(menu, "&Queue of cases…", side_windows.queue.show, "Ctrl+J", "format-list-checks")
         self._add(menu, "&Library…", side_windows.show_library, "Ctrl+L")
         self._add(menu, "&Open a model file…", self._targets.opener.ask_for_model)
+        load_code = partial(preferences.ask_files, self._window, "Run a Python file that you trust", "code", "*.py")
+        self._add(menu, "Load &Python file…", partial(load_code, side_windows.load_own_files))
         for task in TASKS.values():
             if task.imports:
                 take_folder = partial(models.import_from, task)

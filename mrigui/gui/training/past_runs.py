@@ -21,6 +21,8 @@ class PastRuns(QWidget):
 
     chosen = Signal()
     """The selection has changed."""
+    listed = Signal()
+    """The runs have been read again."""
     resume_asked = Signal()
 
     def __init__(self, messages: MessageBar) -> None:
@@ -74,6 +76,13 @@ class PastRuns(QWidget):
                 item = QListWidgetItem(_text_of(run), self.list)
                 item.setToolTip(tooltip(str(run.folder)))
                 item.setSelected(run.folder in selected)
+        self.listed.emit()
+
+    def set_selected(self, run: Run, selected: bool) -> None:
+        """Add a run to the selection, or take it out."""
+        for index, known in enumerate(self.runs):
+            if known.folder == run.folder:
+                self.list.item(index).setSelected(selected)
 
     def update_selected(self) -> None:
         """Read the selected runs' steps and scores again."""

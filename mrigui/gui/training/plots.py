@@ -1,7 +1,6 @@
 """The monitor's graphs. Each shows one family of curves, of one run or of several overlaid."""
 
 import html
-import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,14 +9,19 @@ from typing import NamedTuple
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtGui import QColor, QMouseEvent
+from PySide6.QtWidgets import QGridLayout, QLabel, QToolTip, QWidget
 
 from mrigui.engine.task import AnyTask
 from mrigui.engine.training.history import BEST, RATE, Curve, History
 from mrigui.gui.training.thinning import Thinned, smoothed, thin
 from mrigui.gui.widgets import theme
+from mrigui.gui.widgets.basics import label
+from mrigui.gui.widgets.layouts import column as stacked
+from mrigui.gui.widgets.layouts import holding
 
 _LOSS = "loss"
+_TOTAL_LOSS = "loss/total"
 _VALIDATION = "validation/"
 # Between the drawing of one graph and the next.
 _PAUSE_MILLISECONDS = 20
@@ -27,10 +31,9 @@ _LONGEST_YIELD_SECONDS = 10.0
 # A validation curve of up to this many points has a dot on each.
 _MARKED_POINTS = 60
 _LONGEST_LEGEND = 12
-_LEGEND_ROWS = 4
+_GOLDEN_RATIO = 0.618034
 _MOST_GRAPHS_IN_TWO_COLUMNS = 4
-# Opacities, as the two hexadecimal digits that follow a colour.
-_LEGEND_OPACITY = "b0"
+# As the two hexadecimal digits that follow a colour.
 _SPREAD_OPACITY = "38"
 
 
@@ -75,12 +78,20 @@ def family_of(curve: str) -> str:
     return parts[1] if parts[0] in ("train", "validation") else parts[0]
 
 
+def _colour_of(number: int) -> str:
+    """The colour of a graph's line. After the theme's colours come further hues, so that none repeats."""
+    if number < len(theme.CURVES):
+        return theme.CURVES[number]
+    return QColor.fromHsvF(number * _GOLDEN_RATIO % 1, 0.75, 0.85).name()
+
+
 class Graph(pg.PlotWidget):  # type: ignore[misc]
     """The plot of one family of curves, with a dashed line at the best step."""
 
     def __init__(self, title: str) -> None:
         super().__init__(enableMenu=False)
         self.lines: dict[LineKey, Line] = {}
+        self._curves: Mapping[LineKey, CaptionedCurve] = {}
         self._drawn_state: object = None
         self.setAcceptDrops(False)
         self.setTitle(html.escape(title), size="9pt", color=theme.TEXT)
@@ -90,8 +101,8 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         for side in ("left", "bottom"):
             self.getAxis(side).setPen(theme.LINE)
             self.getAxis(side).setStyle(maxTextLevel=1)
-        background = theme.FIELD + _LEGEND_OPACITY
-        self._legend = self.addLegend(offset=(-4, 1), labelTextSize="8pt", verSpacing=-7, brush=background)
+        self.setLabel("bottom", "Step", **{"font-size": "8pt", "color": theme.MUTED})
+        self.getAxis("bottom").enableAutoSIPrefix(False)
         self.best = pg.InfiniteLine(pen=pg.mkPen(theme.FAINT, style=Qt.PenStyle.DashLine))
         pg.InfLineLabel(self.best, "best", position=0.06, anchors=[(1, 0.5)] * 2, color=theme.MUTED)
         self.addItem(self.best, ignoreBounds=True)
@@ -104,18 +115,39 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         if state == self._drawn_state:
             return
         self._drawn_state = state
-        for key, (caption, curve) in curves.items():
+        for key, (_, curve) in curves.items():
             if key not in self.lines:
-                self._add_line(key, caption)
+                self._add_line(key)
             self._set_points(key, thin(curve, *span), smoothing)
-        self._legend.setVisible(1 < len(self.lines) <= _LONGEST_LEGEND)
+        self._curves = curves
         self.best.setVisible(best is not None)
         self.best.setValue(best or 0)
 
-    def close(self) -> None:
-        # The collector takes labels apart in any order, and a layout would ask half-freed ones for their size.
-        self._legend.clear()
-        super().close()
+    def legend(self) -> str:
+        """Each line's caption in its colour, as HTML. One line needs none, and very many are told apart by hovering."""
+        if not 1 < len(self.lines) <= _LONGEST_LEGEND:
+            return ""
+        return " &nbsp; ".join(self._coloured(key, self._curves[key].caption) for key in self.lines)
+
+    def values_near(self, step: float) -> str:
+        """Each curve's unsmoothed value at its point nearest to a step, as HTML."""
+        rows = []
+        for key, (caption, curve) in self._curves.items():
+            nearest = np.abs(curve.steps - step).argmin()
+            value = f"{curve.values[nearest]:.4g} at step {curve.steps[nearest]:,.0f}"
+            rows.append(f"{self._coloured(key, caption)} {value}")
+        return "<p style='white-space: pre'>" + "<br>".join(rows) + "</p>"
+
+    def _coloured(self, key: LineKey, caption: str) -> str:
+        unbroken = html.escape(caption).replace(" ", "&nbsp;")
+        return f"<span style='color: {_colour_of(list(self.lines).index(key))}'>━&nbsp;{unbroken}</span>"
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        place = self.mapToScene(event.position().toPoint())
+        view = self.getViewBox()
+        if self._curves and view.sceneBoundingRect().contains(place):
+            QToolTip.showText(event.globalPosition().toPoint(), self.values_near(view.mapSceneToView(place).x()), self)
 
     def _zoomed_span(self) -> tuple[float, ...]:
         """Give the first and last step in view, or nothing while the graph shows the whole run."""
@@ -123,8 +155,8 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         shows_all_steps, _ = view.autoRangeEnabled()
         return () if shows_all_steps else tuple(view.viewRange()[0])
 
-    def _add_line(self, key: LineKey, caption: str) -> None:
-        colour = theme.CURVES[len(self.lines) % len(theme.CURVES)]
+    def _add_line(self, key: LineKey) -> None:
+        colour = _colour_of(len(self.lines))
         mean = pg.PlotDataItem(
             pen=colour, symbolSize=4, symbolPen=None, symbolBrush=colour, symbol=None, antialias=True
         )
@@ -132,8 +164,6 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         self.lines[key] = Line(spread, mean)
         self.addItem(spread)
         self.addItem(mean)
-        self._legend.addItem(mean, html.escape(caption))
-        self._legend.setColumnCount(math.ceil(len(self.lines) / _LEGEND_ROWS))
 
     def _set_points(self, key: LineKey, points: Thinned, smoothing: float) -> None:
         """Give a line its points. Only what is measured on single batches is noisy: it is smoothed, over its spread."""
@@ -154,6 +184,9 @@ class Graphs(QWidget):
         super().__init__()
         self.runs: list[ShownRun] = []
         self.graphs: dict[str, Graph] = {}
+        self.legends: dict[str, QLabel] = {}
+        """Each stands under its graph, where it covers no curve."""
+        self._cells: dict[str, QWidget] = {}
         self.smoothing = 0.6
         self.logarithmic = False
         self._stale_families: list[str] = []
@@ -167,11 +200,14 @@ class Graphs(QWidget):
 
     def show_runs(self, runs: list[ShownRun]) -> None:
         """Replace the graphs with those of these runs. The first run's best step is marked."""
-        for graph in self.graphs.values():
-            self._grid.removeWidget(graph)
-            graph.close()
-            graph.deleteLater()
+        for family, cell in self._cells.items():
+            self._grid.removeWidget(cell)
+            self.graphs[family].close()
+            cell.hide()
+            cell.deleteLater()
         self.graphs.clear()
+        self.legends.clear()
+        self._cells.clear()
         for row in range(self._grid.rowCount()):
             self._grid.setRowStretch(row, 0)
         self.runs = runs
@@ -202,7 +238,7 @@ class Graphs(QWidget):
 
     def _families(self) -> list[str]:
         """List the families of the runs' curves, with the loss first and the learning rate last."""
-        names = [name for run in self.runs for name in run.history if name != BEST]
+        names = [name for run in self.runs for name in run.history if name != BEST and self._is_drawn(run, name)]
         families = dict.fromkeys(family_of(name) for name in names)
         return sorted(families, key=lambda family: (family != _LOSS, family == RATE))
 
@@ -214,20 +250,27 @@ class Graphs(QWidget):
         cell = 0
         for family in families:
             if family not in self.graphs:
-                self.graphs[family] = self._make_graph(family)
+                self._make_graph(family)
             width = 2 if cell == 0 and first_is_wide else 1
             row, column = divmod(cell, columns)
-            self._grid.addWidget(self.graphs[family], row, column, 1, width)
+            self._grid.addWidget(self._cells[family], row, column, 1, width)
             self._grid.setColumnStretch(column, 1)
             self._grid.setRowStretch(row, 1)
             cell += width
         self._grid.setColumnStretch(1, 1)
 
-    def _make_graph(self, family: str) -> Graph:
+    def _make_graph(self, family: str) -> None:
         graph = Graph(self._title_of(family))
         graph.getViewBox().sigRangeChangedManually.connect(self.redraw)
         graph.getPlotItem().autoBtn.clicked.connect(self.redraw)
-        return graph
+        legend = label(wrap=True)
+        legend.setTextFormat(Qt.TextFormat.RichText)
+        legend.setStyleSheet("font-size: 8pt")
+        layout = stacked(graph, legend, spacing=0)
+        layout.setStretchFactor(graph, 1)
+        self.graphs[family] = graph
+        self.legends[family] = legend
+        self._cells[family] = holding(layout)
 
     def _title_of(self, family: str) -> str:
         if family == RATE:
@@ -254,18 +297,29 @@ class Graphs(QWidget):
         best = self.runs[0].history.get(BEST)
         best_step = best.steps[-1] if best and family != RATE else None
         graph.draw(self._curves_of(family), self.smoothing, best_step)
+        self.legends[family].setText(graph.legend())
 
     def _curves_of(self, family: str) -> dict[LineKey, CaptionedCurve]:
         curves = {}
         for number, run in enumerate(self.runs):
             for name, curve in run.history.items():
-                if family_of(name) == family:
+                if family_of(name) == family and self._is_drawn(run, name):
                     curves[LineKey(number, name)] = CaptionedCurve(self._caption(run, name), curve)
         return curves
+
+    def _is_drawn(self, run: ShownRun, name: str) -> bool:
+        return len(self.runs) == 1 or not _is_detail(name, run.history)
 
     def _caption(self, run: ShownRun, name: str) -> str:
         words = _telling_words(name)
         return " ".join([run.name, *words] if len(self.runs) > 1 else words)
+
+
+def _is_detail(curve: str, history: History) -> bool:
+    """Whether a curve is one part of another, which would only crowd a graph of several runs."""
+    if curve.startswith(f"{_LOSS}/"):
+        return curve != _TOTAL_LOSS and _TOTAL_LOSS in history
+    return curve.startswith("train/") or curve.count("/") > 1
 
 
 def _telling_words(curve: str) -> list[str]:

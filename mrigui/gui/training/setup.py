@@ -18,6 +18,7 @@ from mrigui.engine.training.runs import Run, RunRequest, request_run, starting_m
 from mrigui.errors import UserError
 from mrigui.files import file_safe, home, unused
 from mrigui.gui.training.data_check import DataCheck
+from mrigui.gui.training.sweep_form import SweepForm
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, heading, label, tooltip
 from mrigui.gui.widgets.forms import Choice, SettingsForm
@@ -25,6 +26,7 @@ from mrigui.gui.widgets.layouts import STRETCH, column, row, scrolling
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Emit, Outcome, Worker, reporter
 from mrigui.tasks import TASKS, find_task, list_models
+from mrigui.workflow.sweeps.plan import Sweep, plan_sweep
 
 _LONGEST_PATH_TEXT = 26
 
@@ -62,18 +64,18 @@ class Setup(QWidget):
         self._checked_for: _DataKey | None = None
         self._worker: Worker | None = None
         self._runs_folder = Path(preferences.text("runs_folder", str(home() / "runs")))
-        self.tasks = Choice([task.title for task in TASKS.values()])
-        self.tasks.currentIndexChanged.connect(self._show_task)
+        self.tasks = Choice()
         self._help = label(role="muted", wrap=True)
         self._folder_label = label("Drop a data folder here", wrap=True)
         self.sample_button = button("Sample data", self.use_sample)
         self._validation_button = button("", self._toggle_validation)
         self.name = QLineEdit()
         self._runs_button = button("", self._ask_for_runs_folder)
-        self.forms = {name: SettingsForm(task.training_settings) for name, task in TASKS.items()}
-        for form in self.forms.values():
-            form.show_settings(form.model.parse({"minutes": DEFAULT_MINUTES}))
-            form.edited.connect(self.check_data)
+        self.forms: dict[str, SettingsForm] = {}
+        self._forms_place = column()
+        self.add_new_tasks()
+        self.sweep = SweepForm()
+        self.tasks.currentIndexChanged.connect(self._show_task)
         self._lay_out()
         self._show_task()
 
@@ -95,12 +97,30 @@ class Setup(QWidget):
             drop_zone,
             places,
             heading("Settings"),
-            *self.forms.values(),
+            self._forms_place,
+            self.sweep,
             file_buttons,
             STRETCH,
             margin=8,
         )
         self.setLayout(column(scrolling(contents)))
+
+    def add_new_tasks(self) -> None:
+        """Offer the tasks that have no form yet. The user's own can be loaded at any time, and again once edited."""
+        for name, task in TASKS.items():
+            old = self.forms.get(name)
+            if old and old.model is task.training_settings:
+                continue
+            form = SettingsForm(task.training_settings)
+            form.show_values(old.values() if old else {"minutes": DEFAULT_MINUTES})
+            form.edited.connect(self.check_data)
+            self.forms[name] = form
+            self._forms_place.addWidget(form)
+            if old:
+                old.deleteLater()
+            else:
+                self.tasks.addItem(task.title)
+            form.setVisible(name == self.task.name)
 
     @property
     def task(self) -> AnyTask:
@@ -118,13 +138,22 @@ class Setup(QWidget):
         The data is returned too, if it was checked for these very settings.
         """
         settings = self._settings()
-        name = self.name.text().strip() or self.name.placeholderText()
-        folder = self._runs_folder / file_safe(name)
-        if Run(folder).checkpoint_files() or Run(folder).trained_model():
-            raise UserError(f"There is a run named {name} already: choose another name, or resume it under Past runs.")
-        request = request_run(folder, self._config(settings), find_task)
+        request = request_run(self._new_folder(), self._config(settings), find_task)
         is_checked = self._checked_for == self._data_key(settings)
         return request, self.data if is_checked else None
+
+    def planned_sweep(self) -> Sweep:
+        """Plan the sweep that is set up here, or raise `UserError`."""
+        config = self._config(self._settings())
+        config.settings.update(self.sweep.settings())
+        return plan_sweep(self._new_folder(), config, self.sweep.variations())
+
+    def _new_folder(self) -> Path:
+        name = self.name.text().strip() or self.name.placeholderText()
+        folder = self._runs_folder / file_safe(name)
+        if Run(folder).checkpoint_files() or Run(folder).trained_model() or Sweep.at(folder):
+            raise UserError(f"There is a run named {name} already: choose another name, or resume it under Past runs.")
+        return folder
 
     def refresh(self) -> None:
         """Show the folders, the models to start from and the suggested name again, after any of them has changed."""

@@ -90,12 +90,22 @@ def ask_folder(parent: QWidget, title: str, purpose: str, chosen: Callable[[Path
 
 
 def ask_to_save(
-    parent: QWidget, title: str, purpose: str, name: str, suffix: str, chosen: Callable[[Path], object]
+    parent: QWidget,
+    title: str,
+    purpose: str,
+    name: str,
+    suffix: str | tuple[str, ...],
+    chosen: Callable[[Path], object],
 ) -> None:
-    """Ask for a file to write. A name with no ending gets `suffix` before the dialog asks about replacing a file."""
+    """Ask for a file to write. A name with no ending gets `suffix` before the dialog asks about replacing a file.
+
+    With several suffixes, the user chooses among them.
+    """
+    suffixes = (suffix,) if isinstance(suffix, str) else suffix
     dialog = _dialog(parent, title, purpose, lambda paths: chosen(paths[0]))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.setNameFilter(f"*{suffix}")
-    dialog.setDefaultSuffix(suffix.removeprefix("."))
-    dialog.selectFile(name + suffix)
+    dialog.setNameFilters([f"*{each}" for each in suffixes])
+    dialog.setDefaultSuffix(suffixes[0].removeprefix("."))
+    dialog.filterSelected.connect(lambda pattern: dialog.setDefaultSuffix(pattern.removeprefix("*.")))
+    dialog.selectFile(name + suffixes[0])
     dialog.open()

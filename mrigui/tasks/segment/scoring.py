@@ -1,7 +1,7 @@
 """Scoring labels against true ones."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -68,7 +68,11 @@ class _Scorer:
         self.previous_truth = truth
         scores = label_scores(predicted, truth, inputs, spacing)
         picture = comparison(order.view(scan.voxels), predicted, truth, spacing)
-        return Scored(case.name, scores, baseline, outputs, picture, example.signatures())
+        scans = dict(zip(inputs.contrasts, example.channels, strict=False))
+        true_labels = replace(outputs["labels"], voxels=example.labels)
+        return Scored(
+            case.name, scores, baseline, outputs, picture, example.signatures(), inputs=scans, truth=true_labels
+        )
 
 
 def _mean_of_defined(scores: Mapping[str, float]) -> float:

@@ -171,6 +171,7 @@ def compare(
     out: Path | None,
     control: Control,
     listener: Callable[[str, Scored], None] = lambda *_: None,
+    for_viewing: bool = False,
 ) -> Comparison:
     """Score each model on a test folder. With several, each writes its cases into a folder of its own in `out`."""
     task = task_of(models[0])
@@ -183,7 +184,7 @@ def compare(
         name = unused(_name_of(model), evaluations)
         own_out = out / file_safe(name) if out and len(models) > 1 else out
         scored = partial(listener, name)
-        evaluations[name] = evaluate(task_of(model), model, folder, own_settings, own_out, control, scored)
+        evaluations[name] = evaluate(task_of(model), model, folder, own_settings, own_out, control, scored, for_viewing)
     doubts = [changed_code_warning(model.metadata.blueprint) for model in models]
     comparison = Comparison(task, evaluations, tuple(filter(None, doubts)))
     if not comparison.case_names:

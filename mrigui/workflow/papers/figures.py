@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from mrigui.engine.events import Picture, PictureRow
+from mrigui.engine.events import PictureRow, is_error_map
 from mrigui.engine.pictures import as_bytes
 from mrigui.engine.task import AnyTask
 from mrigui.engine.training.history import Curve, History
@@ -88,7 +88,7 @@ def write_panels(rows: Mapping[str, PictureRow], path: Path) -> None:
             column[0].set_title(title)
             pictures = [row.get(title) for row in rows.values()]
             error_limit = max(
-                (picture.high for picture in pictures if picture and _is_error(title, picture)), default=0
+                (picture.high for picture in pictures if picture and is_error_map(title, picture)), default=0
             )
             for cell, picture in zip(column, pictures, strict=True):
                 cell.set(xticks=[], yticks=[])
@@ -98,10 +98,6 @@ def write_panels(rows: Mapping[str, PictureRow], path: Path) -> None:
                     cell.imshow(as_bytes(picture), "gray", vmin=0, vmax=255)
             if error_limit:
                 figure.colorbar(image, ax=list(column), shrink=0.8, aspect=20 * len(rows))
-
-
-def _is_error(title: str, picture: Picture) -> bool:
-    return title.startswith("Error") and picture.pixels.ndim == 2
 
 
 def telling_cases(comparison: Comparison) -> dict[str, PictureRow]:

@@ -17,7 +17,7 @@ from mrigui.files import file_safe, unused, write_bytes
 from mrigui.tasks import find_task
 
 MOST_RUNS = 1000
-_PLAN = "sweep.toml"
+PLAN_FILE = "sweep.toml"
 _VARIED = "vary"
 _FINISHED = "finished"
 
@@ -58,13 +58,13 @@ class Sweep:
     @classmethod
     def at(cls, folder: Path) -> "Sweep | None":
         """The sweep that a folder holds, if any."""
-        if not (folder / _PLAN).is_file():
+        if not (folder / PLAN_FILE).is_file():
             return None
-        stored = Config.read(folder / _PLAN)
+        stored = Config.read(folder / PLAN_FILE)
         varied = stored.settings.pop(_VARIED, {})
         is_whole = isinstance(varied, dict) and all(isinstance(values, list) for values in varied.values())
         if not (is_whole and stored.task and stored.data):
-            raise UserError(f"{folder / _PLAN} is damaged: it lacks its task, its data or its varied values.")
+            raise UserError(f"{folder / PLAN_FILE} is damaged: it lacks its task, its data or its varied values.")
         return cls(folder.absolute(), stored, varied)
 
     @property
@@ -109,7 +109,9 @@ class Sweep:
 
     def save(self) -> None:
         """Write the plan into the folder."""
-        replace(self.shared, settings={**self.shared.settings, _VARIED: dict(self.varied)}).write(self.folder / _PLAN)
+        replace(self.shared, settings={**self.shared.settings, _VARIED: dict(self.varied)}).write(
+            self.folder / PLAN_FILE
+        )
 
 
 def plan_sweep(folder: Path, wanted: Config, varied: Mapping[str, list[str]]) -> Sweep:

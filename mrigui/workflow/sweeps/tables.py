@@ -23,6 +23,12 @@ def best_scores(run: Run) -> dict[str, float]:
     return {}
 
 
+def of_same_task(leading: Run, runs: Sequence[Run]) -> list[Run]:
+    """Those runs that train the leading run's task, and so can be compared with it."""
+    task = _settings_of(leading).get("task")
+    return [run for run in runs if _settings_of(run).get("task") == task]
+
+
 def runs_table(runs: Sequence[Run]) -> list[list[Cell]]:
     """A heading, and for each run its name, the settings that differ among the runs, and its best model's scores."""
     settings = [_settings_of(run) for run in runs]

@@ -1,17 +1,16 @@
 """Training a sweep: its runs one after another or one on each device, then its ensembles and its tables."""
 
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import torch
 
 from mrigui.engine import own_code
 from mrigui.engine.control import Cancelled, Control
-from mrigui.engine.events import Ending, Finished, TrainingEvent
-from mrigui.engine.hardware import devices
+from mrigui.engine.events import Ending, Finished
 from mrigui.engine.library import add_to_library
 from mrigui.engine.training import trainer
 from mrigui.engine.training.runs import Run, RunRequest
@@ -19,33 +18,9 @@ from mrigui.errors import UserError, system_refusals
 from mrigui.files import write_csv
 from mrigui.workflow.sweeps.apart import train_apart
 from mrigui.workflow.sweeps.ensembles import join_folds
+from mrigui.workflow.sweeps.events import RunBegan, SweepListener, SweepOutcome
 from mrigui.workflow.sweeps.plan import Sweep, Variant
 from mrigui.workflow.sweeps.tables import runs_table, variants_table
-
-
-@dataclass(frozen=True)
-class RunBegan:
-    """A sweep has turned to one of its runs."""
-
-    request: RunRequest
-    number: int
-    """From 1 on."""
-    count: int
-
-
-SweepListener = Callable[[Run, RunBegan | TrainingEvent], None]
-"""With several devices it is called from several threads."""
-
-
-@dataclass
-class SweepOutcome:
-    """What came of a sweep so far."""
-
-    listed: list[str] = field(default_factory=list)
-    """The names of its ensembles in the model list."""
-    failures: list[UserError] = field(default_factory=list)
-    """One for each run that failed. The others go on."""
-    is_whole: bool = False
 
 
 def train_sweep(sweep: Sweep, listener: SweepListener, control: Control, on: Sequence[str] = ()) -> SweepOutcome:
@@ -64,11 +39,6 @@ def train_sweep(sweep: Sweep, listener: SweepListener, control: Control, on: Seq
         worker.work_on(on[0] if on else None)
     _conclude(sweep, outcome)
     return outcome
-
-
-def each_gpu() -> list[str]:
-    """The names of this machine's NVIDIA cards."""
-    return [name for name in devices.available_devices() if name.startswith("cuda")]
 
 
 @dataclass(frozen=True)
@@ -101,6 +71,8 @@ class _Trainer:
             finished = train_apart(request, tell, self.control, max(1, torch.get_num_threads() // self.device_count))
         else:
             finished = trainer.train(request, tell, self.control)
+        if finished and finished.model:
+            self.outcome.listed.append(finished.model)
         if finished and finished.ending in (Ending.COMPLETED, Ending.NO_PROGRESS):
             self.sweep.mark_finished(request.run)
 

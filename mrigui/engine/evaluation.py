@@ -119,7 +119,7 @@ def _write_for_viewing(scored: Scored, truth: Volume, folder: Path) -> None:
     result = next(iter(scored.outputs.values()))
     volumes = {**scored.inputs, "truth": truth, "result": result, "error": _error_of(result, truth)}
     for name, volume in volumes.items():
-        write_nifti(volume, folder / f"{file_safe(name)}.nii.gz")
+        write_nifti(volume, folder / f"{file_safe(name)}.nii.gz", sidecar={})  # which names the labels
 
 
 def _error_of(result: Volume, truth: Volume) -> Volume:

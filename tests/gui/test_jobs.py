@@ -6,6 +6,9 @@ import multiprocessing
 import nibabel as nib
 import numpy as np
 import pytest
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtWidgets import QToolTip
 
 import mrigui
 from mrigui.engine.models import read_model
@@ -262,14 +265,20 @@ def test_interpolation_is_gone_through_by_its_thin_slices_and_compared_with_cubi
     assert (view.title.endswith("/30"), view.annotations.wiped) == (True, "cubic")
 
 
-def test_graphs_that_were_replaced_leave_no_labels_for_the_collector(window, user):
-    graphs, run = window.show_training().monitor.graphs, ShownRun("run", find_task("denoise"))
-    window.side_windows.training.pages.setCurrentWidget(window.side_windows.training.monitor)
-    for name in ("loss/error", "validation/loss", "train/gain", "validation/gain"):
-        run.history.setdefault(name, Curve()).extend(np.arange(5), np.ones(5))
+def test_a_graphs_legend_stands_under_it_and_hovering_gives_the_values(window, user):
+    training = window.show_training()
+    graphs, run = training.monitor.graphs, ShownRun("run", find_task("denoise"))
+    training.pages.setCurrentWidget(training.watching)
+    for name in ("loss/<b>error", "validation/loss"):
+        run.history.setdefault(name, Curve()).extend(np.arange(5), np.arange(5) / 8)
     graphs.show_runs([run])
-    user.wait(lambda: all(graph.lines for graph in graphs.graphs.values()))
-    legends = [graph.getPlotItem().legend for graph in graphs.graphs.values()]
-    assert [len(legend.items) for legend in legends] == [2, 2]
-    graphs.show_runs([run])
-    assert [len(legend.items) for legend in legends] == [0, 0]
+    user.wait(lambda: graphs.legends["loss"].text())
+    graph, legend = graphs.graphs["loss"], graphs.legends["loss"]
+    assert "&lt;b&gt;error" in legend.text()
+    user.wait(lambda: legend.geometry().top() > graph.geometry().bottom())
+    middle = graph.mapFromScene(graph.getViewBox().sceneBoundingRect().center()).toPointF()
+    no_button = Qt.MouseButton.NoButton
+    graph.mouseMoveEvent(
+        QMouseEvent(QEvent.Type.MouseMove, middle, middle, no_button, no_button, Qt.KeyboardModifier.NoModifier)
+    )
+    assert "0.25 at step 2" in QToolTip.text()

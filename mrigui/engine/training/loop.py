@@ -145,6 +145,10 @@ class TrainingLoop:
         if self._team.size > 1:
             hardware += f", in each of {self._team.size} processes"
         self._emit(events.Started(self._progress.step, resumed=self._saved_step is not None, device=hardware))
+        if self._saved_step and self._budget_used() >= 1:
+            self._tell(
+                "This run has used up its budget. To train on, resume it with a larger total of steps or minutes."
+            )
         try:
             ending = self._loop()
             if not self._progress.is_validated:

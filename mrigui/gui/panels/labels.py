@@ -13,7 +13,7 @@ from mrigui.gui.saving import Saver
 from mrigui.gui.scene import Scene
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, heading, label
-from mrigui.gui.widgets.layouts import STRETCH, column, row
+from mrigui.gui.widgets.layouts import STRETCH, Flowing, column, row
 from mrigui.gui.widgets.workers import Worker
 from mrigui.scans.measures.finding import Finding
 from mrigui.scans.measures.findings import Findings, findings_of
@@ -66,7 +66,8 @@ class LabelsPanel(QWidget):
         self.collect_button = button("Add to training set…", self._ask_for_training_set)
         top = row(self._title, STRETCH, self.contours, label("Brush", "muted"), self.brush)
         buttons = row(self.new_button, self.csv_button, self.collect_button)
-        self.setLayout(column(top, self.table, self.cautions, self.options, buttons, margin=8))
+        parts = Flowing(column(self.table), column(self.cautions, self.options, buttons))
+        self.setLayout(column(top, parts, margin=8))
         scene.rearranged.connect(self._refresh)
         scene.chosen.connect(lambda: self.table.mark_label(self._workspace.brush.label))
 

@@ -10,6 +10,7 @@ from mrigui.gui.widgets.basics import fit_columns
 
 Cell = str | int | float
 _SIGNIFICANT_DIGITS = 4
+_UNSORTED = -1
 
 
 class ScoreRow(QTreeWidgetItem):
@@ -23,10 +24,10 @@ class ScoreRow(QTreeWidgetItem):
 
     def __lt__(self, other: QTreeWidgetItem) -> bool:
         assert isinstance(other, ScoreRow)
-        table = self.treeWidget()
+        header = self.treeWidget().header()
         if self.stays_last or other.stays_last:
-            return other.stays_last == (table.header().sortIndicatorOrder() == Qt.SortOrder.AscendingOrder)
-        column = table.sortColumn()
+            return other.stays_last == (header.sortIndicatorOrder() == Qt.SortOrder.AscendingOrder)
+        column = header.sortIndicatorSection()
         return _rank_of(self.cells[column]) < _rank_of(other.cells[column])
 
 
@@ -40,21 +41,29 @@ class ScoreTable(QTreeWidget):
         self.setRootIsDecorated(False)
         self.setUniformRowHeights(True)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.header().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.setSortingEnabled(True)
+        self.header().setSectionsClickable(True)
+        self.header().setSortIndicatorShown(True)
+        self.header().setSortIndicator(_UNSORTED, Qt.SortOrder.AscendingOrder)
+        self.header().sortIndicatorChanged.connect(self._sort)
 
     def show_rows(self, rows: Sequence[Sequence[Cell]], ends_in_total: bool = False) -> None:
         """Show a heading and the rows under it. A last row that is a total stays last."""
         titles, *body = rows or [[""]]
         if len(titles) != self.columnCount():
-            self.header().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+            self.header().setSortIndicator(_UNSORTED, Qt.SortOrder.AscendingOrder)
         self.clear()
         self.setColumnCount(len(titles))
         self.setHeaderLabels([str(title).replace("_", " ") for title in titles])
         last = len(body) - 1
         self.rows = [ScoreRow(cells, place, ends_in_total and place == last) for place, cells in enumerate(body)]
         self.addTopLevelItems(self.rows)
+        self._sort()
         fit_columns(self)
+
+    def _sort(self) -> None:
+        header = self.header()
+        if header.sortIndicatorSection() != _UNSORTED:
+            self.sortItems(header.sortIndicatorSection(), header.sortIndicatorOrder())
 
     @property
     def current_place(self) -> int | None:

@@ -87,7 +87,7 @@ class TrainingWindow(QWidget):
         self.setup = Setup(self.check, self.messages)
         self.past = PastRuns(self.messages)
         self.runs_table = RunsTable(self.past, self.messages)
-        self._watching = QSplitter(Qt.Orientation.Vertical, handleWidth=1)
+        self.watching = QSplitter(Qt.Orientation.Vertical, handleWidth=1)
         self.evaluation = EvaluationPanel(self.messages)
         self._following = Following(self, self.monitor, self.messages)
         self.start_button = button("Start", self.start, "play", "primary")
@@ -111,12 +111,12 @@ class TrainingWindow(QWidget):
         self.sides.addTab(self.setup, "New run")
         self.sides.addTab(self.past, "Past runs")
         self.pages.addTab(self.check, "Data")
-        self._watching.addWidget(self.runs_table)
-        self._watching.addWidget(self.monitor)
-        self._watching.setSizes([1000, 3000])
+        self.watching.addWidget(self.runs_table)
+        self.watching.addWidget(self.monitor)
+        self.watching.setSizes([1000, 3000])
         self.runs_table.hide()
         self.sides.currentChanged.connect(lambda: self.runs_table.setVisible(self.sides.currentWidget() is self.past))
-        self.pages.addTab(self._watching, "Monitor")
+        self.pages.addTab(self.watching, "Monitor")
         self.pages.addTab(self.evaluation, "Evaluate")
         self._splitter.addWidget(self.sides)
         self._splitter.addWidget(holding(column(self.messages, self.pages, spacing=0)))
@@ -238,7 +238,7 @@ class TrainingWindow(QWidget):
     def _begin(self, work: Callable[[Control, Emit], Outcome], done: Callable[[Outcome], None]) -> None:
         self.messages.clear()
         self._following.stop()
-        self.pages.setCurrentWidget(self._watching)
+        self.pages.setCurrentWidget(self.watching)
         self.status.setText("Starting…")
         self.progress.show_share(None)
         self.worker = Worker(self, work, done, self._failed, self._take, self._ended)
@@ -360,7 +360,7 @@ class TrainingWindow(QWidget):
         runs = self.past.selection
         self._show_buttons()
         if runs:
-            self.pages.setCurrentWidget(self._watching)
+            self.pages.setCurrentWidget(self.watching)
             self._following.show(runs, dict(self._live))
 
     def _show_data_check(self) -> None:

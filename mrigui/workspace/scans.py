@@ -35,10 +35,12 @@ def patients_of(cases: Sequence[Case], progress: Progress = lambda _: None) -> l
     return patients
 
 
-def add_scans(workspace: Workspace, patient_id: str, others: Sequence[OpenPatient]) -> list[Item]:
+def add_scans(
+    workspace: Workspace, patient_id: str, others: Sequence[OpenPatient], lay_over: bool = True
+) -> list[Item]:
     """Add the scans of `others` to an open patient's, and return them. Raises `UserError` if they are not theirs.
 
-    Another visit is hung beside the one that was open. Anything else is laid over what is on show.
+    With `lay_over`, scans of the visit on show are laid over it. Otherwise the study is hung anew.
     """
     patient = workspace.patients[patient_id]
     new_scans = [scan for other in others for scan in other.scans]
@@ -50,11 +52,11 @@ def add_scans(workspace: Workspace, patient_id: str, others: Sequence[OpenPatien
     looks = {scan.id: other.look_of(scan) for other in others for scan in other.scans}
     workspace.edit(Edit("adding scans", patient_id, added, looks=looks))
     workspace.show_patient(patient_id)
-    if all(scan.is_labels or scan.volume.visit.may_be(patient.base.volume.visit) for scan in added):
+    if all(scan.is_labels or (lay_over and scan.visit.may_be(patient.base.visit)) for scan in added):
         workspace.set_visible(looks, True)
         workspace.select(added[0])
     else:
-        hang_study(workspace, patient_id)
+        hang_study(workspace, patient_id, {scan.visit for scan in added})
     return added
 
 

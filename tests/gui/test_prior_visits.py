@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 
+from mrigui.scans.geometry.sections import value_at
 from mrigui.scans.sample import head_labels, head_scan
 from mrigui.workspace import labelling
 from tests.gui.test_viewer import LEFT, turn_wheel
@@ -91,9 +92,29 @@ def test_a_failed_registration_is_a_warning_and_a_later_visit_leads(window, user
         ("2024-11-20", "PRIOR\nnot registered"),
     ]
     assert "could not be registered" in window.priors.text.text()
+    user.click(window.priors.by_hand)
+    current, prior = window.viewer.on_show
+    for view, index in ((current, 1), (prior, 5)):
+        assert view.annotations.date in window.priors.text.text()
+        view.go_to_slice(index)
+        user.click(window.priors.by_hand)
+    assert (prior.badge(), current.index) == ("PRIOR\nroughly matched", 1)
+    assert "by hand at one point" in window.priors.text.text()
+    current.go_to_slice(3)
+    assert value_at(prior.patient.base.volume, prior.patient.display.position) == 107
+    window.workspace.undo()
     assert window.priors.again.isVisible()
     window.workspace.undo()
     assert (len(window.scene.patient.items), window.priors.isVisible()) == (1, False)
+
+
+def test_the_prior_that_was_dropped_last_is_the_one_to_compare_with(window, user, tmp_path):
+    for date in ("20260302", "20250101", "20241120"):
+        write_series(tmp_path / date, StudyDate=date)
+        user.drop(window, tmp_path / date)
+    assert [view.annotations.date for view in window.viewer.on_show] == ["2026-03-02", "2024-11-20"]
+    user.click(window.priors.flicker)
+    user.wait(lambda: window.viewer.current.annotations.date == "2024-11-20")
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ class Loader(QObject):
                 self._messages.show_error(problem)
             joined = into if into in self._workspace.patients else self._case_to_join(loaded.patients)
             if joined:
-                self._add(joined, loaded.patients)
+                self._add(joined, loaded.patients, lay_over=joined == into)
             else:
                 self._open(loaded.patients)
             if not into and 1 < len(paths) == len(loaded.patients):
@@ -109,9 +109,9 @@ class Loader(QObject):
         self.case_opened.emit()
         self._show_notes([scan for patient in patients for scan in patient.scans])
 
-    def _add(self, patient_id: str, others: list[OpenPatient]) -> None:
+    def _add(self, patient_id: str, others: list[OpenPatient], lay_over: bool) -> None:
         try:
-            added = add_scans(self._workspace, patient_id, others)
+            added = add_scans(self._workspace, patient_id, others, lay_over)
         except UserError as error:
             self._messages.show_error(str(error))
             return

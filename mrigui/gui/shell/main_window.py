@@ -19,7 +19,8 @@ from mrigui.gui.shell.editing import Editing
 from mrigui.gui.shell.loader import Loader
 from mrigui.gui.shell.menus import Menus, Targets
 from mrigui.gui.shell.opener import Opener
-from mrigui.gui.shell.priors import PriorBar, Registrar
+from mrigui.gui.shell.priors import PriorBar
+from mrigui.gui.shell.registrar import Registrar
 from mrigui.gui.shell.result_panel import ResultPanel
 from mrigui.gui.shell.saved_work import SavedWork
 from mrigui.gui.shell.scan_list import ScanList

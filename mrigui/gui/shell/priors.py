@@ -1,114 +1,62 @@
-"""Registering a patient's priors in the background, and the bar that says how that went."""
+"""The bar above the views that says how a prior is lined up with the latest visit."""
 
-from PySide6.QtCore import QObject, Signal
+from typing import NamedTuple
+
 from PySide6.QtWidgets import QWidget
 
-from mrigui.engine.control import Control
 from mrigui.gui.scene import Scene
+from mrigui.gui.shell.registrar import Registrar
 from mrigui.gui.widgets.basics import button, label
 from mrigui.gui.widgets.layouts import row
-from mrigui.gui.widgets.workers import Emit, Worker
-from mrigui.scans.geometry.priors import Registration, pair_to_register, register_visits
-from mrigui.scans.visits import Visit
-from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
 from mrigui.workspace.items import Item
-from mrigui.workspace.patient import OpenPatient, Study
+from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.reading import priors
-from mrigui.workspace.workspace import Workspace
 
 _BY_HEADERS = "The crosshair goes by the scanner's coordinates, and may show other anatomy in each visit."
 
 
-class Registrar(QObject):
-    """Registers earlier visits to the latest, one at a time."""
+class _Pair(NamedTuple):
+    """The active scan and the one to compare it with."""
 
-    changed = Signal()
+    patient: OpenPatient
+    earlier: Item
+    later: Item
 
-    def __init__(self, parent: QObject, workspace: Workspace) -> None:
-        super().__init__(parent)
-        self._workspace = workspace
-        self._wanted: list[tuple[str, Visit]] = []
-        """Each with its patient's id. The first is being registered."""
-        self._worker: Worker | None = None
+    @property
+    def key(self) -> object:
+        return self.patient.id, self.earlier.visit, self.later.visit
 
-    def is_registering(self, patient_id: str, visit: Visit) -> bool:
-        return (patient_id, visit) in self._wanted
-
-    def register_new(self, patient_id: str, scans: list[Item]) -> None:
-        """Register the priors that these scans have brought, or have made of visits that were open."""
-        patient = self._workspace.patients[patient_id]
-        arrived = {patient.visit_of(scan) for scan in scans}
-        for study in priors.prior_studies(patient):
-            alignment = patient.alignment_of(study.visit)
-            if arrived & {study.visit, patient.studies[0].visit} and not (alignment and alignment.rows):
-                self.register(patient_id, study.visit)
-
-    def register(self, patient_id: str, visit: Visit) -> None:
-        if not self.is_registering(patient_id, visit):
-            self._wanted.append((patient_id, visit))
-            self._start_next()
-
-    def _start_next(self) -> None:
-        while self._wanted and not self._worker:
-            patient_id, visit = self._wanted[0]
-            patient = self._workspace.patients.get(patient_id)
-            pair = _pair_for(patient, visit) if patient else None
-            if pair:
-                self._start(patient_id, *pair)
-            else:
-                del self._wanted[0]
-        self.changed.emit()
-
-    def _start(self, patient_id: str, earlier: Item, later: Item) -> None:
-        def work(control: Control, _: Emit) -> Registration:
-            return register_visits(earlier.volume, later.volume, control.check)
-
-        def failed(warning: str) -> None:
-            priors.align(self._workspace, patient_id, earlier, later, None, [warning])
-
-        def done(registration: Registration) -> None:
-            if registration.failed:
-                failed(registration.warning)
-            else:
-                priors.align(self._workspace, patient_id, earlier, later, registration.to_later)
-
-        self._worker = Worker(self, work, done, failed, ended=self._end)
-
-    def _end(self) -> None:
-        self._worker = None
-        del self._wanted[0]
-        self._start_next()
+    @property
+    def is_registered(self) -> bool:
+        return priors.are_registered(self.patient, self.earlier.visit, self.later.visit)
 
 
-def _pair_for(patient: OpenPatient, visit: Visit) -> tuple[Item, Item] | None:
-    """The scans by which to register a visit to the latest: its own, and the later one."""
-    study = next((study for study in priors.prior_studies(patient) if study.visit == visit), None)
-    if study is None or study.visit.may_be(patient.studies[0].visit):
-        return None
-    earlier, later = (_by_volume(each) for each in (study, patient.studies[0]))
-    pair = pair_to_register(list(earlier), list(later))
-    return (earlier[pair[0]], later[pair[1]]) if pair else None
+class _Matching(NamedTuple):
+    """How far the user has come in matching two visits by hand."""
 
-
-def _by_volume(study: Study) -> dict[Volume, Item]:
-    return {scan.volume: scan for scan in priors.images_of(study)}
+    pair_key: object
+    later_point: Array | None = None
 
 
 class PriorBar(QWidget):
-    """Says whether the prior in question is registered, and lets the user check that or take it back."""
+    """Lets the user check a registration, take it back, or stand in for one that failed."""
 
     def __init__(self, scene: Scene, registrar: Registrar) -> None:
         super().__init__()
         self._scene = scene
         self._workspace = scene.workspace
         self._registrar = registrar
+        self._matching: _Matching | None = None
         self.text = label(role="muted", wrap=True)
         self.flicker = button("Flicker", self.toggle_flicker, "compare", role="flat")
         self.flicker.setCheckable(True)
         self.flicker.setToolTip("Alternate between the two visits, to see whether they line up (X)")
         self.undo = button("Undo registration", self._take_back, role="flat")
         self.again = button("Register", self._register, role="flat")
-        layout = row(self.text, self.flicker, self.undo, self.again, margin=3)
+        self.by_hand = button("", self._go_on_matching, role="flat")
+        self.give_up = button("Cancel", self._give_up, role="flat")
+        layout = row(self.text, self.flicker, self.undo, self.again, self.by_hand, self.give_up)
         layout.setContentsMargins(8, 3, 3, 3)
         layout.setStretch(0, 1)
         self.setLayout(layout)
@@ -117,46 +65,80 @@ class PriorBar(QWidget):
         self.hide()
 
     @property
-    def _pair(self) -> tuple[Visit, Visit] | None:
-        """The earlier and the later visit: those of the active scan and of the one to compare it with."""
+    def _pair(self) -> _Pair | None:
         patient = self._workspace.patient
         other = priors.counterpart(patient, patient.base) if patient else None
-        if not patient or not other:
+        if not patient or not other or patient.base.is_labels:
             return None
-        earlier, later = sorted(map(patient.visit_of, (patient.base, other)))
-        return earlier, later
+        return _Pair(patient, *sorted((patient.base, other), key=lambda scan: scan.visit))
 
     def toggle_flicker(self) -> None:
         self._scene.flicker_visits(not self._scene.flickers_visits and self._pair is not None)
 
     def _take_back(self) -> None:
-        if self._workspace.patient and self._pair:
-            priors.take_back(self._workspace, self._workspace.patient, self._pair[0])
+        if pair := self._pair:
+            priors.take_back(self._workspace, pair.patient, pair.earlier.visit)
 
     def _register(self) -> None:
-        if self._workspace.patient and self._pair:
-            self._registrar.register(self._workspace.patient.id, self._pair[0])
+        if pair := self._pair:
+            self._registrar.register(pair.patient.id, pair.earlier.visit)
+
+    def _go_on_matching(self) -> None:
+        pair = self._pair
+        if not pair:
+            return
+        if not self._matching:
+            self._matching = _Matching(pair.key)
+        elif self._matching.later_point is None:
+            self._matching = _Matching(pair.key, pair.patient.position_in(pair.later))
+        else:
+            point = pair.patient.position_in(pair.earlier)
+            priors.match_points(
+                self._workspace, pair.patient.id, pair.earlier, point, pair.later, self._matching.later_point
+            )
+            self._workspace.move_to(point, pair.earlier)
+        self._refresh()
+
+    def _give_up(self) -> None:
+        self._matching = None
+        self._refresh()
 
     def _refresh(self) -> None:
-        patient = self._workspace.patient
         pair = self._pair
         self.setVisible(pair is not None)
-        if not patient or not pair:
+        if self._matching and (not pair or pair.is_registered or pair.key != self._matching.pair_key):
+            self._matching = None
+        if not pair:
             return
-        earlier, later = pair
-        is_busy = self._registrar.is_registering(patient.id, earlier)
-        is_registered = priors.are_registered(patient, earlier, later)
-        alignment = patient.alignment_of(earlier)
-        warnings = alignment.warnings if alignment else ()
-        if is_busy:
-            state = f"Registering {earlier.title} to {later.title}…"
-        elif is_registered:
-            state = " ".join([f"{earlier.title} is registered to {later.title}.", *warnings])
-        else:
-            state = " ".join([*(warnings or [f"{earlier.title} is not registered."]), _BY_HEADERS])
-        self.text.setText(state)
-        self.text.setProperty("role", "muted" if is_busy or (is_registered and not warnings) else "warning")
+        is_busy = self._registrar.is_registering(pair.patient.id, pair.earlier.visit)
+        is_free = not is_busy and not self._matching
+        doubts = _doubts_about(pair) if is_free else []
+        self.text.setText(" ".join(doubts) or self._state_of(pair, is_busy))
+        self.text.setProperty("role", "warning" if doubts else "strong" if self._matching else "muted")
         self.text.style().polish(self.text)
         self.flicker.setChecked(self._scene.flickers_visits)
-        self.undo.setVisible(is_registered and not is_busy)
-        self.again.setVisible(not is_registered and not is_busy)
+        self.flicker.setVisible(not self._matching)
+        self.undo.setVisible(is_free and pair.is_registered)
+        self.again.setVisible(is_free and not pair.is_registered)
+        self.by_hand.setVisible(not is_busy and not pair.is_registered)
+        self.by_hand.setText("This is the place" if self._matching else "Match by hand")
+        self.give_up.setVisible(self._matching is not None)
+
+    def _state_of(self, pair: _Pair, is_busy: bool) -> str:
+        earlier = pair.earlier.visit.title
+        later = pair.later.visit.title
+        if not self._matching:
+            return f"Registering {earlier} to {later}…" if is_busy else f"{earlier} is registered to {later}."
+        if self._matching.later_point is None:
+            return f"Put the crosshair on a landmark in the scan of {later}."
+        return f"Now put it on the same landmark in the prior of {earlier}."
+
+
+def _doubts_about(pair: _Pair) -> list[str]:
+    """Why the two visits may not show the same anatomy, a sentence each."""
+    visit = pair.earlier.visit
+    if pair.is_registered:
+        return [warning for alignment in pair.patient.alignments_from(visit) for warning in alignment.warnings]
+    failed = pair.patient.alignment_of(visit)
+    causes = failed.warnings if failed and not failed.rows else ()
+    return [*(causes or [f"{visit.title} is not registered."]), _BY_HEADERS]

@@ -63,7 +63,10 @@ def visit_lines(patient: OpenPatient) -> list[str]:
     """Say that the scan at the bottom is a prior, and whether it is lined up with the latest visit."""
     if not patient.is_prior(patient.base):
         return []
-    return ["PRIOR", "registered" if guide_of(patient, patient.base) else "not registered"]
+    if not guide_of(patient, patient.base):
+        return ["PRIOR", "not registered"]
+    is_rough = any(alignment.warnings for alignment in patient.alignments_from(patient.visit_of(patient.base)))
+    return ["PRIOR", "roughly matched" if is_rough else "registered"]
 
 
 def origin_of(item: Item) -> str:

@@ -1,9 +1,10 @@
 """Hanging: choosing what each viewport shows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from mrigui.scans.geometry.sections import VIEWS
+from mrigui.scans.visits import Visit
 from mrigui.scans.volume import Content, Kind
 from mrigui.workspace import selection
 from mrigui.workspace.display import VIEWPORT_COUNTS, Viewport
@@ -36,9 +37,12 @@ def hang_items(workspace: Workspace, patient_id: str, items: Sequence[Item], pla
     workspace.set_visible([item.id for item in items if item.is_labels], True, patient_id)
 
 
-def hang_study(workspace: Workspace, patient_id: str) -> None:
-    """Hang the latest visit beside its prior, or else its contrasts side by side. One scan keeps its three planes."""
-    scans = _proposal(workspace.patients[patient_id], _MOST)
+def hang_study(workspace: Workspace, patient_id: str, wanted: Collection[Visit] = ()) -> None:
+    """Hang the latest visit beside its prior, or else its contrasts side by side. One scan keeps its three planes.
+
+    The prior is the last of those that are `wanted`, or else the last of all.
+    """
+    scans = _proposal(workspace.patients[patient_id], _MOST, wanted)
     if len(scans) > 1:
         hang_items(workspace, patient_id, scans)
 
@@ -59,7 +63,8 @@ def set_count(workspace: Workspace, count: int) -> None:
         return
     # Viewports that only repeat a scan in another plane make way for further scans.
     viewports = [each for each in shown if each.plane == shown[0].plane or each is active]
-    proposed = [Viewport(scan.id, plane=shown[0].plane) for scan in _proposal(patient, count)]
+    visits = {patient.items[each.base].visit for each in shown}
+    proposed = [Viewport(scan.id, plane=shown[0].plane) for scan in _proposal(patient, count, visits)]
     if set(viewports) <= set(proposed):
         viewports = proposed
     for scan_id in [*(each.base for each in proposed), *(scan.id for scan in _images(patient.scans))]:
@@ -88,12 +93,13 @@ def _filled_up(viewports: Sequence[Viewport], count: int) -> list[Viewport]:
     return ([*viewports, *again] * count)[:count]
 
 
-def _proposal(patient: OpenPatient, most: int) -> list[Item]:
+def _proposal(patient: OpenPatient, most: int, wanted: Collection[Visit]) -> list[Item]:
     """The scans to show of a study, row by row."""
     latest = next((study for study in patient.studies if _images(study.items)), None)
     if latest is None:
         return []
-    prior = next((study for study in prior_studies(patient) if study != latest and _images(study.items)), None)
+    earlier = sorted(prior_studies(patient), key=lambda study: study.visit not in wanted)
+    prior = next((study for study in earlier if study != latest and _images(study.items)), None)
     if prior is None:
         return _one_of_each_contrast(latest.items, _CONTRAST_ORDER)[:most]
     pairs = _pairs(latest, prior)[: most // 2]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from mrigui.scans.visits import Visit
 from mrigui.scans.voxels import Array
 from mrigui.workspace.items import Item
@@ -37,8 +39,13 @@ def closest_match(scan: Item, others: Sequence[Item]) -> Item:
 
 
 def counterpart(patient: OpenPatient, scan: Item) -> Item | None:
-    """The scan of another visit to compare with: for a prior one of the latest visit, else one of the last prior."""
+    """The scan of another visit to compare with.
+
+    For a prior it is one of the latest visit. Otherwise it is one of a prior that is on show, or else of the last.
+    """
+    on_show = {patient.items[viewport.base].visit for viewport in patient.viewports}
     studies = patient.studies[:1] if patient.is_prior(scan) else prior_studies(patient)
+    studies = sorted(studies, key=lambda study: study.visit not in on_show)
     visit = patient.visit_of(scan)
     candidates = (images_of(study) for study in studies if not study.visit.may_be(visit))
     return next((closest_match(scan, images) for images in candidates if images), None)
@@ -89,6 +96,18 @@ def align(
         workspace.edit_without_undo(edit)
     else:
         workspace.edit(edit)
+
+
+def match_points(
+    workspace: Workspace, patient_id: str, earlier: Item, earlier_point: Array, later: Item, later_point: Array
+) -> None:
+    """Line two visits up by a shift alone, so that a point in each one's own world shows the same place."""
+    matrix = np.eye(4)
+    matrix[:3, 3] = later_point - earlier_point
+    warning = (
+        "The visits were matched by hand at one point, so they differ away from it if the patient lay differently."
+    )
+    align(workspace, patient_id, earlier, later, matrix, [warning])
 
 
 def take_back(workspace: Workspace, patient: OpenPatient, visit: Visit) -> None:

@@ -187,3 +187,10 @@ def test_a_click_in_the_list_goes_to_the_viewport_that_shows_just_that(window, s
     for name, place in (("result", 1), ("T1", 0)):
         user.select(window, name)
         assert (window.viewer.current.place, hung(window)) == (place, [("T1", "axial"), ("result", "axial")])
+
+
+def test_a_study_hangs_in_the_plane_of_its_thickest_slices(window, user, tmp_path):
+    save_contrast(tmp_path / "study", "T1", (2, 1, 1))
+    save_contrast(tmp_path / "study", "T2", (2, 4, 2))
+    user.drop(window, tmp_path / "study")
+    assert hung(window) == [("T1", "coronal"), ("T2", "coronal")]

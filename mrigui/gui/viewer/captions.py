@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from mrigui.gui.viewer.annotations import ColourBar
 from mrigui.scans.geometry.sections import Cut
 from mrigui.scans.volume import Content, Kind, Origin
@@ -51,8 +53,9 @@ def thickness_text(item: Item, cut: Cut) -> str:
         return f"resliced from {volume.spacing.max():.2g} mm"
     apart = float(cut.step[2])
     stated = volume.acquisition.get("SliceThickness")
-    is_as_acquired = item.is_scan and volume.origin is Origin.MEASURED and cut.plane.view == item.acquired_view
-    is_across_slices = apart >= volume.spacing.max() - _SAME_THICKNESS_MM and apart > volume.spacing.min() * 2
+    is_as_acquired = item.is_scan and volume.origin is Origin.MEASURED
+    # The header's thickness is that of the coarsest axis, if there is just one.
+    is_across_slices = apart > np.median(volume.spacing) + _SAME_THICKNESS_MM
     differs = isinstance(stated, int | float) and stated > 0 and abs(stated - apart) > _SAME_THICKNESS_MM
     if is_as_acquired and is_across_slices and differs:
         return f"{stated:.3g} mm, {apart:.3g} apart"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from mrigui.scans.orientation import AxisOrder
+from mrigui.scans.orientation import AxisOrder, has_thick_slices
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array
 
@@ -17,7 +17,6 @@ _LONGEST_RESAMPLED_SIDE = 768
 _SECOND_LETTER_ABOVE = 0.26  # a tilt of 15 degrees
 # A plane follows the voxels if it strays from them by less than this share of a voxel, over the whole volume.
 _LARGEST_STRAY = 0.05
-_THICK_SLICES = 2.5  # times as thick as the pixels are wide
 
 
 class EdgeLetters(NamedTuple):
@@ -105,7 +104,7 @@ def basis_of(volume: Volume) -> Array:
 def acquired_view(volume: Volume) -> str:
     """The one of `VIEWS` that shows a scan's slices as they were measured. For a 3D scan it is the axial one."""
     is_flat = min(volume.shape) == 1
-    if not is_flat and volume.spacing.max() < _THICK_SLICES * volume.spacing.min():
+    if not is_flat and not has_thick_slices(volume):
         return "axial"
     across_slices = int(np.argmin(volume.shape) if is_flat else np.argmax(volume.spacing))
     return _VIEW_ACROSS_AXIS[AxisOrder.ras(volume).axes.index(across_slices)]

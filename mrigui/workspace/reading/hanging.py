@@ -23,14 +23,14 @@ _MOST = VIEWPORT_COUNTS[-1]
 def hang_items(workspace: Workspace, patient_id: str, items: Sequence[Item], plane: str | None = None) -> None:
     """Give each item a viewport, row by row. A result lies over its scan. No items at all give the three planes.
 
-    All are cut in one plane, by default that of the first item's slices. Spare viewports show the first items in the
+    All are cut in one plane, by default that of the thickest slices. Spare viewports show the first items in the
     other planes, and items beyond the largest layout are left out.
     """
     patient = workspace.patients[patient_id]
     if not items:
         workspace.hang((), patient_id)
         return
-    plane = plane or items[0].acquired_view
+    plane = plane or max(items, key=lambda item: item.volume.spacing.max()).acquired_view
     viewports = [selection.viewport_for(patient, item, plane) for item in items[:_MOST]]
     count = next(count for count in VIEWPORT_COUNTS if count >= len(viewports))
     workspace.hang(_filled_up(viewports, count), patient_id)

@@ -28,7 +28,8 @@ def patients_of(cases: Sequence[Case], progress: Progress = lambda _: None) -> l
             Item(volume.name, volume, Role.SCAN, source=reader.source_of(volume), saved_provenance=records.get(volume))
             for volume in case.volumes
         ]
-        base = first_base(sorted(scans, key=lambda scan: (scan.visit.date, scan.visit.session), reverse=True))
+        latest = max(scan.visit for scan in scans)
+        base = first_base(sorted(scans, key=lambda scan: not (scan.visit and scan.visit.may_be(latest))))
         looks = {scan.id: Look.first(scan) for scan in scans}
         display = Display(base.id, base.id, frozenset([base.id]), looks, base.volume.centre)
         patients.append(OpenPatient(case.name, {scan.id: scan for scan in scans}, display))

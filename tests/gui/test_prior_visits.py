@@ -136,6 +136,15 @@ def test_the_first_subjects_of_two_data_sets_are_two_people(window, user, tmp_pa
     assert len(window.workspace.patients) == 2
 
 
+@pytest.mark.parametrize(
+    ("sessions", "is_guessed"), [(("9", "10"), False), (("pre", "post"), False), (("ge", "siemens"), True)]
+)
+def test_the_order_of_undated_visits_is_not_guessed_in_silence(window, user, tmp_path, sessions, is_guessed):
+    user.drop(window, *(save_nifti(tmp_path / f"sub-01_ses-{session}_T1w.nii", ramp()) for session in sessions))
+    assert window.scene.patient.base.visit.session == f"ses-{sessions[1]}"
+    assert ("which visit came first" in window.priors.text.text()) == is_guessed
+
+
 def test_three_contrasts_hang_above_their_priors(window, user, tmp_path):
     for session in (1, 2):
         for contrast in ("T1w", "T2w", "FLAIR", "PDw")[: 2 + session]:

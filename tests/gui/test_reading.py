@@ -13,6 +13,7 @@ from mrigui.workspace import labelling
 from mrigui.workspace.edits import Edit
 from mrigui.workspace.items import Item, Role
 from mrigui.workspace.reading.hanging import hang_items
+from mrigui.workspace.reading.marking import add_key_image, go_to_key_image
 from tests.gui.test_viewer import LEFT, MIDDLE, colour_at, drag, turn_wheel
 from tests.helpers import save_nifti, write_series
 from tests.workspace.helpers import named
@@ -187,6 +188,9 @@ def test_a_click_in_the_list_goes_to_the_viewport_that_shows_just_that(window, s
     for name, place in (("result", 1), ("T1", 0)):
         user.select(window, name)
         assert (window.viewer.current.place, hung(window)) == (place, [("T1", "axial"), ("result", "axial")])
+    add_key_image(window.workspace, study[1].patient, "axial", None)
+    go_to_key_image(window.workspace, window.scene.patient.key_images[0])
+    assert (window.viewer.current.place, hung(window)) == (1, [("T1", "axial"), ("result", "axial")])
 
 
 def test_a_study_hangs_in_the_plane_of_its_thickest_slices(window, user, tmp_path):

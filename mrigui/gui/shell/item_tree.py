@@ -174,13 +174,12 @@ def _icon_of(patient: OpenPatient, item: Item) -> QIcon:
     side = 2 * _THUMBNAIL_SIDE
     width = max(1, round(side * min(1, thumbnail.aspect)))
     height = max(1, round(side * min(1, 1 / thumbnail.aspect)))
-    small = pixmap_of(thumbnail.pixels).scaled(
-        width, height, Qt.AspectRatioMode.IgnoreAspectRatio, Qt.TransformationMode.SmoothTransformation
-    )
     square = QPixmap(side, side)
     square.fill(QColor("black"))
     with QPainter(square) as painter:
-        painter.drawPixmap(QPointF((side - width) / 2, (side - height) / 2), small)
+        for layer in thumbnail.layers:
+            small = pixmap_of(layer).scaled(width, height, mode=Qt.TransformationMode.SmoothTransformation)
+            painter.drawPixmap(QPointF((side - width) / 2, (side - height) / 2), small)
     icon = QIcon(square)
     icon.addPixmap(square, QIcon.Mode.Selected)  # or Qt would tint it
     return icon

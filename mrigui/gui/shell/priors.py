@@ -135,7 +135,16 @@ class PriorBar(QWidget):
 
 
 def _doubts_about(pair: _Pair) -> list[str]:
-    """Why the two visits may not show the same anatomy, a sentence each."""
+    """Why the two visits may be the wrong way round, or may not show the same anatomy, a sentence each."""
+    doubts = _doubts_about_alignment(pair)
+    if not pair.earlier.visit.is_surely_before(pair.later.visit):
+        doubts.append(
+            f"The files do not say which visit came first: {pair.earlier.visit.title} is taken for the prior."
+        )
+    return doubts
+
+
+def _doubts_about_alignment(pair: _Pair) -> list[str]:
     visit = pair.earlier.visit
     if pair.is_registered:
         return [warning for alignment in pair.patient.alignments_from(visit) for warning in alignment.warnings]

@@ -54,13 +54,17 @@ def difference_picture(patient: OpenPatient, item: Item, cut: Cut, depth: float,
 class Thumbnail(NamedTuple):
     """A small picture that stands for an item."""
 
-    pixels: Array
+    layers: list[Array]
+    """RGBA pictures of one extent, from the bottom up."""
     aspect: float
     """Its width over its height, in the patient."""
 
 
 def thumbnail_of(patient: OpenPatient, item: Item) -> Thumbnail:
-    """The middle one of an item's slices as they were measured or, for labels, the one with the most in it."""
+    """The middle one of an item's slices as they were measured or, for labels, the one with the most in it.
+
+    Labels and maps lie over their scan, since much of them is clear.
+    """
     volume = item.volume
     across_slices = AxisOrder.slices_first(volume).axes[0]
     view = ("sagittal", "coronal", "axial")[AxisOrder.ras(volume).axes.index(across_slices)]
@@ -68,7 +72,12 @@ def thumbnail_of(patient: OpenPatient, item: Item) -> Thumbnail:
     index = cut.count[2] // 2
     if item.is_labels and cut.order:
         labelled_in_slice = np.count_nonzero(cut.order.view(volume.voxels)[::2, ::2], axis=(0, 1))
-        index = int(labelled_in_slice.argmax())
-    pixels = cut.pixels(volume, cut.depth_of(index))
-    assert pixels is not None
-    return Thumbnail(coloured_slice(patient, item, pixels), float(cut.size[0] / cut.size[1]))
+        index = int(labelled_in_slice.argmax()) if labelled_in_slice.any() else index
+    scan = patient.scan_of(item)
+    has_scan_under = scan is not item and volume.kind is not Kind.IMAGE and scan.volume.same_grid(volume)
+    layers = []
+    for each in [scan, item] if has_scan_under else [item]:
+        pixels = cut.pixels(each.volume, cut.depth_of(index))
+        assert pixels is not None
+        layers.append(coloured_slice(patient, each, pixels))
+    return Thumbnail(layers, float(cut.size[0] / cut.size[1]))

@@ -81,10 +81,14 @@ def go_to_measurement(workspace: Workspace, measurement: Measurement) -> None:
 
 
 def go_to_key_image(workspace: Workspace, key: KeyImage) -> None:
-    """Show a key image's view again, in a viewport that has its scan if there is one."""
+    """Show a key image's view again, in a viewport that has the same items, or at least its scan."""
     assert workspace.patient is not None
     items = workspace.patient.items
-    workspace.select(items[key.viewport.base])
+    wanted = workspace.patient.seen_through(key.viewport).as_viewport(key.viewport.plane)
+    if wanted in workspace.patient.viewports:
+        workspace.activate(workspace.patient.viewports.index(wanted))
+    else:
+        workspace.select(items[key.viewport.base])
     workspace.set_viewport(key.viewport)
     _turn_to(workspace, key.viewport.plane)
     for item_id, look in key.looks.items():

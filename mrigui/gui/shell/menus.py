@@ -231,7 +231,7 @@ class Menus:
         return action
 
     def _refresh(self) -> None:
-        for action in self._need_a_patient:
+        for action in (*self._need_a_patient, *self.layouts.values()):
             action.setEnabled(self._workspace.patient is not None)
         self.layouts[len(self._workspace.patient.viewports) if self._workspace.patient else 0].setChecked(True)
         self._find_scans.setEnabled(any(item.missing for item in self._workspace.items))

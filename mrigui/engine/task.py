@@ -68,6 +68,8 @@ class CaseSummary:
     held_out: bool
     signatures: tuple[str, ...] = field(default=(), repr=False)
     """Those of its scans, by which a copy of it is recognised. They are no part of the report's fingerprint."""
+    picture: Callable[[], PictureRow] | None = field(default=None, repr=False, compare=False)
+    """Draws the case, when the user selects it."""
 
 
 class _Listed(Protocol):
@@ -82,10 +84,12 @@ class _Listed(Protocol):
 
 
 def summaries(training: Iterable[_Listed], validation: Iterable[_Listed]) -> tuple[CaseSummary, ...]:
-    """List the training cases, then the validation cases, for a `DataReport`."""
-    trained_on = [CaseSummary(case.name, case.detail, False, case.signatures) for case in training]
-    held_out = [CaseSummary(case.name, case.detail, True, case.signatures) for case in validation]
-    return (*trained_on, *held_out)
+    """List the training cases, then the validation cases, for a `DataReport`. A case may have a method `picture`."""
+
+    def summary(case: _Listed, held_out: bool) -> CaseSummary:
+        return CaseSummary(case.name, case.detail, held_out, case.signatures, getattr(case, "picture", None))
+
+    return (*(summary(case, False) for case in training), *(summary(case, True) for case in validation))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import SimpleITK as sitk
 
 import mrigui
 from mrigui.scans.datasets.entries import find_entries
-from mrigui.scans.datasets.labelled_sets import find_labelled_set
+from mrigui.scans.datasets.layouts import find_labelled_set
 from mrigui.scans.opening import open_scans
 from mrigui.scans.volume import Content, Kind
 from mrigui.workflow.case_input import CaseInput

@@ -112,7 +112,7 @@ def test_the_check_names_each_kind_of_problem(tmp_path):
     [
         ("{'a': 1}", "not valid JSON"),
         ("[1]", "does not list"),
-        ('{"labels": {"background": 0, "ignore": 3}}', "ignore label"),
+        ('{"labels": {"background": 0, "a": 3, "ignore": 3}}', "ignore label"),
     ],
 )
 def test_a_wrong_description_is_named(tmp_path, text, cause):

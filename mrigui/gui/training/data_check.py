@@ -18,6 +18,8 @@ class DataCheck(QWidget):
         super().__init__()
         self.summary = label(role="strong", wrap=True)
         self.cases = table("Case", "Used for", "Size")
+        self.cases.currentItemChanged.connect(self._show_picture)
+        self._report = DataReport("", ())
         self.problems = QListWidget()
         self.preview = Preview()
         self.problems.setWordWrap(True)
@@ -38,12 +40,18 @@ class DataCheck(QWidget):
         """Show what a task found in the data folder."""
         left_out = f", {len(report.problems)} left out" if report.problems else ""
         self.summary.setText(f"{report.layout}: {report.split}{left_out}.")
+        self.cases.clear()
+        self._report = report
         self._show_cases(report)
         self._show_problems(report)
         self.preview.show_row(report.preview)
 
+    def _show_picture(self, item: QTreeWidgetItem | None) -> None:
+        case = self._report.cases[self.cases.indexOfTopLevelItem(item)] if item else None
+        if case and case.picture:
+            self.preview.show_row(case.picture())
+
     def _show_cases(self, report: DataReport) -> None:
-        self.cases.clear()
         self.cases.show()
         for case in report.cases:
             use = "validation" if case.held_out else "training"

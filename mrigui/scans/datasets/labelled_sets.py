@@ -1,10 +1,11 @@
-"""Recognising folders of labelled scans: Decathlon, nnU-Net, BraTS, and images/ beside labels/."""
+"""Sets of labelled scans, and the layouts of the Decathlon, nnU-Net, BraTS, and images/ beside labels/."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,14 @@ class LabelRegion:
     """The label that it writes. Later regions paint over earlier ones."""
 
 
+class Side(StrEnum):
+    """What a case is for."""
+
+    TRAINING = "training"
+    VALIDATION = "validation"
+    TEST = "test"
+
+
 @dataclass(frozen=True)
 class LabelledCase:
     """The files of one case: its scans and its label map."""
@@ -44,6 +53,14 @@ class LabelledCase:
     names: Mapping[int, str] = field(default_factory=dict)
     """Label names, where the layout or its description gives them."""
     subject: str = ""
+    is_subject_stated: bool = False
+    """Whether the user gave the subject, so that no header or name overrules it."""
+    side: Side | None = None
+    """Where the data set itself puts it, if it does."""
+    ignored_label: int | None = None
+    """The value of voxels that nobody has labelled."""
+    frames: tuple[int, ...] = ()
+    """Of a 4D file, the frames to use, unless all are."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +91,7 @@ class SetDescription(NamedTuple):
     contrasts: tuple[str, ...]
     names: dict[int, str]
     regions: tuple[LabelRegion, ...]
+    ignored_label: int | None = None
 
 
 class _ImageName(NamedTuple):
@@ -95,21 +113,15 @@ def brats_labels(enhancing: int = 4) -> Labelling:
     return Labelling(names, regions)
 
 
-def find_labelled_set(folder: Path) -> LabelledSet:
-    """Recognise a folder's layout, and pair its scans with their labels. No voxels are read."""
+def paired_set(folder: Path) -> LabelledSet | None:
+    """The cases of a folder that has a folder of images beside one of labels. Any other gives None."""
     images = children_named(folder, "imagestr", "images")
     labels = children_named(folder, "labelstr", "labels", "masks")
-    if images and labels:
-        labelled = _paired_folders(folder, images[0], labels[0])
-        passed_over = _second_folders(images, "images") + _second_folders(labels, "labels")
-        labelled = replace(labelled, problems=labelled.problems + passed_over)
-    else:
-        labelled = _brats(folder)
-    if not labelled.cases:
-        expected = "it needs images/ beside labels/, or the layout of the Decathlon, nnU-Net or BraTS."
-        cause = labelled.problems[0] if labelled.problems else expected
-        raise UserError(f"{folder} holds no labelled case: {cause}")
-    return labelled
+    if not (images and labels):
+        return None
+    labelled = _paired_folders(folder, images[0], labels[0])
+    passed_over = _second_folders(images, "images") + _second_folders(labels, "labels")
+    return replace(labelled, problems=labelled.problems + passed_over)
 
 
 def _second_folders(folders: list[Path], content: str) -> list[str]:
@@ -117,7 +129,8 @@ def _second_folders(folders: list[Path], content: str) -> list[str]:
     return [f"{other} is a second folder of {content}: {used.name}/ is used instead." for other in others]
 
 
-def _brats(folder: Path) -> LabelledSet:
+def brats_set(folder: Path) -> LabelledSet:
+    """The cases in a folder whose files are named as in BraTS."""
     cases = []
     entries, problems = one_for_each_name(find_entries(folder), "file", _brats_name)
     by_case = _brats_files(entries.values())
@@ -179,9 +192,11 @@ def _paired_folders(folder: Path, images: Path, labels: Path) -> LabelledSet:
             scans = tuple(files[ending] for ending in endings)
             for further in (entry for ending, entry in files.items() if ending not in endings):
                 problems.append(f"{further.paths[0]} is not one of the contrasts that the cases have in common.")
-            cases.append(LabelledCase(name, scans, label_files[name], description.names))
+            cases.append(
+                LabelledCase(name, scans, label_files[name], description.names, ignored_label=description.ignored_label)
+            )
     problems += second_labels + second_images
-    contrasts = _contrasts(description.contrasts or endings)
+    contrasts = usual_contrasts(description.contrasts or endings)
     return LabelledSet(description.layout, contrasts, cases, problems, description.names, description.regions)
 
 
@@ -206,7 +221,7 @@ def _expected_endings(description: SetDescription, by_case: Mapping[str, Mapping
     return max(counts, key=lambda endings: (counts[endings], len(endings)), default=("",))
 
 
-def _contrasts(written: tuple[str, ...]) -> tuple[str, ...]:
+def usual_contrasts(written: tuple[str, ...]) -> tuple[str, ...]:
     """Give contrasts their usual names, unless two of them would then share one."""
     usual = tuple(contrast_named(name) or name or SINGLE_CONTRAST for name in written)
     return usual if len(set(usual)) == len(usual) else written
@@ -220,7 +235,9 @@ def read_description(path: Path) -> SetDescription:
         fields = json.loads(path.read_bytes())
         channels = fields.get("channel_names") or fields.get("modality") or {}
         contrasts = tuple(str(channels[key]) for key in sorted(channels, key=int))
-        names, regions = _declared_labels(fields, path)
+        labels = fields.get("labels", {}).copy()
+        ignored_label = int(labels.pop("ignore")) if "ignore" in labels else None
+        names, regions = _declared_labels(labels, fields.get("regions_class_order"))
     except (OSError, json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {cause_of(error)}.") from error
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
@@ -229,16 +246,15 @@ def read_description(path: Path) -> SetDescription:
     if not all(0 < value <= MAX_LABEL for value in values):
         raise UserError(f"{path} has a label outside the range from 0 to {MAX_LABEL}.")
     layout = NNUNET if "channel_names" in fields else "Medical Segmentation Decathlon"
-    return SetDescription(layout, contrasts, names, regions)
+    if ignored_label is not None and ignored_label <= max(values, default=0):
+        raise UserError(f"{path} has the ignore label {ignored_label}, which must be higher than every other label.")
+    return SetDescription(layout, contrasts, names, regions, ignored_label)
 
 
-def _declared_labels(fields: Mapping[str, Any], path: Path) -> Labelling:
+def _declared_labels(labels: Mapping[str, Any], paints: list[int] | None) -> Labelling:
     """Read the labels: the Decathlon maps each value to a name, and nnU-Net each name to one value or several."""
-    labels = fields.get("labels", {})
     if all(key.strip().isdecimal() for key in labels):
         return Labelling({int(value): str(name) for value, name in labels.items() if int(value)}, ())
-    if "ignore" in labels:
-        raise UserError(f"{path} has nnU-Net's ignore label, and partly labelled scans are not supported.")
     groups = {}
     for name, declared in labels.items():
         listed = declared if isinstance(declared, list) else [declared]
@@ -247,7 +263,7 @@ def _declared_labels(fields: Mapping[str, Any], path: Path) -> Labelling:
             groups[name] = values
     if all(len(values) == 1 for values in groups.values()):
         return Labelling({values[0]: name for name, values in groups.items()}, ())
-    return nested(groups, fields.get("regions_class_order"))
+    return nested(groups, paints)
 
 
 def nested(groups: Mapping[str, tuple[int, ...]], paints: list[int] | None = None) -> Labelling:

@@ -38,7 +38,7 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
     name = "segment"
     title = "Segment"
     summary = "Labels structures in a 3D scan."
-    data_help = "A Decathlon, nnU-Net or BraTS folder; or images/ beside labels/, holding files of the same names."
+    data_help = "images/ beside labels/, a folder for each case, BIDS, Decathlon, nnU-Net, BraTS, or a CSV of paths."
     training_settings = SegmentTraining
     inference_settings = SegmentInference
     metrics = _METRICS

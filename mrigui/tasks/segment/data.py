@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from mrigui.engine.task import KEPT_BY_FINE_TUNING, NO_SPLIT, DataReport, DataSo
 from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
 from mrigui.scans.datasets.entries import Entry
-from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST, LabelledCase, LabelledSet, find_labelled_set, nested
-from mrigui.scans.datasets.splitting import split_by_subject, subject_of
+from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST, LabelledCase, LabelledSet, Side, nested
+from mrigui.scans.datasets.layouts import find_labelled_set
+from mrigui.scans.datasets.nnunet_splits import SPLITS_FILE, read_fold
+from mrigui.scans.datasets.splitting import Split, split_by_subject, subject_of
 from mrigui.scans.formats.names import NIBABEL_SUFFIXES, suffix_of
 from mrigui.scans.formats.nifti import read_affine
 from mrigui.scans.opening import Progress
@@ -53,6 +55,15 @@ class Prepared:
     centres: dict[int, Array]
     """The indices of some voxels of each label that is present, to centre patches on."""
     traits: Traits
+    side: Side | None = None
+    """Where the data set itself puts it."""
+    ignored: Array | None = None
+    """Where nobody has labelled it, if anywhere."""
+
+    def picture(self) -> PictureRow:
+        """A slice through its structures."""
+        shown = telling_slice(self.labels, self.spacing)
+        return {"Labels": outlined(self.images[-1][shown], self.labels[shown])}
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,8 @@ class SegmentData:
 
 def load_data(source: DataSource, settings: SegmentTraining, progress: Progress) -> SegmentData:
     """Read, check and split a data set. For fine-tuning, it is prepared as the model that is started from expects."""
-    labelled = find_labelled_set(source.folder)
+    listed = find_labelled_set(source.folder)
+    labelled = _chosen_part(listed, settings)
     if source.start:
         inputs = Inputs.of(source.start)
         known = inputs.labels
@@ -87,18 +99,14 @@ def load_data(source: DataSource, settings: SegmentTraining, progress: Progress)
         inputs = _with_labels(inputs, known, labelled, settings)
     inputs = _with_needs(inputs, settings)
 
-    held_out = reader.read(find_labelled_set(source.validation), inputs, known) if source.validation else None
-    by_label = _splits_by_label(source)
-    training, validation, split_notes = split_by_subject(
-        cases,
-        held_out,
-        settings.validation_share,
-        settings.seed,
-        lambda case: case.centres if by_label else (),
-        settings.chosen_fold,
-    )
+    held_out = None
+    if source.validation:
+        held_out = reader.read(_chosen_part(find_labelled_set(source.validation), settings), inputs, known)
+    training, validation, split_notes = _split(cases, held_out, source, settings)
     notes = reader.notes + _notes_on_rare_labels(cases, known)
-    if source.start and sorted(labelled.contrasts) != sorted(inputs.contrasts):
+    if tests := len(listed.cases) - len(labelled.cases):
+        notes.append(f"The manifest's {tests} test cases are kept for evaluating, and were not read.")
+    if source.start and not set(inputs.contrasts) <= set(labelled.contrasts):
         notes.append(
             f"The data's {', '.join(labelled.contrasts)} is taken as the model's {', '.join(inputs.contrasts)}."
         )
@@ -108,11 +116,53 @@ def load_data(source: DataSource, settings: SegmentTraining, progress: Progress)
         cases=summaries(training, validation),
         problems=tuple(reader.problems),
         notes=(*notes, *split_notes),
-        preview=_preview(training[0]),
+        preview=training[0].picture(),
         warnings=_warnings_on_missing_labels(training, validation or training, known),
         unused=_unused_settings(source, settings, inputs),
     )
     return SegmentData(report, inputs, training, validation or training)
+
+
+def _chosen_part(labelled: LabelledSet, settings: SegmentTraining) -> LabelledSet:
+    """A data set without its test cases, and with only the contrasts that are asked for."""
+    labelled = replace(labelled, cases=[case for case in labelled.cases if case.side is not Side.TEST])
+    if not labelled.cases:
+        raise UserError("The manifest has only test cases, so there is nothing to train on.")
+    if not settings.only_contrasts:
+        return labelled
+    by_lower_case = {name.lower(): name for name in labelled.contrasts}
+    if unknown := [name for name in settings.only_contrasts if name.lower() not in by_lower_case]:
+        raise UserError(f"Setting only_contrasts names {unknown[0]}, and the data has {', '.join(labelled.contrasts)}.")
+    chosen = tuple(dict.fromkeys(by_lower_case[name.lower()] for name in settings.only_contrasts))
+    return replace(labelled, contrasts=chosen, cases=in_channel_order(labelled, chosen))
+
+
+def _split(
+    cases: list[Prepared], held_out: list[Prepared] | None, source: DataSource, settings: SegmentTraining
+) -> Split[Prepared]:
+    """Split the cases: by a validation folder, as the data set itself says, or else by subject."""
+    splits_file = source.folder / SPLITS_FILE
+    fold = settings.chosen_fold
+    if fold and not held_out and splits_file.is_file():
+        names = read_fold(splits_file, fold)
+        training = [case for case in cases if case.name in names.training]
+        validation = [case for case in cases if case.name in names.validation]
+        if not training or not validation:
+            raise UserError(f"Fold {fold.number} in {splits_file} names none of the data's cases on one of its sides.")
+        unnamed = len(cases) - len(training) - len(validation)
+        remark = f", which leaves out {unnamed} of the cases" if unnamed > 0 else ""
+        return Split(training, validation, [f"The folds are those of {SPLITS_FILE}{remark}."])
+    marked = [case for case in cases if case.side is Side.VALIDATION]
+    if marked and not held_out and len(marked) < len(cases):
+        held_out = marked
+        cases = [case for case in cases if case.side is not Side.VALIDATION]
+    by_label = _splits_by_label(source)
+    split = split_by_subject(
+        cases, held_out, settings.validation_share, settings.seed, lambda case: case.centres if by_label else (), fold
+    )
+    if not held_out and splits_file.is_file():
+        split.notes.append(f"{SPLITS_FILE} is used only if the setting folds is given.")
+    return split
 
 
 def _splits_by_label(source: DataSource) -> bool:
@@ -204,6 +254,9 @@ class _CaseReader:
         cropped_labels = grid.order.view(example.labels)[grid.box]
         labels = grid.sample(cropped_labels, nearest=True)
         centres = _centres(labels)
+        ignored = None
+        if example.ignored is not None and example.ignored.any():
+            ignored = self._cache.keep(grid.sample(grid.order.view(example.ignored)[grid.box], nearest=True))
         cropped = [grid.order.view(channel.voxels)[grid.box] for channel in example.channels]
         spacing = reference.spacing[list(grid.order.axes)]
         return Prepared(
@@ -216,6 +269,8 @@ class _CaseReader:
             spacing=spacing * grid.step,
             centres=centres,
             traits=traits_of(example.channels, cropped, cropped_labels, spacing),
+            side=case.side,
+            ignored=ignored,
         )
 
 
@@ -234,6 +289,8 @@ def _centres(labels: Array) -> dict[int, Array]:
 def _subject(case: LabelledCase, scan: Volume, settings: SegmentTraining) -> str:
     """Name the person whom a case shows, so that their cases stay on one side of the split."""
     if settings.cases_per_subject <= 1:
+        if case.is_subject_stated and not settings.subject_pattern:
+            return case.subject
         return subject_of(Entry(case.subject or case.name, ()), scan, settings.subject_pattern or "")
     numbered = re.fullmatch(r"(?P<prefix>.*?)(?P<number>\d+)\D*", case.name)
     if not numbered:
@@ -339,8 +396,3 @@ def _notes_on_rare_labels(cases: list[Prepared], names: Mapping[int, str]) -> li
         elif len(holders) == 1 and len(cases) >= _MANY_CASES:
             notes.append(f"Label {value} ({name}) is in only {holders[0]}.")
     return notes
-
-
-def _preview(case: Prepared) -> PictureRow:
-    shown = telling_slice(case.labels, case.spacing)
-    return {"Labels": outlined(case.images[-1][shown], case.labels[shown])}

@@ -28,6 +28,8 @@ class Example:
     labels: Array
     names: Mapping[int, str]
     """What the case itself calls its label values."""
+    ignored: Array | None = None
+    """Where nobody has labelled it, if anywhere. `labels` is 0 there."""
 
     def signatures(self) -> tuple[str, ...]:
         """The signature of each channel, apart from any blank one that stands in for a missing contrast."""
@@ -46,16 +48,21 @@ def read_example(case: LabelledCase, channels: int, known: Mapping[int, str]) ->
     for scan in scans:
         _check_scan(scan, label_map, path)
     volumes = split_frames(scans)
+    if case.frames and max(case.frames) < len(volumes):
+        volumes = [volumes[frame] for frame in case.frames]
     if len(volumes) != channels:
         raise UserError(f"{scans[0].sources[0]} gives {len(volumes)} contrasts, where {channels} are expected.")
     whole_numbers = as_label_map(label_map)
     if not whole_numbers:
         raise UserError(f"{path} is not a 3D label map: its values must be whole numbers from 0 to {MAX_LABEL}.")
     labels = whole_numbers.voxels
+    ignored = labels == case.ignored_label if case.ignored_label else None
+    if ignored is not None:
+        labels = np.where(ignored, 0, labels)
     names = case.names or label_map.labels
     numbers = _new_numbers(labels, names, known)
     _check_values(case, numbers, known)
-    return Example(volumes, _renumbered(labels, numbers), names)
+    return Example(volumes, _renumbered(labels, numbers), names, ignored)
 
 
 def read_one_volume(entry: Entry) -> Volume:
@@ -67,16 +74,20 @@ def read_one_volume(entry: Entry) -> Volume:
 
 
 def in_channel_order(labelled: LabelledSet, contrasts: tuple[str, ...]) -> list[LabelledCase]:
-    """The cases with their images in a model's order. Where the names do not tell, they stay as they come."""
-    same_contrasts = sorted(labelled.contrasts) == sorted(contrasts)
-    a_file_each = all(len(case.images) == len(contrasts) for case in labelled.cases)
-    if not (same_contrasts and a_file_each):
+    """The cases with their images in a model's order. Where the names do not tell, they stay as they come.
+
+    Contrasts that the model does not take are left out.
+    """
+    if contrasts == labelled.contrasts or not set(contrasts) <= set(labelled.contrasts):
         return labelled.cases
     order = [labelled.contrasts.index(contrast) for contrast in contrasts]
     cases = []
     for case in labelled.cases:
-        images = tuple(case.images[index] for index in order)
-        cases.append(replace(case, images=images))
+        if len(case.images) == len(labelled.contrasts):
+            cases.append(replace(case, images=tuple(case.images[index] for index in order)))
+        else:
+            frames = case.frames or range(len(labelled.contrasts))
+            cases.append(replace(case, frames=tuple(frames[index] for index in order)))
     return cases
 
 

@@ -78,6 +78,9 @@ class SegmentTraining(OwnParts, TrainingSettings):
     contrasts: tuple[str, ...] | None = setting(
         None, "Names of the channels, such as T1, FLAIR.", "Data", unset="the data's"
     )
+    only_contrasts: tuple[str, ...] | None = setting(
+        None, "Those of the data's contrasts to train on, such as T1c, FLAIR.", "Data", unset="all", min_length=1
+    )
     regions: str | None = setting(
         None, "Nested regions, outermost first, as whole=1+2+4, core=1+4; or `exclusive`.", "Data", unset="the data's"
     )

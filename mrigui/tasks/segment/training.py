@@ -62,6 +62,22 @@ def dice_and_cross_entropy(logits: Tensor, targets: Tensor, exclusive: bool) -> 
     return 1 - dice.mean(), cross_entropy
 
 
+def _with_ignored(targets: Tensor) -> Tensor:
+    """A table of targets with one more label, for voxels that nobody has labelled, and a last column that marks it."""
+    table = functional.pad(torch.cat([targets, targets[:1]]), (0, 1))
+    table[-1, -1] = 1
+    return table
+
+
+def _right_where_ignored(
+    logits: Tensor, targets: Tensor, is_ignored: Tensor, background: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Logits and targets that agree on background at the ignored voxels, which then give no loss and no gradient."""
+    background = background.view(1, -1, 1, 1, 1)
+    surely_background = _SURELY_NOT * (1 - 2 * background)
+    return logits.where(~is_ignored, surely_background), targets.where(~is_ignored, background)
+
+
 def _evenly_spread(cases: list[Prepared], most: int) -> list[Prepared]:
     positions = np.linspace(0, len(cases) - 1, min(len(cases), most))
     return [cases[round(position)] for position in positions]
@@ -89,6 +105,8 @@ class SegmentRecipe(Recipe[nn.Module]):
         self._inputs = Inputs.model_validate(blueprint.inputs)
         self._is_exclusive = not self._inputs.regions
         self._targets = torch.from_numpy(self._inputs.targets())
+        self._has_ignored = any(case.ignored is not None for case in data.training)
+        self._patch_targets = _with_ignored(self._targets) if self._has_ignored else self._targets
         self._shown_by = torch.from_numpy(self._inputs.shown_by())
         self._donors = [Donor.of(case) for case in data.training if case.centres and settings.pasting]
         self._patch = np.array(self._inputs.patch)
@@ -108,7 +126,7 @@ class SegmentRecipe(Recipe[nn.Module]):
             "images": torch.from_numpy(np.stack([images for images, _ in patches])),
             "labels": torch.from_numpy(np.stack([labels for _, labels in patches])),
             "spacing": torch.from_numpy(np.stack([case.spacing for case in cases], dtype=np.float32)),
-            "targets": self._targets,
+            "targets": self._patch_targets,
             "shown_by": self._shown_by,
         }
 
@@ -124,6 +142,8 @@ class SegmentRecipe(Recipe[nn.Module]):
         images[:, *in_patch] = case.images[:, *in_case]
         labels = np.zeros(size, np.int32)
         labels[in_patch] = case.labels[in_case]
+        if case.ignored is not None:
+            labels[in_patch][case.ignored[in_case]] = len(self._targets)
         if self._donors and rng.random() < self._settings.pasting:
             paste(self._donors[rng.integers(len(self._donors))], images, labels, rng)
         # Counted from the end, an axis is the same one in the images and in the labels.
@@ -147,11 +167,13 @@ class SegmentRecipe(Recipe[nn.Module]):
         return np.asarray(np.where(room > self._margin, on_structure, anywhere))
 
     def losses(self, network: nn.Module, batch: Batch, step: int) -> Losses:
-        images, targets = self._augmented(batch)
+        images, targets, is_ignored = self._augmented(batch)
         if self._inputs.takes_fewer:
             logits, targets = self._with_fewer_contrasts(network, images, targets, batch["shown_by"])
         else:
             logits = network(images)
+        if is_ignored is not None:
+            logits, targets = _right_where_ignored(logits, targets, is_ignored, batch["targets"][0, :-1])
         dice_loss, cross_entropy = dice_and_cross_entropy(logits.contiguous(), targets, self._is_exclusive)
         if self._own_loss:
             return Losses({"own": self._own_loss(logits, targets)}, {"dice": 1 - dice_loss.detach()})
@@ -168,8 +190,8 @@ class SegmentRecipe(Recipe[nn.Module]):
         is_shown = (kept[:, None] & shown_by).any(2)[..., None, None, None]
         return logits.where(is_shown, _SURELY_NOT), targets * is_shown
 
-    def _augmented(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The batch's images and targets, warped together. Both are (batch, channel, *patch)."""
+    def _augmented(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The batch's images, targets and ignored voxels, warped together. All are (batch, channel, *patch)."""
         settings = self._settings
         channels = batch["images"].shape[1]
         with in_float32(batch["images"]):  # half precision would misplace the grid
@@ -177,7 +199,8 @@ class SegmentRecipe(Recipe[nn.Module]):
             stack = torch.cat([batch["images"].float(), targets], 1)
             stack = warped(stack, self._inputs.patch, batch["spacing"], settings)
             images = stack[:, :channels]
-            targets = stack[:, channels:]
+            targets = stack[:, channels : channels + self._inputs.outputs]
+            is_ignored = stack[:, -1:] > 0 if self._has_ignored else None
             if settings.structure_contrast:
                 structures = targets[:, 1:] if self._is_exclusive else targets
                 images = restained(images, structures, settings.structure_contrast)
@@ -186,7 +209,7 @@ class SegmentRecipe(Recipe[nn.Module]):
             if settings.rough_masks:
                 is_labelled = targets[:, :1] < 1 if self._is_exclusive else targets.amax(1, keepdim=True) > 0
                 images = roughly_masked(images, is_labelled, settings.rough_masks)
-            return recoloured(images, settings.intensity), targets
+            return recoloured(images, settings.intensity), targets, is_ignored
 
     def validate(self, network: nn.Module, tiler: Tiler) -> Validation:
         network = for_inference(network)
@@ -196,6 +219,8 @@ class SegmentRecipe(Recipe[nn.Module]):
         for case in self._validation:
             tiles = probability_tiles(network, TileSource.of(case.images), inputs, tiler)
             probabilities = assembled(tiles, (inputs.outputs, *case.labels.shape))
+            if case.ignored is not None:
+                probabilities[:, case.ignored] = self._targets[0, :, None].numpy()
             predicted = inputs.to_labels(probabilities)
             loss = self._validation_loss(probabilities, case)
             scores.append({"loss": loss, **label_scores(predicted, case.labels, inputs, case.spacing)})

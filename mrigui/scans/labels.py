@@ -1,6 +1,5 @@
 """Label maps: their numbers, colours and outlines, and removing specks."""
 
-import colorsys
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -30,15 +29,24 @@ _FIRST_COLOURS = (
     (120, 240, 230),
     (130, 140, 30),
 )
-_GOLDEN_RATIO = 0.618034
+_LEVELS_PER_BAND = 9
+# A greyer or darker colour would not show on a scan.
+_LEAST_CHROMA = 75
+_LEAST_BRIGHTNESS = 140
 _COLOUR_COUNT = 254
 
 
 def _palette() -> Array:
-    """Black, then the chosen colours, then hues a golden ratio apart, so that no two neighbours look alike."""
-    hues = [number * _GOLDEN_RATIO % 1 for number in range(_COLOUR_COUNT - len(_FIRST_COLOURS))]
-    further_colours = [255 * np.array(colorsys.hsv_to_rgb(hue, 0.6, 0.95)) for hue in hues]
-    return np.array([(0, 0, 0), *_FIRST_COLOURS, *further_colours], np.uint8)
+    """Black, then the chosen colours, then each time the colour that is farthest from all before it."""
+    levels = np.linspace(40, 255, _LEVELS_PER_BAND)
+    candidates = np.stack(np.meshgrid(levels, levels, levels), -1).reshape(-1, 3)
+    candidates = candidates[(np.ptp(candidates, axis=1) >= _LEAST_CHROMA) & (candidates.max(1) >= _LEAST_BRIGHTNESS)]
+    colours = list(np.array(_FIRST_COLOURS, float))
+    distances = np.linalg.norm(candidates[:, None] - colours, axis=2).min(1)
+    while len(colours) < _COLOUR_COUNT:
+        colours.append(candidates[distances.argmax()])
+        distances = np.minimum(distances, np.linalg.norm(candidates - colours[-1], axis=1))
+    return np.array([(0, 0, 0), *colours], np.uint8)
 
 
 PALETTE = _palette()

@@ -282,3 +282,14 @@ def test_a_graphs_legend_stands_under_it_and_hovering_gives_the_values(window, u
         QMouseEvent(QEvent.Type.MouseMove, middle, middle, no_button, no_button, Qt.KeyboardModifier.NoModifier)
     )
     assert "0.25 at step 2" in QToolTip.text()
+
+
+def test_the_wipe_calls_only_a_measured_scan_original(window, user, tmp_path, head, tiny_model):
+    user.drop(window, tiny_model, save_nifti(tmp_path / "noisy.nii", head[1].voxels[:, :, 20:26]))
+    view = window.viewer.views["axial"]
+    first = user.run(window)
+    assert view.annotations.wiped == "original"
+    user.run(window)
+    window.workspace.set_visible([first.id], True)
+    assert [item.volume.name for item in window.scene.patient.drawn] == ["noisy", "denoised", "denoised"]
+    assert view.annotations.wiped == "denoised"

@@ -1,12 +1,13 @@
 import nibabel as nib
 import numpy as np
 import pytest
+import scipy
 import torch
 from monai.metrics import compute_hausdorff_distance
 
 from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.geometry.registration import aligned_affine
-from mrigui.scans.labels import outlines, without_small_components
+from mrigui.scans.labels import label_colour, outlines, without_small_components
 from mrigui.scans.measures.overlap import dice, hausdorff95
 from mrigui.scans.measures.structures import point_in, structures
 from mrigui.scans.opening import open_case
@@ -92,3 +93,8 @@ def test_alignment_undoes_a_known_movement_between_contrasts():
     tissue = np.argwhere(labels.voxels == 4)
     errors = nib.affines.apply_affine(found, tissue) - fixed.to_world(tissue)
     assert np.linalg.norm(errors, axis=1).max() < 1
+
+
+def test_no_two_labels_look_alike():
+    colours = np.array([label_colour(value) for value in range(1, 41)], float)
+    assert scipy.spatial.distance.pdist(colours).min() > 45

@@ -363,8 +363,9 @@ def test_hierarchy_flow_takes_on_the_style_of_a_reference(tmp_path, heads):
     t1w, t2w, pdw = spin_echoes(5)
     style = save_case(tmp_path / "sub-02", [t1w, replace(t2w, voxels=t2w.voxels / 2), pdw])
     own = maps_of([t1w, t2w, pdw], model)["T2map"][BRAIN].mean()
-    with pytest.warns(UserWarning, match="does not explain the scans"):
+    with pytest.warns(UserWarning, match="does not explain the scans|are no measurement") as warned:
         styled = maps_of([t1w, t2w, pdw], model, style=str(style))["T2map"][BRAIN].mean()
+    assert len(warned) == 2
     assert styled < 0.9 * own
 
 

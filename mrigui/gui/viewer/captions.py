@@ -100,3 +100,15 @@ def colour_bar_of(patient: OpenPatient) -> ColourBar | None:
             unit = " ms" if item.volume.unit == "s" else ""
             return ColourBar(window.colour_map, f"{scale * window.low:.4g}", f"{scale * window.high:.4g}{unit}")
     return None
+
+
+def under_the_wipe(patient: OpenPatient) -> str:
+    """A word for the image that the wipe uncovers. Only a scan as it was measured is the original."""
+    compared = patient.compared
+    if not compared:
+        return ""
+    drawn = patient.drawn
+    uncovered = [item for item in drawn[: drawn.index(compared)] if not item.is_coded][-1]
+    if not uncovered.is_scan:
+        return uncovered.volume.name
+    return "original" if uncovered.volume.origin in (Origin.MEASURED, Origin.SYNTHETIC) else "input"

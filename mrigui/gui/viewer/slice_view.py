@@ -209,7 +209,6 @@ class SliceView(FramedView):
         assert self.cut is not None
         patient = self.patient
         volume = patient.base.volume
-        baseline = patient.baseline_of(patient.compared) if patient.compared else None
         badge = [*captions.visit_lines(in_sight), *captions.origin_lines(in_sight.drawn)]
         if subtracted := self._subtracted:
             badge.append(f"difference ±{patient.window_of(subtracted).difference_range:.3g}")
@@ -226,7 +225,7 @@ class SliceView(FramedView):
             pixels_per_unit=self.scale_factor,
             unit="mm" if volume.calibrated else "voxels",
             wipe=self.wipe_x,
-            wiped=baseline.volume.name if baseline and patient.is_visible(baseline) else "original",
+            wiped=captions.under_the_wipe(patient),
             colour_bar=captions.colour_bar_of(in_sight),
             is_framed=self.is_active and len(patient.display.viewports) > 1 and not self._anonymous,
         )

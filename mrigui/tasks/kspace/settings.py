@@ -22,7 +22,10 @@ class Undersampling(Settings):
         None, "Undersample a fully sampled scan or a magnitude image by this factor first.", SIMULATION, gt=1, le=32
     )
     mask: MaskKind = setting(
-        "gaussian", "Regular, random or Gaussian lines; or points: regular, Gaussian or on Poisson discs.", SIMULATION
+        "gaussian",
+        "Regular, random or Gaussian lines; or points: regular, Gaussian or on Poisson discs. A regular mask has its "
+        "centre on top of the factor, as on a scanner, so that 4 comes to about 3.2.",
+        SIMULATION,
     )
     centre: float = setting(
         8.0, "Share of the lines that are fully sampled in the middle.", SIMULATION, "%", gt=0, le=50

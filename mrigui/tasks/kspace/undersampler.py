@@ -25,8 +25,6 @@ class Undersampler(Simulator[Undersampling]):
         return ""
 
     def first_offer(self, volume: Volume) -> Undersampling:
-        if volume.raw and volume.raw.coils > 1:
-            return Undersampling(acceleration=_FIRST_ACCELERATION, mask="regular")
         return Undersampling(acceleration=_FIRST_ACCELERATION)
 
     def idle_settings(self, volume: Volume) -> tuple[str, ...]:

@@ -63,6 +63,8 @@ class RelaxometryPredictor:
         if self._network:
             yield from _limits_of_network(scheme, self._familiar)
             tiles = self._learnt_tiles(self._network, series, tiler)
+            if self._settings.style:
+                yield Doubt("The maps have taken on the mean and spread of the case in style, and are no measurement.")
         else:
             tiles = fitted_tiles(series, tissue, tiler)
         order = AxisOrder.slices_first(series.grid)

@@ -10,7 +10,7 @@ from mrigui.scans.geometry.resampling import onto_grid
 from mrigui.scans.sample import head_labels
 from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks.brain.finding import FoundBrain
-from tests.helpers import oblique_affine, save_nifti
+from tests.helpers import oblique_affine, save_nifti, write_series
 
 TISSUES = head_labels(spacing=2.5)
 FLAIR = np.array([0, 70, 10, 15, 115, 100, 100], np.float32)
@@ -49,10 +49,21 @@ def save_visits(folder, scans=None):
     return folder
 
 
+def save_as_dicom(folder, scan, date):
+    def edit(header, index):
+        header.set_pixel_data(scan.voxels[:, :, index].T.astype(np.uint16), "MONOCHROME2", 16)
+        header.ImagePositionPatient = (scan.to_world(np.array([0, 0, index])) * (-1, -1, 1)).tolist()
+
+    geometry = {"ImageOrientationPatient": [-1, 0, 0, 0, -1, 0], "PixelSpacing": [2.5, 2.5], "SliceThickness": 2.5}
+    write_series(folder, scan.shape[2], edit=edit, SeriesDescription="FLAIR", StudyDate=date, **geometry)
+
+
 def know_the_brain(monkeypatch):
     def find_brain(scan, *_):
         numbers = np.array([0, 0, 0, 24, 3, 2, 2], np.uint16)[TISSUES.voxels]
         numbers[(numbers == 24) & (np.linalg.norm(_WORLD, axis=-1) < 35)] = 4
+        mapping = np.linalg.inv(TISSUES.affine) @ scan.affine
+        numbers = scipy.ndimage.affine_transform(numbers, mapping[:3], output_shape=scan.shape, order=0)
         labels = replace(scan.derive(numbers, "labels", Kind.LABELS), labels=freesurfer.NAMES)
         return FoundBrain(labels, np.eye(4), (1, 0, 0, 0), (), ())
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
 
 from mrigui.engine.control import Control
@@ -17,7 +18,7 @@ from mrigui.scans.volume import Volume
 from mrigui.tasks import find_model, task_of
 from mrigui.workflow.jobs import jobs_in
 from mrigui.workflow.running import run_model, run_to_end
-from tests.follow_up import GONE_AT, GROWN_AT, MOVEMENT, NEW_AT, flair, know_the_brain, save_visits
+from tests.follow_up import GONE_AT, GROWN_AT, MOVEMENT, NEW_AT, flair, know_the_brain, save_as_dicom, save_visits
 from tests.helpers import write_series
 
 CHANGE = find_model("change")
@@ -133,3 +134,14 @@ def test_two_patients_are_never_compared(cli, tmp_path):
     status, _, errors = cli("infer", "change", tmp_path / "both", "-o", tmp_path / "out")
     assert status == 2
     assert "2 patients" in errors
+
+
+@pytest.mark.parametrize("new", [[(NEW_AT, 5)], []])
+def test_dicom_visits_go_by_their_dates_and_the_results_join_the_later_study(cli, tmp_path, in_place, new):
+    save_as_dicom(tmp_path / "case/a", flair("", new), "20250301")
+    save_as_dicom(tmp_path / "case/b", flair("", seed=1), "20240301")
+    status, _, errors = cli("infer", "change", tmp_path / "case", "-o", tmp_path / "out", "--format", "dicom")
+    assert (status, "warning" in errors) == (0, False), errors
+    assert {pydicom.dcmread(path).StudyDate for path in tmp_path.glob("out/*/*")} == {"20250301"}
+    with (tmp_path / "out/case_volumes.csv").open(encoding="utf-8-sig") as file:
+        assert [row["count"] for row in csv.DictReader(file)][:3] == [str(len(new)), "0", "0"]

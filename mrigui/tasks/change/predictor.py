@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Doubt, Notice, PredictionEvent, Result, Status
+from mrigui.engine.events import Doubt, PredictionEvent, Result, Status
 from mrigui.errors import UserError
 from mrigui.scans import freesurfer
 from mrigui.scans.case import Case
@@ -81,7 +81,7 @@ class ChangePredictor:
             changes[box] = yield from self._listed(difference, labels)
             found["lesion_places"] = places_of(changes[box], labels)
         if not (registration.failed or difference.is_flair):
-            yield Notice(f"{later.name} does not look like FLAIR, so the map is a plain difference, with no list.")
+            yield Doubt(f"{later.name} does not look like FLAIR: the map is a plain difference, with no lesion list.")
         outputs = {
             "change": later.derive(change, "change", Kind.MAP),
             "earlier": _as_output(registered * is_covered, earlier, later),

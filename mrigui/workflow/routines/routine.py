@@ -97,7 +97,8 @@ class Routine(_Part):
             if step.called in names:
                 raise ValueError(f"two steps are called {step.called}: give one of them a name")
             if step.after and step.after not in names:
-                raise ValueError(f"step {step.called} comes after {step.after!r}, which is no step above it")
+                above = f": {_hint(step.after, names)}" if names else ""
+                raise ValueError(f"step {step.called} comes after {step.after!r}, which is no step above it{above}")
             names.append(step.called)
         for entry in self.entries():
             name = entry.partition(".")[0]

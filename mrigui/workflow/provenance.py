@@ -13,7 +13,7 @@ from mrigui.scans.voxels import Array
 SIDECAR_VERSION = 1
 RECORD_FIELDS = (
     *("FormatVersion", "GeneratedBy", "Model", "ModelSHA256", "ModelLimits", "Task", "Settings", "Inputs", "Found"),
-    "warnings",
+    *("Notes", "warnings"),
 )
 """The fields of a sidecar that hold a result's provenance."""
 _FIELDS_OF_THE_INPUT = (
@@ -67,6 +67,8 @@ class Provenance(BaseModel):
     """For a simulated input: the result's scores against the truth, and then the baseline's."""
     warnings: tuple[str, ...] = ()
     """Why the result may be wrong, a sentence each."""
+    notes: tuple[str, ...] = ()
+    """What else the model said of this run, such as that it misses lesions without FLAIR."""
 
     @property
     def earlier_models(self) -> list[str]:
@@ -110,6 +112,7 @@ class Provenance(BaseModel):
                 found=found,
                 scores=scores,
                 warnings=fields.get("warnings", ()),
+                notes=fields.get("Notes", ()),
             )
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError("it is not the sidecar of a result") from error
@@ -117,6 +120,7 @@ class Provenance(BaseModel):
     def sidecar(self) -> dict[str, Any]:
         """The content of the `.json` beside a saved result."""
         scores = {"scores": self.scores} if self.scores else {}
+        notes = {"Notes": list(self.notes)} if self.notes else {}
         return {
             "FormatVersion": SIDECAR_VERSION,
             "GeneratedBy": self.generated_by,
@@ -127,6 +131,7 @@ class Provenance(BaseModel):
             "Settings": self.settings,
             "Inputs": [each.sidecar() for each in self.inputs],
             "Found": self.found | scores,
+            **notes,
             "warnings": list(self.warnings),
         }
 

@@ -45,9 +45,12 @@ def run_model(
         warnings.append(changed)
     for warning in warnings:
         yield Doubt(warning)
+    notes = []
     for event in task_of(model).predictor(model, settings).predict(job, control):
         if isinstance(event, Doubt):
             warnings.append(event.text)
+        elif isinstance(event, Notice):
+            notes.append(event.text)
         if not isinstance(event, Result):
             yield event
             continue
@@ -62,6 +65,7 @@ def run_model(
             found=_found_in(event),
             scores={name: dict(scores) for name, scores in event.scores.items()},
             warnings=tuple(dict.fromkeys(warnings)),
+            notes=tuple(dict.fromkeys(notes)),
         )
         yield Computed(event, provenance)
         return

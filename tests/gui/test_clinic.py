@@ -135,3 +135,9 @@ def test_the_warnings_of_a_reopened_result_lose_the_names_and_dates_of_scans_tha
     warning = "Ann Lee (T1) and Lee_first come from 2 visits (2024-11-20, ses-preop)."
     patient = opened(tmp_path / "second.nii").patient
     assert without_details(patient, warning) == "a scan and a scan come from 2 visits (a visit, a visit)."
+
+
+def test_the_users_own_text_loses_the_patients_name_and_id_and_keeps_its_numbers(tmp_path):
+    write_series(tmp_path, PatientName="Jane_Doe", PatientID="02")
+    text = without_details(opened(tmp_path).patient, "Ms doe (02) has a lesion of 0.02 mL.")
+    assert text == "Ms … (…) has a lesion of 0.02 mL."

@@ -52,6 +52,7 @@ def test_brain_volumes_from_a_zip_in_three_clicks(window, user, tmp_path):
     assert 3 < float(right) < 5.5
     text = report_text(window, user, tmp_path / "report.pdf")
     assert f"Hippocampus {both} {left} {right}" in text
+    assert "Note: With no FLAIR scan" in text
     assert "Left-Hippocampus" in text.partition("Key images")[2]
 
 

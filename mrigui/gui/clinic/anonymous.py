@@ -25,9 +25,9 @@ def without_details(patient: OpenPatient, text: str) -> str:
     pattern = rf"(?<![^\W_])(?:(?P<scan>{any_name})|{_VISIT})(?![^\W_])"
     text = re.sub(pattern, lambda match: "a scan" if match["scan"] else "a visit", text)
     identity = patient.identity
-    for word in (identity.id, identity.subject, *re.findall(r"\w\w+", identity.name)):
-        if word:
-            text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", "…", text, flags=re.IGNORECASE)
+    for word in (identity.id, identity.subject, *re.findall(r"[^\W_]{2,}", identity.name)):
+        if word:  # a short ID may also be half of a decimal number, which must stay
+            text = re.sub(rf"(?<![^\W_])(?<!\d\.){re.escape(word)}(?![^\W_]|\.\d)", "…", text, flags=re.IGNORECASE)
     return text
 
 

@@ -125,6 +125,7 @@ class Report:
         table = text_table(findings)
         title = title_of(self._patient, outline, self._visit_name)
         parts = [f"<h4>{escaped(title)}</h4>", *(paragraph(text, "Caution:") for text in outline.cautions)]
+        parts.append(paragraph(self._shown(" ".join(outline.notes)), "Note:"))
         if outline.then:
             parts.append(volumes_html(compared_table(findings, self._measures.of(outline.then)), now.volume.labels))
         else:
@@ -206,6 +207,8 @@ class Report:
         yield "Run after", ", ".join(first.provenance.earlier_models)
         yield "Settings", "; ".join(f"{name} = {as_text(value)}" for name, value in settings.items())
         notes = dict.fromkeys(note for item in outputs if not item.is_scan for note in item.volume.notes)
+        if not any(item.is_labels for item in outputs):  # those of labels stand with their findings
+            notes |= dict.fromkeys(first.provenance.notes)
         yield "Notes", self._shown(" ".join(notes))
         yield "Edits", " ".join(filter(None, map(hand_work, outputs)))
 

@@ -94,7 +94,8 @@ def _show(
     workspace.set_visible(all_labels, False)
     workspace.set_visible([item.id for item in labels], True)
     for item in labels:
-        workspace.set_look(item, replace(workspace.patient.look_of(item), outlined=views.contours))
+        look = workspace.patient.look_of(item)
+        workspace.set_look(item, replace(look, outlined=True, opacity=1.0) if views.contours else look)
     if spot:
         workspace.move_to(spot.position, within=spot.within)
 

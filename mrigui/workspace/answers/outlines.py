@@ -29,6 +29,11 @@ class Outline:
     def items(self) -> list[Item]:
         return [self.now, self.then] if self.then else [self.now]
 
+    @property
+    def notes(self) -> list[str]:
+        """What their model said of the two runs."""
+        return list(dict.fromkeys(note for item in self.items if item.provenance for note in item.provenance.notes))
+
 
 class Measures:
     """The findings of label maps, which are kept for as long as the labels do not change."""

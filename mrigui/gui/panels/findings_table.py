@@ -82,6 +82,7 @@ class FindingsTable(QTreeWidget):
             self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
             self.setColumnHidden(_LABEL, True)
             header.moveSection(_THEN, _MILLILITRES)
+        self.show_findings(None, {})
 
     @property
     def labels(self) -> list[int]:

@@ -103,26 +103,23 @@ def _show(
 def _spots(images: KeyImages, labels: Item | None, first_shown: Item) -> list[_Spot]:
     """Where a routine's key images are taken. If there is nothing to show, that is the middle of the scan."""
     spots = []
-    if labels and images.at:
+    values = [value for value, name in labels.volume.labels.items() if name == images.at] if labels else []
+    if labels and values and images.at not in labels.found.get("regions", ()):  # a plain label needs no measuring
+        position = point_in(labels.volume, *values)
+        if position is not None:
+            spots.append(_Spot(images.at, position, labels))
+    elif labels and images.at:
         findings = findings_of(labels.volume, labels.found)
-        named = [each for each in (*findings.regions, *findings.structures) if each.name == images.at]
+        named = [each for each in findings.regions if each.name == images.at]
         for finding in findings.lesions[: images.most] if images.at == LESIONS else named[:1]:
-            position = _position_of(finding, labels)
+            position = finding.diameters.longest.middle if finding.diameters else finding.position
             if position is not None:
                 spots.append(_Spot(_title_of(finding), position, labels))
     return spots or [_Spot("", first_shown.volume.centre, first_shown)]
 
 
-def _position_of(finding: Finding, labels: Item) -> Array | None:
-    if finding.diameters:
-        return finding.diameters.longest.middle
-    return point_in(labels.volume, *finding.values) if finding.position is None else finding.position
-
-
 def _title_of(finding: Finding) -> str:
     """A caption with no number in it, since the user may correct the labels afterwards."""
-    if finding.kind is FindingKind.STRUCTURE:
-        return finding.name
     name = finding.name.rpartition(" ")[0] if finding.kind is FindingKind.LESION else finding.name
     return with_side(name, finding.side)
 

@@ -13,7 +13,7 @@ from mrigui.tasks import ALL_TASKS
 
 _VISIBLE_LINES = 6
 _WIDEST_NAME = 150
-_DOES_NOT_FIT = "does not fit: click for why"
+_DOES_NOT_FIT = "does not fit"
 _NAME, _REMARK, _RANK = range(3)
 
 

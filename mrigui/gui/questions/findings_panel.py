@@ -30,7 +30,7 @@ class _Section(QWidget):
         self.warnings = label(role="warning", wrap=True)
         self.table = FindingsTable(compact=True)
         self.cautions = label(role="muted", wrap=True)
-        self.setLayout(column(self.title, self.warnings, self.table, self.cautions, spacing=3))
+        self.setLayout(column(self.title, self.warnings, self.cautions, self.table, spacing=3))
 
     def show_outline(self, outline: Outline, measures: Measures) -> None:
         """Show its findings, or grey out the old ones while it is being measured."""

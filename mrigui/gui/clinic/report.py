@@ -135,7 +135,10 @@ class Report:
         visit_of = self._patient.visit_of
         maps = {item.maps: item for item in self._results if item.maps and visit_of(item).may_be(visit_of(now))}
         for each, item in maps.items():
-            parts += [paragraph(f"The values in {self._item_name(item)}:"), table_html(each.table(now.volume))]
+            parts += [
+                paragraph(f"The maps made from {self._item_name(self._patient.scan_of(item))}, in those labels:"),
+                table_html(each.table(now.volume)),
+            ]
         return "".join(parts)
 
     def _detail(self, outline: Outline) -> str:

@@ -195,3 +195,11 @@ def test_a_brain_has_freesurfers_colours_and_coded_structures_with_their_sides(t
     lab = np.divide(segments["Right-Hippocampus"].RecommendedDisplayCIELabValue, 65535) * (100, 255, 255)
     assert 255 * lab2rgb(lab - (0, 128, 128)) == pytest.approx([220, 216, 20], abs=0.5)
     assert segments["label 1"].SegmentedPropertyTypeCodeSequence[0].CodeMeaning == "Tissue"
+
+
+@pytest.mark.parametrize(("model", "words"), [("tumour", "edited by hand"), ("", "drawn by hand")])
+def test_a_segs_description_says_that_it_is_hand_work(tmp_path, model, words):
+    write_source(tmp_path)
+    [scan] = mrigui.open_case(tmp_path).volumes
+    [seg] = as_dicom(scan.derive(np.ones(scan.shape, np.uint16), "labels", Kind.LABELS), model, edited=True)
+    assert seg.SeriesDescription.startswith(words)

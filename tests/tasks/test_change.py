@@ -20,6 +20,7 @@ from mrigui.workflow.jobs import jobs_in
 from mrigui.workflow.running import run_model, run_to_end
 from tests.follow_up import GONE_AT, GROWN_AT, MOVEMENT, NEW_AT, flair, know_the_brain, save_as_dicom, save_visits
 from tests.helpers import write_series
+from tests.workspace.helpers import opened, plan, select
 
 CHANGE = find_model("change")
 LESIONS = [(GROWN_AT, 6), (NEW_AT, 5)]
@@ -145,3 +146,11 @@ def test_dicom_visits_go_by_their_dates_and_the_results_join_the_later_study(cli
     assert {pydicom.dcmread(path).StudyDate for path in tmp_path.glob("out/*/*")} == {"20250301"}
     with (tmp_path / "out/case_volumes.csv").open(encoding="utf-8-sig") as file:
         assert [row["count"] for row in csv.DictReader(file)][:3] == [str(len(new)), "0", "0"]
+
+
+def test_among_all_models_it_is_offered_both_visits_whichever_is_selected(tmp_path):
+    workspace = opened(save_visits(tmp_path / "sub-01"))
+    for name in ("sub-01_ses-1_FLAIR", "sub-01_ses-2_FLAIR"):
+        select(workspace, name)
+        planned = plan(workspace, "change")
+        assert ([item.volume.session for item in planned.items], planned.cautions) == (["ses-2", "ses-1"], [])

@@ -21,7 +21,9 @@ def steer(source: Path, target: Path) -> None:
     model = read_model(source)
     shape = model.metadata.blueprint.network | {"steered": True, "iterations": Network().iterations}
     blueprint = model.metadata.blueprint.model_copy(update={"network": shape})
-    weights = {name: torch.zeros_like(values) for name, values in task_of(model).network(blueprint).state_dict().items()}
+    weights = {
+        name: torch.zeros_like(values) for name, values in task_of(model).network(blueprint).state_dict().items()
+    }
     for name, values in read_weights(model).items():
         # Each U-Net's first layer has further inputs, which come last.
         weights[name][tuple(map(slice, values.shape))] = values

@@ -116,7 +116,7 @@ class OutputFolder:
                 return None
             paths.append(path)
             warnings = sidecar.provenance.warnings
-        documents = [self.path / name for name in receipt.documents]
+        documents = tuple(self.path / name for name in receipt.documents)
         if any(stored_digest(path) != receipt.documents[path.name] for path in documents):
             return None
         return SavedResult(receipt.stem, paths, warnings, tables, documents)

@@ -124,7 +124,7 @@ class Report:
         findings = self._measures.of(now)
         table = text_table(findings)
         title = title_of(self._patient, outline, self._visit_name)
-        parts = [f"<h4>{escaped(title)}</h4>", *(paragraph(text, "Caution:") for text in outline.cautions)]
+        parts = [f"<h4>{escaped(title)}</h4>", *(paragraph(self._shown(text), "Caution:") for text in outline.cautions)]
         parts.append(paragraph(self._shown(" ".join(outline.notes)), "Note:"))
         if outline.then:
             parts.append(volumes_html(compared_table(findings, self._measures.of(outline.then)), now.volume.labels))

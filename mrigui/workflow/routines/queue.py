@@ -82,7 +82,7 @@ class RoutineQueue(CaseQueue):
         content = case_input.content_digest(self._check)
         request = digest([content, stem, __version__, self._routine_digest])
         if finished := self._finished(request, stem, taken, folder):
-            return replace(outcome_of(index, finished, done_before=True), documents=finished[0].documents)
+            return replace(outcome_of(index, finished, done_before=True), documents=list(finished[0].documents))
 
         case = self._open(index, case_input, stamps)
         try:

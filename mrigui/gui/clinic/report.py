@@ -105,9 +105,10 @@ class Report:
         for study in self._patient.studies:
             scans = [item for item in study.items if item.is_scan]
             names = [contrast_of(scan.volume) or "scan" if self._anonymous else scan.name for scan in scans]
-            is_registered = bool(self._patient.alignments_from(study.visit))
+            alignments = self._patient.alignments_from(study.visit)
+            matched = ", roughly matched" if any(each.warnings for each in alignments) else ", registered"
             kind = "Prior" if self._patient.is_prior(scans[0]) else "Visit"
-            yield kind, f"{self._visit_name(study.visit)}{', registered' * is_registered}: {', '.join(names)}"
+            yield kind, f"{self._visit_name(study.visit)}{matched if alignments else ''}: {', '.join(names)}"
 
     def _warnings(self) -> list[str]:
         patient = self._patient

@@ -19,22 +19,26 @@ class PlanarUNet(nn.Module):
     It has no normalisation, so it is local: no output depends on a voxel more than `radius` away. That allows one voxel
     for features that a subclass takes from each pixel's neighbours. Tiles that start at multiples of `stride`, and have
     a border of `radius`, give just what a whole slice gives.
+
+    With `steering` above 0, that many numbers for each sample steer every block.
     """
 
-    def __init__(self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int]) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int], steering: int = 0
+    ) -> None:
         super().__init__()
         self.widths = tuple(widths)
         self.stride: int = 2 ** (len(widths) - 1)
         self.radius: int = _radius(blocks, self.stride)
         self.first = nn.Conv2d(inputs, widths[0], 3, padding=1)
-        self.encoders = _stages(widths, blocks)
-        self.decoders = _stages(widths[:-1], blocks[:-1])
+        self.encoders = _stages(widths, blocks, steering)
+        self.decoders = _stages(widths[:-1], blocks[:-1], steering)
         self.downs = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in itertools.pairwise(widths))
         self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in itertools.pairwise(widths))
         self.last = starting_small(nn.Conv2d(widths[0], outputs, 3, padding=1))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def changes(self, features: Tensor) -> Tensor:
+    def changes(self, features: Tensor, steering: Tensor | None = None) -> Tensor:
         """Run the U-Net, from (batch, inputs, rows, columns) to (batch, outputs, rows, columns) in float32.
 
         The slices may have any size. The output starts near zero, and is meant to be added to an image.
@@ -44,21 +48,49 @@ class PlanarUNet(nn.Module):
         features = self.first(features.contiguous(memory_format=torch.channels_last))
         skips = []
         for encoder, down in zip(self.encoders, self.downs, strict=False):  # all but the deepest level
-            skips.append(encoder(features))
+            skips.append(_through(encoder, features, steering))
             features = down(skips[-1])
-        features = self.encoders[-1](features)
+        features = _through(self.encoders[-1], features, steering)
         for decoder, up in zip(reversed(self.decoders), reversed(self.ups), strict=True):
-            features = decoder(up(features).add_(skips.pop()))
+            features = _through(decoder, up(features).add_(skips.pop()), steering)
         by_taps = self.last.out_channels == 1 and features.is_cpu and torch.is_inference_mode_enabled()
         change: Tensor = _tap_by_tap(self.last, features) if by_taps else self.last(features)
         return change[..., :rows, :columns].float()
 
 
-def _stages(widths: Sequence[int], blocks: Sequence[int]) -> nn.ModuleList:
+class SteeredResidual(Residual):
+    """A residual block whose hidden channels are scaled and shifted, by amounts that follow from a sample's `steering`.
+
+    See Perez et al., "FiLM: Visual Reasoning with a General Conditioning Layer" (2018).
+    """
+
+    def __init__(self, width: int, steering: int) -> None:
+        super().__init__(width)
+        self.steer = nn.Linear(steering, 2 * width)
+
+    def steered(self, features: Tensor, steering: Tensor) -> Tensor:
+        """Run the block. `steering` is (batch, numbers)."""
+        scale, shift = self.steer(steering)[..., None, None].chunk(2, 1)
+        hidden = torch.addcmul(shift, self.first(features), 1 + scale)
+        change: Tensor = self.second(functional.silu(hidden, inplace=True))
+        return change.add_(features)
+
+
+def _through(stage: nn.Module, features: Tensor, steering: Tensor | None) -> Tensor:
+    """Run the blocks of one level."""
+    for block in stage.children():
+        if isinstance(block, SteeredResidual) and steering is not None:
+            features = block.steered(features, steering)
+        else:
+            features = block(features)
+    return features
+
+
+def _stages(widths: Sequence[int], blocks: Sequence[int], steering: int) -> nn.ModuleList:
     """The residual blocks of each level."""
     stages = nn.ModuleList()
     for width, count in zip(widths, blocks, strict=True):
-        residuals = [Residual(width) for _ in range(count)]
+        residuals = [SteeredResidual(width, steering) if steering else Residual(width) for _ in range(count)]
         stages.append(nn.Sequential(*residuals))
     return stages
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mrigui
 from mrigui.scans.intensity import filled, filled_part, nonzero_statistics
-from mrigui.tasks.denoise.predictor import noise_level
+from mrigui.tasks.denoise.noise import noise_level
 from mrigui.tasks.segment import preparation
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.preparation import prepare

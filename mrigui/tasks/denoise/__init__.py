@@ -1,4 +1,4 @@
-"""`denoise`: remove Rician noise from magnitude scans."""
+"""`denoise`: remove noise from magnitude scans."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from mrigui.engine.control import Control
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.task import DataSource, Predictor, Scored, Task
 from mrigui.errors import UserError
+from mrigui.physics.noise_spectrum import LAGS
 from mrigui.scans.case import Case
 from mrigui.scans.content import without_scanners_phases
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
 from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, blueprint_from
 from mrigui.tasks.denoise.data import DenoiseData, load_data
-from mrigui.tasks.denoise.settings import INTAKE, DenoiseInference, DenoiseTraining
-from mrigui.tasks.planar import PlanarShape
+from mrigui.tasks.denoise.settings import INTAKE, DenoiseInference, DenoiseShape, DenoiseTraining
 
 if TYPE_CHECKING:
-    from mrigui.networks.denoiser import Denoiser
+    from mrigui.networks.denoiser import AnyDenoiser
     from mrigui.tasks.denoise.training import DenoiseRecipe
 
 
@@ -54,23 +54,26 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
         return load_data(source, settings, progress)
 
     def blueprint(self, data: DenoiseData, settings: DenoiseTraining, start: Model | None) -> Blueprint:
-        return blueprint_from(settings, PlanarShape, ["any magnitude"], start)
+        return blueprint_from(settings, DenoiseShape, ["any magnitude"], start)
 
-    def network(self, blueprint: Blueprint) -> Denoiser:
-        from mrigui.networks.denoiser import Denoiser
+    def network(self, blueprint: Blueprint) -> AnyDenoiser:
+        from mrigui.networks.denoiser import Denoiser, ScannerDenoiser
 
-        shape = PlanarShape.model_validate(blueprint.network)
-        return Denoiser(shape.slices, shape.widths, shape.blocks)
+        shape = DenoiseShape.model_validate(blueprint.network)
+        if shape.noise == "white":
+            return Denoiser(shape.slices, shape.widths, shape.blocks)
+        return ScannerDenoiser(shape.stack, shape.slab, 3 * LAGS, shape.widths, shape.blocks)
 
     def network_inputs(self, model: Model) -> Mapping[str, tuple[int, ...]]:
-        shape = PlanarShape.model_validate(model.metadata.blueprint.network)
-        return {"stack": (shape.slices, 0, 0), "sigma": (1, 1, 1)}
+        shape = DenoiseShape.model_validate(model.metadata.blueprint.network)
+        if shape.noise == "white":
+            return {"stack": (shape.stack, 0, 0), "sigma": (1, 1, 1)}
+        return {"stack": (shape.stack, 0, 0), "sigma": (1, 0, 0), "correlation": (3, LAGS)}
 
     def recipe(self, data: DenoiseData, settings: DenoiseTraining, blueprint: Blueprint) -> DenoiseRecipe:
         from mrigui.tasks.denoise.training import DenoiseRecipe
 
-        shape = PlanarShape.model_validate(blueprint.network)
-        return DenoiseRecipe(data, settings, shape.slices)
+        return DenoiseRecipe(data, settings, DenoiseShape.model_validate(blueprint.network))
 
     def score(self, model: Model, folder: Path, settings: DenoiseInference, control: Control) -> Iterator[Scored | str]:
         from mrigui.tasks.denoise.scoring import score_folder

@@ -28,7 +28,7 @@ _CENTRES_PER_SCAN = 20_000
 _CROP_MARGIN = 8
 _FLOAT16_ROOM = 1000
 """Scans are kept in half precision, so they are clipped at this many times their 99th percentile."""
-_FOR_CLEAN_SCANS = ("noise_min", "noise_max", "lesion_share")
+_FOR_CLEAN_SCANS = ("noise_min", "noise_max", "lesion_share", "lesion_weight")
 
 
 @dataclass(frozen=True)

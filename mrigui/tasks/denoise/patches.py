@@ -1,28 +1,42 @@
 """Drawing training patches."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mrigui.scans.voxels import Array
 from mrigui.tasks.denoise.data import Scan
 
-# The shares of patches that stand for the end of a scan, and for a scan of one slice.
+# The shares of patches that stand for the end of a scan, for a scan of one slice, and for slices that lie far apart.
 _SCAN_END_SHARE = 0.1
 _SINGLE_SLICE_SHARE = 0.03
+_FAR_APART_SHARE = 0.1
+_FARTHEST_APART = 6
 
 
-def draw_patch(scan: Scan, slices: int, side: int, rng: np.random.Generator) -> Array:
-    """Draw a patch around a voxel of tissue, in a random plane where the scan allows, and flip it at random.
+class Patch(NamedTuple):
+    """A block of a scan, and where it came from."""
 
-    Its shape is (1 or 2, slices, side, side): the clean patch, and then the noisy one if the scan has a partner.
-    """
+    voxels: Array
+    """Of shape (1 or 2, slices, side, side): the clean patch, and then the noisy one if the scan has a partner."""
+    centre: Array
+    """An index of the scan."""
+    axes: Array
+    """The scan's axis that each of the patch's lies along."""
+
+
+def draw_patch(scan: Scan, size: Array, rng: np.random.Generator, may_skip_slices: bool = False) -> Patch:
+    """Draw a patch around a voxel of tissue, in a random plane where the scan allows, and flip it at random."""
     across = int(rng.integers(3)) if scan.any_plane else 0
     axes = np.roll((0, 1, 2), -across)
-    centre = scan.tissue[rng.integers(len(scan.tissue))][axes]
-    volumes = [volume.transpose(axes) for volume in (scan.clean, scan.noisy) if volume is not None]
-    patch = _cut_around(centre, volumes, np.array([slices, side, side]))
+    if rng.random() < 0.5:
+        axes = axes[[0, 2, 1]]
+    step = rng.integers(2, _FARTHEST_APART + 1) if may_skip_slices and rng.random() < _FAR_APART_SHARE else 1
+    centre = scan.tissue[rng.integers(len(scan.tissue))]
+    volumes = [volume.transpose(axes)[::step] for volume in (scan.clean, scan.noisy) if volume is not None]
+    voxels = _cut_around(centre[axes] // (step, 1, 1), volumes, size)
     flipped_axes = 1 + np.flatnonzero(rng.random(3) < 0.5)
-    patch = np.flip(patch, tuple(flipped_axes))
-    return patch.swapaxes(2, 3) if rng.random() < 0.5 else patch
+    return Patch(np.flip(voxels, tuple(flipped_axes)), centre, axes)
 
 
 def _cut_around(centre: Array, volumes: list[Array], size: Array) -> Array:
@@ -34,20 +48,24 @@ def _cut_around(centre: Array, volumes: list[Array], size: Array) -> Array:
     last = np.minimum(start + size, shape)
     in_volume = tuple(map(slice, first, last))
     in_block = tuple(map(slice, first - start, last - start))
-    blocks = np.zeros((len(volumes), *size), np.float32)
+    blocks = np.zeros((len(volumes), *size), volumes[0].dtype)
     for block, volume in zip(blocks, volumes, strict=True):
         block[in_block] = volume[in_volume]
     return blocks
 
 
-def present_slices(slices: int, rng: np.random.Generator) -> Array:
-    """Draw which of a patch's slices exist: usually all, but some patches stand for a scan's end or a single slice."""
-    offsets = np.arange(slices) - slices // 2
+def present_slices(slices: int, slab: int, rng: np.random.Generator) -> Array:
+    """Draw which slices of a stack exist: usually all, but some stacks stand for a scan's end or a single slice.
+
+    Each of the `slab` slices in the stack's middle is seen among `slices`. The first of them always exists.
+    """
+    offsets = np.arange(slices + slab - 1) - slices // 2
     draw = rng.random()
     if draw < _SINGLE_SLICE_SHARE:
         return np.asarray(offsets == 0)
-    if draw < _SINGLE_SLICE_SHARE + _SCAN_END_SHARE:
-        towards_the_end = rng.choice([-1, 1])
-        slices_left = rng.integers(max(1, slices // 2))
-        return np.asarray(towards_the_end * offsets <= slices_left)
-    return np.ones(slices, bool)
+    if draw >= _SINGLE_SLICE_SHARE + _SCAN_END_SHARE:
+        return np.ones(len(offsets), bool)
+    if rng.random() < 0.5:
+        slices_before = slab * rng.integers(max(1, slices // 2 // slab))
+        return np.asarray(offsets >= -slices_before)
+    return np.asarray(offsets <= rng.integers(max(1, offsets[-1])))

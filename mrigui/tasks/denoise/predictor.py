@@ -1,6 +1,7 @@
 """Denoising a scan, tile by tile."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,19 +10,20 @@ from torch import Tensor
 from mrigui.engine.control import Control
 from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Result, TileDone
 from mrigui.engine.hardware import devices
+from mrigui.engine.tile_planning import TileSource
 from mrigui.engine.tiled import Locate, Tiler, Tiles
-from mrigui.networks.denoiser import Denoiser
-from mrigui.physics.noise import estimate_sigma, middle_slices
+from mrigui.networks.denoiser import AnyDenoiser, Denoiser
 from mrigui.scans.case import Case
-from mrigui.scans.intensity import filled, lowest_of, nonzero_box, peak_of
+from mrigui.scans.intensity import lowest_of, nonzero_box, peak_of
 from mrigui.scans.orientation import AxisOrder
-from mrigui.scans.volume import Volume
-from mrigui.scans.voxels import Array
+from mrigui.scans.volume import Kind, Volume
+from mrigui.scans.voxels import Array, Region
+from mrigui.tasks.denoise.noise import Noise, noise_of
 from mrigui.tasks.denoise.settings import INTAKE, DenoiseInference
 from mrigui.tasks.planar import planar_footprint, stacks_of
 
 OUTPUT = "denoised"
-_SHARE_OF_ESTIMATE = 0.95
+NOISE_MAP = "noise"
 _CROP_MARGIN = 4
 
 # Levels of noise, as shares of the scan's 99th percentile.
@@ -30,40 +32,45 @@ _FAINT_NOISE = 0.005
 _HEAVY_NOISE = 0.15
 
 
-def noise_level(voxels: Array) -> float:
-    """Estimate the noise's standard deviation in a (slices, rows, columns) scan, in the scan's units.
-
-    The finest texture is counted as noise, and too high a level erases detail, so the estimate is lowered a little.
-    """
-    middle = filled(voxels[middle_slices(voxels.shape)])
-    peak = peak_of(middle)
-    scaled = torch.from_numpy(middle).div_(peak)  # squares of a scan's own units could leave float32's range
-    return _SHARE_OF_ESTIMATE * peak * estimate_sigma(scaled)
-
-
 def denoised_tiles(
-    network: Denoiser, voxels: Array, peak: float, sigma: float, tiler: Tiler, locate: Locate = None
+    network: AnyDenoiser, voxels: Array, peak: float, noise: Noise, tiler: Tiler, locate: Locate = None
 ) -> Tiles:
     """Denoise a scan tile by tile, and yield each tile in the scan's units.
 
     `voxels` is (slices, rows, columns), and `peak` its 99th percentile. Slices past its ends count as zero.
     """
-    scaled_sigma = torch.full((1, 1, 1, 1), max(sigma / peak, _LEAST_SIGMA), device=tiler.device)
+    slab = network.slab
+    stacks = stacks_of(voxels, peak, network.slices, "constant", slab)
+    correlation = torch.tensor(noise.correlation[None], device=tiler.device)
+
+    def read(region: Region) -> Array:
+        """Read stacks, with the noise's level in the middle of each as a last channel."""
+        slabs, *plane = region
+        middles = slice(slab * slabs.start + slab // 2, slab * slabs.stop, slab)
+        sigma = np.maximum(noise.level_in((middles, *plane)) / np.float32(peak), _LEAST_SIGMA)
+        return np.concatenate([stacks.read(region), sigma[None]])
 
     def denoise(tile: Tensor) -> Tensor:
-        # A tile is (neighbour, slice, row, column), and its slices are the network's batch.
-        denoised: Tensor = network(tile.transpose(0, 1), scaled_sigma)
+        # A tile is (channel, slab, row, column), and its slabs are the network's batch.
+        samples = tile.transpose(0, 1)
+        denoised: Tensor = network(samples[:, :-1], samples[:, -1:], correlation)
         return denoised.transpose(0, 1)
 
-    stacks = stacks_of(voxels, peak, network.slices, "constant")
-    for region, values, done in tiler.run(denoise, stacks, planar_footprint(network), locate):
-        yield region, peak * values[0], done
+    def locate_slab(world: Array) -> Array:
+        assert locate
+        return np.asarray(locate(world) / (slab, 1, 1))
+
+    tiles = tiler.run(denoise, TileSource(stacks.shape, read), planar_footprint(network), locate and locate_slab)
+    for (slabs, *plane), values, done in tiles:
+        across = slice(slab * slabs.start, min(slab * slabs.stop, len(voxels)))
+        in_order = values.swapaxes(0, 1).reshape(-1, *values.shape[2:])
+        yield (across, *plane), peak * in_order[: across.stop - across.start], done
 
 
 class DenoisePredictor:
     """Denoises one scan at a time. Each frame of a 4D scan is treated by itself, at its own noise level."""
 
-    def __init__(self, network: Denoiser, settings: DenoiseInference) -> None:
+    def __init__(self, network: AnyDenoiser, settings: DenoiseInference) -> None:
         self._network = network
         self._settings = settings
 
@@ -75,19 +82,29 @@ class DenoisePredictor:
         self._network.to(tiler.device)
         result = scan.derive(np.full_like(scan.voxels, np.nan, np.float32), OUTPUT)
         yield OutputBegan(OUTPUT, result, devices.describe(tiler.device))
+        outputs = {OUTPUT: result}
+        if self._settings.noise_map:
+            outputs[NOISE_MAP] = scan.derive(np.zeros_like(scan.voxels, np.float32), NOISE_MAP, Kind.MAP)
         sigmas = []
         for frame in range(scan.frames):
-            sigma = yield from self._denoise_frame(scan, result, frame, tiler)
+            sigma = yield from self._denoise_frame(scan, outputs, frame, tiler)
             sigmas.append(sigma)
-        yield Result({OUTPUT: result}, {"sigma": sigmas[0] if len(sigmas) == 1 else sigmas})
+        yield Result(outputs, {"sigma": sigmas[0] if len(sigmas) == 1 else sigmas})
+
+    def _noise_in(self, voxels: Array) -> Noise:
+        """The noise to remove. A `sigma` that is set holds everywhere, and leaves only the correlation to estimate."""
+        noise = noise_of(voxels, is_white=isinstance(self._network, Denoiser))
+        if self._settings.sigma:
+            noise = Noise(self._settings.sigma, noise.correlation)
+        return replace(noise, sigma=self._settings.strength * noise.sigma)
 
     def _denoise_frame(
-        self, scan: Volume, result: Volume, frame: int, tiler: Tiler
+        self, scan: Volume, outputs: dict[str, Volume], frame: int, tiler: Tiler
     ) -> Generator[PredictionEvent, None, float]:
-        """Fill in one frame of the result, and return the noise level that was used."""
+        """Fill in one frame of the outputs, and return the noise level that was used."""
         order = AxisOrder.slices_first(scan)
         measured = order.view(scan.frame(frame))
-        output = order.view(result.frame(frame))
+        output = order.view(outputs[OUTPUT].frame(frame))
         box = nonzero_box(measured, margin=_CROP_MARGIN)
         corner = np.array([part.start for part in box])
         output[...] = measured
@@ -96,23 +113,26 @@ class DenoisePredictor:
         cropped = measured[box]
         peak = peak_of(cropped)
         floor = lowest_of(measured)
-        sigma = self._settings.strength * (self._settings.sigma or noise_level(cropped))
-        remark = _remark_on_noise(sigma / peak)
+        noise = self._noise_in(cropped)
+        remark = _remark_on_noise(noise.sigma / peak)
         if frame == 0 and remark:
             yield Notice(remark)
 
         def locate(world: Array) -> Array:
             return np.asarray(order.index(scan.to_index(world)) - corner)
 
-        for core, values, done in denoised_tiles(self._network, cropped, peak, sigma, tiler, locate):
+        for core, values, done in denoised_tiles(self._network, cropped, peak, noise, tiler, locate):
             region = tuple(
                 slice(part.start + offset, part.stop + offset) for part, offset in zip(core, corner, strict=True)
             )
             source = measured[region]
             is_masked_or_unknown = (source == 0) | ~np.isfinite(source)
             output[region] = np.where(is_masked_or_unknown, source, np.maximum(values, floor))
+            if NOISE_MAP in outputs:
+                noise_map = order.view(outputs[NOISE_MAP].frame(frame))
+                noise_map[region] = np.where(is_masked_or_unknown, 0, noise.level_in(core))
             yield TileDone(OUTPUT, order.stored_region(region), frame, (frame + done) / scan.frames)
-        return sigma
+        return noise.sigma
 
 
 def _remark_on_noise(share: float) -> str:

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mrigui.engine.evaluation import mean_scores
+from mrigui.engine.hardware.devices import in_float32
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked, turned
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.reslicers import Fuser, Interpolator
@@ -16,12 +18,14 @@ from mrigui.scans.datasets.lesions import add_lesions
 from mrigui.scans.geometry.resampling import block_at
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import bent, spread_over
+from mrigui.tasks.lesions import random_lesions
 from mrigui.tasks.slices.data import Example, SlicesData
 from mrigui.tasks.slices.geometry import Thinning
 from mrigui.tasks.slices.losses import loss_terms
 from mrigui.tasks.slices.mixing import conditions_of, mixing_of, thin_slices
 from mrigui.tasks.slices.scoring import Tester, Trial, pair_profile
 from mrigui.tasks.slices.settings import FACTORS, Plan, SlicesTraining
+from mrigui.tasks.variation import mirrored, rotated, with_random_contrast
 
 _BATCH_SIZE = 8
 _BRIGHTNESS_LIMITS = (0.7, 1.3)
@@ -43,6 +47,8 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
     `forward` is a fuse model that makes the thick slices for interpolation, in the place of box profiles.
     """
 
+    cuda_batch_size = 64
+
     def __init__(self, data: SlicesData, settings: SlicesTraining, plan: Plan, forward: Fuser | None) -> None:
         self._data = data
         self._settings = settings
@@ -54,15 +60,24 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
         self.samples_per_epoch = sum(example.thin.size for example in data.training) // (2 * settings.patch**2) + 1
 
     def batch(self, rng: np.random.Generator) -> Batch:
-        sample = self._sample_to_fuse if self._plan.mode == "fuse" else self._sample_to_interpolate
-        chosen = rng.integers(len(self._data.training), size=self.batch_size)
-        return stacked([sample(self._data.training[index], rng) for index in chosen])
+        examples = [
+            self._data.training[index] for index in rng.integers(len(self._data.training), size=self.batch_size)
+        ]
+        if self._plan.mode == "fuse":
+            return stacked([self._sample_to_fuse(example, rng) for example in examples])
+        if self._forward:
+            return stacked([self._sample_to_invert(self._forward, example, rng) for example in examples])
+        thin = [self._cut(example, self._plan.slices * FACTORS[-1], rng) for example in examples]
+        thickenings = stacked([self._random_thickening(example, rng) for example in examples])
+        return {"thin": torch.from_numpy(np.stack(thin)).half(), **thickenings}
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         # Real thick slices, and a model of them, may be shifted in one direction, which turning would unteach.
         if self._forward or any(example.thick is not None for example in self._data.training):
             return super().batches(rng)
-        return turned(self.batch(rng), "input", "target")
+        if self._plan.mode == "fuse":
+            return turned(self.batch(rng), "input", "target")
+        return repeat(self.batch(rng))  # it is varied anew at each step, on the device
 
     def _sample_to_fuse(self, example: Example, rng: np.random.Generator) -> dict[str, Array]:
         """Draw two thin slices as the input, and their measured or simulated thick slice as the target."""
@@ -79,46 +94,52 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
             "target": block_at(example.thick, start, np.array([1, side, side])) / self._plan.gain,
         }
 
-    def _sample_to_interpolate(self, example: Example, rng: np.random.Generator) -> dict[str, Array]:
-        """Draw a stack of simulated thick slices as the input, and the middle one's thin slices as the target."""
+    def _sample_to_invert(self, forward: Fuser, example: Example, rng: np.random.Generator) -> dict[str, Array]:
+        """Draw thick slices that a fuse model makes as the input, and the middle one's thin slices as the target."""
         slices = self._plan.slices
-        thinning = self._random_thinning(example, rng)
-        factor = thinning.factor
-        thin = self._thin_patch(example, slices * factor, rng)
-        seen = _random_neighbours(slices, rng)
-        first_target = slices // 2 * factor
+        thinning = Thinning(2, 2 * _thin_aspect(example))
+        pairs = self._thin_patch(example, 2 * slices, rng).astype(np.float32)
+        pairs = pairs.reshape(slices, 2, *pairs.shape[1:])
+        with torch.no_grad():
+            thick = forward(torch.from_numpy(pairs))[:, 0].numpy()
         return {
-            "input": self._thickened(thin, thinning)[seen],
-            "target": _padded(thin[first_target : first_target + factor]),
+            "input": thick[_random_neighbours(slices, rng)],
+            "target": _padded(pairs[slices // 2]),
             "conditions": conditions_of(thinning),
             "mixing": _padded(mixing_of(thinning, self._plan)),
         }
 
-    def _random_thinning(self, example: Example, rng: np.random.Generator) -> Thinning:
-        thin_aspect = 1 if example.any_axis else example.aspect
-        if self._forward:
-            return Thinning(2, 2 * thin_aspect)
+    def _random_thickening(self, example: Example, rng: np.random.Generator) -> dict[str, Array]:
+        """Draw how a patch's thin slices make a stack of thick ones, and how the way back is described.
+
+        `slicing` is the matrix from the patch's slices to the stack's, followed by the middle one's own thin slices.
+        """
+        slices = self._plan.slices
         factor = int(rng.choice(FACTORS))
         filled = rng.uniform(_LEAST_FILLED, 1) if rng.random() < _GAP_SHARE else 1.0
-        return Thinning(factor, factor * thin_aspect, filled)
+        thinning = Thinning(factor, factor * _thin_aspect(example), filled)
+        drawn = slices * FACTORS[-1]
+        in_use = np.eye(slices * factor, drawn, (drawn - slices * factor) // 2, np.float32)
+        stack = thickened(in_use, factor, box_profile(factor, filled))[_random_neighbours(slices, rng)]
+        first_target = slices // 2 * factor
+        return {
+            "slicing": np.concatenate([stack, _padded(in_use[first_target : first_target + factor])]),
+            "conditions": conditions_of(thinning),
+            "mixing": _padded(mixing_of(thinning, self._plan)),
+        }
 
-    def _thickened(self, thin: Array, thinning: Thinning) -> Array:
-        if not self._forward:
-            return thickened(thin, thinning.factor, box_profile(thinning.factor, thinning.filled))
-        pairs = torch.from_numpy(thin.astype(np.float32)).unflatten(0, (-1, 2))
-        with torch.no_grad():
-            thick: Tensor = self._forward(pairs)
-        return thick[:, 0].numpy()
-
-    def _thin_patch(self, example: Example, count: int, rng: np.random.Generator) -> Array:
-        """Cut `count` thin slices out around a voxel of tissue, with a random contrast, orientation and lesions."""
+    def _cut(self, example: Example, count: int, rng: np.random.Generator) -> Array:
+        """Cut `count` thin slices out around a voxel of tissue, across a random axis where the scan allows."""
         drawn_axis = rng.integers(3)
         first_axis = drawn_axis if example.any_axis else 0
         axes = (np.arange(3) + first_axis) % 3
         size = np.array([count, self._settings.patch, self._settings.patch])
         centre = example.tissue[rng.integers(len(example.tissue))][axes]
-        patch = block_at(example.thin.transpose(axes), centre - size // 2, size)
+        return block_at(example.thin.transpose(axes), centre - size // 2, size)
 
+    def _thin_patch(self, example: Example, count: int, rng: np.random.Generator) -> Array:
+        """Cut `count` thin slices out, and give them a random contrast, orientation and lesions."""
+        patch = self._cut(example, count, rng)
         brightness = rng.uniform(*_BRIGHTNESS_LIMITS)
         patch = brightness * bent(patch, rng)
         mirrored_axes = np.flatnonzero(rng.random(3) < 0.5)
@@ -133,14 +154,14 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
 
     def losses(self, network: Fuser | Interpolator, batch: Batch, step: int) -> Losses:
         """Compute `loss_terms`, relative to the mean of the pair or to the mixing of the stack without its waves."""
-        stack = batch["input"]
+        stack, target = _simulated(batch) if "thin" in batch else (batch["input"], batch["target"])
         if isinstance(network, Fuser):
             output = network(stack)
             plain = stack.mean(1, keepdim=True)
         else:
             plain = torch.einsum("bts,bsyx->btyx", batch["mixing"][..., : network.slices], stack)
             output = thin_slices(network, stack, batch["conditions"], batch["mixing"])
-        return Losses(self._terms(output, plain, batch["target"]))
+        return Losses(self._terms(output, plain, target))
 
     def _terms(self, output: Tensor, plain: Tensor, target: Tensor) -> dict[str, Tensor]:
         return loss_terms(self._settings.loss, self._settings.ssim_weight, output, plain, target)
@@ -157,6 +178,20 @@ class SlicesRecipe(Recipe[Fuser | Interpolator]):
             scores.append({"loss": float(loss), **trial.metrics})
             pictures.append(trial.picture(self._plan.mode))
         return Validation(mean_scores(scores), tuple(pictures[:_PREVIEW_ROWS]))
+
+
+def _simulated(batch: Batch) -> tuple[Tensor, Tensor]:
+    """Vary thin patches on the device, and make each one's stack of thick slices and its target."""
+    with in_float32(batch["thin"]):
+        thin = with_random_contrast(mirrored(batch["thin"].float()))
+        thin = thin + random_lesions(thin, _LESION_SHARE)
+        # Rotating in the plane commutes with slicing, after which there are fewer slices to rotate.
+        both = rotated((batch["slicing"] @ thin.flatten(2)).unflatten(2, thin.shape[2:]))
+    return both[:, : -FACTORS[-1]], both[:, -FACTORS[-1] :]
+
+
+def _thin_aspect(example: Example) -> float:
+    return 1 if example.any_axis else example.aspect
 
 
 def _random_neighbours(slices: int, rng: np.random.Generator) -> Array:

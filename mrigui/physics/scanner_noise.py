@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mrigui.physics.draws import Draws, smooth_field
 from mrigui.physics.noise_spectrum import LAGS
@@ -127,6 +128,23 @@ def imaged(change: Tensor, scanner: Scanner) -> Tensor:
     """Find how a small change of bright tissue, such as a lesion, shows in the clean patches of `measure`."""
     steps = zip(scanner.signal_filters, _without_margin(scanner.resamplers), strict=True)
     return _along_axes(change, [second @ first for first, second in steps])
+
+
+def correlated(white: Tensor, correlation: Tensor) -> Tensor:
+    """Give white noise about this (batch, axis, lag) correlation, and keep its deviation.
+
+    power(f) = 1 + 2 Σ over lags of correlation[lag] · cos(π f lag)
+    """
+    lags = torch.arange(1, LAGS + 1, device=white.device)
+    filters = []
+    for axis, size in enumerate(white.shape[1:]):
+        indices = torch.arange(size, device=white.device, dtype=torch.float32)
+        frequencies = indices[:, None] / size
+        power = 1 + 2 * correlation[:, axis] @ torch.cos(math.pi * frequencies * lags).T
+        basis = functional.normalize(torch.cos(math.pi * frequencies * (indices + 0.5)))
+        matrix = basis.T @ (power.clamp(min=0).sqrt()[..., None] * basis)
+        filters.append(functional.normalize(matrix, dim=2))
+    return _along_axes(white, filters)
 
 
 def _along_axes(patches: Tensor, matrices: Sequence[Tensor]) -> Tensor:

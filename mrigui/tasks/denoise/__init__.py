@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mrigui.engine.control import Control
 from mrigui.engine.models import Blueprint, Model
-from mrigui.engine.task import DataSource, Predictor, Scored, Task
+from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
 from mrigui.errors import UserError
 from mrigui.physics.noise_spectrum import LAGS
 from mrigui.scans.case import Case
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from mrigui.networks.denoiser import AnyDenoiser
     from mrigui.tasks.denoise.training import DenoiseRecipe
 
+_SPOTS_METRIC = {"invented_spots": Metric("Invented spots", "per litre", higher_is_better=False)}
+
 
 class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     """The denoising task. Each scan of a case is a job of its own."""
@@ -31,11 +33,12 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     title = "Denoise"
     summary = "Removes noise from a magnitude scan of any contrast."
     data_help = (
-        "A folder of clean scans, to which noise is added; or noisy/ and clean/, holding files of the same names."
+        "A folder of clean scans, to which noise is added; or noisy/, alone or beside clean/ or repeat/ with files of "
+        "the same names."
     )
     training_settings = DenoiseTraining
     inference_settings = DenoiseInference
-    metrics = IMAGE_METRICS | LESION_METRIC
+    metrics = IMAGE_METRICS | LESION_METRIC | _SPOTS_METRIC
     baseline = "the noisy scan"
 
     def jobs(self, model: Model, case: Case, settings: DenoiseInference) -> list[Case]:

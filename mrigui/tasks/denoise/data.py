@@ -1,4 +1,4 @@
-"""Finding and checking a denoising data set: clean scans, or pairs of noisy and clean ones."""
+"""The scans of a training run: cropped, scaled, cached and split by subject."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,16 +10,15 @@ from mrigui.engine.events import Picture
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
-from mrigui.scans.datasets.entries import Entry, child_named, find_entries, one_for_each_name
-from mrigui.scans.datasets.pairing import in_axis_order_of
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.datasets.splitting import subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
-from mrigui.scans.volume import Volume, not_a_magnitude
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import WHITE, read_and_split, slice_picture
+from mrigui.tasks.denoise.folders import Example, Layout, read_examples
+from mrigui.tasks.denoise.repeats import matched_repeat
 from mrigui.tasks.denoise.settings import DenoiseTraining
 
 _TISSUE = 0.15
@@ -28,17 +27,10 @@ _CENTRES_PER_SCAN = 20_000
 _CROP_MARGIN = 8
 _FLOAT16_ROOM = 1000
 """Scans are kept in half precision, so they are clipped at this many times their 99th percentile."""
-_FOR_CLEAN_SCANS = ("noise_min", "noise_max", "lesion_share", "lesion_weight")
-
-
-@dataclass(frozen=True)
-class Example:
-    """One scan as it was read, with its noisy partner if it has one."""
-
-    name: str
-    entry: Entry
-    clean: Volume
-    noisy: Volume | None
+_NO_TRUTH = (
+    "There are no clean scans to validate on, so the scores compare with noisy ones. They rank this run's models, "
+    "but are far lower than they would be against the truth."
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +41,9 @@ class Scan:
     detail: str
     subject: str
     signatures: tuple[str, ...]
-    clean: Array
+    layout: Layout
+    target: Array
+    """The clean scan, the repeat, or the noisy scan that has no partner."""
     noisy: Array | None
     any_plane: bool
     """Whether its voxels are near enough to cubes to be cut along any axis."""
@@ -75,50 +69,34 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
         for example in read_examples(folder, progress):
             if isinstance(example, str):
                 yield example
-            else:
-                notes.extend(_notes_on(example))
+                continue
+            notes.extend(_notes_on(example))
+            try:
                 yield _prepared(example, settings, cache)
+            except UserError as error:
+                yield str(error)
 
     split = read_and_split(source, settings, read)
+    validation = split.validation or split.training
     first = split.training[0]
-    if first.noisy is None:
-        layout = "Clean scans, to which noise is added"
-        preview = {"Clean": middle_picture(first.clean)}
-    else:
-        layout = "Pairs of noisy and clean scans"
-        preview = {"Noisy": middle_picture(first.noisy), "Clean": middle_picture(first.clean)}
+    preview = {} if first.noisy is None else {"Noisy": middle_picture(first.noisy)}
+    target_title = {Layout.REPEATS: "Repeat", Layout.NOISY: "Noisy"}.get(first.layout, "Clean")
     report = DataReport(
-        layout=layout,
+        layout=first.layout.value,
         cases=summaries(split.training, split.validation),
         problems=split.problems,
         notes=(*notes, *split.notes),
-        preview=preview,
-        unused={} if first.noisy is None else dict.fromkeys(_FOR_CLEAN_SCANS, "the data has noisy scans of its own"),
+        preview=preview | {target_title: middle_picture(first.target)},
+        warnings=() if validation[0].layout.has_truth else (_NO_TRUTH,),
+        unused=dict.fromkeys(_unused_settings(first.layout), "the data has noisy scans of its own"),
     )
-    return DenoiseData(report, split.training, split.validation or split.training)
+    return DenoiseData(report, split.training, validation)
 
 
-def read_examples(folder: Path, progress: Progress) -> Iterator[Example | str]:
-    """Yield each usable scan in a folder, or a sentence on why a file is left out."""
-    noisy_folder = child_named(folder, "noisy")
-    clean_folder = child_named(folder, "clean")
-    if noisy_folder and not clean_folder:
-        raise UserError(f"{folder} has noisy/ but no clean/ beside it, to learn from.")
-    # In a segmentation data set, only the images are scans.
-    entries = find_entries(clean_folder or child_named(folder, "images", "imagestr") or folder)
-    partners, second_partners = one_for_each_name(find_entries(noisy_folder) if noisy_folder else (), "noisy scan")
-    yield from second_partners
-    for name in sorted(partners.keys() - {entry.name for entry in entries}):
-        yield f"{partners[name].paths[0]} has no partner of the same name in clean/."
-    for number, entry in enumerate(entries, 1):
-        progress(f"Reading scan {number} of {len(entries)}")
-        if noisy_folder and entry.name not in partners:
-            yield f"{entry.paths[0]} has no partner of the same name in noisy/."
-            continue
-        try:
-            yield from _examples_in(entry, partners.get(entry.name))
-        except UserError as error:
-            yield str(error)
+def _unused_settings(layout: Layout) -> list[str]:
+    for_noise = [] if layout is Layout.CLEAN else ["noise_min", "noise_max"]
+    for_lesions = ["lesion_share", "lesion_weight"] if layout is Layout.PAIRS else []
+    return for_noise + for_lesions
 
 
 def middle_picture(slices: Array, high: float = WHITE) -> Picture:
@@ -126,32 +104,8 @@ def middle_picture(slices: Array, high: float = WHITE) -> Picture:
     return slice_picture(slices[len(slices) // 2], high)
 
 
-def _examples_in(entry: Entry, partner: Entry | None) -> Iterator[Example | str]:
-    """Yield each scan of one clean file or series, paired with that of its noisy partner, or why it is left out."""
-    volumes = entry.read()
-    noisy_volumes = partner.read() if partner else []
-    if len(noisy_volumes) == len(volumes):
-        noisy_volumes = list(map(in_axis_order_of, volumes, noisy_volumes))
-    if partner and not _on_the_same_grids(volumes, noisy_volumes):
-        raise UserError(f"{partner.paths[0]} is not on the same grid as its partner in clean/.")
-    is_one_file_of_one_scan = len(volumes) == len(entry.paths) == 1
-    for index, volume in enumerate(volumes):
-        name = entry.name if len(volumes) == 1 else f"{entry.name}/{volume.name}"
-        where = entry.paths[0] if is_one_file_of_one_scan else name
-        if reason := not_a_magnitude(volume, "denoising"):
-            yield f"{where} {reason}."
-        elif not (volume.frame(0) > 0).any():
-            yield f"{where} has no voxel above zero."
-        else:
-            yield Example(name, entry, volume, noisy_volumes[index] if partner else None)
-
-
-def _on_the_same_grids(volumes: list[Volume], partners: list[Volume]) -> bool:
-    return len(volumes) == len(partners) and all(map(Volume.same_grid, volumes, partners))
-
-
 def _notes_on(example: Example) -> list[str]:
-    volume = example.clean
+    volume = example.target
     notes = [f"{example.name}: {note}" for note in volume.notes] if volume.calibrated else []
     if volume.frames > 1:
         notes.append(f"{example.name}: only the first of its {volume.frames} frames is used.")
@@ -159,25 +113,28 @@ def _notes_on(example: Example) -> list[str]:
 
 
 def _prepared(example: Example, settings: DenoiseTraining, cache: ArrayCache) -> Scan:
-    volume = example.clean
+    volume = example.target
     order = AxisOrder.slices_first(volume)
-    clean = filled(order.view(volume.frame(0)))
+    target = filled(order.view(volume.frame(0)))
     noisy = filled(order.view(example.noisy.frame(0))) if example.noisy else None
-    peak = peak_of(clean if noisy is None else noisy)
-    box = nonzero_box(clean, margin=_CROP_MARGIN)
+    if example.layout is Layout.REPEATS and noisy is not None:
+        target = matched_repeat(example.name, noisy, target)
+    peak = peak_of(target if noisy is None else noisy)
+    box = nonzero_box(target, margin=_CROP_MARGIN)
 
     def kept(voxels: Array) -> Array:
         return cache.keep(np.clip(voxels[box] / peak, 0, _FLOAT16_ROOM).astype(np.float16))
 
-    tissue = _indices_from(clean[box], min(_TISSUE * peak, clean.max()))
+    tissue = _indices_from(target[box], min(_TISSUE * peak, target.max()))
     return Scan(
         name=example.name,
         detail=volume.describe(),
         subject=subject_of(example.entry, volume, settings.subject_pattern or ""),
         signatures=(signature_of(volume),),
-        clean=kept(clean),
+        layout=example.layout,
+        target=kept(target),
         noisy=None if noisy is None else kept(noisy),
-        any_plane=not has_thick_slices(volume) and min(clean[box].shape) >= settings.patch // 2,
+        any_plane=not has_thick_slices(volume) and min(target[box].shape) >= settings.patch // 2,
         tissue=tissue,
     )
 

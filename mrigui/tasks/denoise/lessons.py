@@ -1,13 +1,16 @@
 """Turning a batch of patches into what the network is shown and should give, on the device."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from mrigui.engine.recipe import Batch
+from mrigui.networks.denoiser import slab_of
 from mrigui.physics.draws import Draws, smooth_field
-from mrigui.physics.scanner_noise import imaged, measure, plain_scanner, random_scanner, uneven
+from mrigui.physics.scanner_noise import correlated, imaged, measure, plain_scanner, random_scanner, uneven
+from mrigui.tasks.denoise.folders import Layout
 from mrigui.tasks.denoise.settings import DenoiseShape, DenoiseTraining
 from mrigui.tasks.lesions import random_lesions
 from mrigui.tasks.variation import varied
@@ -17,6 +20,10 @@ _MASKED_SHARE = 0.15
 _AIR = 0.02
 _FLAT_LESION_SHARE = 0.25
 _PAIR_BRIGHTNESS = (0.7, 1.3)
+_RECORRUPTION = 0.5
+"""The noise that is added to a noisy scan, over its own. Less would leave the target too noisy to learn from."""
+RECORRUPTED_LEVEL = math.hypot(1, _RECORRUPTION)
+"""By this factor, `recorrupted` raises the input's noise."""
 
 # Deviations of the errors that an estimate of the noise has. Those of the level are of its logarithm.
 _LEVEL_ERROR = 0.05
@@ -28,9 +35,9 @@ class Lesson(NamedTuple):
     """A batch to learn from. Patches are (batch, slices, rows, columns), and a sigma broadcasts over them."""
 
     noisy: Tensor
-    clean: Tensor
+    target: Tensor
     lesions: Tensor
-    """What lesions add to `clean`."""
+    """What lesions add to `target`."""
     sigma: Tensor
     told_sigma: Tensor
     told_correlation: Tensor
@@ -53,7 +60,7 @@ def simulated_lesson(batch: Batch, settings: DenoiseTraining, shape: DenoiseShap
     level_error = draws.normal(_LEVEL_ERROR) + _MAP_ERROR * smooth_field(level)
     return Lesson(
         noisy=noisy * is_kept,
-        clean=clean * is_kept,
+        target=clean * is_kept,
         lesions=imaged(lesions, scanner),
         sigma=level,
         told_sigma=level if is_white else level * level_error.exp(),
@@ -61,10 +68,28 @@ def simulated_lesson(batch: Batch, settings: DenoiseTraining, shape: DenoiseShap
     )
 
 
-def paired_lesson(batch: Batch) -> Lesson:
-    """Give measured pairs a random brightness."""
-    brightness = Draws.for_each(batch["clean"]).uniform(*_PAIR_BRIGHTNESS)
-    clean = brightness * batch["clean"]
-    noisy = brightness * batch["noisy"] * batch["present"][..., None, None]
-    sigma = (brightness * batch["sigma"]).expand(-1, -1, *clean.shape[2:])
-    return Lesson(noisy, clean, torch.zeros_like(clean), sigma, sigma, batch["correlation"])
+def measured_lesson(batch: Batch, settings: DenoiseTraining, layout: Layout) -> Lesson:
+    """Give patches with measured noise a random brightness. Unless they have clean partners, put lesions in."""
+    brightness = Draws.for_each(batch["target"]).uniform(*_PAIR_BRIGHTNESS)
+    target = brightness * batch["target"]
+    level = brightness * batch["level"]
+    if layout is Layout.NOISY:
+        noisy, target = recorrupted(target, level * correlated(torch.randn_like(target), batch["correlation"]))
+        level = RECORRUPTED_LEVEL * level
+    else:
+        noisy = brightness * batch["noisy"]
+    lesions = random_lesions(noisy, 0 if layout is Layout.PAIRS else settings.lesion_share, _FLAT_LESION_SHARE)
+    noisy = (noisy + lesions) * batch["present"][..., None, None]
+    sigma = slab_of(level, 1)
+    return Lesson(noisy, target + lesions, lesions, sigma, sigma, batch["correlation"])
+
+
+def recorrupted(noisy: Tensor, more_noise: Tensor) -> tuple[Tensor, Tensor]:
+    """Make an input and a target, whose noises are independent, from one noisy scan and more noise like its own.
+
+        input = noisy + a · more_noise,  target = noisy − more_noise / a
+
+    See Pang et al., "Recorrupted-to-Recorrupted" (2021). Masked voxels stay zero.
+    """
+    more_noise = more_noise * (noisy != 0)
+    return noisy + _RECORRUPTION * more_noise, noisy - more_noise / _RECORRUPTION

@@ -39,6 +39,10 @@ class Noise:
             levels = np.tensordot(levels, weights, (0, 0))  # this moves the axis to the end
         return np.asarray(levels, np.float32)
 
+    def seen_from(self, corner: Array) -> Self:
+        """The same noise, for a part of the scan that starts at this index."""
+        return replace(self, places=tuple(places - start for places, start in zip(self.places, corner, strict=True)))
+
     def at_least(self, sigma: float) -> Self:
         """The same noise, raised to this level if it is fainter."""
         return replace(self, sigma=max(self.sigma, sigma))

@@ -1,10 +1,12 @@
 """Drawing training patches."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from mrigui.scans.voxels import Array
+from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.denoise.data import Scan
 
 # The shares of patches that stand for the end of a scan, for a scan of one slice, and for slices that lie far apart.
@@ -15,43 +17,49 @@ _FARTHEST_APART = 6
 
 
 class Patch(NamedTuple):
-    """A block of a scan, and where it came from."""
+    """Where in a scan a patch lies, and which way round it is."""
 
-    voxels: Array
-    """Of shape (1 or 2, slices, side, side): the clean patch, and then the noisy one if the scan has a partner."""
-    centre: Array
-    """An index of the scan."""
-    axes: Array
+    region: Region
+    """In the scan's order of axes. It may reach past the scan."""
+    axes: tuple[int, ...]
     """The scan's axis that each of the patch's lies along."""
+    flipped_axes: tuple[int, ...]
+
+    def cut_from(self, voxels: Array) -> Array:
+        """Copy the patch out of a scan. What lies outside that is zero."""
+        in_scan = []
+        in_block = []
+        for part, size in zip(self.region, voxels.shape, strict=True):
+            before = max(0, math.ceil(-part.start / part.step))
+            inside = range(part.start + before * part.step, min(part.stop, size), part.step)
+            in_scan.append(slice(inside.start, inside.stop, inside.step))
+            in_block.append(slice(before, before + len(inside)))
+        block = np.zeros([(part.stop - part.start) // part.step for part in self.region], voxels.dtype)
+        block[tuple(in_block)] = voxels[tuple(in_scan)]
+        return self.oriented(block)
+
+    def oriented(self, block: Array) -> Array:
+        """Turn the values of the patch's region the way that the patch lies."""
+        return np.flip(block.transpose(self.axes), self.flipped_axes)
 
 
-def draw_patch(scan: Scan, size: Array, rng: np.random.Generator, may_skip_slices: bool = False) -> Patch:
-    """Draw a patch around a voxel of tissue, in a random plane where the scan allows, and flip it at random."""
+def draw_patch(scan: Scan, size: Sequence[int], rng: np.random.Generator, may_skip_slices: bool = False) -> Patch:
+    """Draw a patch around a voxel of tissue, in a random plane where the scan allows, and flip it at random.
+
+    `size` is (slices, rows, columns). In the plane, the patch is moved to lie inside the scan.
+    """
     across = int(rng.integers(3)) if scan.any_plane else 0
-    axes = np.roll((0, 1, 2), -across)
-    if rng.random() < 0.5:
-        axes = axes[[0, 2, 1]]
-    step = rng.integers(2, _FARTHEST_APART + 1) if may_skip_slices and rng.random() < _FAR_APART_SHARE else 1
-    centre = scan.tissue[rng.integers(len(scan.tissue))]
-    volumes = [volume.transpose(axes)[::step] for volume in (scan.clean, scan.noisy) if volume is not None]
-    voxels = _cut_around(centre[axes] // (step, 1, 1), volumes, size)
-    flipped_axes = 1 + np.flatnonzero(rng.random(3) < 0.5)
-    return Patch(np.flip(voxels, tuple(flipped_axes)), centre, axes)
-
-
-def _cut_around(centre: Array, volumes: list[Array], size: Array) -> Array:
-    """Cut the same block out of each volume. In the plane it is moved to lie inside, and what is outside is zero."""
-    shape = np.array(volumes[0].shape)
-    start = centre - size // 2
-    start[1:] = np.clip(start[1:], 0, np.maximum(shape[1:] - size[1:], 0))
-    first = np.maximum(start, 0)
-    last = np.minimum(start + size, shape)
-    in_volume = tuple(map(slice, first, last))
-    in_block = tuple(map(slice, first - start, last - start))
-    blocks = np.zeros((len(volumes), *size), volumes[0].dtype)
-    for block, volume in zip(blocks, volumes, strict=True):
-        block[in_block] = volume[in_volume]
-    return blocks
+    down, along = rng.permutation([axis for axis in range(3) if axis != across]).tolist()
+    step = int(rng.integers(2, _FARTHEST_APART + 1)) if may_skip_slices and rng.random() < _FAR_APART_SHARE else 1
+    centre = scan.tissue[rng.integers(len(scan.tissue))].tolist()
+    slices, *plane = size
+    first = centre[across] - slices // 2 * step
+    parts = {across: slice(first, first + slices * step, step)}
+    for axis, side in zip((down, along), plane, strict=True):
+        start = max(0, min(centre[axis] - side // 2, scan.target.shape[axis] - side))
+        parts[axis] = slice(start, start + side, 1)
+    flipped_axes = np.flatnonzero(rng.random(3) < 0.5).tolist()
+    return Patch(tuple(parts[axis] for axis in range(3)), (across, down, along), tuple(flipped_axes))
 
 
 def present_slices(slices: int, slab: int, rng: np.random.Generator) -> Array:

@@ -12,16 +12,19 @@ from mrigui.engine.control import Control
 from mrigui.engine.events import PictureRow
 from mrigui.engine.inference import result_of
 from mrigui.engine.task import Predictor, Scored
+from mrigui.errors import UserError
 from mrigui.physics.noise import add_rician
 from mrigui.scans.case import Case
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import filled, peak_of
 from mrigui.scans.measures import quality
+from mrigui.scans.measures.spots import invented_spots
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import WHITE, scored_or_left_out
-from mrigui.tasks.denoise.data import Example, middle_picture, read_examples
+from mrigui.tasks.denoise.data import middle_picture
+from mrigui.tasks.denoise.folders import Example, layout_of, read_examples
 from mrigui.tasks.denoise.predictor import OUTPUT
 from mrigui.tasks.denoise.settings import TEST_NOISE
 
@@ -55,6 +58,8 @@ def with_fixed_noise(clean: Array, sigma: float) -> Array:
 
 def score_folder(predictor: Predictor, folder: Path, control: Control) -> Iterator[Scored | str]:
     """Denoise and score each scan in a folder, or say in a sentence why it is left out."""
+    if not layout_of(folder).has_truth:
+        raise UserError(f"{folder} has noisy/ but no clean/ beside it, to score against.")
     for example in read_examples(folder, lambda _: control.check()):
         if isinstance(example, str):
             yield example
@@ -64,7 +69,7 @@ def score_folder(predictor: Predictor, folder: Path, control: Control) -> Iterat
 
 def _score(predictor: Predictor, example: Example, control: Control) -> Scored:
     """Score one scan. It is denoised again with small lesions put in, to see how much of their contrast is kept."""
-    scan = example.clean
+    scan = example.target
     clean = np.maximum(filled(scan.frame(0)), 0)
     peak = peak_of(clean)
 
@@ -89,5 +94,7 @@ def _score(predictor: Predictor, example: Example, control: Control) -> Scored:
     target = order.view(clean)
     scores = image_scores(output, before, target, peak) | {"lesion_contrast": contrast_kept}
     baseline = {"psnr": quality.psnr(before, target, peak), "ssim": quality.ssim(before, target, peak)}
+    scores["invented_spots"] = invented_spots(result.voxels, clean, scan.spacing, peak)
+    baseline["invented_spots"] = invented_spots(noisy, clean, scan.spacing, peak)
     picture = comparison(before, output, target, peak)
     return Scored(example.name, scores, baseline, {OUTPUT: result}, picture, (signature_of(scan),))

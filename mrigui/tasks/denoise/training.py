@@ -1,6 +1,7 @@
 """Training the denoiser. The CPU only cuts patches out: they are varied, and given lesions and noise, on the device."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import NamedTuple
 
@@ -12,11 +13,12 @@ from mrigui.engine.hardware.devices import in_float32
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.networks.denoiser import AnyDenoiser, slab_of
-from mrigui.physics.scanner_noise import MARGIN
+from mrigui.physics.scanner_noise import MARGIN, correlated
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import spread_over
 from mrigui.tasks.denoise.data import DenoiseData, Scan
-from mrigui.tasks.denoise.lessons import paired_lesson, simulated_lesson
+from mrigui.tasks.denoise.folders import Layout
+from mrigui.tasks.denoise.lessons import RECORRUPTED_LEVEL, measured_lesson, recorrupted, simulated_lesson
 from mrigui.tasks.denoise.noise import Noise, noise_of
 from mrigui.tasks.denoise.patches import draw_patch, present_slices
 from mrigui.tasks.denoise.predictor import denoised_tiles
@@ -25,7 +27,7 @@ from mrigui.tasks.denoise.settings import TEST_NOISE, DenoiseShape, DenoiseTrain
 from mrigui.tasks.lesions import lesion_loss
 
 _BATCH_SIZE = 8
-_LEAST_PAIR_SIGMA = 0.005
+_LEAST_MEASURED_SIGMA = 0.005
 _PEAK = 1.0
 """The 99th percentile of a prepared scan."""
 _VALIDATION_SCANS = 8
@@ -36,76 +38,86 @@ _PREVIEW_ROWS = 3
 class _ValidationBlock(NamedTuple):
     """A fixed part of a validation scan, of shape (slices, rows, columns)."""
 
-    clean: Array
+    target: Array
     noisy: Array
     noise: Noise
 
 
 class DenoiseRecipe(Recipe[AnyDenoiser]):
-    """Trains on pairs of noisy and clean patches, or on clean patches to which noise is added on the device."""
+    """Trains on patches with measured noise, or on clean patches to which noise is added on the device."""
 
     cuda_batch_size = 64
 
     def __init__(self, data: DenoiseData, settings: DenoiseTraining, shape: DenoiseShape) -> None:
         self._scans = data.training
+        self._layout = data.training[0].layout
         self._settings = settings
         self._shape = shape
         self.batch_size = settings.batch_size or _BATCH_SIZE
-        voxels = sum(scan.clean.size for scan in data.training)
+        voxels = sum(scan.target.size for scan in data.training)
         self.samples_per_epoch = voxels // (shape.slab * settings.patch**2) + 1
         # The network is told the estimate that inference will make, so that it learns to allow for its bias.
-        self._pair_noises = [self._noise_of(scan.noisy) for scan in data.training if scan.noisy is not None]
+        self._noises = [self._noise_of(scan) for scan in data.training if scan.layout is not Layout.CLEAN]
         self._blocks = [self._validation_block(scan) for scan in spread_over(data.validation, _VALIDATION_SCANS)]
         self.scored_cases = len(self._blocks)
 
-    def _noise_of(self, noisy: Array) -> Noise:
-        return noise_of(noisy, self._shape.noise == "white").at_least(_LEAST_PAIR_SIGMA)
+    def _noise_of(self, scan: Scan) -> Noise:
+        noisy = scan.target if scan.noisy is None else scan.noisy
+        return noise_of(noisy, self._shape.noise == "white").at_least(_LEAST_MEASURED_SIGMA)
 
     def batch(self, rng: np.random.Generator) -> Batch:
-        if self._pair_noises:
-            return stacked([self._pair(rng) for _ in range(self.batch_size)])
-        shape = self._shape
-        size = np.array([shape.stack, self._settings.patch, self._settings.patch]) + 2 * MARGIN
-        chosen = rng.integers(len(self._scans), size=self.batch_size)
-        patches = [draw_patch(self._scans[index], size, rng, may_skip_slices=True).voxels[0] for index in chosen]
-        present = [present_slices(shape.slices, shape.slab, rng) for _ in chosen]
+        if self._layout is not Layout.CLEAN:
+            return stacked([self._measured_sample(rng) for _ in range(self.batch_size)])
+        size = [side + 2 * MARGIN for side in self._patch_size]
+        scans = [self._scans[index] for index in rng.integers(len(self._scans), size=self.batch_size)]
+        patches = [draw_patch(scan, size, rng, may_skip_slices=True).cut_from(scan.target) for scan in scans]
+        present = [present_slices(self._shape.slices, self._shape.slab, rng) for _ in scans]
         return {"clean": torch.from_numpy(np.stack(patches)), "present": torch.from_numpy(np.stack(present))}
 
-    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
-        # Clean patches are varied anew at each step. Pairs stay as they lie, since their noise has a direction.
-        return super().batches(rng) if self._pair_noises else repeat(self.batch(rng))
+    @property
+    def _patch_size(self) -> tuple[int, int, int]:
+        return self._shape.stack, self._settings.patch, self._settings.patch
 
-    def _pair(self, rng: np.random.Generator) -> dict[str, Array]:
-        """Draw a clean patch, its noisy partner and what is estimated of the noise there."""
-        shape = self._shape
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        # Clean patches are varied anew at each step. The others stay as they lie, since their noise has a direction.
+        return repeat(self.batch(rng)) if self._layout is Layout.CLEAN else super().batches(rng)
+
+    def _measured_sample(self, rng: np.random.Generator) -> dict[str, Array]:
+        """Draw a patch, its noisy partner if it has one, and what is estimated of the noise there."""
         index = rng.integers(len(self._scans))
-        patch = draw_patch(self._scans[index], np.array([shape.stack, self._settings.patch, self._settings.patch]), rng)
-        noise = self._pair_noises[index]
-        around_centre = tuple(slice(place, place + 1) for place in patch.centre)
-        return {
-            "clean": patch.voxels[0],
-            "noisy": patch.voxels[1],
-            "present": present_slices(shape.slices, shape.slab, rng),
-            "sigma": noise.level_in(around_centre),
-            "correlation": noise.correlation[patch.axes],
+        scan = self._scans[index]
+        noise = self._noises[index]
+        patch = draw_patch(scan, self._patch_size, rng)
+        sample = {
+            "target": patch.cut_from(scan.target),
+            "present": present_slices(self._shape.slices, self._shape.slab, rng),
+            "level": patch.oriented(noise.level_in(patch.region)),
+            "correlation": noise.correlation[list(patch.axes)],
         }
+        if scan.noisy is None:
+            return sample
+        if self._layout is Layout.REPEATS and rng.random() < 0.5:
+            return sample | {"noisy": sample["target"], "target": patch.cut_from(scan.noisy)}
+        return sample | {"noisy": patch.cut_from(scan.noisy)}
 
     def losses(self, network: AnyDenoiser, batch: Batch, step: int) -> Losses:
         """Compute the error on the slab, and the part of it that is lost contrast of lesions.
 
         The miss is divided by sigma, so that every noise level counts alike.
         """
-        with in_float32(batch["clean"]):
-            is_paired = "noisy" in batch
-            lesson = paired_lesson(batch) if is_paired else simulated_lesson(batch, self._settings, self._shape)
+        with in_float32(batch["present"]):
+            if self._layout is Layout.CLEAN:
+                lesson = simulated_lesson(batch, self._settings, self._shape)
+            else:
+                lesson = measured_lesson(batch, self._settings, self._layout)
         slab = self._shape.slab
         present = slab_of(batch["present"][..., None, None], slab)
-        clean = slab_of(lesson.clean, slab)
-        miss = present * (network(lesson.noisy, lesson.told_sigma, lesson.told_correlation) - clean) / lesson.sigma
-        miss_before = present * (slab_of(lesson.noisy, slab) - clean) / lesson.sigma
+        target = slab_of(lesson.target, slab)
+        miss = present * (network(lesson.noisy, lesson.told_sigma, lesson.told_correlation) - target) / lesson.sigma
+        miss_before = present * (slab_of(lesson.noisy, slab) - target) / lesson.sigma
         error = miss.square().mean()
         gain = 10 * torch.log10(miss_before.square().mean() / error.detach())
-        if is_paired:
+        if self._layout is Layout.PAIRS:
             return Losses({"error": error}, {"gain": gain})
         lost = lesion_loss(miss, present * slab_of(lesson.lesions, slab) / lesson.sigma)
         terms = {"error": error, "lesions": self._settings.lesion_weight * lost.error}
@@ -116,20 +128,31 @@ class DenoiseRecipe(Recipe[AnyDenoiser]):
         preview = []
         for block in self._blocks:
             output = assembled(denoised_tiles(network, block.noisy, _PEAK, block.noise, tiler), block.noisy.shape)
-            loss = float(np.mean((output - block.clean) ** 2)) / block.noise.sigma**2
-            scores.append({"loss": loss, **image_scores(output, block.noisy, block.clean, _PEAK)})
-            preview.append(comparison(block.noisy, output, block.clean, _PEAK))
+            loss = float(np.mean((output - block.target) ** 2)) / block.noise.sigma**2
+            scores.append({"loss": loss, **image_scores(output, block.noisy, block.target, _PEAK)})
+            preview.append(comparison(block.noisy, output, block.target, _PEAK))
         return Validation(mean_scores(scores), tuple(preview[:_PREVIEW_ROWS]))
 
     def _validation_block(self, scan: Scan) -> _ValidationBlock:
-        """Cut the block around a scan's centre of tissue. With no partner, it gets noise within the trained range."""
-        size = np.array(_VALIDATION_BLOCK)
+        """Cut the block around a scan's centre of tissue. A clean scan gets noise within the trained range."""
+        size = np.minimum(_VALIDATION_BLOCK, scan.target.shape)
         centre = np.median(scan.tissue, axis=0).astype(int)
-        start = np.clip(centre - size // 2, 0, np.maximum(scan.clean.shape - size, 0))
+        start = np.clip(centre - size // 2, 0, scan.target.shape - size)
         block = tuple(map(slice, start, start + size))
-        clean = scan.clean[block].astype(np.float32)
-        if scan.noisy is not None:
-            noisy = scan.noisy[block].astype(np.float32)
-            return _ValidationBlock(clean, noisy, self._noise_of(noisy))
-        sigma = min(max(TEST_NOISE, self._settings.noise_min / 100), self._settings.noise_max / 100)
-        return _ValidationBlock(clean, with_fixed_noise(clean, sigma), Noise(sigma))
+        target = scan.target[block].astype(np.float32)
+        if scan.layout is Layout.CLEAN:
+            sigma = min(max(TEST_NOISE, self._settings.noise_min / 100), self._settings.noise_max / 100)
+            return _ValidationBlock(target, with_fixed_noise(target, sigma), Noise(sigma))
+        noise = self._noise_of(scan).seen_from(start)
+        if scan.noisy is None:
+            return _recorrupted_block(target, noise)
+        return _ValidationBlock(target, scan.noisy[block].astype(np.float32), noise)
+
+
+def _recorrupted_block(voxels: Array, noise: Noise) -> _ValidationBlock:
+    """Make an input and a target from a noisy block, which are the same every time."""
+    white = torch.randn((1, *voxels.shape), generator=torch.Generator().manual_seed(0))
+    level = torch.from_numpy(noise.level_in(tuple(slice(0, size) for size in voxels.shape)))
+    more_noise = level * correlated(white, torch.tensor(noise.correlation[None]))[0]
+    noisy, target = recorrupted(torch.from_numpy(voxels), more_noise)
+    return _ValidationBlock(target.numpy(), noisy.numpy(), replace(noise, sigma=RECORRUPTED_LEVEL * noise.sigma))

@@ -92,11 +92,9 @@ class DenoisePredictor:
         yield Result(outputs, {"sigma": sigmas[0] if len(sigmas) == 1 else sigmas})
 
     def _noise_in(self, voxels: Array) -> Noise:
-        """The noise to remove. A `sigma` that is set holds everywhere, and leaves only the correlation to estimate."""
+        """The scan's noise. A `sigma` that is set holds everywhere, and leaves only the correlation to estimate."""
         noise = noise_of(voxels, is_white=isinstance(self._network, Denoiser))
-        if self._settings.sigma:
-            noise = Noise(self._settings.sigma, noise.correlation)
-        return replace(noise, sigma=self._settings.strength * noise.sigma)
+        return Noise(self._settings.sigma, noise.correlation) if self._settings.sigma else noise
 
     def _denoise_frame(
         self, scan: Volume, outputs: dict[str, Volume], frame: int, tiler: Tiler
@@ -114,14 +112,15 @@ class DenoisePredictor:
         peak = peak_of(cropped)
         floor = lowest_of(measured)
         noise = self._noise_in(cropped)
-        remark = _remark_on_noise(noise.sigma / peak)
+        removed = replace(noise, sigma=self._settings.strength * noise.sigma)
+        remark = _remark_on_noise(removed.sigma / peak)
         if frame == 0 and remark:
             yield Notice(remark)
 
         def locate(world: Array) -> Array:
             return np.asarray(order.index(scan.to_index(world)) - corner)
 
-        for core, values, done in denoised_tiles(self._network, cropped, peak, noise, tiler, locate):
+        for core, values, done in denoised_tiles(self._network, cropped, peak, removed, tiler, locate):
             region = tuple(
                 slice(part.start + offset, part.stop + offset) for part, offset in zip(core, corner, strict=True)
             )
@@ -132,7 +131,7 @@ class DenoisePredictor:
                 noise_map = order.view(outputs[NOISE_MAP].frame(frame))
                 noise_map[region] = np.where(is_masked_or_unknown, 0, noise.level_in(core))
             yield TileDone(OUTPUT, order.stored_region(region), frame, (frame + done) / scan.frames)
-        return noise.sigma
+        return removed.sigma
 
 
 def _remark_on_noise(share: float) -> str:

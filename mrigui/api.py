@@ -78,14 +78,15 @@ def _infer(model: _Path, scans: Case | Volume | _Path, settings: dict[str, objec
     parsed = task_of(chosen).inference_settings.parse(settings)
     case = _as_case(scans)
     jobs = jobs_in(chosen, case, parsed)
-    if len(jobs) > 1:
+    # Jobs of the very same scans differ only in whose grid the result is on, which is then the first scan's.
+    if len({frozenset(job.volumes) for job in jobs}) > 1:
         if any(len(job.volumes) > 1 for job in jobs):
             raise UserError(
                 f"{chosen.name} takes one set of scans at a time, and {case.name} has {len(jobs)}: "
                 "pass a Case with the scans of one visit."
             )
         raise UserError(f"{chosen.name} takes one scan at a time, and {case.name} has {len(jobs)}: pass one volume.")
-    [job] = jobs
+    job = jobs[0]
     computed = run_to_end(run_model(chosen, job, parsed, Control(), records_of(job.volumes)), _warn_of_notices)
     return {name: _with_record(volume, computed.provenance) for name, volume in computed.result.outputs.items()}
 

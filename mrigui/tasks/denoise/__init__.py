@@ -8,22 +8,20 @@ from typing import TYPE_CHECKING
 
 from mrigui.engine.control import Control
 from mrigui.engine.models import Blueprint, Model
-from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
+from mrigui.engine.task import DataSource, Predictor, Scored, Task
 from mrigui.errors import UserError
 from mrigui.physics.noise_spectrum import LAGS
 from mrigui.scans.case import Case
 from mrigui.scans.content import without_scanners_phases
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
-from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, blueprint_from
+from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, SPOTS_METRIC, blueprint_from
 from mrigui.tasks.denoise.data import DenoiseData, load_data
 from mrigui.tasks.denoise.settings import INTAKE, DenoiseInference, DenoiseShape, DenoiseTraining
 
 if TYPE_CHECKING:
     from mrigui.networks.denoiser import AnyDenoiser
     from mrigui.tasks.denoise.training import DenoiseRecipe
-
-_SPOTS_METRIC = {"invented_spots": Metric("Invented spots", "per litre", higher_is_better=False)}
 
 
 class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
@@ -38,7 +36,7 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     )
     training_settings = DenoiseTraining
     inference_settings = DenoiseInference
-    metrics = IMAGE_METRICS | LESION_METRIC | _SPOTS_METRIC
+    metrics = IMAGE_METRICS | LESION_METRIC | SPOTS_METRIC
     baseline = "the noisy scan"
 
     def jobs(self, model: Model, case: Case, settings: DenoiseInference) -> list[Case]:

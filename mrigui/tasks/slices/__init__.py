@@ -14,7 +14,7 @@ from mrigui.errors import UserError
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.sample import write_sample_set
-from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC
+from mrigui.tasks.common import IMAGE_METRICS, LESION_METRIC, SPOTS_METRIC
 from mrigui.tasks.slices.data import SlicesData, load_data
 from mrigui.tasks.slices.jobs import jobs_of
 from mrigui.tasks.slices.settings import FACTORS, Network, Plan, Profile, SlicesInference, SlicesTraining
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from mrigui.tasks.slices.training import SlicesRecipe
 
 _GAIN_METRICS = {f"gain_{factor}x": Metric(f"Gain at {factor}×", "dB") for factor in FACTORS}
+_TWO_STACK_METRICS = {
+    "gain_two_stacks": Metric("Gain with two stacks", "dB"),
+    "lesion_contrast_two_stacks": Metric("Lesion contrast with two stacks"),
+}
 
 
 def _plan(model: Model) -> Plan:
@@ -39,7 +43,7 @@ class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
     data_help = "A folder of thin-slice scans. To fuse, also thin/ beside thick/, or .npy slices in hr/ and lr/."
     training_settings = SlicesTraining
     inference_settings = SlicesInference
-    metrics = IMAGE_METRICS | _GAIN_METRICS | LESION_METRIC
+    metrics = IMAGE_METRICS | _GAIN_METRICS | LESION_METRIC | SPOTS_METRIC | _TWO_STACK_METRICS
     baseline = "cubic interpolation, or the mean of the pair"
 
     def jobs(self, model: Model, case: Case, settings: SlicesInference) -> list[Case]:

@@ -12,13 +12,17 @@ from mrigui.scans.content import without_scanners_phases
 from mrigui.scans.formats.names import natural_order
 from mrigui.scans.volume import Volume, unplaced_affine
 from mrigui.tasks.slices.geometry import Thinning, slice_order
+from mrigui.tasks.slices.second_stack import second_stack_for
 from mrigui.tasks.slices.settings import INTAKE, Plan, SlicesInference
 
 _FINAL_NUMBER = re.compile(r"\d+$")
 
 
 def jobs_of(case: Case, settings: SlicesInference, plan: Plan) -> list[Case]:
-    """Make a job of each scan that can be resliced. If there is none, raise the first one's reason as `UserError`."""
+    """Make a job of each scan that can be resliced. If there is none, raise the first one's reason as `UserError`.
+
+    A job to interpolate holds the scan, and then its second stack if it has one.
+    """
     jobs = []
     objections = []
     for volumes in _volumes_by_scan(case, plan):
@@ -30,7 +34,30 @@ def jobs_of(case: Case, settings: SlicesInference, plan: Plan) -> list[Case]:
             jobs.append(Case(case.name, tuple(volumes)))
     if not jobs:
         raise objections[0]
-    return jobs
+    if plan.mode == "fuse" or plan.learnt_profile or not settings.second_stack or settings.axis is not None:
+        return jobs
+    stacks = [job.volumes[0] for job in jobs if _has_plain_thinning(job.volumes[0], settings, plan)]
+    return [_with_second_stack(job, stacks) for job in jobs]
+
+
+def _has_plain_thinning(scan: Volume, settings: SlicesInference, plan: Plan) -> bool:
+    """Whether a scan can be thinned by its own factor, as a second stack is."""
+    try:
+        Thinning.of(scan, for_second_stack(settings), plan)
+    except UserError:
+        return False
+    return True
+
+
+def for_second_stack(settings: SlicesInference) -> SlicesInference:
+    """The settings for thinning a second stack. The user's factor is that of the result alone."""
+    return settings.model_copy(update={"factor": None})
+
+
+def _with_second_stack(job: Case, stacks: list[Volume]) -> Case:
+    [scan] = job.volumes
+    second = second_stack_for(scan, [stack for stack in stacks if stack.visit == scan.visit])
+    return Case(job.name, (scan, second)) if second else job
 
 
 def _volumes_by_scan(case: Case, plan: Plan) -> list[list[Volume]]:
@@ -58,7 +85,7 @@ def _check(volumes: list[Volume], settings: SlicesInference, plan: Plan) -> None
 
 
 def scan_of(job: Case) -> Volume:
-    """Return a job's one scan. If it came as numbered 2D arrays, they are stacked along the last axis."""
+    """Return the scan to fuse. If it came as numbered 2D arrays, they are stacked along the last axis."""
     volumes = sorted(job.volumes, key=lambda volume: natural_order(volume.name))
     first = volumes[0]
     if len(volumes) == 1:

@@ -1,12 +1,12 @@
 """Fusing or interpolating a job's scan, frame by frame."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Result, TileDone
+from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Result, Status, TileDone
 from mrigui.engine.hardware import devices
 from mrigui.engine.tiled import Tiler, Tiles
 from mrigui.networks.reslicers import Fuser, Interpolator
@@ -16,6 +16,7 @@ from mrigui.scans.intensity import filled_part, peak_of
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array, Region
+from mrigui.tasks.slices.adding import SecondStackAdder
 from mrigui.tasks.slices.geometry import Thinning, blank_result, doubts_about_slices, slice_order
 from mrigui.tasks.slices.jobs import scan_of
 from mrigui.tasks.slices.settings import INTAKE, Plan, SlicesInference
@@ -35,19 +36,20 @@ class SlicesPredictor:
         self._settings = settings
 
     def predict(self, case: Case, control: Control) -> Iterator[PredictionEvent]:
-        scan = scan_of(case)
+        fuses = isinstance(self._network, Fuser)
+        scan = scan_of(case) if fuses else case.volumes[0]
         if doubt := INTAKE.doubt(scan):
             yield Doubt(doubt)
         tiler = Tiler.of(self._settings, control)
         self._network.to(tiler.device)
-        was_stacked = len(case.volumes) > 1
+        was_stacked = fuses and len(case.volumes) > 1
         axis = 2 if was_stacked else self._settings.axis
         direction_matters = self._plan.mode == "fuse" or self._plan.learnt_profile
         order = slice_order(scan, axis, as_stored=direction_matters)
         if isinstance(self._network, Fuser):
             yield from self._fuse(self._network, scan, order, tiler)
         else:
-            yield from self._interpolate(self._network, scan, order, tiler)
+            yield from self._interpolate(self._network, case.volumes, order, tiler)
 
     def _fuse(self, network: Fuser, scan: Volume, order: AxisOrder, tiler: Tiler) -> Iterator[PredictionEvent]:
         axis = order.axes[0]
@@ -73,8 +75,9 @@ class SlicesPredictor:
         yield Result({result.name: result}, {"axis": axis})
 
     def _interpolate(
-        self, network: Interpolator, scan: Volume, order: AxisOrder, tiler: Tiler
+        self, network: Interpolator, stacks: Sequence[Volume], order: AxisOrder, tiler: Tiler
     ) -> Iterator[PredictionEvent]:
+        scan, *second_stacks = stacks
         axis = order.axes[0]
         thinning = Thinning.of(scan, self._settings, self._plan)
         for doubt in doubts_about_slices(scan, self._settings):
@@ -91,6 +94,7 @@ class SlicesPredictor:
         for frame in range(scan.frames):
             thick = order.view(scan.frame(frame))
             tiles = interpolated_tiles(network, thick, peak_of(thick), thinning, self._plan, tiler, locate)
+            tiles = ((region, values, done / len(stacks)) for region, values, done in tiles)
             yield from self._fill(result, frame, new_order, tiles)
             thin = new_order.view(result.frame(frame))
             cubic_thin = new_order.view(baseline.frame(frame))
@@ -100,6 +104,11 @@ class SlicesPredictor:
                 thin[:, rows][unknown.repeat(factor, 0)] = np.nan
                 cubic_thin[:, rows] = cubic(filled_part(thick, band), factor)
         found = {"axis": axis, "factor": factor, "measured_share": thinning.filled}
+        for second in second_stacks:
+            yield Status(f"Adding {second.name}")
+            adder = SecondStackAdder(network, self._plan, self._settings, tiler)
+            found |= yield from adder.add(second, result, new_order, thinning)
+            yield TileDone(result.name, tuple(slice(0, size) for size in result.shape), 0, 1.0)
         yield Result({result.name: result}, found, baseline=baseline)
 
     def _fill(self, result: Volume, frame: int, order: AxisOrder, tiles: Tiles) -> Iterator[TileDone]:

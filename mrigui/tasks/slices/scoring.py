@@ -15,10 +15,12 @@ from mrigui.physics.profiles import Weights, box_profile, cubic, gaussian_profil
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import nonzero_box, peak_of
 from mrigui.scans.measures import quality
+from mrigui.scans.measures.spots import invented_spots
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import scored_or_left_out
-from mrigui.tasks.slices.folders import ThinScan, find_scans
+from mrigui.tasks.slices.blending import blended
+from mrigui.tasks.slices.folders import LEAST_THIN_SLICES, ThinScan, find_scans
 from mrigui.tasks.slices.geometry import Thinning, aspect_of, blank_result
 from mrigui.tasks.slices.predictor import OUTPUTS
 from mrigui.tasks.slices.settings import FACTORS, Mode, Plan
@@ -26,6 +28,7 @@ from mrigui.tasks.slices.tiles import fused_tiles, interpolated_tiles
 
 _MAIN_FACTOR = 4
 _TEST_SLICES = 60
+_CUBE_TOLERANCE = 0.3
 _WHITE = 1.1
 _WHITE_ERROR = 0.2
 
@@ -108,6 +111,13 @@ class Tester:
         tiles = interpolated_tiles(self.network, simulated, 1.0, thinning, self.plan, self.tiler)
         return Trial(cubic(simulated, factor), assembled(tiles, thin.shape), thin)
 
+    def with_second_stack(self, trial: Trial, factor: int) -> Array:
+        """Blend a trial's output with a stack of the same truth whose slices run across its rows. Nothing moves."""
+        across_rows = self.trial(trial.truth.swapaxes(0, 1), None, factor, 1).output.swapaxes(0, 1)
+        second = np.full_like(trial.output, np.nan)
+        second[:, : across_rows.shape[1]] = across_rows
+        return blended(trial.output, second, Thinning(factor, factor), np.array([0, factor, 0])).thin
+
 
 def score_folder(tester: Tester, folder: Path) -> Iterator[Scored | str]:
     """Score each scan in a folder, or say why a file is left out."""
@@ -141,6 +151,13 @@ def _score(tester: Tester, scan: ThinScan) -> Scored:
         lesions = np.where(np.abs(change) > quality.LESION_CONTRAST / 2, change, 0)
         metrics["lesion_contrast"] = quality.contrast_kept(with_lesions.output, main.output, lesions)
         baseline["lesion_contrast"] = quality.contrast_kept(with_lesions.plain, main.plain, lesions)
+        if len(trials) > 1:
+            metrics["invented_spots"] = invented_spots(main.output, main.truth, spacing, 1)
+            baseline["invented_spots"] = invented_spots(main.plain, main.truth, spacing, 1)
+        if len(trials) > 1 and abs(aspect - 1) < _CUBE_TOLERANCE and thin.shape[1] >= LEAST_THIN_SLICES:
+            healthy, diseased = (tester.with_second_stack(trial, main_factor) for trial in (main, with_lesions))
+            metrics["gain_two_stacks"] = replace(main, output=healthy).metrics["gain"]
+            metrics["lesion_contrast_two_stacks"] = quality.contrast_kept(diseased, healthy, lesions)
 
     mode = tester.plan.mode
     if mode == "fuse":

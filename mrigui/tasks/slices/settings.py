@@ -79,3 +79,4 @@ class SlicesInference(TiledInference):
     thickness: float | None = setting(
         None, "Slice thickness, where there are gaps.", "Input", "mm", unset="the header's, else the spacing", gt=0
     )
+    second_stack: bool = setting(True, "Also use a stack of the same contrast in another plane, if any.", "Input")

@@ -42,7 +42,7 @@ def interpolated_tiles(
         if is_magnitude and plan.learnt_profile:
             thin = thin.clamp(min=0)
         elif is_magnitude:
-            thin = _not_below_zero(thin, stacks.narrow(1, network.slices // 2, 1))
+            thin = not_below_zero(thin, stacks.narrow(1, network.slices // 2, 1))
         return thin.transpose(0, 1)
 
     source = stacks_of(thick, peak, network.slices, "edge")
@@ -53,7 +53,7 @@ def interpolated_tiles(
         yield region, peak * in_order, done
 
 
-def _not_below_zero(thin: Tensor, thick: Tensor) -> Tensor:
+def not_below_zero(thin: Tensor, thick: Tensor) -> Tensor:
     """Draw the thin slices towards their thick one until none is negative. Unlike clipping, that keeps their mean."""
     deepest_dip = (thick - thin).amax(1, keepdim=True).clamp(min=1e-12)
     share_kept = (thick / deepest_dip).clamp(max=1) * _SHORT_OF_ZERO

@@ -4,6 +4,7 @@ A stack knows detail within its plane, and guesses it across its slices. So each
 stack that has the smaller error there. Images are (slice, row, column) of the first stack's thin slices.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -111,7 +112,7 @@ def _second_stacks_part(difference: Array, first_step: Array, second_step: Array
     return np.asarray(filtered[tuple(slice(size) for size in difference.shape)])
 
 
-def _error_at(frequencies: list[Array], step: Array) -> Array:
+def _error_at(frequencies: Sequence[Array], step: Array) -> Array:
     """A stack's squared error at each frequency, over that of a plain guess."""
     cycles_per_slice = sum((along * length).astype(np.float32) for along, length in zip(frequencies, step, strict=True))
     fineness = np.square(np.square(cycles_per_slice / _HALF_GUESSED_FREQUENCY))

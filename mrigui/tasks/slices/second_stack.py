@@ -42,8 +42,9 @@ def _have_one_contrast(scan: Volume, other: Volume) -> bool:
     for name in _TIMES:
         time = scan.acquisition.get(name)
         other_time = other.acquisition.get(name)
-        are_stated = isinstance(time, int | float) and isinstance(other_time, int | float)
-        if are_stated and not math.isclose(time, other_time, rel_tol=_TIME_TOLERANCE):
+        if not isinstance(time, int | float) or not isinstance(other_time, int | float):
+            continue
+        if not math.isclose(time, other_time, rel_tol=_TIME_TOLERANCE):
             return False
     return contrast_of(scan) == contrast_of(other)
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mrigui.networks.denoiser import Denoiser
+from mrigui.networks.denoiser import Denoiser, ScannerDenoiser
 
 
 @pytest.mark.parametrize(("widths", "blocks"), [((4,), (2,)), ((4, 4), (1, 2)), ((4, 4, 4), (1, 1, 2))])
@@ -13,6 +13,18 @@ def test_the_radius_is_exactly_how_far_an_output_sees(widths, blocks):
         network(stack, torch.full((1, 1, 1, 1), 0.05))[0, 0, 4, centre].backward()
         reach = max(reach, int((stack.grad.abs().sum((0, 1, 2)).nonzero() - centre).abs().max()))
     assert reach == network.radius
+
+
+def test_the_scanner_denoiser_sees_as_far_as_its_radius_and_heeds_the_correlation():
+    torch.manual_seed(0)
+    network, reach = ScannerDenoiser(4, 2, 9, (4, 4, 4), (1, 1, 1)), 0
+    correlation = torch.zeros(1, 3, 3, requires_grad=True)
+    for centre in range(60, 60 + network.stride):
+        stack = torch.rand(1, 4, 8, 128, requires_grad=True)
+        network(stack, torch.full((1, 1, 8, 128), 0.05), correlation)[0, 1, 4, centre].backward()
+        reach = max(reach, int((stack.grad.abs().sum((0, 1, 2)).nonzero() - centre).abs().max()))
+    assert reach == network.radius
+    assert correlation.grad.all()
 
 
 def test_no_noise_means_no_change_at_any_size():

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mrigui.networks.planar import PlanarUNet
+from mrigui.networks.planar import PlanarUNet, asinh
 
 _EXTRA_FEATURES = 3
 """Beside one channel of detail for each slice, the U-Net is given the level, sigma and the bias."""
@@ -113,13 +113,8 @@ def _features(stack: Tensor, middle: Tensor, sigma: Tensor) -> Tensor:
     - 2 sigma / (|level| + sigma), which is large where the signal is faint and Rician noise biases it upwards.
     """
     level = functional.avg_pool2d(middle, 3, stride=1, padding=1, count_include_pad=False)
-    detail = _asinh((stack - level) / (2 * sigma + _LEAST_DETAIL_SCALE))
+    detail = asinh((stack - level) / (2 * sigma + _LEAST_DETAIL_SCALE))
     bias = 2 * sigma / (level.abs() + sigma)
-    centred_level = _asinh(2 * level - 1)
+    centred_level = asinh(2 * level - 1)
     centred_sigma = (20 * sigma - 1).expand_as(level)
     return torch.cat([detail, centred_level, centred_sigma, bias], dim=1)
-
-
-def _asinh(values: Tensor) -> Tensor:
-    """The inverse hyperbolic sine, written out because torch's own is not vectorised on a CPU."""
-    return values.sign() * (values.abs() + (values.square() + 1).sqrt()).log()

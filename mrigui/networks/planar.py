@@ -76,6 +76,11 @@ class SteeredResidual(Residual):
         return change.add_(features)
 
 
+def asinh(values: Tensor) -> Tensor:
+    """The inverse hyperbolic sine, written out because torch's own is not vectorised on a CPU."""
+    return values.sign() * (values.abs() + (values.square() + 1).sqrt()).log()
+
+
 def _through(stage: nn.Module, features: Tensor, steering: Tensor | None) -> Tensor:
     """Run the blocks of one level."""
     for block in stage.children():

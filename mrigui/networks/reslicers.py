@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mrigui.networks.planar import PlanarUNet
+from mrigui.networks.planar import PlanarUNet, asinh
 
 WAVES = 6
 """How many cosines across a thick slice the `Interpolator` gives amplitudes for."""
@@ -25,8 +25,8 @@ def _features(stack: Tensor, centre: Tensor) -> Tensor:
     outliers within bounds.
     """
     level = functional.avg_pool2d(centre, 3, stride=1, padding=1, count_include_pad=False)
-    detail = torch.asinh(_DETAIL_GAIN * (stack - level))
-    return torch.cat([detail, torch.asinh(2 * level - 1)], 1)
+    detail = asinh(_DETAIL_GAIN * (stack - level))
+    return torch.cat([detail, asinh(2 * level - 1)], 1)
 
 
 class Fuser(PlanarUNet):

@@ -185,3 +185,8 @@ def test_training_to_interpolate_learns_and_evaluation_gives_every_factor(tmp_pa
     np.testing.assert_allclose(
         prediction.get_fdata().reshape(50, 56, -1, 4).mean(-1), thick_scan(4)[0].voxels, atol=0.01
     )
+
+
+def test_an_affine_of_whole_numbers_gives_the_right_grid():
+    result = interpolated(Volume(THIN[:, :, :6], np.diag([1, 1, 3, 1])), factor=2)
+    np.testing.assert_array_equal(result.affine[2], [0, 0, 1.5, -0.75])

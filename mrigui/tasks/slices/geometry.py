@@ -109,7 +109,7 @@ def blank_result(scan: Volume, name: str, axis: int, step: float) -> Volume:
     """Make a volume of NaN whose slices along `axis` are `step` times as far apart, and start at the same face."""
     shape = list(scan.voxels.shape)
     shape[axis] = int(np.ceil(round(shape[axis] / step, 6)))  # rounded first, since a step of 1/3 is not exact
-    affine = scan.affine.copy()
+    affine = scan.affine.astype(float)
     affine[:3, 3] += (step - 1) / 2 * affine[:3, axis]
     affine[:3, axis] *= step
     acquisition = {key: value for key, value in scan.acquisition.items() if not key.startswith(("Slice", "Spacing"))}

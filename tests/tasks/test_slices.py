@@ -99,7 +99,7 @@ def test_frames_stay_frames_and_a_nan_stays_in_its_own_thick_voxel():
 @pytest.mark.parametrize(
     ("scan", "cause"),
     [
-        (Volume(THIN, AFFINE), "has thin slices already"),
+        (Volume(THIN, AFFINE), "hardly thicker than its pixels are wide"),
         (Volume(THIN, AFFINE, calibrated=False), "gives no voxel size: set factor"),
         (Volume(THIN[:, :, :1], oblique_affine()), "has a single slice"),
     ],

@@ -94,7 +94,10 @@ def _factor_for(scan: Volume, aspect: float, settings: SlicesInference, plan: Pl
     if not scan.calibrated:
         raise UserError(f"{scan.name} gives no voxel size: set factor, and axis if the slices are not the last.")
     if aspect < _LEAST_THICK_ASPECT:
-        raise UserError(f"{scan.name} has thin slices already: set factor to make them thinner.")
+        raise UserError(
+            f"{scan.name} has slices that are hardly thicker than its pixels are wide ({scan.describe()}): "
+            "set factor to make them thinner all the same."
+        )
     if plan.learnt_profile:
         return 2
     return min(FACTORS, key=lambda factor: abs(np.log(aspect / factor)))

@@ -53,3 +53,9 @@ def test_the_noise_map_is_given_only_on_request_and_shows_a_sigma_that_is_set(ti
     scan = Volume(anatomy + 40 * white(anatomy.shape), np.eye(4))
     assert list(mrigui.infer(tiny_model, scan)) == ["denoised"]
     np.testing.assert_allclose(mrigui.infer(tiny_model, scan, noise_map=True, sigma=25)["noise"].voxels, 25)
+
+
+def test_the_folds_in_a_scan_with_coarse_pixels_are_not_taken_for_noise(tiny_model):
+    folds = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(16, 48, 48)), 1)
+    scan = Volume(1000 + 100 * folds / folds.std() + 10 * white(folds.shape), np.diag([3.0, 3, 3, 1]))
+    np.testing.assert_allclose(mrigui.infer(tiny_model, scan, noise_map=True)["noise"].voxels, 10, rtol=0.15)

@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mrigui.physics.noise_map import Blocks
 from mrigui.physics.noise_spectrum import LEAST_BLOCKS, Waves
+from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 
 _DEPTH = 4
@@ -20,6 +21,12 @@ _LEAST_MEAN_PER_DEVIATION = 2.3
 """That of air, whose noise is not normal, is 1.9."""
 _ROUNDING = 1e-5
 _MOST_CONSTANT_SHARE = 0.2
+_COARSE_PIXEL_MM = 2.3
+
+
+def has_coarse_pixels(scan: Volume) -> bool:
+    """Whether a block is too large to lie in flat tissue, so that anatomy would pass for correlated noise."""
+    return scan.calibrated and float(np.median(scan.spacing)) > _COARSE_PIXEL_MM
 
 
 def tissue_blocks(voxels: Array, peak: float) -> Blocks | None:

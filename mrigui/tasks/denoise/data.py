@@ -17,6 +17,7 @@ from mrigui.scans.opening import Progress
 from mrigui.scans.orientation import AxisOrder, has_thick_slices
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import WHITE, read_and_split, slice_picture
+from mrigui.tasks.denoise.blocks import has_coarse_pixels
 from mrigui.tasks.denoise.folders import Example, Layout, read_examples
 from mrigui.tasks.denoise.repeats import matched_repeat
 from mrigui.tasks.denoise.settings import DenoiseTraining
@@ -47,6 +48,7 @@ class Scan:
     noisy: Array | None
     any_plane: bool
     """Whether its voxels are near enough to cubes to be cut along any axis."""
+    has_coarse_pixels: bool
     tissue: Array
     """Indices on which to centre patches, of shape (count, 3)."""
 
@@ -135,6 +137,7 @@ def _prepared(example: Example, settings: DenoiseTraining, cache: ArrayCache) ->
         target=kept(target),
         noisy=None if noisy is None else kept(noisy),
         any_plane=not has_thick_slices(volume) and min(target[box].shape) >= settings.patch // 2,
+        has_coarse_pixels=has_coarse_pixels(volume),
         tissue=tissue,
     )
 

@@ -13,7 +13,9 @@ from mrigui.scans.intensity import even_grid, filled, peak_of
 from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.denoise.blocks import tissue_blocks
 
-_SHARE_OF_ESTIMATE = 0.95
+_SHARE_OF_WHITE_ESTIMATE = 0.95
+_SHARE_TO_REMOVE = 0.92
+"""Of an estimate from blocks. Fine texture is as faint as noise, and goes with the last of it."""
 _PEAK_FROM_VOXELS = 100_000
 
 
@@ -29,6 +31,11 @@ class Noise:
     """Its deviation over `sigma`, on a coarse grid."""
     places: tuple[Array, ...] = field(default_factory=lambda: (np.zeros(1),) * 3)
     """For each axis, the indices of the scan at which that grid's points lie."""
+    share_to_remove: float = 1.0
+
+    def to_remove(self, strength: float) -> Self:
+        """The noise that the network is told of."""
+        return replace(self, sigma=strength * self.share_to_remove * self.sigma)
 
     def level_in(self, region: Region) -> Array:
         """Interpolate the deviation at each voxel of a region, which may reach past the scan."""
@@ -56,7 +63,7 @@ def noise_level(voxels: Array) -> float:
     middle = filled(voxels[middle_slices(voxels.shape)])
     peak = peak_of(middle)
     scaled = torch.from_numpy(middle).div_(peak)  # squares of a scan's own units could leave float32's range
-    return _SHARE_OF_ESTIMATE * peak * estimate_sigma(scaled)
+    return _SHARE_OF_WHITE_ESTIMATE * peak * estimate_sigma(scaled)
 
 
 def noise_of(voxels: Array, is_white: bool) -> Noise:
@@ -67,4 +74,4 @@ def noise_of(voxels: Array, is_white: bool) -> Noise:
         return Noise(noise_level(voxels))
     spectrum, levels = estimate_noise(blocks)
     typical = float(np.median(levels[blocks.is_tissue]))
-    return Noise(peak * typical, spectrum.correlation, levels / typical, tuple(blocks.places))
+    return Noise(peak * typical, spectrum.correlation, levels / typical, tuple(blocks.places), _SHARE_TO_REMOVE)

@@ -1,7 +1,6 @@
 """Denoising a scan, tile by tile."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from mrigui.scans.intensity import lowest_of, nonzero_box, peak_of
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Kind, Volume
 from mrigui.scans.voxels import Array, Region
+from mrigui.tasks.denoise.blocks import has_coarse_pixels
 from mrigui.tasks.denoise.noise import Noise, noise_of
 from mrigui.tasks.denoise.settings import INTAKE, DenoiseInference
 from mrigui.tasks.planar import planar_footprint, stacks_of
@@ -91,9 +91,9 @@ class DenoisePredictor:
             sigmas.append(sigma)
         yield Result(outputs, {"sigma": sigmas[0] if len(sigmas) == 1 else sigmas})
 
-    def _noise_in(self, voxels: Array) -> Noise:
+    def _noise_in(self, scan: Volume, voxels: Array) -> Noise:
         """The scan's noise. A `sigma` that is set holds everywhere, and leaves only the correlation to estimate."""
-        noise = noise_of(voxels, is_white=isinstance(self._network, Denoiser))
+        noise = noise_of(voxels, is_white=isinstance(self._network, Denoiser) or has_coarse_pixels(scan))
         return Noise(self._settings.sigma, noise.correlation) if self._settings.sigma else noise
 
     def _denoise_frame(
@@ -111,8 +111,8 @@ class DenoisePredictor:
         cropped = measured[box]
         peak = peak_of(cropped)
         floor = lowest_of(measured)
-        noise = self._noise_in(cropped)
-        removed = replace(noise, sigma=self._settings.strength * noise.sigma)
+        noise = self._noise_in(scan, cropped)
+        removed = noise.to_remove(self._settings.strength)
         remark = _remark_on_noise(removed.sigma / peak)
         if frame == 0 and remark:
             yield Notice(remark)
@@ -138,8 +138,8 @@ def _remark_on_noise(share: float) -> str:
     """What to tell the user of a noise level, given as a share of the 99th percentile. Empty for a usual one."""
     if share < _FAINT_NOISE:
         return (
-            f"The noise level is only {share:.1%} of the scan's brightness, so little will change. In an interpolated "
-            "or filtered scan the estimate is too low: raise strength, or set sigma."
+            f"The noise level is only {share:.1%} of the scan's brightness, so little will change. "
+            "If you see more noise than that, raise strength, or set sigma."
         )
     if share > _HEAVY_NOISE:
         return f"The noise level is {share:.0%} of the scan's brightness: check that the model was trained for so much."

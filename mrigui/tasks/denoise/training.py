@@ -63,7 +63,8 @@ class DenoiseRecipe(Recipe[AnyDenoiser]):
 
     def _noise_of(self, scan: Scan) -> Noise:
         noisy = scan.target if scan.noisy is None else scan.noisy
-        return noise_of(noisy, self._shape.noise == "white").at_least(_LEAST_MEASURED_SIGMA)
+        is_white = self._shape.noise == "white" or scan.has_coarse_pixels
+        return noise_of(noisy, is_white).at_least(_LEAST_MEASURED_SIGMA)
 
     def batch(self, rng: np.random.Generator) -> Batch:
         if self._layout is not Layout.CLEAN:

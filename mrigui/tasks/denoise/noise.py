@@ -13,9 +13,9 @@ from mrigui.scans.intensity import even_grid, filled, peak_of
 from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.denoise.blocks import tissue_blocks
 
-_SHARE_OF_WHITE_ESTIMATE = 0.95
-_SHARE_TO_REMOVE = 0.92
-"""Of an estimate from blocks. Fine texture is as faint as noise, and goes with the last of it."""
+_WHITE_UNDER_CORRELATION = 0.15
+_EVEN_UNDER_RATIO = 1.3
+"""Of the levels in the noisiest and the quietest twentieth of the tissue."""
 _PEAK_FROM_VOXELS = 100_000
 
 
@@ -31,11 +31,6 @@ class Noise:
     """Its deviation over `sigma`, on a coarse grid."""
     places: tuple[Array, ...] = field(default_factory=lambda: (np.zeros(1),) * 3)
     """For each axis, the indices of the scan at which that grid's points lie."""
-    share_to_remove: float = 1.0
-
-    def to_remove(self, strength: float) -> Self:
-        """The noise that the network is told of."""
-        return replace(self, sigma=strength * self.share_to_remove * self.sigma)
 
     def level_in(self, region: Region) -> Array:
         """Interpolate the deviation at each voxel of a region, which may reach past the scan."""
@@ -56,22 +51,24 @@ class Noise:
 
 
 def noise_level(voxels: Array) -> float:
-    """Estimate the standard deviation of white, even noise in a (slices, rows, columns) scan, in the scan's units.
-
-    The finest texture is counted as noise, and too high a level erases detail, so the estimate is lowered a little.
-    """
+    """Estimate the standard deviation of white, even noise in a (slices, rows, columns) scan, in the scan's units."""
     middle = filled(voxels[middle_slices(voxels.shape)])
     peak = peak_of(middle)
     scaled = torch.from_numpy(middle).div_(peak)  # squares of a scan's own units could leave float32's range
-    return _SHARE_OF_WHITE_ESTIMATE * peak * estimate_sigma(scaled)
+    return peak * estimate_sigma(scaled)
 
 
 def noise_of(voxels: Array, is_white: bool) -> Noise:
-    """Estimate the noise of a (slices, rows, columns) scan. In one with little tissue, it is taken to be white."""
+    """Estimate the noise of a (slices, rows, columns) scan.
+
+    It is taken to be white and even unless the blocks of tissue show otherwise. That simpler estimate is the steadier.
+    """
     peak = peak_of(voxels[even_grid(voxels.shape, _PEAK_FROM_VOXELS)])
     blocks = None if is_white else tissue_blocks(voxels, peak)
     if blocks is None:
         return Noise(noise_level(voxels))
     spectrum, levels = estimate_noise(blocks)
-    typical = float(np.median(levels[blocks.is_tissue]))
-    return Noise(peak * typical, spectrum.correlation, levels / typical, tuple(blocks.places), _SHARE_TO_REMOVE)
+    low, typical, high = np.quantile(levels[blocks.is_tissue], (0.05, 0.5, 0.95)).tolist()
+    if np.abs(spectrum.correlation).max() < _WHITE_UNDER_CORRELATION and high < _EVEN_UNDER_RATIO * low:
+        return Noise(noise_level(voxels))
+    return Noise(peak * typical, spectrum.correlation, levels / typical, tuple(blocks.places))

@@ -1,6 +1,7 @@
 """Denoising a scan, tile by tile."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -25,6 +26,8 @@ from mrigui.tasks.planar import planar_footprint, stacks_of
 OUTPUT = "denoised"
 NOISE_MAP = "noise"
 _CROP_MARGIN = 4
+_SHARE_OF_ESTIMATE = 0.9
+_SHARE_FOR_WHITE_MODELS = 0.95
 
 # Levels of noise, as shares of the scan's 99th percentile.
 _LEAST_SIGMA = 1e-6
@@ -96,6 +99,16 @@ class DenoisePredictor:
         noise = noise_of(voxels, is_white=isinstance(self._network, Denoiser) or has_coarse_pixels(scan))
         return Noise(self._settings.sigma, noise.correlation) if self._settings.sigma else noise
 
+    def _share_to_remove(self) -> float:
+        """What the noise's level is multiplied by.
+
+        An estimate counts the finest texture as noise, and too high a level fades lesions, so it is lowered a little.
+        """
+        if self._settings.sigma:
+            return self._settings.strength
+        share = _SHARE_FOR_WHITE_MODELS if isinstance(self._network, Denoiser) else _SHARE_OF_ESTIMATE
+        return share * self._settings.strength
+
     def _denoise_frame(
         self, scan: Volume, outputs: dict[str, Volume], frame: int, tiler: Tiler
     ) -> Generator[PredictionEvent, None, float]:
@@ -112,7 +125,7 @@ class DenoisePredictor:
         peak = peak_of(cropped)
         floor = lowest_of(measured)
         noise = self._noise_in(scan, cropped)
-        removed = noise.to_remove(self._settings.strength)
+        removed = replace(noise, sigma=self._share_to_remove() * noise.sigma)
         remark = _remark_on_noise(removed.sigma / peak)
         if frame == 0 and remark:
             yield Notice(remark)

@@ -56,7 +56,7 @@ class DenoiseRecipe(Recipe[AnyDenoiser]):
         self.batch_size = settings.batch_size or _BATCH_SIZE
         voxels = sum(scan.target.size for scan in data.training)
         self.samples_per_epoch = voxels // (shape.slab * settings.patch**2) + 1
-        # The network is told the estimate that inference will make, so that it learns to allow for its bias.
+        # The noise is estimated as inference will do it, so that the network learns to allow for any bias.
         self._noises = [self._noise_of(scan) for scan in data.training if scan.layout is not Layout.CLEAN]
         self._blocks = [self._validation_block(scan) for scan in spread_over(data.validation, _VALIDATION_SCANS)]
         self.scored_cases = len(self._blocks)

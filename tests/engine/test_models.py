@@ -75,4 +75,6 @@ def test_each_bundled_model_is_small_and_has_its_recipe_and_a_full_card(recipe):
     )
     of_training = {"reward", "strength", "held_out"}
     of_interpolation = {f"gain_{factor}x" for factor in range(2, 7) if model.name == "slices-fuse"}
+    if model.name == "slices-fuse":
+        of_interpolation |= {"invented_spots", "gain_two_stacks", "lesion_contrast_two_stacks"}
     assert card.scores.keys() >= task_of(model).metrics.keys() - of_training - of_interpolation

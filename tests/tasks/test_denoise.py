@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import signal
 
 import mrigui
 from mrigui.engine.control import Control
@@ -148,6 +149,18 @@ def test_the_bundled_model_on_a_real_scan(slices, least):
     clean = scan.voxels[:, :, slices].astype(np.float32)
     noisy = add_rician(torch.from_numpy(clean), 0.05 * peak_of(clean), torch.Generator().manual_seed(0)).numpy()
     assert gain(denoise(Volume(noisy, scan.affine)), noisy, clean) > least
+
+
+@needs_real_data
+def test_the_bundled_model_removes_the_noise_of_a_doubled_matrix_and_keeps_lesions():
+    [scan] = mrigui.open_case(SHARED / "anatomy/train/mscross_p19_FLAIR_stripped.nii.gz").volumes
+    clean = scan.voxels[50:130, 70:150, 86:98] / peak_of(scan.voxels)
+    noise = np.random.default_rng(0).normal(0, 0.05, clean.shape)
+    lesions = quality.small_lesions(clean, scan.spacing, 1)
+    with_lesions, without = (denoise(Volume(clean + change + noise, np.eye(4))) for change in (lesions, 0))
+    assert quality.contrast_kept(with_lesions, without, lesions) > 0.77
+    truth, noisy = (signal.resample(signal.resample(each, 160), 160, axis=1) for each in (clean, clean + noise))
+    assert gain(denoise(Volume(noisy, np.diag([0.5, 0.5, 1, 1]))), noisy, truth) > 2.3
 
 
 @pytest.mark.cuda

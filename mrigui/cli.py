@@ -263,7 +263,7 @@ def runs(
 
 @app.command("import")
 def import_folder(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="segment, for a MONAI bundle.")],
+    task: Annotated[str, typer.Argument(metavar="TASK", help="segment, for nnU-Net's results or a MONAI bundle.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", readable=False, help="The other program's model.")],
     name: Annotated[str | None, typer.Option(help="What to list it as. By default, the folder's name.")] = None,
 ) -> None:

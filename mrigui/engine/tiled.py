@@ -182,16 +182,22 @@ class Tiler:
         channels that `function` returns.
         """
         source = _as_source(inputs)
+        windows = plan_windows(source.shape, size, overlap)
+        return self.blend_windows(function, source, outputs, windows, window_weights(size, gaussian), locate)
+
+    def blend_windows(
+        self, function: Function, source: TileSource, outputs: int, windows: list[Tile], weights: Array, locate: Locate
+    ) -> Tiles:
+        """As `blend`, in the caller's own windows, which rise along the first axis and have the shape of `weights`."""
         shape = source.shape
-        windows = plan_windows(shape, size, overlap)
         whole_fits = _FLOAT32_BYTES * (_COPIES_OF_SUMS * outputs + 1) * math.prod(shape) <= self.budget_bytes
         if whole_fits:
             layers = [windows]
             depth = shape[0]
         else:
             layers = [list(layer) for _, layer in groupby(windows, lambda window: window.core[0])]
-            depth = size[0]
-        average = _RunningAverage(outputs, (depth, *shape[1:]), window_weights(size, gaussian))
+            depth = weights.shape[0]
+        average = _RunningAverage(outputs, (depth, *shape[1:]), weights)
         windows_done = 0
         for layer in layers:
             average.move_to(layer[0].core[0].start)

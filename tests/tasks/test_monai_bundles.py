@@ -127,6 +127,19 @@ def test_a_bundle_that_reorients_and_resamples(tmp_path):
     assert outputs["labels"].labels == {1: "rim", 2: "core"}
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_a_bundle_with_a_2d_network_goes_slice_by_slice(tmp_path, axis):
+    config, inputs, outputs = organ_bundle()
+    config["network_def"]["spatial_dims"] = 2
+    config["inferer"] = {"_target_": "SliceInferer", "roi_size": [12, 24], "spatial_dim": axis, "mode": "gaussian"}
+    parser = write_bundle(tmp_path / "organ", config, inputs, outputs)
+    scan = save_nifti(tmp_path / "scan.nii", blobs(1)[0]["FLAIR"], np.diag([1.0, 1.3, 2, 1]))
+    original = transforms.LoadImage(ensure_channel_first=True)(scan)
+    expected = transforms.ResampleToMatch()(monai_inference(parser, scan).softmax(0), original)
+    found = mrigui.infer(import_model(find_task("segment"), tmp_path / "organ"), scan, confidence="probability")
+    np.testing.assert_allclose(found["probability"].voxels, 1 - expected[0].numpy(), atol=2e-3)
+
+
 # What the first release stored for `organ_bundle`.
 RELEASED_BLUEPRINT = """{
 "network": {"monai": "UNet", "arguments":
@@ -187,6 +200,8 @@ def test_an_imported_model_can_be_fine_tuned(tmp_path):
             "NormalizeIntensityd with a divisor",
         ),
         (lambda config: config["preprocessing"].update(transforms="$[1 / 0]"), "never evaluated"),
+        (lambda config: config["inferer"].update(_target_="SliceInferer", roi_size=[16, 16]), "is 3D here"),
+        (lambda config: config["inferer"].update(sigma_scale=0.25), "inferer with a sigma_scale"),
         (lambda config: config.pop("inferer"), "lacks 'inferer'"),
     ],
 )

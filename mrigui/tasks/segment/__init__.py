@@ -33,7 +33,7 @@ _ANY_SIDES = (0, 0, 0)
 
 
 class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
-    """The segmentation task. Its models are U-Nets that were trained here, or imported MONAI bundles."""
+    """The segmentation task. Its models are U-Nets that were trained here, or imported from nnU-Net or MONAI."""
 
     name = "segment"
     title = "Segment"
@@ -43,7 +43,7 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
     inference_settings = SegmentInference
     metrics = _METRICS
     baseline = "the labels of the case before, stretched to fit"
-    imports = "MONAI bundle"
+    imports = "MONAI bundle or nnU-Net folder"
     makes_ensembles = True
 
     def jobs(self, model: Model, case: Case, settings: SegmentInference) -> list[Case]:
@@ -103,6 +103,6 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
         return write_sample_set(folder)
 
     def import_model(self, source: Path, destination: Path) -> None:
-        from mrigui.tasks.segment.importing import import_bundle
+        from mrigui.tasks.segment.importing import import_folder
 
-        import_bundle(source, destination, self.name)
+        import_folder(source, destination, self.name)

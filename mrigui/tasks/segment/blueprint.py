@@ -2,14 +2,14 @@
 
 A blueprint answers three questions, and no answer depends on another:
 
-- Which family is the network of? `network_of` gives a `UNet`, a `MonaiNetwork` or an `OwnNetwork`.
+- Which family is the network of? `network_of` gives a `UNet`, a `MonaiNetwork`, an `NnUNet` or an `OwnNetwork`.
   `members_of` says how many such networks are averaged.
 - How is its input prepared? See `Inputs.preparation`.
 - Does it need windows of a fixed size? See `Inputs.window`.
 """
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
@@ -25,12 +25,13 @@ Count = Annotated[int, Field(ge=1, le=1024)]
 Size = Annotated[float, Field(ge=0.01, le=10_000)]
 Label = Annotated[int, Field(ge=1, le=MAX_LABEL)]
 Members = Annotated[int, Field(ge=1, le=64)]
-Preparation = Literal["standard", "robust", "listed"]
+Preparation = Literal["standard", "robust", "listed", "nnunet"]
+Axis = Literal[0, 1, 2]
 
 REGION_THRESHOLD = 0.5
 """A voxel belongs to a region where its probability is above this."""
 MEMBERS = "members"
-_LATER_FIELDS = ("takes_fewer", "needs")
+_LATER_FIELDS = ("takes_fewer", "needs", "nnunet")
 
 
 class Frozen(BaseModel):
@@ -58,6 +59,61 @@ class MonaiNetwork(Frozen):
 
     monai: str
     arguments: dict[str, Any]
+
+
+class SlicedMonaiNetwork(MonaiNetwork):
+    """One of MONAI's 2D networks, which takes each slice by itself."""
+
+    slice_axis: Axis
+
+
+class NnUNet(Frozen):
+    """The shape of a `PlannedUNet`, level by level from the finest."""
+
+    MOST_LEVELS: ClassVar[int] = 12
+
+    nnunet: Literal["plain", "residual"]
+    """Its kind of encoder."""
+    version: Literal[1] = 1
+    axes: Annotated[tuple[Axis, ...], Field(min_length=2, max_length=3)]
+    """The working axes in the order in which the network takes them. A 2D network has two."""
+    widths: Annotated[tuple[Count, ...], Field(min_length=2, max_length=MOST_LEVELS)]
+    kernels: tuple[tuple[Literal[1, 3, 5, 7], ...], ...]
+    strides: tuple[tuple[Literal[1, 2, 3, 4], ...], ...]
+    blocks: tuple[Annotated[int, Field(ge=1, le=32)], ...]
+    decoder_blocks: tuple[Annotated[int, Field(ge=1, le=32)], ...]
+    """One fewer than there are levels, since the deepest has no decoder."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        lengths = {len(each) for each in (self.widths, self.kernels, self.strides, self.blocks)}
+        if lengths != {len(self.decoder_blocks) + 1}:
+            raise ValueError("one entry a level")
+        if {len(sides) for sides in (self.axes, *self.kernels, *self.strides)} != {len(set(self.axes))}:
+            raise ValueError("one side an axis")
+        if max(self.strides[0]) > 1:
+            raise ValueError("the first level has no stride")
+        return self
+
+
+class Normalisation(Frozen):
+    """How nnU-Net scales one channel. Only `fixed`, which it uses for CT, has numbers from the training scans."""
+
+    method: Literal["z-score", "masked z-score", "fixed", "range", "none"]
+    bounds: tuple[float, float] = (0, 1)
+    mean: float = 0
+    deviation: Annotated[float, Field(gt=0)] = 1
+
+
+class NnUNetPreparation(Frozen):
+    """What preparing a scan as nnU-Net does needs beyond the spacing."""
+
+    version: Literal[1] = 1
+    channels: tuple[Normalisation, ...]
+    slice_axis: Axis | None = None
+    """The axis across a 2D model's slices, which is not resampled."""
+    custom_trainer: str | None = None
+    """The model's trainer, if that is not one of nnU-Net's own, and so may have changed what the plans say."""
 
 
 class Scaling(Frozen):
@@ -110,7 +166,10 @@ class Inputs(Frozen):
       moves those two, and asinh keeps the brightest voxels within bounds.
     - `listed`: it is neither cropped nor smoothed, and is scaled only as `before_resampling` and `after_resampling`
       list. That is how MONAI prepares a scan.
+    - `nnunet`: it is cropped, scaled as the field `nnunet` says, and resampled with splines. The windows are placed and
+      weighted as nnU-Net's are, and the logits go back to the scan's grid, not the probabilities.
     """
+    nnunet: NnUNetPreparation | None = None
     before_resampling: tuple[Scaling, ...] = (STANDARD_SCALING,)
     after_resampling: tuple[Scaling, ...] = ()
     window: Window | None = None
@@ -119,7 +178,7 @@ class Inputs(Frozen):
     """The size of a training patch, in voxels."""
     extent: tuple[Size, Size, Size] | None = None
     """The typical size of a training scan, in mm."""
-    mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
+    mirror_axes: tuple[Axis, ...] = ()
     """The axes along which training patches were flipped."""
     takes_fewer: bool = False
     """Whether the network has learnt to do without some of its contrasts, whose channels are then zero."""
@@ -137,6 +196,10 @@ class Inputs(Frozen):
     def _consistent(self) -> Self:
         if self.paint_order and sorted(self.paint_order) != list(range(len(self.regions))):
             raise ValueError("each region is painted once")
+        if (self.preparation == "nnunet") != (self.nnunet is not None):
+            raise ValueError("nnU-Net's preparation has its own field")
+        if self.nnunet and not (self.spacing and len(self.nnunet.channels) == len(self.contrasts)):
+            raise ValueError("nnU-Net's preparation needs a spacing, and a normalisation for each channel")
         return self
 
     @classmethod
@@ -216,14 +279,16 @@ def _unstated_preparation(has_window: bool) -> Preparation:
     return "listed" if has_window else "standard"
 
 
-Network = UNet | MonaiNetwork | OwnNetwork
+Network = UNet | MonaiNetwork | NnUNet | OwnNetwork
 
 
 def network_of(blueprint: Blueprint) -> Network:
-    """Read which network a blueprint describes. An imported one of MONAI's names its class under `monai`."""
+    """Read which network a blueprint describes. An imported one names its kind under `monai` or `nnunet`."""
     described = {key: value for key, value in blueprint.network.items() if key != MEMBERS}
     if "monai" in described:
-        return MonaiNetwork.model_validate(described)
+        return (SlicedMonaiNetwork if "slice_axis" in described else MonaiNetwork).model_validate(described)
+    if "nnunet" in described:
+        return NnUNet.model_validate(described)
     if OWN_NETWORK in described:
         return OwnNetwork.model_validate(described)
     return UNet.model_validate(described)

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from mrigui.engine.models import Card
-from mrigui.errors import UserError, cause_of
+from mrigui.errors import UserError
 from mrigui.scans.contrasts import contrast_named
 from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST, LabelRegion, brats_labels
-from mrigui.tasks.segment.blueprint import REGION_THRESHOLD, Inputs, MonaiNetwork
-from mrigui.tasks.segment.bundle_config import BundleConfig, Step, class_name, read_fields
+from mrigui.tasks.segment.blueprint import REGION_THRESHOLD, Inputs, MonaiNetwork, SlicedMonaiNetwork
+from mrigui.tasks.segment.bundle_config import BundleConfig, Step, class_name, malformed_refused, read_fields
 
 _LOADING_STEPS = {"LoadImage", "EnsureChannelFirst", "AddChannel", "EnsureType", "ToTensor", "ToDevice"}
 _APPLIED_POSTPROCESSING = {"Activations", "AsDiscrete", "Invert", "SaveImage", *_LOADING_STEPS}
@@ -23,6 +23,8 @@ _SUPPORTED_PREPROCESSING = {
     "ScaleIntensityRangePercentiles": {"lower", "upper", "b_min", "b_max", "clip", "channel_wise"},
 }
 """Each kind of step, with the arguments that it may have."""
+_INFERERS = ("SlidingWindowInferer", "SlidingWindowInfererAdapt", "SliceInferer")
+_USUAL_WINDOWS = {"sigma_scale": 0.125, "cval": 0}
 _BRATS_REGION_WORDS = ("whole", "core", "enhanc")
 """A word from the name of each BraTS region, outermost first."""
 _LONGEST_DESCRIPTION = 500
@@ -43,13 +45,10 @@ def read_bundle(folder: Path) -> Bundle:
     """Read a bundle's description, and refuse by name whatever in it is not supported."""
     config = BundleConfig(_config_path(folder))
     metadata = read_fields(folder / "configs" / "metadata.json")
-    try:
+    with malformed_refused(f"{folder} is not a segmentation bundle that can be read"):
         network = _network(config)
         inputs = _inputs(config, metadata["network_data_format"])
         return Bundle(network, inputs, _card(metadata, config, inputs), folder / "models" / "model.pt")
-    except (KeyError, TypeError, ValueError, AttributeError, StopIteration) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else cause_of(error)
-        raise UserError(f"{folder} is not a segmentation bundle that can be read: {cause}.") from error
 
 
 def _config_path(folder: Path) -> Path:
@@ -64,7 +63,15 @@ def _network(config: BundleConfig) -> MonaiNetwork:
     definition = config.get("network_def" if "network_def" in config.fields else "network")
     name = class_name(definition)
     arguments = {key: value for key, value in definition.items() if not key.startswith("_")}
-    return MonaiNetwork(monai=name, arguments=arguments)
+    slice_axis = _slice_axis(config.get("inferer"))
+    if slice_axis is None:
+        return MonaiNetwork(monai=name, arguments=arguments)
+    return SlicedMonaiNetwork(monai=name, arguments=arguments, slice_axis=slice_axis)
+
+
+def _slice_axis(inferer: dict[str, Any]) -> Any:
+    """The axis along which an inferer gives slices to a 2D network, or None if it gives volumes."""
+    return inferer.get("spatial_dim", 0) if class_name(inferer) == "SliceInferer" else None
 
 
 def _inputs(config: BundleConfig, formats: dict[str, Any]) -> Inputs:
@@ -144,10 +151,17 @@ def _window(config: BundleConfig) -> dict[str, Any]:
     """The fields of the `Window` that the bundle's inferer slides."""
     inferer = config.get("inferer")
     name = class_name(inferer)
-    if name not in ("SlidingWindowInferer", "SlidingWindowInfererAdapt"):
-        raise UserError(f"{config.path} has the inferer {name}, and only a sliding window is supported.")
+    if name not in _INFERERS:
+        raise UserError(f"{config.path} has the inferer {name}, and only {', '.join(_INFERERS)} are supported.")
+    for key, usual in _USUAL_WINDOWS.items():
+        if inferer.get(key, usual) != usual:
+            raise UserError(f"{config.path} has an inferer with a {key} that is not supported.")
+    size = _for_each_axis(inferer["roi_size"])
+    slice_axis = _slice_axis(inferer)
+    if slice_axis is not None:
+        size = [*inferer["roi_size"][:slice_axis], 1, *inferer["roi_size"][slice_axis:]]
     return {
-        "size": _for_each_axis(inferer["roi_size"]),
+        "size": size,
         "overlap": inferer.get("overlap", 0.25),
         "gaussian": inferer.get("mode") == "gaussian",
     }
@@ -202,6 +216,8 @@ def _card(metadata: dict[str, Any], config: BundleConfig, inputs: Inputs) -> Car
         limits.append(str(intended_use).rstrip(".") + ".")
     if inputs.orientation is None:
         limits.append("It reads the axes as each file stores them.")
+    if config.get("inferer").get("padding_mode", "constant") != "constant":
+        limits.append("A scan that is smaller than its window is padded with zeros, not as the bundle says.")
     skipped = [step.name for step in config.steps("postprocessing") if step.kind not in _APPLIED_POSTPROCESSING]
     if skipped:
         limits.append(f"Its postprocessing with {', '.join(skipped)} is not applied.")

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import ValidationError
 
 from mrigui.errors import UserError, cause_of
 
@@ -80,17 +82,31 @@ class BundleConfig:
 
 
 def read_fields(path: Path) -> dict[str, Any]:
-    """Read one JSON or YAML file of a bundle."""
+    """Read one JSON or YAML file that describes a model."""
     parse = json.loads if path.suffix == ".json" else yaml.safe_load
     try:
         if path.stat().st_size > _MAX_FILE_BYTES:
-            raise UserError(f"{path} is too large to be a bundle's description.")
+            raise UserError(f"{path} is too large to be a model's description.")
         fields = parse(path.read_bytes())
     except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
     if not isinstance(fields, dict):
-        raise UserError(f"{path} does not describe a bundle.")
+        raise UserError(f"{path} does not describe a model.")
     return fields
+
+
+@contextmanager
+def malformed_refused(refusal: str) -> Iterator[None]:
+    """Turn what goes wrong in taking a malformed description apart into a `UserError` that starts with `refusal`."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = " ".join(map(str, first["loc"])) or "description"
+        raise UserError(f"{refusal}: its {field} is not supported ({cause_of(ValueError(first['msg']))}).") from error
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, StopIteration) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else cause_of(error)
+        raise UserError(f"{refusal}: {cause}.") from error
 
 
 def class_name(component: dict[str, Any]) -> str:

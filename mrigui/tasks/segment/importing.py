@@ -1,6 +1,5 @@
-"""Turning a MONAI bundle into a model file."""
+"""Turning another program's model into a model file: nnU-Net's results, or a MONAI bundle."""
 
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -8,26 +7,69 @@ import torch
 
 from mrigui.engine.models import Metadata
 from mrigui.engine.weights import save_model
-from mrigui.errors import UserError, cause_of
-from mrigui.tasks.monai_networks import build_monai_network
-from mrigui.tasks.segment.blueprint import Inputs, blueprint_of
+from mrigui.errors import UserError
+from mrigui.networks.ensemble import joined_weights
+from mrigui.networks.turned import turned_weights
+from mrigui.tasks.segment.blueprint import MEMBERS, Inputs, SlicedMonaiNetwork, blueprint_of
 from mrigui.tasks.segment.bundle import read_bundle
+from mrigui.tasks.segment.nnunet.checkpoints import Checkpoint
+from mrigui.tasks.segment.nnunet.results import Results, read_results, results_folder
+from mrigui.tasks.segment.probabilities import build_network
+from mrigui.tasks.segment.torch_files import plain_weights, read_torch_file
 
 
-def import_bundle(folder: Path, destination: Path, task: str) -> None:
-    """Check that a bundle's description, network and weights fit one another, and write them as one model file."""
-    bundle = read_bundle(folder)
+def import_folder(source: Path, destination: Path, task: str) -> None:
+    """Check that a model's description, network and weights fit one another, and write them as one model file."""
+    if (source / "configs").is_dir():
+        _import_bundle(source, destination, task)
+    elif folder := results_folder(source.absolute()):
+        _import_results(read_results(folder, source.absolute()), destination, task)
+    else:
+        raise UserError(
+            f"{source} is not a MONAI bundle or nnU-Net's results: it has no configs/inference.json and no plans.json."
+        )
+
+
+def _import_results(results: Results, destination: Path, task: str) -> None:
+    blueprint = blueprint_of(results.network, results.inputs)
     with torch.device("meta"):
-        network = build_monai_network(bundle.network.monai, bundle.network.arguments).eval()
+        network = build_network(blueprint)
+    members = [_fitted_fold(network, checkpoint) for checkpoint in results.checkpoints]
+    weights = members[0]
+    if len(members) > 1:
+        weights = joined_weights(members)
+        blueprint = blueprint.model_copy(update={"network": blueprint.network | {MEMBERS: len(members)}})
+    save_model(destination, weights, Metadata(task=task, blueprint=blueprint, card=results.card))
+
+
+def _fitted_fold(network: torch.nn.Module, checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
+    """A fold's weights, which must be just those of the planned network."""
+    weights = turned_weights(checkpoint.weights)
+    try:
+        network.load_state_dict(weights, assign=True)
+    except RuntimeError as error:
+        refusal = f"{checkpoint.path} does not fit the network that plans.json and dataset.json describe"
+        if checkpoint.has_custom_trainer:
+            refusal += f": its trainer {checkpoint.trainer} builds one of its own, which is not supported"
+        raise UserError(f"{refusal}.") from error
+    return weights
+
+
+def _import_bundle(folder: Path, destination: Path, task: str) -> None:
+    bundle = read_bundle(folder)
+    blueprint = blueprint_of(bundle.network, bundle.inputs)
+    with torch.device("meta"):
+        network = build_network(blueprint).eval()
     _check_shapes(network, bundle.inputs, folder)
-    weights = _read_weights(bundle.weights)
+    weights = plain_weights(_unwrapped(read_torch_file(bundle.weights)), bundle.weights)
+    if isinstance(bundle.network, SlicedMonaiNetwork):
+        weights = turned_weights(weights)
     try:
         network.load_state_dict(weights, assign=True)
     except RuntimeError as error:
         raise UserError(
             f"{bundle.weights} does not fit the {bundle.network.monai} that the bundle describes."
         ) from error
-    blueprint = blueprint_of(bundle.network, bundle.inputs)
     save_model(destination, weights, Metadata(task=task, blueprint=blueprint, card=bundle.card))
 
 
@@ -44,26 +86,6 @@ def _check_shapes(network: torch.nn.Module, inputs: Inputs, folder: Path) -> Non
             f"{folder} describes {len(inputs.contrasts)} input and {inputs.outputs} output channels in windows of "
             f"{' × '.join(map(str, inputs.window.size))}, which its network does not take."
         )
-
-
-def _read_weights(path: Path) -> dict[str, torch.Tensor]:
-    """Read a PyTorch file of plain weights, in float32 and without the prefix that parallel training adds."""
-    try:
-        stored = _unwrapped(torch.load(path, map_location="cpu", weights_only=True))
-    except pickle.UnpicklingError as error:
-        raise UserError(
-            f"{path} is damaged or holds more than plain weights, and code in a file is never run."
-        ) from error
-    except (OSError, RuntimeError, EOFError, KeyError, IndexError, ValueError) as error:
-        raise UserError(f"{path} could not be read: {cause_of(error)}.") from error
-    if not isinstance(stored, dict) or not all(isinstance(value, torch.Tensor) for value in stored.values()):
-        raise UserError(f"{path} does not hold a network's weights.")
-    weights = {}
-    for name, tensor in stored.items():
-        converted = tensor.float() if tensor.is_floating_point() else tensor
-        # Each is copied, since a model file cannot store two names for one tensor.
-        weights[str(name).removeprefix("module.")] = converted.clone()
-    return weights
 
 
 def _unwrapped(stored: Any) -> Any:

@@ -21,10 +21,12 @@ from mrigui.tasks.segment.doubting.certainty import Certainty
 from mrigui.tasks.segment.doubting.doubts import Doubter
 from mrigui.tasks.segment.doubting.edges import cut_off_values
 from mrigui.tasks.segment.findings import OUTPUT, confidence_map, cut_off_doubt, volumes_found
+from mrigui.tasks.segment.grid import WorkingGrid
+from mrigui.tasks.segment.nnunet.preparation import doubts_on_import
 from mrigui.tasks.segment.offer import Offer
 from mrigui.tasks.segment.parts import drop_faint_parts, drop_small_parts
-from mrigui.tasks.segment.preparation import WorkingGrid, prepare
-from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
+from mrigui.tasks.segment.preparation import prepare
+from mrigui.tasks.segment.probabilities import for_inference, logit_tiles, probabilities_of
 from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.record.traits import traits_of
 from mrigui.tasks.segment.settings import WHOLE_BRAIN, SegmentInference
@@ -74,6 +76,7 @@ class SegmentPredictor:
         offer = Offer.of(inputs, study.channels)
         if missing := [contrast for contrast in inputs.contrasts if contrast not in study.channels]:
             yield Doubt(_without(missing, offer))
+        yield from doubts_on_import(reference, inputs)
         box = box_in(reference, inputs, settings)
         images, grid = prepare(study.arrays(inputs.contrasts), reference, inputs, box)
 
@@ -90,10 +93,19 @@ class SegmentPredictor:
             return np.asarray((grid.order.index(reference.to_index(world)) - grid.corner) / grid.step)
 
         certainty = Certainty()
-        for part, values, progress in probability_tiles(self._network, images, inputs, tiler, settings.mirror, locate):
+
+        def activated(logits: Array) -> Array:
+            values = probabilities_of(logits, inputs)
             values[offer.blind_outputs] = 0
             certainty.add(values if inputs.regions else values[1:])
-            region, probabilities = grid.back(part, values)
+            return values
+
+        for part, logits, progress in logit_tiles(self._network, images, inputs, tiler, settings.mirror, locate):
+            if inputs.nnunet:  # it interpolates the logits, which gives slightly other outlines
+                region, resampled = grid.back(part, logits)
+                probabilities = activated(resampled)
+            else:
+                region, probabilities = grid.back(part, activated(logits))
             is_open = True if study.mask is None else grid.order.view(study.mask)[region]
             labels[region] = inputs.to_labels(probabilities) * is_open
             for kind, voxels in maps.items():

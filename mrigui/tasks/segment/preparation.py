@@ -1,11 +1,11 @@
 """From scans to a network's input, and from its output back to their grid. Training and inference share this.
 
 The input is a `TileSource`, which computes only the region that is asked for, so no whole copy of a scan is made.
+Only nnU-Net's preparation needs one.
 """
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import scipy
@@ -19,6 +19,8 @@ from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.segment.blueprint import STANDARD_SCALING, Inputs, Scaling
+from mrigui.tasks.segment.grid import WorkingGrid
+from mrigui.tasks.segment.nnunet.preparation import prepared_images, resized_grid
 
 _SAME_SPACING = 1e-3
 """Spacings that differ by less than this share count as equal."""
@@ -27,48 +29,6 @@ _BLUR_REACH = 4.0
 """How far the smoothing reaches, in standard deviations."""
 _MOST_RANKED = 2**24
 """Percentiles are taken from at most about this many voxels."""
-
-
-@dataclass(frozen=True)
-class WorkingGrid:
-    """A box of a scan in the model's axis order, at the model's spacing. Its first voxel is the box's first."""
-
-    order: AxisOrder
-    box: Region
-    step: Array
-    """How many of the scan's voxels make one working voxel, along each axis."""
-
-    @property
-    def corner(self) -> Array:
-        return np.array([part.start for part in self.box])
-
-    @property
-    def box_shape(self) -> Array:
-        return np.array([part.stop - part.start for part in self.box])
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(np.round((self.box_shape - 1) / self.step + 1).astype(int).tolist())
-
-    def sample(self, cropped: Array, nearest: bool = False) -> Array:
-        """Resample an array that fills the box onto this grid."""
-        positions = [np.arange(size) * step for size, step in zip(self.shape, self.step, strict=True)]
-        return along_axes(cropped, positions, nearest)
-
-    def back(self, part: Region, values: Array) -> tuple[Region, Array]:
-        """Take the values of a part of this grid back to the scan's grid.
-
-        Returns the scan's voxels that lie in that part, in working axis order, and `values` interpolated there.
-        """
-        region = []
-        positions = []
-        for piece, whole, size, step in zip(part, self.box, self.shape, self.step, strict=True):
-            on_this_grid = np.arange(whole.stop - whole.start) / step
-            nearest = np.minimum(np.floor(on_this_grid + 0.5), size - 1)
-            first, last = np.searchsorted(nearest, (piece.start, piece.stop))
-            region.append(slice(whole.start + int(first), whole.start + int(last)))
-            positions.append(on_this_grid[first:last] - piece.start)
-        return tuple(region), along_axes(values, positions)
 
 
 def order_for(reference: Volume, inputs: Inputs) -> AxisOrder:
@@ -90,15 +50,23 @@ def prepare(
     if box is None:
         whole = tuple(slice(0, size) for size in views[0].shape)
         box = whole if inputs.preparation == "listed" else nonzero_box(views)
-    grid = WorkingGrid(order, box, _step(reference, order, inputs))
-    if np.prod(grid.shape, dtype=float) * len(channels) > MAX_VOXELS:
-        raise UserError(f"{reference.name} would be past the limit of {MAX_VOXELS:,} voxels at the model's spacing.")
     cropped = [view[box] for view in views]
+    if inputs.nnunet:
+        resized = resized_grid(reference, order, box, inputs)
+        _check_size(resized, len(channels), reference)
+        return prepared_images(cropped, resized, inputs.nnunet), resized
+    grid = WorkingGrid(order, box, _step(reference, order, inputs))
+    _check_size(grid, len(channels), reference)
     if inputs.preparation == "standard":
         return _standard(cropped, grid), grid
     if inputs.preparation == "robust":
         return _robust(cropped, grid), grid
     return _as_listed(cropped, grid, inputs), grid
+
+
+def _check_size(grid: WorkingGrid, channels: int, reference: Volume) -> None:
+    if np.prod(grid.shape, dtype=float) * channels > MAX_VOXELS:
+        raise UserError(f"{reference.name} would be past the limit of {MAX_VOXELS:,} voxels at the model's spacing.")
 
 
 def _step(reference: Volume, order: AxisOrder, inputs: Inputs) -> Array:

@@ -12,11 +12,22 @@ from mrigui.engine.tile_planning import Footprint, TileSource
 from mrigui.engine.tiled import Batched, Locate, Tiler, Tiles
 from mrigui.errors import UserError
 from mrigui.networks.ensemble import Ensemble
+from mrigui.networks.nnunet import Level, PlannedUNet
 from mrigui.networks.segmenter import Segmenter
+from mrigui.networks.turned import Turned
 from mrigui.scans.voxels import Array, Region
 from mrigui.tasks.monai_networks import build_monai_network
 from mrigui.tasks.own_networks import OwnNetwork
-from mrigui.tasks.segment.blueprint import Inputs, MonaiNetwork, UNet, members_of, network_of
+from mrigui.tasks.segment.blueprint import (
+    Inputs,
+    MonaiNetwork,
+    NnUNet,
+    SlicedMonaiNetwork,
+    UNet,
+    members_of,
+    network_of,
+)
+from mrigui.tasks.segment.nnunet.windows import peaked_weights, spread_windows
 
 _BORDER = 16
 """A tile's border. A deep U-Net's full reach is wider than any tile, and its outskirts count for very little."""
@@ -37,8 +48,12 @@ def _one_network(blueprint: Blueprint) -> nn.Module:
     inputs = Inputs.model_validate(blueprint.inputs)
     described = network_of(blueprint)
     if not isinstance(described, UNet) and not inputs.window:
-        name = described.monai if isinstance(described, MonaiNetwork) else described.own
-        raise UserError(f"The model is damaged: its {name} needs windows, and their size is missing.")
+        raise UserError(f"The model is damaged: its {_name_of(described)} needs windows, and their size is missing.")
+    if isinstance(described, NnUNet):
+        return _planned_unet(described, inputs)
+    if isinstance(described, SlicedMonaiNetwork):
+        in_plane = [axis for axis in range(3) if axis != described.slice_axis]
+        return Turned(build_monai_network(described.monai, described.arguments, dimensions=2), in_plane)
     if isinstance(described, MonaiNetwork):
         return build_monai_network(described.monai, described.arguments)
     if isinstance(described, OwnNetwork):
@@ -48,6 +63,19 @@ def _one_network(blueprint: Blueprint) -> nn.Module:
         multiple = " × ".join(map(str, network.stride))
         raise UserError(f"The model is damaged: the size of its windows must be a multiple of {multiple}.")
     return network
+
+
+def _name_of(described: MonaiNetwork | NnUNet | OwnNetwork) -> str:
+    if isinstance(described, NnUNet):
+        return "nnU-Net"
+    return described.monai if isinstance(described, MonaiNetwork) else described.own
+
+
+def _planned_unet(described: NnUNet, inputs: Inputs) -> nn.Module:
+    decoder_blocks = (*described.decoder_blocks, 0)
+    levels = list(map(Level, described.widths, described.kernels, described.strides, described.blocks, decoder_blocks))
+    network = PlannedUNet(len(inputs.contrasts), inputs.outputs, levels, residual=described.nnunet == "residual")
+    return Turned(network, described.axes)
 
 
 def for_inference(network: nn.Module) -> nn.Module:
@@ -71,7 +99,21 @@ def probability_tiles(
     mirror: bool = False,
     locate: Locate = None,
 ) -> Tiles:
-    """Yield a region of `images`, its probabilities of shape (output, x, y, z), and the progress.
+    """As `logit_tiles`, with probabilities."""
+    for region, logits, progress in logit_tiles(network, images, inputs, tiler, mirror, locate):
+        yield region, probabilities_of(logits, inputs), progress
+
+
+def probabilities_of(logits: Array, inputs: Inputs) -> Array:
+    """Turn logits of shape (output, x, y, z) into probabilities."""
+    values = torch.from_numpy(logits).contiguous()
+    return (values.sigmoid() if inputs.regions else values.softmax(0)).numpy()
+
+
+def logit_tiles(
+    network: nn.Module, images: TileSource, inputs: Inputs, tiler: Tiler, mirror: bool, locate: Locate
+) -> Tiles:
+    """Yield a region of `images`, its logits of shape (output, x, y, z), and the progress.
 
     Overlapping windows yield a region again. With `mirror`, the logits of mirrored copies are averaged.
     """
@@ -85,22 +127,25 @@ def probability_tiles(
         assert locate is not None
         return np.asarray(locate(world) + before)
 
-    for region, values, progress in _logit_tiles(logits, network, padded, inputs, tiler, locate and locate_in_padded):
+    for region, values, progress in _tiles(logits, network, padded, inputs, tiler, locate and locate_in_padded):
         corner = [part.start for part in region]
         first = np.maximum(corner, before)
         last = np.minimum([part.stop for part in region], before + shape)
         if (last <= first).any():
             continue  # this tile holds only padding
-        inside = torch.from_numpy(values[:, *_between(first - corner, last - corner)]).contiguous()
-        probabilities = inside.sigmoid() if inputs.regions else inside.softmax(0)
-        yield _between(first - before, last - before), probabilities.numpy(), progress
+        inside = values[:, *_between(first - corner, last - corner)]
+        yield _between(first - before, last - before), inside, progress
 
 
-def _logit_tiles(
+def _tiles(
     logits: Batched, network: nn.Module, images: TileSource, inputs: Inputs, tiler: Tiler, locate: Locate
 ) -> Tiles:
     """Go through the images in the model's fixed windows if it has them, and otherwise in planned tiles."""
-    if window := inputs.window:
+    window = inputs.window
+    if window and inputs.nnunet:
+        windows = spread_windows(images.shape, window.size, window.overlap)
+        return tiler.blend_windows(logits, images, inputs.outputs, windows, peaked_weights(window.size), locate)
+    if window:
         return tiler.blend(logits, images, inputs.outputs, window.size, window.overlap, window.gaussian, locate)
     segmenter = _segmenter_in(network)
     assert segmenter, "only a network whose reach is known can do without windows"

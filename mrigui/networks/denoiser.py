@@ -83,7 +83,33 @@ class ScannerDenoiser(PlanarUNet):
         return torch.cat([detail, steps, bias, _softened(2 * level - 1), log_sigma], dim=1)
 
 
-AnyDenoiser = Denoiser | ScannerDenoiser
+class OwnDenoiser(nn.Module):
+    """A denoiser around any 2D network, which is given the slices and then sigma as its channels.
+
+    output = slab + sigma * net(slices, sigma)
+    """
+
+    stride = 16
+    """Its input is padded to a multiple of this, which suits four halvings."""
+    radius = 32
+    """The context that each tile gets, since the network's own reach is not known."""
+
+    def __init__(self, network: nn.Module, slices: int, slab: int) -> None:
+        super().__init__()
+        self.network = network
+        self.slices = slices
+        self.slab = slab
+
+    def forward(self, stack: Tensor, sigma: Tensor, correlation: Tensor | None = None) -> Tensor:
+        """Denoise the slab in the middle of `stack`, as a `ScannerDenoiser` does. `correlation` is not used."""
+        rows, columns = stack.shape[-2:]
+        channels = torch.cat([stack, sigma.expand(len(stack), 1, rows, columns)], 1)
+        padded = functional.pad(channels, (0, -columns % self.stride, 0, -rows % self.stride), mode="replicate")
+        changes: Tensor = self.network(padded)[..., :rows, :columns]
+        return slab_of(stack, self.slab) + sigma * changes.float()
+
+
+AnyDenoiser = Denoiser | ScannerDenoiser | OwnDenoiser
 
 
 def slab_of(stack: Tensor, slab: int) -> Tensor:

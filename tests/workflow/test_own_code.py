@@ -160,3 +160,19 @@ def test_an_installed_package_offers_its_network_and_a_broken_one_stops_nothing(
 
 def test_the_sdk_has_all_its_names():
     assert all(getattr(sdk, name) for name in sdk.__all__)
+
+
+def test_an_own_denoiser_learns_and_gives_the_same_in_tiles(heads, head, tmp_path):
+    file = tmp_path / "flat.py"
+    file.write_text(
+        "import torch\n"
+        "def net(inputs, outputs): return torch.nn.Conv2d(inputs, outputs, 3, padding=1)\n"
+        "def loss(output, target): return (output - target).square().mean()\n"
+    )
+    settings = {"network": f"{file}:net", "loss": f"{file}:loss", "learning_rate": 0.1, "precision": "float32"}
+    best = mrigui.train("denoise", heads, tmp_path / "run", steps=60, validate_every=60, patch=24, **settings)
+    history = read_history(tmp_path / "run/history.csv")
+    assert history["validation/gain"].values[-1] > history["validation/gain"].values[0] + 0.1
+    assert "loss/own" in history
+    whole, tiled = (mrigui.infer(best, head[1], **tiling)["denoised"].voxels for tiling in ({}, {"tile": 16}))
+    assert tiled == pytest.approx(whole, abs=1e-2)

@@ -90,15 +90,20 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
         notes=(*notes, *split.notes),
         preview=preview | {target_title: middle_picture(first.target)},
         warnings=() if validation[0].layout.has_truth else (_NO_TRUTH,),
-        unused=dict.fromkeys(_unused_settings(first.layout), "the data has noisy scans of its own"),
+        unused=_unused_settings(first.layout, settings),
     )
     return DenoiseData(report, split.training, validation)
 
 
-def _unused_settings(layout: Layout) -> list[str]:
+def _unused_settings(layout: Layout, settings: DenoiseTraining) -> dict[str, str]:
     for_noise = [] if layout is Layout.CLEAN else ["noise_min", "noise_max"]
     for_lesions = ["lesion_share", "lesion_weight"] if layout is Layout.PAIRS else []
-    return for_noise + for_lesions
+    unused = dict.fromkeys(for_noise + for_lesions, "the data has noisy scans of its own")
+    if settings.network:
+        unused |= dict.fromkeys(("widths", "blocks"), "the network is your own")
+    if settings.loss:
+        unused["lesion_weight"] = "the loss is your own"
+    return unused | settings.unused_parts(fine_tunes=bool(settings.start_from))
 
 
 def middle_picture(slices: Array, high: float = WHITE) -> Picture:

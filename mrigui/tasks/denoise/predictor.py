@@ -10,9 +10,9 @@ from torch import Tensor
 from mrigui.engine.control import Control
 from mrigui.engine.events import Doubt, Notice, OutputBegan, PredictionEvent, Result, TileDone
 from mrigui.engine.hardware import devices
-from mrigui.engine.tile_planning import TileSource
+from mrigui.engine.tile_planning import Footprint, TileSource
 from mrigui.engine.tiled import Locate, Tiler, Tiles
-from mrigui.networks.denoiser import AnyDenoiser, Denoiser
+from mrigui.networks.denoiser import AnyDenoiser, Denoiser, OwnDenoiser
 from mrigui.scans.case import Case
 from mrigui.scans.intensity import lowest_of, nonzero_box, peak_of
 from mrigui.scans.orientation import AxisOrder
@@ -26,6 +26,8 @@ from mrigui.tasks.planar import planar_footprint, stacks_of
 OUTPUT = "denoised"
 NOISE_MAP = "noise"
 _CROP_MARGIN = 4
+_OWN_BYTES_PER_PIXEL = 4000
+"""A generous guess at what the user's own network needs."""
 _SHARE_OF_ESTIMATE = 0.9
 _SHARE_FOR_WHITE_MODELS = 0.95
 
@@ -63,11 +65,18 @@ def denoised_tiles(
         assert locate
         return np.asarray(locate(world) / (slab, 1, 1))
 
-    tiles = tiler.run(denoise, TileSource(stacks.shape, read), planar_footprint(network), locate and locate_slab)
+    tiles = tiler.run(denoise, TileSource(stacks.shape, read), _footprint_of(network), locate and locate_slab)
     for (slabs, *plane), values, done in tiles:
         across = slice(slab * slabs.start, min(slab * slabs.stop, len(voxels)))
         in_order = values.swapaxes(0, 1).reshape(-1, *values.shape[2:])
         yield (across, *plane), peak * in_order[: across.stop - across.start], done
+
+
+def _footprint_of(network: AnyDenoiser) -> Footprint:
+    if not isinstance(network, OwnDenoiser):
+        return planar_footprint(network)
+    border = (0, network.radius, network.radius)
+    return Footprint(border, (1, network.stride, network.stride), _OWN_BYTES_PER_PIXEL)
 
 
 class DenoisePredictor:

@@ -97,4 +97,7 @@ def _score(predictor: Predictor, example: Example, control: Control) -> Scored:
     scores["invented_spots"] = invented_spots(result.voxels, clean, scan.spacing, peak)
     baseline["invented_spots"] = invented_spots(noisy, clean, scan.spacing, peak)
     picture = comparison(before, output, target, peak)
-    return Scored(example.name, scores, baseline, {OUTPUT: result}, picture, (signature_of(scan),))
+    inputs = {"noisy": replace(scan, voxels=noisy)}
+    truth = replace(scan, voxels=clean)
+    signatures = (signature_of(scan),)
+    return Scored(example.name, scores, baseline, {OUTPUT: result}, picture, signatures, inputs=inputs, truth=truth)

@@ -6,6 +6,7 @@ from pydantic import model_validator
 
 from mrigui.engine.settings import TiledInference, TrainingSettings, setting, with_default
 from mrigui.scans.content import Intake
+from mrigui.tasks.own_networks import OwnParts
 from mrigui.tasks.planar import PlanarShape
 
 INTAKE = Intake("denoising")
@@ -34,7 +35,7 @@ class DenoiseShape(PlanarShape):
         return self.slices + self.slab - 1
 
 
-class DenoiseTraining(DenoiseShape, TrainingSettings):
+class DenoiseTraining(OwnParts, DenoiseShape, TrainingSettings):
     """The settings for training a denoiser."""
 
     noise: Literal["scanner", "white"] = with_default(DenoiseShape, "noise", "scanner")

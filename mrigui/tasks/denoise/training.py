@@ -53,6 +53,7 @@ class DenoiseRecipe(Recipe[AnyDenoiser]):
         self._layout = data.training[0].layout
         self._settings = settings
         self._shape = shape
+        self._own_loss = settings.own_loss()
         self.batch_size = settings.batch_size or _BATCH_SIZE
         voxels = sum(scan.target.size for scan in data.training)
         self.samples_per_epoch = voxels // (shape.slab * settings.patch**2) + 1
@@ -114,10 +115,13 @@ class DenoiseRecipe(Recipe[AnyDenoiser]):
         slab = self._shape.slab
         present = slab_of(batch["present"][..., None, None], slab)
         target = slab_of(lesson.target, slab)
-        miss = present * (network(lesson.noisy, lesson.told_sigma, lesson.told_correlation) - target) / lesson.sigma
+        output = network(lesson.noisy, lesson.told_sigma, lesson.told_correlation)
+        miss = present * (output - target) / lesson.sigma
         miss_before = present * (slab_of(lesson.noisy, slab) - target) / lesson.sigma
         error = miss.square().mean()
         gain = 10 * torch.log10(miss_before.square().mean() / error.detach())
+        if self._own_loss:
+            return Losses({"own": self._own_loss(present * output, present * target)}, {"gain": gain})
         if self._layout is Layout.PAIRS:
             return Losses({"error": error}, {"gain": gain})
         lost = lesion_loss(miss, present * slab_of(lesson.lesions, slab) / lesson.sigma)

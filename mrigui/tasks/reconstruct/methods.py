@@ -21,6 +21,8 @@ _USUAL_NOISE = 0.01
 _USUAL_ACCELERATION = 3.5
 _LEAST_UNROLLED_CG_STEPS = 12
 _ONE_COIL_CG_STEPS = 3
+_CLEAN_NOISE = 0.005
+_MOST_STEPS_GAINED = 2
 # Gives the magnitude a finite gradient at zero.
 _LEAST_ENERGY = 1e-8
 
@@ -70,8 +72,14 @@ class UnrolledMethod(Method):
 
     def __init__(self, network: Reconstructor, iterations: int) -> None:
         self.network = network
-        # On a clean scan, a network that does not steer gains from more steps than it was trained with.
-        self._iterations = iterations if isinstance(network, Steered) else max(iterations, _LEAST_UNROLLED_CG_STEPS)
+        self._iterations = iterations
 
     def solve(self, problem: Problem) -> Iterator[Estimate]:
-        yield Estimate({OUTPUT: magnitudes(self.network, problem, self._iterations)})
+        yield Estimate({OUTPUT: magnitudes(self.network, problem, self._steps_for(problem))})
+
+    def _steps_for(self, problem: Problem) -> int:
+        """The conjugate gradient steps. Training cuts them short, and on a clean scan it pays to run them further."""
+        if not isinstance(self.network, Steered):
+            return max(self._iterations, _LEAST_UNROLLED_CG_STEPS)
+        cleanness = _CLEAN_NOISE / float(problem.noise)
+        return round(self._iterations * min(max(cleanness, 1), _MOST_STEPS_GAINED))

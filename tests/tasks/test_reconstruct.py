@@ -125,12 +125,18 @@ def test_undersampled_files_are_no_truth_to_train_on(tmp_path):
         mrigui.train("reconstruct", tmp_path / "data", tmp_path / "run", steps=1)
 
 
+def test_air_has_the_noise_floor_of_the_full_scan():
+    full = scanned(IMAGE, 8, noise=0.02)
+    image = reconstructed("reconstruct", full * lines(WIDTH, 3))
+    assert image[IMAGE == 0].mean() == pytest.approx(rss(full)[IMAGE == 0].mean(), rel=0.1)
+
+
 @needs_real_data
 def test_the_bundled_model_on_a_real_16_coil_scan():
     with h5py.File(SHARED / "kspace/brain_flash_16ch.h5") as file:
         full = file["kspace"][()]
     full /= np.percentile(rss(full), 99)
-    assert gain(reconstructed("reconstruct", full * lines(128, 4)), full * lines(128, 4), rss(full)) > 3
+    assert gain(reconstructed("reconstruct", full * lines(128, 4)), full * lines(128, 4), rss(full)) > 9
 
 
 @pytest.mark.parametrize("coil_share", [0, 1])

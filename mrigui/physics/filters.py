@@ -1,10 +1,15 @@
 """Classic image filters, batched. Images are (batch, row, column), and are mirrored at their edges."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 _SIDE = 5
+# Swapping each of these pairs into order, one after another, sorts five values.
+_SORTING_PAIRS = ((0, 1), (3, 4), (2, 4), (2, 3), (0, 3), (0, 2), (1, 4), (1, 3), (1, 2))
 _LAPLACIAN_KERNEL = [[0, -1, 0], [-1, 4, -1], [0, -1, 0]]
 _SOBEL_KERNEL = [[-1, -2, -1], [0, 0, 0], [1, 2, 1]]
 
@@ -20,8 +25,18 @@ def gaussian(images: Tensor, sigma: float) -> Tensor:
 
 
 def median(images: Tensor) -> Tensor:
-    """The median of each pixel's 5 × 5 square."""
-    return _neighbours(images).flatten(3).median(3).values
+    """The median of each pixel's 5 × 5 square.
+
+    Once a square's columns and then its rows are sorted, the median lies on one of the three middle anti-diagonals.
+    Finding it so takes only minima and maxima of whole images, which is many times faster than `torch.median`.
+    """
+    padded = functional.pad(images, (_SIDE // 2,) * 4, mode="reflect")
+    columns = torch.stack(_sorted(padded.unfold(1, _SIDE, 1).unbind(3)))
+    square = _sorted(columns.unfold(3, _SIDE, 1).unbind(4))
+    low = reduce(torch.maximum, [square[index][3 - index] for index in range(4)])
+    middle = _sorted([square[index][4 - index] for index in range(5)])[2]
+    high = reduce(torch.minimum, [square[index][5 - index] for index in range(1, 5)])
+    return middle.clamp(torch.minimum(low, high), torch.maximum(low, high))
 
 
 def bilateral(images: Tensor, range_sigma: float, space_sigma: float) -> Tensor:
@@ -48,6 +63,16 @@ def sobel(images: Tensor, axis: int) -> Tensor:
     return _correlated(images, kernel.T if axis else kernel)
 
 
+def _sorted(five: Sequence[Tensor]) -> list[Tensor]:
+    """Five tensors of one shape, sorted element by element. The first then holds the smallest."""
+    values = list(five)
+    for first, second in _SORTING_PAIRS:
+        smaller = torch.minimum(values[first], values[second])
+        values[second] = torch.maximum(values[first], values[second])
+        values[first] = smaller
+    return values
+
+
 def _neighbours(images: Tensor, side: int = _SIDE) -> Tensor:
     """The square around each pixel, as (batch, row, column, side, side)."""
     padded = functional.pad(images, (side // 2,) * 4, mode="reflect")
@@ -60,7 +85,8 @@ def _correlated(images: Tensor, kernel: Tensor) -> Tensor:
     total = torch.zeros_like(images)
     for row, weights in enumerate(kernel.tolist()):
         for column, weight in enumerate(weights):
-            total.add_(squares[..., row, column], alpha=weight)
+            if weight:
+                total.add_(squares[..., row, column], alpha=weight)
     return total
 
 

@@ -23,6 +23,45 @@ class PriorError(NamedTuple):
 Update = Callable[[Tensor, PriorError], Tensor]
 """From a prior image and its expected error, to the image given the evidence."""
 _ERROR_NUMBERS = len(PriorError._fields)
+_ERROR_BAR_CASCADES = 3
+_CLUES = 8
+_TYPICAL_LOG_VARIANCE = -7.0
+_LOG_VARIANCE_REACH = 8.0
+_LEAST_ENERGY = 1e-5
+
+
+class Trace(NamedTuple):
+    """The denoiser's answer, and what it came by on the way."""
+
+    images: Tensor
+    start: Tensor
+    """What the evidence gave before any cascade."""
+    memory: Tensor
+    """The last cascade's features."""
+
+
+class ErrorBar(nn.Module):
+    """Predicts the variance of each pixel's error from the denoiser's `Trace`, which it does not influence."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.cascades = nn.ModuleList(Cascade(PLANES + _CLUES, width) for _ in range(_ERROR_BAR_CASCADES))
+        self.log_calibration = nn.Parameter(torch.zeros(()))
+        """By how much errors on real measurements exceed those on simulated ones, as a logarithm of variances."""
+
+    def forward(self, trace: Trace, clues: Tensor, conditions: Tensor) -> Tensor:
+        """The logarithm of the variance before calibration, as (batch, row, column).
+
+        `clues` are (batch, row, column, 8) local energies that tend to grow with the error.
+        """
+        log_clues = ((clues + _LEAST_ENERGY).log() - _TYPICAL_LOG_VARIANCE) / 2
+        planes = torch.cat([planes_of(trace.images, trace.start), log_clues], -1).detach()
+        memory = trace.memory.detach()
+        total = torch.zeros_like(planes[..., 0])
+        for cascade in self.cascades:
+            change, memory = cascade(planes, memory, conditions)
+            total = total + change.real
+        return _TYPICAL_LOG_VARIANCE + _LOG_VARIANCE_REACH * torch.tanh(total / _LOG_VARIANCE_REACH)
 
 
 class Diffuser(nn.Module):
@@ -33,23 +72,26 @@ class Diffuser(nn.Module):
         x = update(prior_k, error_k),    error_k = errors_k + error_changes_k · conditions
     """
 
-    def __init__(self, cascades: int, width: int) -> None:
+    def __init__(self, cascades: int, width: int, error_bar: bool = False) -> None:
         super().__init__()
         self.cascades = nn.ModuleList(Cascade(PLANES, width) for _ in range(cascades))
         # One `PriorError` for each update: the blank image's, and then each cascade's.
         self.errors = nn.Parameter(torch.tensor([[-2.5, 1.3, 0.0]] + [[-3.2, 0.6, -3.0]] * cascades))
         self.error_changes = nn.Parameter(torch.zeros((cascades + 1) * _ERROR_NUMBERS * CONDITIONS))
         self.imaginary_kept = nn.Parameter(torch.full((cascades,), 0.5))
+        self.error_bar = ErrorBar(width) if error_bar else None
 
-    def forward(self, blank: Tensor, update: Update, conditions: Tensor) -> Tensor:
+    def forward(self, blank: Tensor, update: Update, conditions: Tensor) -> Trace:
         """The clean images, from a first prior of zeros. `conditions` (batch, `CONDITIONS`) describes the evidence."""
         changes = (self.error_changes.view(-1, _ERROR_NUMBERS, 1, CONDITIONS) * conditions).sum(-1)
         errors = (self.errors[..., None] + changes)[..., None, None]  # (update, number, batch, 1, 1)
         prior = blank
         memory = None
-        images = update(prior, PriorError(*errors[0]))
+        start = update(prior, PriorError(*errors[0]))
+        images = start
         for index, cascade in enumerate(self.cascades):
             change, memory = cascade(planes_of(images, prior), memory, conditions)
             prior = next_prior(images, self.imaginary_kept[index], change)
             images = update(prior, PriorError(*errors[index + 1]))
-        return images
+        assert memory is not None
+        return Trace(images, start, memory)

@@ -9,15 +9,19 @@ from mrigui.engine.events import TileDone
 from mrigui.engine.task import DataSource
 from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run
+from mrigui.networks.diffuser import Diffuser
+from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import power, to_image, to_kspace
 from mrigui.scans.kspace import KSpace
 from mrigui.scans.measures.quality import rank_agreement
 from mrigui.scans.volume import Origin
 from mrigui.scans.zero_filled import zero_filled_volume
 from mrigui.tasks import find_model, find_task
-from mrigui.tasks.diffusion import measurements, sampling
+from mrigui.tasks.diffusion import measurements, sampling, self_teaching
+from mrigui.tasks.diffusion.denoising import State, denoised
 from mrigui.tasks.diffusion.gsure import gsure_terms, normal_like, topped_up
 from mrigui.tasks.diffusion.measurements import by_mask_shape
+from mrigui.tasks.kspace.problem import Problem
 from tests.kspace import TINY_UNROLLED, gain, head_slices, lines, save_fastmri, scanned
 
 TASK = find_task("diffusion")
@@ -59,7 +63,7 @@ def test_gsure_is_the_projected_error_plus_a_constant_but_not_without_its_diverg
     assert torch.view_as_real(noised - mask * clean).std((0, 1, 3)) == pytest.approx([0.8] * 6, rel=0.01)
 
 
-@pytest.mark.parametrize("loss", ["gsure", "hidden-lines", "oracle"])
+@pytest.mark.parametrize("loss", ["gsure", "hidden-lines", "self-taught", "oracle"])
 def test_only_the_oracle_reads_an_unmeasured_sample_or_a_clean_image(heads, monkeypatch, loss):
     """Every sample outside a slice's mask is made NaN, in the clean and in the noisy k-space, before any is kept."""
 
@@ -71,7 +75,7 @@ def test_only_the_oracle_reads_an_unmeasured_sample_or_a_clean_image(heads, monk
 
     monkeypatch.setattr(measurements, "to_kspace", poisoned)
     monkeypatch.setattr(measurements, "mask_for", fixed)
-    data, settings = loaded(heads, loss=loss)
+    data, settings = loaded(heads, loss=loss, error_bar=True)
     blueprint = TASK.blueprint(data, settings, None)
     recipe, network = TASK.recipe(data, settings, blueprint), TASK.network(blueprint)
     batch = recipe.batch(np.random.default_rng(0))
@@ -113,6 +117,37 @@ def test_undersampled_files_alone_teach_it_to_fill_held_out_lines(tmp_path):
     history = read_history(Run(tmp_path / "run").history)
     assert np.diff(history["validation/held_out"].values)[0] > 0.2
     assert history.keys() >= {"loss/error", "loss/divergence"}
+
+
+def test_a_sample_with_an_empty_mask_is_denoised_as_one_with_no_measurements():
+    torch.manual_seed(0)
+    network, sigma = Diffuser(2, 8), torch.full((1, 1, 1), 0.2)
+    state = State(normal_like(torch.empty(1, 16, 16)), sigma)
+    encoding = Encoding(torch.ones(1, 1, 16, 16, dtype=torch.complex64), torch.zeros(1, 1, 1, 16))
+    empty = Problem(torch.zeros_like(encoding.maps), encoding, sigma / 10, sigma)
+    torch.testing.assert_close(denoised(network, state, empty), denoised(network, state, None))
+
+
+def test_withheld_lines_stand_for_all_that_are_missing(heads):
+    data, settings = loaded(heads, loss="self-taught", slices_per_scan=30, acceleration=2, mask="random")
+    recipe = self_teaching.SelfTaughtRecipe(data, settings)
+    batches = [recipe.batch(np.random.default_rng(seed)) for seed in range(200)]
+    missing = np.mean([1 - (batch["measured_mask"][:1] - batch["withheld"]).mean() for batch in batches])
+    assert np.mean([batch["stands_for"].mean() for batch in batches]) == pytest.approx(missing, rel=0.06)
+
+
+def test_a_self_taught_error_bar_has_the_size_of_the_error_and_lapses_under_another_loss(tmp_path, heads):
+    settings = TINY | {"steps": 120, "validate_every": 120, "learning_rate": 0.01, "acceleration": 2}
+    best = mrigui.train("diffusion", heads, tmp_path / "run", loss="self-taught", error_bar=True, **settings)
+    outputs = mrigui.infer(best, scan := scan_of())
+    image, uncertainty = (outputs[name].voxels[..., 0] for name in ("reconstruction", "uncertainty"))
+    assert gain(image, scan.raw.samples[0], IMAGE) > 1
+    assert 0.8 < np.mean((np.abs(image - IMAGE[0]) < 1.645 * uncertainty)[IMAGE[0] > 0.05]) < 0.98
+
+    tuned = mrigui.train("diffusion", heads, tmp_path / "tuned", start_from=str(best), **settings | {"steps": 1})
+    # After one step all samples are alike, so their deviation is nothing.
+    deviation = mrigui.infer(tuned, scan, steps=1)["uncertainty"].voxels
+    assert deviation.max() < 0.1 * mrigui.infer(best, scan, steps=1)["uncertainty"].voxels.mean()
 
 
 @pytest.mark.parametrize("eta", [0, 1])

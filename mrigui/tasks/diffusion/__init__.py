@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mrigui.networks.diffuser import Diffuser
     from mrigui.tasks.diffusion.measurements import Measurements
     from mrigui.tasks.diffusion.sampling import DiffusionMethod
+    from mrigui.tasks.diffusion.self_teaching import SelfTaughtRecipe
     from mrigui.tasks.diffusion.training import DiffusionRecipe
 
 
@@ -23,7 +24,7 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
 
     name = "diffusion"
     title = "GSURE diffusion"
-    summary = "Reconstructs undersampled k-space by sampling, and shows where the samples disagree."
+    summary = "Reconstructs undersampled k-space by sampling, and shows how uncertain each pixel is."
     data_help = "A folder of undersampled raw files. Fully sampled ones and magnitude scans are corrupted once."
     training_settings = DiffusionTraining
     inference_settings = DiffusionInference
@@ -52,7 +53,7 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
 
         network = load_network(model, self.network)
         shape = Network.model_validate(model.metadata.blueprint.network)
-        return DiffusionMethod(network, shape.is_guided, settings)
+        return DiffusionMethod(network, shape, settings)
 
     def load_data(self, source: DataSource, settings: DiffusionTraining, progress: Progress) -> Measurements:
         from mrigui.tasks.diffusion.measurements import load_measurements
@@ -68,9 +69,14 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
         from mrigui.networks.diffuser import Diffuser
 
         shape = Network.model_validate(blueprint.network)
-        return Diffuser(shape.cascades, shape.width)
+        return Diffuser(shape.cascades, shape.width, shape.error_bar)
 
-    def recipe(self, data: Measurements, settings: DiffusionTraining, blueprint: Blueprint) -> DiffusionRecipe:
+    def recipe(
+        self, data: Measurements, settings: DiffusionTraining, blueprint: Blueprint
+    ) -> DiffusionRecipe | SelfTaughtRecipe:
+        from mrigui.tasks.diffusion.self_teaching import SelfTaughtRecipe
         from mrigui.tasks.diffusion.training import DiffusionRecipe
 
-        return DiffusionRecipe(data, settings)
+        if settings.loss == "self-taught":
+            return SelfTaughtRecipe(data, settings)
+        return DiffusionRecipe(data, settings, Network.model_validate(blueprint.network).error_bar)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrigui.networks.diffuser import Diffuser, PriorError
+from mrigui.networks.diffuser import Diffuser, PriorError, Trace
 from mrigui.physics.fourier import to_image, to_kspace
 from mrigui.tasks.kspace.problem import Problem
 
@@ -38,7 +38,12 @@ class State:
 
 
 def denoised(network: Diffuser, state: State, measured: Problem | None) -> Tensor:
-    """The estimate of the clean complex images, as (batch, row, column), from the state and any measurements.
+    """The estimate of the clean complex images, as (batch, row, column), from the state and any measurements."""
+    return traced(network, state, measured).images
+
+
+def traced(network: Diffuser, state: State, measured: Problem | None) -> Trace:
+    """Run the denoiser on the state and any measurements. A sample whose mask is empty counts as having none.
 
     After each cascade, the prior is weighed against the state as in a Wiener filter, frequency by frequency. With e
     the error that the network expects of its prior at a frequency:
@@ -49,6 +54,9 @@ def denoised(network: Diffuser, state: State, measured: Problem | None) -> Tenso
     consistent with them.
     """
     log_frequency = _log_frequency(state.kspace)
+    is_unguided = torch.ones_like(state.sigma)
+    if measured is not None:
+        is_unguided = is_unguided - measured.encoding.mask.amax((2, 3), keepdim=True)[:, 0]
 
     def update(prior: Tensor, error: PriorError) -> Tensor:
         log_error = error.log_level - error.slope * log_frequency
@@ -56,12 +64,17 @@ def denoised(network: Diffuser, state: State, measured: Problem | None) -> Tenso
         correction = to_image(trust * (state.kspace - to_kspace(state.phase * prior))) / state.phase
         if measured is None:
             return prior + correction
-        images = prior + _doubt(prior.real.detach()) * correction
+        images = prior + torch.maximum(_doubt(prior.real.detach()), is_unguided) * correction
         weight = (measured.noise / error.log_on_measured.exp()).square()
         return measured.consistent(images, weight, _CG_STEPS)
 
-    images: Tensor = network(torch.zeros_like(state.kspace), update, _conditions(state, measured))
-    return images
+    trace: Trace = network(torch.zeros_like(state.kspace), update, _conditions(state, measured, is_unguided.flatten()))
+    return trace
+
+
+def blind_state(problem: Problem) -> State:
+    """The state at the start of sampling, which says nothing about the image."""
+    return State(torch.zeros_like(problem.measured), torch.full_like(problem.noise, SIGMA_MAX))
 
 
 def _log_frequency(kspace: Tensor) -> Tensor:
@@ -72,12 +85,13 @@ def _log_frequency(kspace: Tensor) -> Tensor:
     return (4 * torch.hypot(down[:, None], across) + 0.02).log()
 
 
-def _conditions(state: State, measured: Problem | None) -> Tensor:
+def _conditions(state: State, measured: Problem | None, is_unguided: Tensor) -> Tensor:
     """What the network is told about its evidence, as (batch, 4) numbers of a size near 1."""
     sigma = state.sigma.flatten()
     # The noise of the cleanest evidence that there is.
-    lowest = sigma if measured is None else measured.noise.flatten().clamp(min=SIGMA_MIN / 2).expand_as(sigma)
-    is_unguided = torch.full_like(sigma, measured is None)
+    lowest = sigma
+    if measured is not None:
+        lowest = torch.where(is_unguided > 0, sigma, measured.noise.flatten().clamp(min=SIGMA_MIN / 2))
     log_lowest = (lowest / SIGMA_MIN).log() / 4
     bounded_sigma = 2 * sigma.square() / (sigma.square() + _MIDDLING_SIGMA**2) - 1
     bounded_lowest = 2 * lowest / (lowest + _MIDDLING_SIGMA)

@@ -26,6 +26,7 @@ from mrigui.tasks.kspace.simulation import mask_for, varied_phase, white_noise
 
 _SIDE_STEP = 32
 _LONGEST_SIDE = 320
+_SQUARE_SIDES = (64, 256)
 _VALIDATION_SLICES = 6
 # Training and validation scans are corrupted by separate streams of random numbers.
 _TRAINING_STREAM = 0
@@ -100,6 +101,9 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
     is_oracle = settings.loss == "oracle"
     data = load_data(source, settings, progress, undersampled_too=not is_oracle)
     cache = ArrayCache()
+    # `self-taught` takes whole slices, and a GPU prepares anew for each shape of batch.
+    longest = max((max(scan.values.shape) for scan in data.training if not scan.is_raw), default=0)
+    side = square_side(longest) if settings.loss == "self-taught" else None
 
     def measure(scans: list[Scan], most_slices: int, stream: int) -> list[Measurement]:
         measurements: list[Measurement] = []
@@ -107,7 +111,8 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
             progress(f"Preparing scan {number + 1} of {len(scans)}")
             rng = np.random.default_rng([settings.seed, stream, number])
             for values in _evenly_spaced_slices(scan, most_slices):
-                measurements += [replace(one, scan_number=number) for one in _of_slice(values, settings, rng, cache)]
+                of_coils = _of_slice(values, side, settings, rng, cache)
+                measurements += [replace(one, scan_number=number) for one in of_coils]
         if not measurements:
             raise UserError(f"{source.folder} holds no slice with measured samples.")
         return measurements
@@ -122,12 +127,19 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
     image = np.abs(coil_images(middle_of_first_scan.kspace))
     preview = {"Measured": slice_picture(image, float(image.max()))}
     unused = dict(data.report.unused)
-    if is_oracle:
-        unused["divergence_weight"] = "the loss is oracle"
+    if settings.loss in ("oracle", "self-taught"):
+        unused["divergence_weight"] = f"the loss is {settings.loss}"
+    if settings.loss != "self-taught":
+        unused |= dict.fromkeys(("error_bar", "lesion_weight"), f"the loss is {settings.loss}")
     if all(_is_undersampled(scan) for scan in data.training + data.validation):
         unused |= dict.fromkeys(("acceleration", "mask", "centre"), "all the scans are undersampled already")
     report = replace(data.report, notes=notes, preview=preview, unused=unused)
     return Measurements(report, training, list(spread_over(validation, _VALIDATION_SLICES)))
+
+
+def square_side(longest: int) -> int:
+    """The side of the squares on which `self-taught` puts images that are up to so long."""
+    return int(np.clip(_common_side(longest), *_SQUARE_SIDES))
 
 
 def _is_undersampled(scan: Scan) -> bool:
@@ -142,12 +154,12 @@ def _evenly_spaced_slices(scan: Scan, most: int) -> Iterator[Array]:
 
 
 def _of_slice(
-    values: Array, settings: DiffusionTraining, rng: np.random.Generator, cache: ArrayCache
+    values: Array, side: int | None, settings: DiffusionTraining, rng: np.random.Generator, cache: ArrayCache
 ) -> Iterator[Measurement]:
     """One measurement for each coil of a slice that holds any signal. A fully sampled slice is undersampled first."""
     stated_noise = None if settings.sigma_0 is None else settings.sigma_0 / 100
     if values.ndim == 2:
-        acquired = _simulated(values, stated_noise or ADDED_NOISE / 100, rng)
+        acquired = _simulated(values, side, stated_noise or ADDED_NOISE / 100, rng)
     else:
         acquired = _as_scanned(values, stated_noise)
     mask = acquired.mask
@@ -167,11 +179,14 @@ def _of_slice(
         )
 
 
-def _simulated(magnitude: Array, noise: float, rng: np.random.Generator) -> _Acquired:
-    """A magnitude image as one coil might have measured all of it, with a random phase and noise."""
+def _simulated(magnitude: Array, side: int | None, noise: float, rng: np.random.Generator) -> _Acquired:
+    """A magnitude image as one coil might have measured all of it, with a random phase and noise.
+
+    It is fitted to a square of this `side`, or else keeps about its size.
+    """
     image = augmented(magnitude, rng)
-    rows = _common_side(image.shape[0])
-    columns = _common_side(image.shape[1])
+    rows = side or _common_side(image.shape[0])
+    columns = side or _common_side(image.shape[1])
     image = fitted(image, (rows, columns), rng)
     clean = to_kspace(torch.polar(image, varied_phase(image, rng)))[None].numpy()
     noisy = clean + noise * white_noise(clean.shape, rng).numpy()

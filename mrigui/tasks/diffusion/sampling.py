@@ -18,7 +18,8 @@ from mrigui.scans.case import Case
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, denoised, local_mean
-from mrigui.tasks.diffusion.settings import DiffusionInference
+from mrigui.tasks.diffusion.error_bar import first_estimate
+from mrigui.tasks.diffusion.settings import DiffusionInference, Network
 from mrigui.tasks.kspace.predictor import OUTPUT, Estimate, Method, Output
 from mrigui.tasks.kspace.problem import Problem
 
@@ -30,7 +31,12 @@ _CG_STEPS = 8
 
 
 def sample(
-    network: Diffuser, guided: bool, problem: Problem | None, shape: tuple[int, ...], settings: DiffusionInference
+    network: Diffuser,
+    guided: bool,
+    problem: Problem | None,
+    shape: tuple[int, ...],
+    settings: DiffusionInference,
+    first: Tensor | None = None,
 ) -> Iterator[Tensor]:
     """After each step, every sample's estimate of its clean complex image, as (sample, row, column).
 
@@ -40,6 +46,7 @@ def sample(
         c + lower (sqrt(1 - fresh²) (s - c) / sigma + fresh noise),    fresh = eta sqrt(1 - (lower / sigma)²)
 
     A `guided` network is shown the problem's measurements. Any other has its estimates made consistent with them.
+    `first` is the estimate of the first step, which all samples share, if that is known already.
     """
     device = network.errors.device
     generator = torch.Generator().manual_seed(settings.seed)
@@ -54,7 +61,8 @@ def sample(
     kspace = SIGMA_MAX * noise()
     for sigma, lower in pairwise(_noise_levels(settings.steps, guided=guide is not None)):
         state = State(kspace, torch.full((settings.samples, 1, 1), sigma, device=device))
-        images = denoised(network, state, guide)
+        images = denoised(network, state, guide) if first is None else first.expand_as(kspace)
+        first = None
         if problem and not guide:
             images = problem.consistent(images, (problem.noise / sigma).square(), _CG_STEPS)
         yield images
@@ -74,27 +82,38 @@ def _noise_levels(steps: int, guided: bool) -> list[float]:
 
 
 class DiffusionMethod(Method):
-    """Reconstructs by sampling. The image is the samples' mean magnitude, and the uncertainty their deviation."""
+    """Reconstructs by sampling. The image is the samples' mean magnitude.
+
+    The uncertainty is the error that the model expects of that image or, with no error bar, the samples' deviation.
+    """
 
     network: Diffuser
 
-    def __init__(self, network: Diffuser, guided: bool, settings: DiffusionInference) -> None:
+    def __init__(self, network: Diffuser, shape: Network, settings: DiffusionInference) -> None:
         self.network = network
-        self._guided = guided
+        self._shape = shape
         self._settings = settings
         if settings.samples > 1:
             self.further_outputs = {UNCERTAINTY: Output(Kind.MAP)}
 
     def solve(self, problem: Problem) -> Iterator[Estimate]:
-        steps = sample(self.network, self._guided, problem, problem.aliased.shape[2:], self._settings)
+        first = first_estimate(self.network, problem) if self._shape.knows_its_error else None
+        matrix = problem.aliased.shape[2:]
+        first_images = first.images if first else None
+        steps = sample(self.network, self._shape.is_guided, problem, matrix, self._settings, first_images)
         for done, images in enumerate(steps, 1):
             magnitudes = problem.magnitude(images)
-            outputs = {OUTPUT: magnitudes.mean(0, keepdim=True)}
+            mean = magnitudes.mean(0, keepdim=True)
+            outputs = {OUTPUT: mean}
             if UNCERTAINTY in self.further_outputs:
-                variance = magnitudes.var(0, correction=0, keepdim=True)
-                # A few samples give a speckled variance, so neighbours pool theirs.
-                outputs[UNCERTAINTY] = local_mean(local_mean(variance)).sqrt()
+                outputs[UNCERTAINTY] = first.error_of(mean) if first else _deviation(magnitudes)
             yield Estimate(outputs, share_done=done / self._settings.steps)
+
+
+def _deviation(samples: Tensor) -> Tensor:
+    """The samples' deviation at each pixel. A few samples give a speckled variance, so neighbours pool theirs."""
+    variance = samples.var(0, correction=0, keepdim=True)
+    return local_mean(local_mean(variance)).sqrt()
 
 
 class Generator:

@@ -16,14 +16,21 @@ class Network(Settings):
 
     cascades: int = setting(5, "U-Nets in the denoiser.", "Network", ge=1, le=32)
     width: int = setting(24, "Channels at each U-Net's first level.", "Network", ge=2, le=256)
-    loss: Literal["hidden-lines", "gsure", "oracle"] = setting(
-        "hidden-lines", "GSURE with some measured lines withheld; plain GSURE; or the ordinary loss on clean scans."
+    loss: Literal["hidden-lines", "self-taught", "gsure", "oracle"] = setting(
+        "hidden-lines",
+        "GSURE with some lines withheld; learning from its own images too; plain GSURE; or the loss on clean scans.",
     )
+    error_bar: bool = setting(False, "Predict each pixel's error. Only the loss self-taught trains this.", "Network")
 
     @property
     def is_guided(self) -> bool:
         """Whether the denoiser learns to take clean measured lines beside its noisy image."""
         return self.loss != "gsure"
+
+    @property
+    def knows_its_error(self) -> bool:
+        """Whether the model has an error bar that was trained along with the denoiser as it is now."""
+        return self.error_bar and self.loss == "self-taught"
 
 
 class DiffusionTraining(Network, RawTraining):
@@ -48,6 +55,9 @@ class DiffusionTraining(Network, RawTraining):
         1.0, "Lambda, as a multiple of sigma_0². The loss is unbiased at 1.", _LOSS, ge=0
     )
     hidden_share: float = setting(0.3, "Share of the measured outer lines that are withheld.", _LOSS, gt=0, lt=1)
+    lesion_weight: float = setting(
+        10.0, "Self-taught: how much a pixel of a simulated lesion counts, as a multiple of other tissue.", _LOSS, ge=1
+    )
 
     acceleration: float = setting(
         4.0, "For fully sampled scans: by how much each slice is undersampled.", _CORRUPTION, gt=1, le=32
@@ -63,7 +73,7 @@ class DiffusionInference(RawInference):
     """The settings for drawing samples."""
 
     samples: int = setting(
-        4, "Samples to draw. Their mean is the result, and their deviation the uncertainty.", ge=1, le=64
+        4, "Samples to draw. Their mean is the result. With two or more, it comes with its uncertainty.", ge=1, le=64
     )
     steps: int = setting(4, "Denoising steps for each sample.", ge=1, le=1000)
     eta: float = setting(1.0, "Fresh noise at each step: 0 is DDIM, and 1 is DDPM.", "Sampling", ge=0, le=1)

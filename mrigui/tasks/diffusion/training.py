@@ -46,7 +46,8 @@ class DiffusionRecipe(Recipe[Diffuser]):
     - `clean`: all of the clean k-space, for the oracle alone
     """
 
-    def __init__(self, data: Measurements, settings: DiffusionTraining) -> None:
+    def __init__(self, data: Measurements, settings: DiffusionTraining, has_error_bar: bool = False) -> None:
+        self.skips_parameters = has_error_bar
         self._data = data
         self._settings = settings
         self._groups = by_mask_shape(data.training)

@@ -1,0 +1,258 @@
+"""The loss `self-taught`, by which a denoiser learns from undersampled scans and from its own images of them.
+
+Each step has three parts, none of which sees a clean scan:
+
+1. The network reconstructs some measured slices, and keeps every measured sample as it is.
+2. Those images are turned, given lesions, and scanned again in simulation. Their errors are then known at every pixel,
+   and teach the denoiser and its error bar. This is equivariant imaging (Chen, Tachella and Davies 2021).
+3. The network fills in measured lines that are withheld from it. That ties it to real data, and calibrates the error
+   bar, since its own images are smoother than real ones.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
+from mrigui.engine.tiled import Tiler
+from mrigui.networks.diffuser import Diffuser
+from mrigui.physics.coils import blurred_maps
+from mrigui.physics.encoding import Encoding
+from mrigui.physics.fields import Dice
+from mrigui.physics.fourier import power, to_image, to_kspace
+from mrigui.physics.masks import Mask, outer_part
+from mrigui.scans.measures.quality import ANATOMY
+from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, blind_state, denoised, traced
+from mrigui.tasks.diffusion.error_bar import log_variance
+from mrigui.tasks.diffusion.gsure import normal_like
+from mrigui.tasks.diffusion.measurements import Measurements, by_mask_shape, square_side
+from mrigui.tasks.diffusion.settings import DiffusionTraining
+from mrigui.tasks.diffusion.validation import validate_on_held_out_lines
+from mrigui.tasks.kspace.cutting import Cutter
+from mrigui.tasks.kspace.examples import Examples, examples_of
+from mrigui.tasks.kspace.problem import Problem, phase_centre
+from mrigui.tasks.kspace.settings import SupervisedTraining
+
+_BATCH_SIZE = 4
+# A batch has one measured slice for so many simulated strips, and one with lines withheld for so many.
+_STRIPS_PER_SLICE = 3
+_STRIPS_PER_WITHHOLDING = 12
+_WITHHELD_WEIGHT = 0.3
+_CALIBRATION_WEIGHT = 0.1
+# No single batch may claim a larger ratio of the real error to the expected one.
+_MOST_RATIO = 10
+
+# The shares of strips whose state is noise alone, as at the first step of sampling, and that have no measurements.
+_BLIND_SHARE = 0.7
+_UNGUIDED_SHARE = 0.08
+_GUIDED_SIGMAS = (0.02, 0.3)
+_AIR_WEIGHT = 0.3
+_LEAST_ERROR = 1e-5
+_TISSUE_LEVEL = 0.15
+_AIR_AROUND_TISSUE = 0.1
+
+
+class _Protocol(NamedTuple):
+    """How a batch of the network's own images is scanned."""
+
+    coils: int
+    points: bool
+    matrix_share: float
+    share: float
+
+
+_PROTOCOLS = (_Protocol(1, False, 1, 0.78), _Protocol(8, False, 0.625, 0.15), _Protocol(1, True, 0.5, 0.07))
+
+
+class _Prepared(NamedTuple):
+    """What is worked out once about a measurement."""
+
+    scale: float
+    noise: float
+    """As a reconstruction would estimate it, on that scale."""
+    centre: tuple[int, int]
+    outer: Mask
+
+
+class SelfTaughtRecipe(Recipe[Diffuser]):
+    """The batches, the losses and the validation of a denoiser that teaches itself.
+
+    A batch holds the `mask`, `centres` and `coils` of the simulated scans, as `examples_of` takes them, and these of
+    the measured slices:
+
+    - `measured`: the k-space, with its `measured_mask`, and the `measured_centres` that give its phase
+    - `noise`, as a reconstruction would estimate it, and `sigma_0`, as it is
+    - `withheld`, for the first few: the lines to withhold, and `stands_for`: how many missing lines each represents
+    """
+
+    def __init__(self, data: Measurements, settings: DiffusionTraining) -> None:
+        self._data = data
+        self._settings = settings
+        self._groups = by_mask_shape(data.training)
+        # The numbers of the measurements that can share a batch, by their shape and their mask's.
+        self._alike: dict[tuple[tuple[int, ...], ...], list[int]] = {}
+        for number, measurement in enumerate(data.training):
+            self._alike.setdefault((measurement.shape, measurement.mask.shape), []).append(number)
+        self._simulation = SupervisedTraining(seed=settings.seed)
+        self._cutter = Cutter([], self._simulation)
+        self._prepared = cache(self._prepare)
+        self.scored_cases = len({measurement.scan_number for measurement in data.validation})
+        self.batch_size = settings.batch_size or _BATCH_SIZE
+        self.samples_per_epoch = len(data.training)
+
+    def batch(self, rng: np.random.Generator) -> Batch:
+        return next(self.batches(rng))
+
+    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """Batches from one draw of measured slices. Each has other withheld lines, and other simulated masks."""
+        example = self._data.training[rng.integers(len(self._data.training))]
+        alike = self._alike[example.shape, example.mask.shape]
+        numbers = rng.choice(alike, math.ceil(self.batch_size / _STRIPS_PER_SLICE)).tolist()
+        slices = [self._slice(number) for number in numbers]
+        while True:
+            order = rng.permutation(len(numbers))
+            batch = {name: np.stack([slices[index][name] for index in order]) for name in slices[0]}
+            first_few = order[: math.ceil(self.batch_size / _STRIPS_PER_WITHHOLDING)]
+            batch |= self._withholding([numbers[index] for index in first_few], rng)
+            tensors = {name: torch.from_numpy(values) for name, values in batch.items()}
+            yield tensors | self._simulated_masks(square_side(max(example.shape)), rng)
+
+    def _prepare(self, number: int) -> _Prepared:
+        measurement = self._data.training[number]
+        problem = Problem.of(torch.from_numpy(measurement.kspace)[None], measurement.mask, virtual_coils=1)
+        centre = phase_centre(measurement.mask, measurement.shape)
+        return _Prepared(float(problem.scale), float(problem.noise), centre, outer_part(measurement.mask))
+
+    def _slice(self, number: int) -> dict[str, np.ndarray]:
+        """One measured slice's part of a batch."""
+        measurement = self._data.training[number]
+        prepared = self._prepared(number)
+        return {
+            "measured": measurement.kspace * np.float32(1 / prepared.scale),
+            "measured_mask": measurement.mask.astype(np.float32),
+            "measured_centres": np.array(prepared.centre),
+            "noise": np.full((1, 1), prepared.noise, np.float32),
+            "sigma_0": np.full((1, 1), measurement.noise / prepared.scale, np.float32),
+        }
+
+    def _withholding(self, numbers: list[int], rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """The lines to withhold from these measurements.
+
+        A line that is measured with the probability p, and then withheld with h, stands for itself and for
+        (1 - p) / (p h) lines that were not measured.
+        """
+        outer = np.stack([self._prepared(number).outer for number in numbers])
+        group = self._groups[outer.shape[1:]]
+        expected = np.maximum(group.expected_mask, 1 / len(group.members))
+        share = self._settings.hidden_share
+        withheld = (outer & (rng.random(outer.shape) < share)).astype(np.float32)
+        return {"withheld": withheld, "stands_for": withheld * (1 + (1 - expected) / (expected * share))}
+
+    def _simulated_masks(self, side: int, rng: np.random.Generator) -> dict[str, Tensor]:
+        protocol = _PROTOCOLS[rng.choice(len(_PROTOCOLS), p=[each.share for each in _PROTOCOLS])]
+        matrix = max(square_side(0), round(protocol.matrix_share * side))
+        count = math.ceil(self.batch_size / 2) if protocol.coils > 1 or protocol.points else self.batch_size
+        masks = self._cutter.masks(rng, count, (matrix, matrix), protocol.coils, protocol.points)
+        return masks | {"coils": torch.zeros(protocol.coils)}
+
+    def losses(self, network: Diffuser, batch: Batch, step: int) -> Losses:
+        scans = _own_images(network, batch) | {name: batch[name] for name in ("mask", "centres", "coils")}
+        examples = examples_of(scans, self._simulation.noise_range, self._settings.strip)
+        terms = _simulated_terms(network, examples, self._settings.lesion_weight) | _withheld_terms(network, batch)
+        metrics = {"calibration": (network.error_bar.log_calibration / 2).exp()} if network.error_bar else {}
+        return Losses(terms, metrics)
+
+    def validate(self, network: Diffuser, tiler: Tiler) -> Validation:
+        return validate_on_held_out_lines(network, self._data.validation, self._settings, tiler)
+
+
+def _problem(batch: Batch, mask: Tensor) -> Problem:
+    """The batch's first few measured slices, as many as there are masks, with only the samples in those."""
+    count = len(mask)
+    kspace = (mask * batch["measured"][:count])[:, None]
+    centres = batch["measured_centres"][:count, :, None, None]
+    phase = blurred_maps(kspace, (centres[:, 0], centres[:, 1]))
+    noise = batch["noise"][:count]
+    return Problem(to_image(kspace), Encoding(phase, mask[:, None]), noise, scale=torch.ones_like(noise))
+
+
+def _own_images(network: Diffuser, batch: Batch) -> dict[str, Tensor]:
+    """The network's images of the measured slices, as the `slices` and `extents` of a batch of magnitude scans."""
+    problem = _problem(batch, batch["measured_mask"])
+    # Under `no_grad`, autocast would keep half-precision weights that have no gradient for the rest of the step.
+    images = denoised(network, blind_state(problem), problem).detach()
+    # With its measured samples put back, an image cannot grow ever smoother as the network learns from it.
+    magnitudes = problem.consistent(images, 0, 1).abs()
+
+    _, rows, columns = magnitudes.shape
+    side = square_side(max(rows, columns))
+    top = (side - rows) // 2
+    left = (side - columns) // 2
+    squares = functional.pad(magnitudes, (left, side - columns - left, top, side - rows - top))
+    count = len(batch["mask"])
+    slices = squares.repeat(math.ceil(count / len(squares)), 1, 1)[:count]
+
+    tissue = (slices > _TISSUE_LEVEL).float()
+    longer_share = torch.maximum(tissue.amax(1).mean(1), tissue.amax(2).mean(1))
+    return {"slices": slices, "extents": (longer_share + _AIR_AROUND_TISSUE).clamp(0.5, 1).view(-1, 1, 1)}
+
+
+def _simulated_terms(network: Diffuser, examples: Examples, lesion_weight: float) -> dict[str, Tensor]:
+    """The losses on simulated scans. With x the estimate, t the true image and v the error bar's variance:
+
+        error     = mean over strips of log(1 + mean over pixels of w |x - t|² / 1e-5)
+        error bar = mean over pixels of ((|x| - |t|)² / v + log v) / 2, where the state is noise alone
+
+    w is 1 in tissue, less in the air, and more in lesions. The logarithm makes all levels of noise count alike.
+    """
+    dice = Dice.for_each(examples.truth)
+    is_guided = ~dice.chance(_UNGUIDED_SHARE)
+    is_blind = is_guided & dice.chance(_BLIND_SHARE)
+    sigma = torch.where(is_guided, dice.log_uniform(*_GUIDED_SIGMAS), dice.log_uniform(SIGMA_MIN, SIGMA_MAX))
+    sigma = torch.where(is_blind, SIGMA_MAX, sigma)
+    state = State(to_kspace(examples.image) + sigma * normal_like(examples.image), sigma)
+    full = examples.problem
+    encoding = Encoding(full.encoding.maps, full.encoding.mask * is_guided[:, None])
+    problem = replace(full, aliased=full.aliased * is_guided[:, None], encoding=encoding)
+    trace = traced(network, state, problem)
+
+    tissue_weights = torch.where(examples.truth > ANATOMY, 1, _AIR_WEIGHT)
+    weights = tissue_weights + (lesion_weight - 1) * examples.lesions
+    errors = (weights * power(trace.images - examples.image)).mean((1, 2))
+    terms = {"error": (errors / _LEAST_ERROR).log1p().mean()}
+    if network.error_bar:
+        # The floor keeps air that is exactly zero from drawing all of the attention.
+        squared_errors = (problem.magnitude(trace.images.detach()) - examples.truth).square() + _LEAST_ERROR / 10
+        predicted = log_variance(network.error_bar, trace, problem)
+        surprise = (squared_errors * (-predicted).exp() + predicted - math.log(_LEAST_ERROR)) / 2
+        terms["error bar"] = (is_blind * tissue_weights * surprise).mean()
+    return terms
+
+
+def _withheld_terms(network: Diffuser, batch: Batch) -> dict[str, Tensor]:
+    """The losses on withheld lines. With e² the image's mean squared error as those lines tell it:
+
+    withheld    = 0.3 log(1 + e² / 1e-5)
+    calibration = (e² less the lines' own noise) / (c mean v) + log c, which is least where c v is right
+    """
+    withheld = batch["withheld"]
+    count = len(withheld)
+    problem = _problem(batch, batch["measured_mask"][:count] - withheld)
+    trace = traced(network, blind_state(problem), problem)
+    missed = power(to_kspace(problem.encoding.maps[:, 0] * trace.images) - batch["measured"][:count])
+    errors = (batch["stands_for"] * missed).mean((1, 2))
+    terms = {"withheld": _WITHHELD_WEIGHT * (errors / _LEAST_ERROR).log1p().mean()}
+    if network.error_bar:
+        own_noise = (batch["stands_for"] * 2 * batch["sigma_0"][:count].square()).mean()
+        predicted = log_variance(network.error_bar, trace, problem).exp().mean()
+        ratio = ((errors.mean() - own_noise) / predicted).detach().clamp(0, _MOST_RATIO)
+        log_calibration = network.error_bar.log_calibration
+        terms["calibration"] = _CALIBRATION_WEIGHT * (ratio * (-log_calibration).exp() + log_calibration)
+    return terms

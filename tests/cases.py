@@ -4,7 +4,7 @@ from mrigui.engine.task import DataSource
 from mrigui.tasks import TASKS
 from mrigui.tasks.brain.sample import write_label_maps
 from tests.helpers import TINY_DENOISER, TINY_SEGMENTER
-from tests.kspace import TINY_AGENT, TINY_UNROLLED
+from tests.kspace import TINY_AGENT, TINY_PLANNER, TINY_UNROLLED
 
 CASES = {
     "denoise": ("denoise", TINY_DENOISER),
@@ -12,6 +12,8 @@ CASES = {
     "brain": ("brain", {"width": 4, "patch": 16, "batch_size": 2}),
     "reconstruct": ("reconstruct", TINY_UNROLLED | {"multi_coil_share": 0.5}),
     "pixel-rl": ("pixel-rl", TINY_AGENT | {"warmup_episodes": 2}),
+    "planner": ("pixel-rl", TINY_PLANNER | {"multi_coil_share": 0.5}),
+    "self-taught": ("diffusion", TINY_UNROLLED | {"slices_per_scan": 4, "loss": "self-taught", "error_bar": True}),
     "diffusion": ("diffusion", TINY_UNROLLED | {"slices_per_scan": 4}),
     "oracle": ("diffusion", TINY_UNROLLED | {"slices_per_scan": 4, "loss": "oracle"}),
     "interpolate": ("slices", TINY_DENOISER | {"loss": "l1+ssim"}),

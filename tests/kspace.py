@@ -8,6 +8,7 @@ from mrigui.scans.sample import head_labels, head_scan
 
 TINY_UNROLLED = {"cascades": 1, "width": 8, "strip": 16, "device": "cpu"}
 TINY_AGENT = {"width": 8, "patch": 24, "device": "cpu"}
+TINY_PLANNER = {"agent": "planner", "width": 8, "episode_steps": 2, "strip": 16, "device": "cpu"}
 
 
 def fft(images):

@@ -84,7 +84,9 @@ def test_mixed_precision_gives_nearly_the_first_loss_of_float32(tmp_path, heads,
     assert losses[1] == pytest.approx(losses[0], rel=0.1, abs=0.02)
 
 
-@pytest.mark.parametrize("case", ["brain", "reconstruct", "pixel-rl", "diffusion", "interpolate", "relaxometry"])
+@pytest.mark.parametrize(
+    "case", ["brain", "reconstruct", "pixel-rl", "planner", "diffusion", "self-taught", "interpolate", "relaxometry"]
+)
 def test_a_run_in_two_parts_ends_bit_for_bit_as_one(tmp_path, heads, case):
     task, settings = CASES[case][0], CASES[case][1] | {"schedule": "constant", "warmup": 0, "validate_every": 9}
     for run, budgets in {"whole": (4,), "parts": (2, 4)}.items():

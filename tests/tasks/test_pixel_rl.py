@@ -9,12 +9,16 @@ from mrigui.engine.training.history import read_history
 from mrigui.engine.training.learner import Learner
 from mrigui.engine.training.runs import Run
 from mrigui.engine.training.team import Team
+from mrigui.networks.planner import Planner
 from mrigui.scans.kspace import KSpace
 from mrigui.scans.zero_filled import zero_filled_volume
 from mrigui.tasks import find_task
+from mrigui.tasks.kspace.problem import Problem
+from mrigui.tasks.pixel_rl import planning
 from mrigui.tasks.pixel_rl.episode import outcomes, reward
+from mrigui.tasks.pixel_rl.planning import plan
 from mrigui.tasks.pixel_rl.settings import ACTIONS
-from tests.kspace import TINY_AGENT, gain, head_slices, lines, rss, scanned
+from tests.kspace import TINY_AGENT, TINY_PLANNER, gain, head_slices, lines, rss, scanned
 
 IMAGE = head_slices()
 KSPACE = scanned(IMAGE) * lines(IMAGE.shape[2])
@@ -108,3 +112,63 @@ def test_the_action_map_says_what_happened_to_each_pixel():
 def test_the_bundled_policy_adds_to_what_data_consistency_gains():
     whole, control = (gain(outputs_of(policy=on)["reconstruction"].voxels, KSPACE, IMAGE) for on in (True, False))
     assert whole > control + 0.3 > 0.8
+
+
+def problem_of(coils=1):
+    mask = lines(IMAGE.shape[2])
+    return Problem.of(torch.from_numpy(scanned(IMAGE, coils)[0] * mask), mask[None], virtual_coils=coils)
+
+
+def eager_planner():
+    """An untrained planner whose aims lie far enough from the image for every action to be taken."""
+    torch.manual_seed(0)
+    planner = Planner(3, 8, 6).requires_grad_(False)
+    for stage in planner.stages:
+        stage.cascade.leave.weight.mul_(10)
+    return planner
+
+
+@pytest.mark.parametrize("coils", [1, 4])
+def test_a_planners_pixel_gets_the_value_of_its_named_filter_and_nothing_of_its_aim(coils):
+    planner, problem = eager_planner(), problem_of(coils)
+    for stage, step in zip(planner.stages, plan(planner, problem), strict=True):
+        before, actions = step.before[0].numpy(), step.actions[0].numpy()
+        laplacian, *_, unsharp = stage.strengths.tolist()
+        known = {
+            "nothing": before,
+            "box": ndimage.uniform_filter(before, 5, mode="mirror"),
+            "median": ndimage.median_filter(before, 5, mode="mirror"),
+            "darken": before - float(stage.darkening),
+            "Laplacian": before - 0.2 * laplacian * ndimage.laplace(before, mode="mirror"),
+            "unsharp mask": before + unsharp * (before - ndimage.gaussian_filter(before, 1, mode="mirror", radius=2)),
+        }
+        assert len(np.unique(actions)) == len(ACTIONS)
+        for name, expected in known.items():
+            where = actions == ACTIONS.index(name)
+            np.testing.assert_allclose(step.after[0][where], expected[where], atol=1e-4, err_msg=name)
+            assert ((step.after - step.aim)[0].abs().numpy() <= np.abs(expected - step.aim[0].numpy()) + 0.005).all()
+
+
+def test_the_planners_image_follows_from_its_actions_alone(monkeypatch):
+    planner, problem = eager_planner(), problem_of()
+    played = list(plan(planner, problem))
+    best_actions, aims = planning._best_actions, (step.aim for step in played)
+    monkeypatch.setattr(planning, "_best_actions", lambda stage, values, _: best_actions(stage, values, next(aims)))
+    for stage in planner.stages:
+        stage.cascade.leave.weight.normal_()
+    *_, replayed = plan(planner, problem)
+    assert not torch.allclose(replayed.aim, played[-1].aim, atol=0.1)
+    torch.testing.assert_close(replayed.images, played[-1].images, rtol=0, atol=0)
+
+
+def test_a_trained_planner_gains_more_than_its_control_with_no_policy(tmp_path, heads):
+    settings = {"steps": 100, "validate_every": 100, "accumulate": 1, "learning_rate": 0.01, "masks": "gaussian"}
+    best = mrigui.train("pixel-rl", heads, tmp_path, optimiser="muon", precision="float32", **settings | TINY_PLANNER)
+    scan = zero_filled_volume(KSpace(KSPACE[None]))
+    whole, control = (mrigui.infer(best, scan, policy=on) for on in (True, False))
+    assert whole["actions"].frames == whole["episode"].frames == 2
+    assert list(control) == ["reconstruction"]
+    gains = [gain(outputs["reconstruction"].voxels, KSPACE, IMAGE) for outputs in (whole, control)]
+    assert gains[0] > gains[1] + 0.3
+    idle = mrigui.infer(best, scan, policy=False, consistency=False)["reconstruction"]
+    np.testing.assert_allclose(idle.voxels, scan.voxels, atol=1e-5)

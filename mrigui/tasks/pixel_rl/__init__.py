@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from mrigui.engine.models import Blueprint, Model
-from mrigui.engine.task import Metric
+from mrigui.engine.task import DataSource, Metric
+from mrigui.scans.opening import Progress
 from mrigui.tasks.kspace.data import RawData
 from mrigui.tasks.kspace.task import METRICS, SupervisedRawTask
-from mrigui.tasks.pixel_rl.settings import ACTIONS, STRENGTH_LIMITS, Network, PixelInference, PixelTraining
+from mrigui.tasks.pixel_rl.settings import (
+    ACTIONS,
+    SETTINGS_OF_AGENT,
+    STRENGTH_LIMITS,
+    Network,
+    PixelInference,
+    PixelTraining,
+)
 
 if TYPE_CHECKING:
     from mrigui.networks.agent import Agent
-    from mrigui.tasks.pixel_rl.method import PixelMethod
+    from mrigui.networks.planner import Planner
+    from mrigui.tasks.kspace.predictor import Method
+    from mrigui.tasks.pixel_rl.planner_training import PlannerRecipe
     from mrigui.tasks.pixel_rl.training import PixelRecipe
 
 
@@ -34,22 +45,43 @@ class PixelRL(SupervisedRawTask[PixelTraining, PixelInference]):
     }
     controls = MappingProxyType({"gain_without_policy": "policy", "gain_without_consistency": "consistency"})
 
-    def method(self, model: Model, settings: PixelInference) -> PixelMethod:
+    def method(self, model: Model, settings: PixelInference) -> Method:
         from mrigui.engine.weights import load_network
-        from mrigui.tasks.pixel_rl.method import PixelMethod
+        from mrigui.networks.planner import Planner
+        from mrigui.tasks.pixel_rl.method import PixelMethod, PlannerMethod
 
-        network = load_network(model, self.network)
+        network: Agent | Planner = load_network(model, self.network)
+        if isinstance(network, Planner):
+            return PlannerMethod(network, settings)
         return PixelMethod(network, _shape(model.metadata.blueprint).episode_steps, settings)
 
-    def network(self, blueprint: Blueprint) -> Agent:
+    def load_data(self, source: DataSource, settings: PixelTraining, progress: Progress) -> RawData:
+        data = super().load_data(source, settings, progress)
+        if settings.start_from:  # that model has an agent of its own
+            return data
+        unused = dict(data.report.unused)
+        for agent, names in SETTINGS_OF_AGENT.items():
+            if agent != settings.agent:
+                unused |= dict.fromkeys(names, f"the agent is {settings.agent}")
+        return replace(data, report=replace(data.report, unused=unused))
+
+    def network(self, blueprint: Blueprint) -> Agent | Planner:
         from mrigui.networks.agent import Agent
+        from mrigui.networks.planner import Planner
 
-        return Agent(_shape(blueprint).width, len(ACTIONS), len(STRENGTH_LIMITS))
+        shape = _shape(blueprint)
+        if shape.agent == "planner":
+            return Planner(shape.episode_steps, shape.width, len(STRENGTH_LIMITS))
+        return Agent(shape.width, len(ACTIONS), len(STRENGTH_LIMITS))
 
-    def recipe(self, data: RawData, settings: PixelTraining, blueprint: Blueprint) -> PixelRecipe:
+    def recipe(self, data: RawData, settings: PixelTraining, blueprint: Blueprint) -> PixelRecipe | PlannerRecipe:
+        from mrigui.tasks.pixel_rl.planner_training import PlannerRecipe
         from mrigui.tasks.pixel_rl.training import PixelRecipe
 
-        return PixelRecipe(data, settings, _shape(blueprint).episode_steps)
+        shape = _shape(blueprint)
+        if shape.agent == "planner":
+            return PlannerRecipe(data, settings)
+        return PixelRecipe(data, settings, shape.episode_steps)
 
 
 def _shape(blueprint: Blueprint) -> Network:

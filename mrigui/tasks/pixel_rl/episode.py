@@ -3,7 +3,7 @@
 Every pixel is an agent, and its state is its value. Images are (batch, row, column), in [0, 1].
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -30,21 +30,30 @@ def outcomes(images: Tensor, strengths: Tensor) -> Tensor:
 
     A sharpening action gives x + limit × strength × filter(x). `strengths` is (batch, sharpening action), from 0 to 1.
     """
+    amounts = [limit * strength for limit, strength in zip(STRENGTH_LIMITS.values(), strengths.T, strict=True)]
+    return filtered(images, _DARKENING, [amount[:, None, None] for amount in amounts]).clamp_(0, 1)
+
+
+def filtered(images: Tensor, darkening: Tensor | float, amounts: Iterable[Tensor]) -> Tensor:
+    """The images after each action, as (batch, action, row, column), in the order of `ACTIONS`, and not clipped.
+
+    `darkening` is what "darken" subtracts, and each sharpening action adds its amount of its filter's response.
+    """
     results = [
         images,
         filters.box(images),
         filters.median(images),
         filters.gaussian(images, sigma=0.5),
         filters.bilateral(images, range_sigma=0.1, space_sigma=5),
-        images - _DARKENING,
+        images - darkening,
     ]
     rise_down = filters.sobel(images, 0)
     rise_across = filters.sobel(images, 1)
     fine_detail = images - filters.gaussian(images, sigma=1.0)
     responses = (filters.laplacian(images), rise_down, -rise_down, rise_across, -rise_across, fine_detail)
-    for limit, strength, response in zip(STRENGTH_LIMITS.values(), strengths.T, responses, strict=True):
-        results.append(images + limit * strength[:, None, None] * response)
-    return torch.stack(results, 1).clamp_(0, 1)
+    for amount, response in zip(amounts, responses, strict=True):
+        results.append(images + amount * response)
+    return torch.stack(results, 1)
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ class Move:
 
     def of_actions(self, values: Tensor) -> Tensor:
         """From (batch, action, row, column), each pixel's value for the action that it took."""
-        return _chosen(values, self.actions)
+        return chosen(values, self.actions)
 
 
 def play(agent: Agent, images: Tensor, steps: int, strength_noise: float | None = None) -> Iterator[Move]:
@@ -87,7 +96,7 @@ def play(agent: Agent, images: Tensor, steps: int, strength_noise: float | None 
             strengths = logits.sigmoid()
             possible = outcomes(images, strengths)
             actions = preferences.max(1).indices
-        after = _chosen(possible, actions)
+        after = chosen(possible, actions)
         yield Move(images, features, strengths, log_policy, possible, actions, after)
         images = after
 
@@ -97,5 +106,6 @@ def reward(before: Tensor, after: Tensor, truth: Tensor) -> Tensor:
     return GREY_LEVELS * ((before - truth).abs() - (after - truth).abs())
 
 
-def _chosen(values: Tensor, actions: Tensor) -> Tensor:
+def chosen(values: Tensor, actions: Tensor) -> Tensor:
+    """From (batch, action, row, column), each pixel's value for its action."""
     return values.gather(1, actions[:, None])[:, 0]

@@ -1,4 +1,4 @@
-"""Reconstructing one slice with a trained agent: a greedy episode, and data consistency at its end."""
+"""Reconstructing one slice with a trained agent: a greedy episode, and data consistency."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 
 from mrigui.networks.agent import Agent
+from mrigui.networks.planner import Planner
 from mrigui.scans.volume import Kind
 from mrigui.tasks.kspace.predictor import OUTPUT, Estimate, Method, Output
 from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.pixel_rl.episode import full_scale, play
+from mrigui.tasks.pixel_rl.planning import plan
 from mrigui.tasks.pixel_rl.settings import ACTIONS, PixelInference
 
 _EPISODE_OUTPUT = "episode"
@@ -29,7 +31,7 @@ def made_consistent(problem: Problem, magnitude: Tensor) -> Tensor:
 
 
 class PixelMethod(Method):
-    """Reconstructs with an agent. Its further outputs are each step's actions, and the image that they left."""
+    """Reconstructs by actor-critic. Further outputs are each step's actions, and the image that they left."""
 
     network: Agent
 
@@ -38,10 +40,7 @@ class PixelMethod(Method):
         self._steps = steps
         self._settings = settings
         if settings.policy:
-            self.further_outputs = {
-                _EPISODE_OUTPUT: Output(steps=steps),
-                _ACTIONS_OUTPUT: Output(Kind.STEPS, steps, labels=dict(enumerate(ACTIONS))),
-            }
+            self.further_outputs = _episode_outputs(steps)
 
     def solve(self, problem: Problem) -> Iterator[Estimate]:
         image = problem.zero_filled
@@ -62,3 +61,35 @@ class PixelMethod(Method):
             images.append(move.after * scale)
             actions.append(move.actions)
         return {_EPISODE_OUTPUT: torch.cat(images), _ACTIONS_OUTPUT: torch.cat(actions)}
+
+
+class PlannerMethod(Method):
+    """Reconstructs with a planner. Its further outputs are those of `PixelMethod`."""
+
+    network: Planner
+
+    def __init__(self, network: Planner, settings: PixelInference) -> None:
+        self.network = network
+        self._settings = settings
+        if settings.policy:
+            self.further_outputs = _episode_outputs(len(network.stages))
+
+    def solve(self, problem: Problem) -> Iterator[Estimate]:
+        settings = self._settings
+        if not settings.policy and not settings.consistency:
+            yield Estimate({OUTPUT: problem.zero_filled})
+            return
+        steps = list(plan(self.network, problem, settings.policy, settings.consistency))
+        images = steps[-1].images
+        outputs = {OUTPUT: problem.magnitude(images) if settings.consistency else images.abs()}
+        if settings.policy:
+            outputs[_EPISODE_OUTPUT] = torch.cat([step.after for step in steps])
+            outputs[_ACTIONS_OUTPUT] = torch.cat([step.actions for step in steps])
+        yield Estimate(outputs)
+
+
+def _episode_outputs(steps: int) -> dict[str, Output]:
+    return {
+        _EPISODE_OUTPUT: Output(steps=steps),
+        _ACTIONS_OUTPUT: Output(Kind.STEPS, steps, labels=dict(enumerate(ACTIONS))),
+    }

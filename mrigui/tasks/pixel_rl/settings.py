@@ -17,11 +17,31 @@ STRENGTH_LIMITS = {
 """The sharpening actions, each with the most of its filter's response that it may add."""
 ACTIONS = (*FIXED_ACTIONS, *STRENGTH_LIMITS)
 _RL = "Reinforcement learning"
+_PLANNER = "Planner"
+SETTINGS_OF_AGENT = {
+    "planner": ("strip", "lesion_weight", "reach_weight"),
+    "actor-critic": (
+        "patch",
+        "policy_gradient",
+        "warmup_episodes",
+        "phase_episodes",
+        "discount",
+        "value_weight",
+        "entropy_weight",
+        "strength_noise",
+        "strength_weight",
+        "strength_rate",
+    ),
+}
+"""The training settings that only one kind of agent uses."""
 
 
 class Network(Settings):
-    """The agent's size and the length of its episodes, which are stored in a model."""
+    """The agent's kind, its size and the length of its episodes, which are stored in a model."""
 
+    agent: Literal["actor-critic", "planner"] = setting(
+        "actor-critic", "The paper's agent; or a better one, which plans with data consistency at each step.", "Network"
+    )
     width: int = setting(64, "Channels of the trunk and the heads.", "Network", ge=2, le=256)
     episode_steps: int = setting(3, "Actions that each pixel takes.", "Network", ge=1, le=16)
 
@@ -52,6 +72,12 @@ class PixelTraining(Network, SupervisedTraining):
     )
     strength_weight: float = setting(0.5, "Weight of the critic's value in the strengths' phase.", _RL, ge=0)
     strength_rate: float = setting(1e-3, "The learning rate of the strengths' SGD.", _RL, gt=0)
+
+    strip: int = setting(32, "Length of a training sample along the readout.", _PLANNER, "voxels", ge=8, le=1024)
+    lesion_weight: float = setting(
+        10.0, "How much a pixel of a simulated lesion counts, as a multiple of other tissue.", _PLANNER, ge=1
+    )
+    reach_weight: float = setting(0.1, "Weight of the gap between an aim and the nearest outcome.", _PLANNER, gt=0)
 
 
 class PixelInference(RawInference):

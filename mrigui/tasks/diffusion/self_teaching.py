@@ -12,7 +12,6 @@ Each step has three parts, none of which sees a clean scan:
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +101,7 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
             self._alike.setdefault((measurement.shape, measurement.mask.shape), []).append(number)
         self._simulation = SupervisedTraining(seed=settings.seed)
         self._cutter = Cutter([], self._simulation)
-        self._prepared = cache(self._prepare)
+        self._known: dict[int, _Prepared] = {}
         self.scored_cases = len({measurement.scan_number for measurement in data.validation})
         self.batch_size = settings.batch_size or _BATCH_SIZE
         self.samples_per_epoch = len(data.training)
@@ -124,11 +123,14 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
             tensors = {name: torch.from_numpy(values) for name, values in batch.items()}
             yield tensors | self._simulated_masks(square_side(max(example.shape)), rng)
 
-    def _prepare(self, number: int) -> _Prepared:
-        measurement = self._data.training[number]
-        problem = Problem.of(torch.from_numpy(measurement.kspace)[None], measurement.mask, virtual_coils=1)
-        centre = phase_centre(measurement.mask, measurement.shape)
-        return _Prepared(float(problem.scale), float(problem.noise), centre, outer_part(measurement.mask))
+    def _prepared(self, number: int) -> _Prepared:
+        if number not in self._known:
+            measurement = self._data.training[number]
+            mask = measurement.mask
+            problem = Problem.of(torch.from_numpy(measurement.kspace)[None], mask, virtual_coils=1)
+            centre = phase_centre(mask, measurement.shape)
+            self._known[number] = _Prepared(float(problem.scale), float(problem.noise), centre, outer_part(mask))
+        return self._known[number]
 
     def _slice(self, number: int) -> dict[str, np.ndarray]:
         """One measured slice's part of a batch."""

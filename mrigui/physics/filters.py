@@ -16,12 +16,12 @@ _SOBEL_KERNEL = [[-1, -2, -1], [0, 0, 0], [1, 2, 1]]
 
 def box(images: Tensor) -> Tensor:
     """The mean of each pixel's 5 × 5 square."""
-    return _correlated(images, torch.full((_SIDE, _SIDE), 1 / _SIDE**2))
+    return _along_both_axes(images, torch.full((_SIDE,), 1 / _SIDE))
 
 
 def gaussian(images: Tensor, sigma: float) -> Tensor:
     """The mean of each pixel's 5 × 5 square, weighted by exp(-d² / 2 sigma²) at a distance of d pixels."""
-    return _correlated(images, _gaussian_kernel(sigma))
+    return _along_both_axes(images, _gaussian_line(sigma))
 
 
 def median(images: Tensor) -> Tensor:
@@ -48,7 +48,8 @@ def bilateral(images: Tensor, range_sigma: float, space_sigma: float) -> Tensor:
     """
     neighbours = _neighbours(images).permute(3, 4, 0, 1, 2).flatten(0, 1)  # (25, batch, row, column)
     weights = torch.exp((neighbours - images).square() * (-0.5 / range_sigma**2))
-    weights *= _gaussian_kernel(space_sigma, images.device).view(-1, 1, 1, 1)
+    line = _gaussian_line(space_sigma, images.device)
+    weights *= torch.outer(line, line).view(-1, 1, 1, 1)
     return (weights * neighbours).sum(0) / weights.sum(0)
 
 
@@ -90,8 +91,20 @@ def _correlated(images: Tensor, kernel: Tensor) -> Tensor:
     return total
 
 
-def _gaussian_kernel(sigma: float, device: torch.device | None = None) -> Tensor:
-    """A 5 × 5 Gaussian that sums to 1."""
+def _along_both_axes(images: Tensor, line: Tensor) -> Tensor:
+    """What `_correlated` gives for the kernel line × line, in 10 sums and not 25."""
+    first_weight, *other_weights = line.tolist()
+    total = functional.pad(images, (_SIDE // 2,) * 4, mode="reflect")
+    for axis in (1, 2):
+        first, *others = total.unfold(axis, _SIDE, 1).unbind(3)
+        total = first_weight * first
+        for shifted, weight in zip(others, other_weights, strict=True):
+            total.add_(shifted, alpha=weight)
+    return total
+
+
+def _gaussian_line(sigma: float, device: torch.device | None = None) -> Tensor:
+    """Five values of a Gaussian, which sum to 1."""
     offsets = torch.arange(_SIDE, device=device) - _SIDE // 2
     line = torch.exp(-0.5 * (offsets / sigma) ** 2)
-    return torch.outer(line, line) / line.sum() ** 2
+    return line / line.sum()

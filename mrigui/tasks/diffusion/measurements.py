@@ -127,8 +127,8 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
     image = np.abs(coil_images(middle_of_first_scan.kspace))
     preview = {"Measured": slice_picture(image, float(image.max()))}
     unused = dict(data.report.unused)
-    if settings.loss in ("oracle", "self-taught"):
-        unused["divergence_weight"] = f"the loss is {settings.loss}"
+    if is_oracle:
+        unused["divergence_weight"] = "the loss is oracle"
     if settings.loss != "self-taught":
         unused |= dict.fromkeys(("error_bar", "lesion_weight"), f"the loss is {settings.loss}")
     if all(_is_undersampled(scan) for scan in data.training + data.validation):

@@ -1,12 +1,11 @@
-"""The loss `self-taught`, by which a denoiser learns from undersampled scans and from its own images of them.
+"""The loss `self-taught`: GSURE on undersampled scans, and lessons from the denoiser's own images of them.
 
 Each step has three parts, none of which sees a clean scan:
 
-1. The network reconstructs some measured slices, and keeps every measured sample as it is.
-2. Those images are turned, given lesions, and scanned again in simulation. Their errors are then known at every pixel,
+1. GSURE scores the network on measured slices, with some lines withheld. It also calibrates the error bar.
+2. The network reconstructs those slices from all their lines, and keeps every measured sample as it is.
+3. Its images are turned, given lesions, and scanned again in simulation. Their errors are then known at every pixel,
    and teach the denoiser and its error bar. This is equivariant imaging (Chen, Tachella and Davies 2021).
-3. The network fills in measured lines that are withheld from it. That ties it to real data, and calibrates the error
-   bar, since its own images are smoother than real ones.
 """
 
 import math
@@ -19,6 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mrigui.engine.hardware.devices import in_float32
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
 from mrigui.engine.tiled import Tiler
 from mrigui.networks.diffuser import Diffuser
@@ -30,7 +30,7 @@ from mrigui.physics.masks import Mask, outer_part
 from mrigui.scans.measures.quality import ANATOMY
 from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, blind_state, denoised, traced
 from mrigui.tasks.diffusion.error_bar import log_variance
-from mrigui.tasks.diffusion.gsure import normal_like
+from mrigui.tasks.diffusion.gsure import gsure_terms, normal_like, topped_up
 from mrigui.tasks.diffusion.measurements import Measurements, by_mask_shape, square_side
 from mrigui.tasks.diffusion.settings import DiffusionTraining
 from mrigui.tasks.diffusion.validation import validate_on_held_out_lines
@@ -40,10 +40,14 @@ from mrigui.tasks.kspace.problem import Problem, phase_centre
 from mrigui.tasks.kspace.settings import SupervisedTraining
 
 _BATCH_SIZE = 4
+_CUDA_BATCH_SIZE = 16
 # A batch has one measured slice for so many simulated strips, and one with lines withheld for so many.
 _STRIPS_PER_SLICE = 3
-_STRIPS_PER_WITHHOLDING = 12
-_WITHHELD_WEIGHT = 0.3
+_STRIPS_PER_WITHHOLDING = 8
+_SLICES_PER_PROBE = 2
+# At one step in so many, the state holds the withheld lines under noise. At the others it is noise alone.
+_NOISED_EVERY = 4
+_GSURE_WEIGHT = 0.5
 _CALIBRATION_WEIGHT = 0.1
 # No single batch may claim a larger ratio of the real error to the expected one.
 _MOST_RATIO = 10
@@ -104,6 +108,7 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
         self._known: dict[int, _Prepared] = {}
         self.scored_cases = len({measurement.scan_number for measurement in data.validation})
         self.batch_size = settings.batch_size or _BATCH_SIZE
+        self.cuda_batch_size = _CUDA_BATCH_SIZE
         self.samples_per_epoch = len(data.training)
 
     def batch(self, rng: np.random.Generator) -> Batch:
@@ -167,7 +172,9 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
     def losses(self, network: Diffuser, batch: Batch, step: int) -> Losses:
         scans = _own_images(network, batch) | {name: batch[name] for name in ("mask", "centres", "coils")}
         examples = examples_of(scans, self._simulation.noise_range, self._settings.strip)
-        terms = _simulated_terms(network, examples, self._settings.lesion_weight) | _withheld_terms(network, batch)
+        terms = _measured_terms(network, batch, is_blind=(step + 1) % _NOISED_EVERY > 0)
+        terms["divergence"] = self._settings.divergence_weight * terms["divergence"]
+        terms |= _simulated_terms(network, examples, self._settings.lesion_weight)
         metrics = {"calibration": (network.error_bar.log_calibration / 2).exp()} if network.error_bar else {}
         return Losses(terms, metrics)
 
@@ -188,8 +195,9 @@ def _problem(batch: Batch, mask: Tensor) -> Problem:
 def _own_images(network: Diffuser, batch: Batch) -> dict[str, Tensor]:
     """The network's images of the measured slices, as the `slices` and `extents` of a batch of magnitude scans."""
     problem = _problem(batch, batch["measured_mask"])
-    # Under `no_grad`, autocast would keep half-precision weights that have no gradient for the rest of the step.
-    images = denoised(network, blind_state(problem), problem).detach()
+    # Autocast would keep half-precision weights that have no gradient for the rest of the step.
+    with torch.no_grad(), in_float32(problem.noise):
+        images = denoised(network, blind_state(problem), problem)
     # With its measured samples put back, an image cannot grow ever smoother as the network learns from it.
     magnitudes = problem.consistent(images, 0, 1).abs()
 
@@ -209,8 +217,8 @@ def _own_images(network: Diffuser, batch: Batch) -> dict[str, Tensor]:
 def _simulated_terms(network: Diffuser, examples: Examples, lesion_weight: float) -> dict[str, Tensor]:
     """The losses on simulated scans. With x the estimate, t the true image and v the error bar's variance:
 
-        error     = mean over strips of log(1 + mean over pixels of w |x - t|² / 1e-5)
-        error bar = mean over pixels of ((|x| - |t|)² / v + log v) / 2, where the state is noise alone
+        own images = mean over strips of log(1 + mean over pixels of w |x - t|² / 1e-5)
+        error bar  = mean over pixels of ((|x| - |t|)² / v + log v) / 2, where the state is noise alone
 
     w is 1 in tissue, less in the air, and more in lesions. The logarithm makes all levels of noise count alike.
     """
@@ -228,7 +236,7 @@ def _simulated_terms(network: Diffuser, examples: Examples, lesion_weight: float
     tissue_weights = torch.where(examples.truth > ANATOMY, 1, _AIR_WEIGHT)
     weights = tissue_weights + (lesion_weight - 1) * examples.lesions
     errors = (weights * power(trace.images - examples.image)).mean((1, 2))
-    terms = {"error": (errors / _LEAST_ERROR).log1p().mean()}
+    terms = {"own images": (errors / _LEAST_ERROR).log1p().mean()}
     if network.error_bar:
         # The floor keeps air that is exactly zero from drawing all of the attention.
         squared_errors = (problem.magnitude(trace.images.detach()) - examples.truth).square() + _LEAST_ERROR / 10
@@ -238,23 +246,47 @@ def _simulated_terms(network: Diffuser, examples: Examples, lesion_weight: float
     return terms
 
 
-def _withheld_terms(network: Diffuser, batch: Batch) -> dict[str, Tensor]:
-    """The losses on withheld lines. With e² the image's mean squared error as those lines tell it:
+def _measured_terms(network: Diffuser, batch: Batch, is_blind: bool) -> dict[str, Tensor]:
+    """The losses on the measurements: the terms of GSURE as shares of its error term, and the calibration.
 
-    withheld    = 0.3 log(1 + e² / 1e-5)
-    calibration = (e² less the lines' own noise) / (c mean v) + log c, which is least where c v is right
+    The denoiser gets the withheld lines only in its noisy state, which is noise alone if it `is_blind`. Those lines
+    are weighted to stand for all that are missing. GSURE then estimates e², the mean squared error of the whole image,
+    and with v the error bar's variance:
+
+        calibration = e² / (c mean v) + log c, which is least where c v has the size of the real error
     """
     withheld = batch["withheld"]
     count = len(withheld)
-    problem = _problem(batch, batch["measured_mask"][:count] - withheld)
-    trace = traced(network, blind_state(problem), problem)
-    missed = power(to_kspace(problem.encoding.maps[:, 0] * trace.images) - batch["measured"][:count])
-    errors = (batch["stands_for"] * missed).mean((1, 2))
-    terms = {"withheld": _WITHHELD_WEIGHT * (errors / _LEAST_ERROR).log1p().mean()}
+    measured = batch["measured"][:count]
+    sigma_0 = batch["sigma_0"][:count]
+    shown = batch["measured_mask"][:count] - withheld
+    problem = _problem(batch, shown)
+    sigma = Dice.for_each(sigma_0).log_uniform(*_GUIDED_SIGMAS).maximum(sigma_0)
+    if is_blind:
+        sigma = torch.full_like(sigma, SIGMA_MAX)
+    noised = torch.where(shown > 0, measured, topped_up(measured, withheld, sigma_0, sigma))
+    traces = []
+
+    def estimate(kspace: Tensor) -> Tensor:
+        part = slice(len(kspace))
+        maps = problem.encoding.maps[part]
+        aliased = to_image(shown[part] * kspace)[:, None]
+        guide = Problem(aliased, Encoding(maps, shown[part, None]), problem.noise[part], problem.scale[part])
+        traces.append(traced(network, State(kspace, sigma[part], withheld[part], maps[:, 0]), guide))
+        return to_kspace(maps[:, 0] * traces[-1].images)
+
+    weights = shown + batch["stands_for"]
+    gsure = gsure_terms(estimate, noised, measured, weights, sigma_0, probed=math.ceil(count / _SLICES_PER_PROBE))
+    share = _GSURE_WEIGHT / (gsure.error.detach() + _LEAST_ERROR)
+    terms = {"error": share * gsure.error, "divergence": share * gsure.divergence}
     if network.error_bar:
-        own_noise = (batch["stands_for"] * 2 * batch["sigma_0"][:count].square()).mean()
-        predicted = log_variance(network.error_bar, trace, problem).exp().mean()
-        ratio = ((errors.mean() - own_noise) / predicted).detach().clamp(0, _MOST_RATIO)
         log_calibration = network.error_bar.log_calibration
-        terms["calibration"] = _CALIBRATION_WEIGHT * (ratio * (-log_calibration).exp() + log_calibration)
+        terms["calibration"] = 0 * log_calibration  # every parameter needs a gradient at every step
+        if is_blind:
+            with torch.no_grad(), in_float32(measured):
+                own_noise = (weights * 2 * sigma_0.square()).mean()
+                squared_error = gsure.error + gsure.divergence - own_noise
+                expected = log_variance(network.error_bar, traces[0], problem).exp().mean()
+                ratio = (squared_error / expected).clamp(0, _MOST_RATIO)
+            terms["calibration"] = _CALIBRATION_WEIGHT * (ratio * (-log_calibration).exp() + log_calibration)
     return terms

@@ -1,7 +1,7 @@
-"""Training the planner, by carrying the return's gradient back through the whole episode.
+"""Training the planner by model-based reinforcement learning.
 
-The environment is known, so no critic is needed (Heess et al. 2015). The gradient passes through data consistency as
-it is, and through each choice of action as if the pixel had reached its aim.
+It plays episodes with actions drawn from its policy. The environment is known, so it needs no critic: the return's
+slope is carried back through the later steps, and gives each choice of action its policy gradient.
 """
 
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ from mrigui.tasks.pixel_rl.planning import plan
 from mrigui.tasks.pixel_rl.settings import PixelTraining
 
 _BATCH_SIZE = 2
+_CUDA_BATCH_SIZE = 32
 _AIR_WEIGHT = 0.3
 _LEAST_ERROR = 1e-5
 # Gives the magnitude a finite gradient at zero.
@@ -41,6 +42,7 @@ class PlannerRecipe(Recipe[Planner]):
         self._validation = validation_slices(data.validation, settings)
         self.scored_cases = len(scored_scans(data.validation))
         self.batch_size = settings.batch_size or _BATCH_SIZE
+        self.cuda_batch_size = _CUDA_BATCH_SIZE
         self.samples_per_epoch = sum(len(scan.slices) for scan in data.training)
 
     def batch(self, rng: np.random.Generator) -> Batch:
@@ -60,7 +62,7 @@ class PlannerRecipe(Recipe[Planner]):
         """
         settings = self._settings
         examples = examples_of(batch, settings.noise_range, settings.strip)
-        steps = list(plan(network, examples.problem))
+        steps = list(plan(network, examples.problem, exploration=settings.exploration / 100))
         magnitudes = (power(steps[-1].images) + _TINY).sqrt()
         weights = torch.where(examples.truth > ANATOMY, 1, _AIR_WEIGHT)
         weights = weights + (settings.lesion_weight - 1) * examples.lesions

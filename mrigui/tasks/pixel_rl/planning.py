@@ -5,6 +5,7 @@ follow from one number, the aim that the network sets for the pixel:
 
     Q(action) = -(outcome - aim)² - a small cost for any action but "nothing"
 
+In training a pixel draws its action from the policy softmax(Q / 2 exploration²), and in use it takes the best one.
 The aim never enters the image. It only decides which filter does. Images have a 99th percentile near 1.
 """
 
@@ -19,7 +20,7 @@ from mrigui.networks.planner import Planner, Stage
 from mrigui.physics.fourier import power
 from mrigui.tasks.kspace.problem import Problem
 from mrigui.tasks.pixel_rl.episode import chosen, filtered
-from mrigui.tasks.pixel_rl.settings import ACTIONS, STRENGTH_LIMITS
+from mrigui.tasks.pixel_rl.settings import STRENGTH_LIMITS
 
 # A pixel does nothing unless an action gains more than this squared, which keeps the map of actions readable.
 _LEAST_GAIN = 0.004
@@ -44,7 +45,9 @@ class Step(NamedTuple):
     """The complex images that the step ends with, after data consistency."""
 
 
-def plan(planner: Planner, problem: Problem, policy: bool = True, consistency: bool = True) -> Iterator[Step]:
+def plan(
+    planner: Planner, problem: Problem, policy: bool = True, consistency: bool = True, exploration: float = 0.0
+) -> Iterator[Step]:
     """Play one episode. With no `policy` every pixel does nothing, and with no `consistency` only the filters work."""
     conditions = _conditions(problem)
     prior = torch.zeros_like(problem.measured)
@@ -57,22 +60,45 @@ def plan(planner: Planner, problem: Problem, policy: bool = True, consistency: b
         if policy:
             aim, memory = stage(turned, prior * phase.conj(), memory, conditions)
         before = turned.real.detach()
-        actions, after = _best_actions(stage, before, aim.detach())
-        # The values are those of `after`, but the gradient goes to the aim, as if each pixel had reached it.
-        reached = after.detach() + (aim - aim.detach())
+        outcomes = _outcomes(stage, before)
+        actions = choose(outcomes.detach(), aim.detach(), exploration)
+        after = chosen(outcomes, actions)
+        reached = with_policy_gradient(after, aim)
         prior = phase * torch.complex(reached, stage.imaginary_kept * turned.imag)
         images = _consistent(problem, prior, stage.log_error.exp()) if consistency else prior
         yield Step(before, aim, actions, after, images)
 
 
-def _best_actions(stage: Stage, values: Tensor, aim: Tensor) -> tuple[Tensor, Tensor]:
-    """Each pixel's action of the highest value, and what it leaves."""
+def action_values(outcomes: Tensor, aim: Tensor) -> Tensor:
+    """Q for each of the (batch, action, row, column) outcomes."""
+    is_an_action = torch.arange(outcomes.shape[1], device=aim.device)[:, None, None] > 0
+    return -(_LEAST_GAIN**2) * is_an_action - (outcomes - aim[:, None]).square()
+
+
+def choose(outcomes: Tensor, aim: Tensor, exploration: float) -> Tensor:
+    """Each pixel's action, drawn from the policy. With no `exploration` it is the one of the highest value."""
+    values = action_values(outcomes, aim)
+    if exploration:
+        # With Gumbel noise added, the largest value is a draw from the softmax.
+        gumbel_noise = -torch.empty_like(values).exponential_().log()
+        values = values + 2 * exploration**2 * gumbel_noise
+    return values.max(1).indices
+
+
+def with_policy_gradient(after: Tensor, aim: Tensor) -> Tensor:
+    """The values of `after`, made to hand the return's slope g with respect to them on to the aim.
+
+    That is the natural policy gradient (Kakade 2001) of each pixel. To first order an action's return is g × outcome.
+    The policy is an exponential family in the outcome, with the parameter aim / exploration². So the policy gradient
+    is g Var(outcome), the Fisher information is Var(outcome), and their quotient is g.
+    """
+    return after.detach() + (aim - aim.detach())
+
+
+def _outcomes(stage: Stage, values: Tensor) -> Tensor:
+    """What each pixel would become under each action at this stage, as (batch, action, row, column)."""
     amounts = [usual * strength for usual, strength in zip(STRENGTH_LIMITS.values(), stage.strengths, strict=True)]
-    outcomes = filtered(values, stage.darkening, amounts)
-    is_an_action = torch.arange(len(ACTIONS), device=values.device)[:, None, None] > 0
-    costs = (outcomes.detach() - aim[:, None]).square() + _LEAST_GAIN**2 * is_an_action
-    actions = costs.min(1).indices
-    return actions, chosen(outcomes, actions)
+    return filtered(values, stage.darkening, amounts)
 
 
 def _phase_estimate(images: Tensor, followed: Tensor) -> Tensor:

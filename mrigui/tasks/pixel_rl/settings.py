@@ -19,7 +19,7 @@ ACTIONS = (*FIXED_ACTIONS, *STRENGTH_LIMITS)
 _RL = "Reinforcement learning"
 _PLANNER = "Planner"
 SETTINGS_OF_AGENT = {
-    "planner": ("strip", "lesion_weight", "reach_weight"),
+    "planner": ("strip", "lesion_weight", "exploration", "reach_weight"),
     "actor-critic": (
         "patch",
         "policy_gradient",
@@ -76,6 +76,9 @@ class PixelTraining(Network, SupervisedTraining):
     strip: int = setting(32, "Length of a training sample along the readout.", _PLANNER, "voxels", ge=8, le=1024)
     lesion_weight: float = setting(
         10.0, "How much a pixel of a simulated lesion counts, as a multiple of other tissue.", _PLANNER, ge=1
+    )
+    exploration: float = setting(
+        0.2, "How far from its aim a pixel's drawn action may lead, of the 99th percentile.", _PLANNER, "%", gt=0, le=10
     )
     reach_weight: float = setting(0.1, "Weight of the gap between an aim and the nearest outcome.", _PLANNER, gt=0)
 

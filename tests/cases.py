@@ -13,7 +13,7 @@ CASES = {
     "reconstruct": ("reconstruct", TINY_UNROLLED | {"multi_coil_share": 0.5}),
     "pixel-rl": ("pixel-rl", TINY_AGENT | {"warmup_episodes": 2}),
     "planner": ("pixel-rl", TINY_PLANNER | {"multi_coil_share": 0.5}),
-    "self-taught": ("diffusion", TINY_UNROLLED | {"slices_per_scan": 4, "loss": "self-taught", "error_bar": True}),
+    "self-taught": ("diffusion", TINY_UNROLLED | {"slices_per_scan": 4, "loss": "self-taught"}),
     "diffusion": ("diffusion", TINY_UNROLLED | {"slices_per_scan": 4}),
     "oracle": ("diffusion", TINY_UNROLLED | {"slices_per_scan": 4, "loss": "oracle"}),
     "interpolate": ("slices", TINY_DENOISER | {"loss": "l1+ssim"}),

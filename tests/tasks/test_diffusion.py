@@ -9,7 +9,7 @@ from mrigui.engine.events import TileDone
 from mrigui.engine.task import DataSource
 from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run
-from mrigui.networks.diffuser import Diffuser
+from mrigui.networks.diffuser import Diffuser, Trace
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import power, to_image, to_kspace
 from mrigui.scans.kspace import KSpace
@@ -75,7 +75,7 @@ def test_only_the_oracle_reads_an_unmeasured_sample_or_a_clean_image(heads, monk
 
     monkeypatch.setattr(measurements, "to_kspace", poisoned)
     monkeypatch.setattr(measurements, "mask_for", fixed)
-    data, settings = loaded(heads, loss=loss, error_bar=True)
+    data, settings = loaded(heads, loss=loss)
     blueprint = TASK.blueprint(data, settings, None)
     recipe, network = TASK.recipe(data, settings, blueprint), TASK.network(blueprint)
     batch = recipe.batch(np.random.default_rng(0))
@@ -136,15 +136,42 @@ def test_withheld_lines_stand_for_all_that_are_missing(heads):
     assert np.mean([batch["stands_for"].mean() for batch in batches]) == pytest.approx(missing, rel=0.06)
 
 
+def test_gsure_tells_the_calibration_the_true_error_of_the_whole_image(heads, monkeypatch):
+    """The denoiser is a fixed blur, and its error bar claims a variance of 0.01 everywhere."""
+    whole = {"slices_per_scan": 30, "acceleration": 2, "mask": "random", "sigma_0": 5, "batch_size": 24}
+    data, settings = loaded(heads, loss="oracle", **whole)
+    recipe, network = self_teaching.SelfTaughtRecipe(data, settings), Diffuser(1, 8, error_bar=True)
+    cleans = {each.values[0]: each.clean for each in data.training}
+    scales = {each.values[0]: recipe._prepared(number).scale for number, each in enumerate(data.training)}
+    firsts, outputs = list(cleans), []
+
+    def blurred(_network, _state, guide):
+        outputs.append(0.8 * guide.aliased[:, 0])
+        return Trace(outputs[-1] / guide.encoding.maps[:, 0], None, None)
+
+    monkeypatch.setattr(self_teaching, "traced", blurred)
+    monkeypatch.setattr(self_teaching, "log_variance", lambda *_: torch.tensor(0.01).log())
+    scaled_firsts = np.array([first / scales[first] for first in firsts])
+    told, true = [], []
+    for seed in range(60):
+        batch = recipe.batch(np.random.default_rng(seed))
+        told.append(self_teaching._measured_terms(network, batch, is_blind=True)["calibration"].item() / 0.1 * 0.01)
+        for measured, output in zip(batch["measured"].numpy(), outputs[-2], strict=False):
+            first = firsts[np.abs(scaled_firsts - measured[measured != 0][0]).argmin()]
+            true.append(power(to_kspace(output) - torch.tensor(cleans[first]) / scales[first]).mean())
+    assert np.mean(told) == pytest.approx(np.mean(true), rel=0.1)
+
+
 def test_a_self_taught_error_bar_has_the_size_of_the_error_and_lapses_under_another_loss(tmp_path, heads):
     settings = TINY | {"steps": 120, "validate_every": 120, "learning_rate": 0.01, "acceleration": 2}
-    best = mrigui.train("diffusion", heads, tmp_path / "run", loss="self-taught", error_bar=True, **settings)
+    best = mrigui.train("diffusion", heads, tmp_path / "run", loss="self-taught", **settings)
     outputs = mrigui.infer(best, scan := scan_of())
     image, uncertainty = (outputs[name].voxels[..., 0] for name in ("reconstruction", "uncertainty"))
     assert gain(image, scan.raw.samples[0], IMAGE) > 1
     assert 0.8 < np.mean((np.abs(image - IMAGE[0]) < 1.645 * uncertainty)[IMAGE[0] > 0.05]) < 0.98
 
-    tuned = mrigui.train("diffusion", heads, tmp_path / "tuned", start_from=str(best), **settings | {"steps": 1})
+    with pytest.warns(UserWarning, match="Only loss=self-taught trains the error bar"):
+        tuned = mrigui.train("diffusion", heads, tmp_path / "tuned", start_from=str(best), **settings | {"steps": 1})
     # After one step all samples are alike, so their deviation is nothing.
     deviation = mrigui.infer(tuned, scan, steps=1)["uncertainty"].voxels
     assert deviation.max() < 0.1 * mrigui.infer(best, scan, steps=1)["uncertainty"].voxels.mean()

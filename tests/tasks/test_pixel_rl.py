@@ -152,13 +152,35 @@ def test_a_planners_pixel_gets_the_value_of_its_named_filter_and_nothing_of_its_
 def test_the_planners_image_follows_from_its_actions_alone(monkeypatch):
     planner, problem = eager_planner(), problem_of()
     played = list(plan(planner, problem))
-    best_actions, aims = planning._best_actions, (step.aim for step in played)
-    monkeypatch.setattr(planning, "_best_actions", lambda stage, values, _: best_actions(stage, values, next(aims)))
+    actions = (step.actions for step in played)
+    monkeypatch.setattr(planning, "choose", lambda *_: next(actions))
     for stage in planner.stages:
         stage.cascade.leave.weight.normal_()
     *_, replayed = plan(planner, problem)
     assert not torch.allclose(replayed.aim, played[-1].aim, atol=0.1)
     torch.testing.assert_close(replayed.images, played[-1].images, rtol=0, atol=0)
+
+
+def test_an_exploring_pixel_draws_from_the_softmax_of_its_action_values():
+    torch.manual_seed(0)
+    possible, aim = torch.tensor([0.5, 0.52, 0.47, 0.6]).view(1, 4, 1, 1), torch.full((1, 200, 200), 0.51)
+    policy = (planning.action_values(possible, aim)[0, :, 0, 0] / (2 * 0.02**2)).softmax(0)
+    assert planning.choose(possible, aim, 0.02).flatten().bincount(minlength=4) / aim.numel() == pytest.approx(
+        policy, abs=0.01
+    )
+    assert (planning.choose(possible, aim + 0.005, 0) == 1).all()
+
+
+def test_the_aims_gradient_is_the_natural_policy_gradient():
+    possible, slope, spread = torch.tensor([0.5, 0.52, 0.47, 0.6], dtype=torch.float64).view(1, 4, 1, 1), -3.0, 0.02
+    aim = torch.full((1, 1, 1), 0.51, dtype=torch.float64, requires_grad=True)
+    parameter = (aim.detach() / spread**2).requires_grad_()
+    log_policy = (planning.action_values(possible, parameter * spread**2) / (2 * spread**2)).log_softmax(1).flatten()
+    scores = torch.stack([torch.autograd.grad(each, parameter, retain_graph=True)[0].sum() for each in log_policy])
+    policy_gradient = (log_policy.exp() * scores * slope * possible.flatten()).sum()
+    fisher_information = (log_policy.exp() * scores.square()).sum()
+    (slope * planning.with_policy_gradient(possible[:, 1], aim)).sum().backward()
+    assert aim.grad.item() == pytest.approx((policy_gradient / fisher_information).item())
 
 
 def test_a_trained_planner_gains_more_than_its_control_with_no_policy(tmp_path, heads):

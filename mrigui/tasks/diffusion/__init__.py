@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.task import DataSource, Metric, Predictor
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
-from mrigui.tasks.diffusion.settings import DiffusionInference, DiffusionTraining, Network
+from mrigui.tasks.diffusion.settings import DiffusionInference, DiffusionTraining, Network, StoredNetwork
 from mrigui.tasks.kspace.task import METRICS, RawTask
 
 if TYPE_CHECKING:
@@ -52,23 +53,28 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
         from mrigui.tasks.diffusion.sampling import DiffusionMethod
 
         network = load_network(model, self.network)
-        shape = Network.model_validate(model.metadata.blueprint.network)
+        shape = StoredNetwork.model_validate(model.metadata.blueprint.network)
         return DiffusionMethod(network, shape, settings)
 
     def load_data(self, source: DataSource, settings: DiffusionTraining, progress: Progress) -> Measurements:
         from mrigui.tasks.diffusion.measurements import load_measurements
 
-        return load_measurements(source, settings, progress)
+        data = load_measurements(source, settings, progress)
+        notes = data.report.notes + _notes_on_error_bar(source.start, settings)
+        return replace(data, report=replace(data.report, notes=notes))
 
     def blueprint(self, data: Measurements, settings: DiffusionTraining, start: Model | None) -> Blueprint:
         """The plan, with this run's loss even when fine-tuning: a model is sampled as suits its last loss."""
         blueprint = super().blueprint(data, settings, start)
-        return blueprint.model_copy(update={"network": {**blueprint.network, "loss": settings.loss}})
+        network = {**blueprint.network, "loss": settings.loss}
+        if settings.loss == "self-taught" and not start:
+            network["error_bar"] = True
+        return blueprint.model_copy(update={"network": network})
 
     def network(self, blueprint: Blueprint) -> Diffuser:
         from mrigui.networks.diffuser import Diffuser
 
-        shape = Network.model_validate(blueprint.network)
+        shape = StoredNetwork.model_validate(blueprint.network)
         return Diffuser(shape.cascades, shape.width, shape.error_bar)
 
     def recipe(
@@ -79,4 +85,15 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
 
         if settings.loss == "self-taught":
             return SelfTaughtRecipe(data, settings)
-        return DiffusionRecipe(data, settings, Network.model_validate(blueprint.network).error_bar)
+        return DiffusionRecipe(data, settings, StoredNetwork.model_validate(blueprint.network).error_bar)
+
+
+def _notes_on_error_bar(start: Model | None, settings: DiffusionTraining) -> tuple[str, ...]:
+    """A note if fine-tuning this model will not give the error bar that the user may expect."""
+    if not start:
+        return ()
+    has_error_bar = StoredNetwork.model_validate(start.metadata.blueprint.network).error_bar
+    if has_error_bar == (settings.loss == "self-taught"):
+        return ()
+    cause = "Only loss=self-taught trains the error bar" if has_error_bar else "The model has no error bar to train"
+    return (f"{cause}, so the uncertainty will be the samples' deviation, which is not the size of the error.",)

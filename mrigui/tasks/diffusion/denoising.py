@@ -19,6 +19,8 @@ from mrigui.tasks.kspace.problem import Problem
 _ALPHA_BARS = np.cumprod(1 - np.linspace(1e-4, 0.02, 1000))
 SIGMA_MIN = math.sqrt((1 - _ALPHA_BARS[0]) / _ALPHA_BARS[0])
 SIGMA_MAX = math.sqrt((1 - _ALPHA_BARS[-1]) / _ALPHA_BARS[-1])
+TRAINED_SIGMAS = (0.02, 0.3)
+"""The range of the state's noise in training, where the denoiser has measurements too."""
 _MIDDLING_SIGMA = 0.1
 _CG_STEPS = 3
 _DOUBTFUL_DETAIL = 0.05

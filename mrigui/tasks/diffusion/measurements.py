@@ -130,7 +130,7 @@ def load_measurements(source: DataSource, settings: DiffusionTraining, progress:
     if is_oracle:
         unused["divergence_weight"] = "the loss is oracle"
     if settings.loss != "self-taught":
-        unused |= dict.fromkeys(("error_bar", "lesion_weight"), f"the loss is {settings.loss}")
+        unused["lesion_weight"] = f"the loss is {settings.loss}"
     if all(_is_undersampled(scan) for scan in data.training + data.validation):
         unused |= dict.fromkeys(("acceleration", "mask", "centre"), "all the scans are undersampled already")
     report = replace(data.report, notes=notes, preview=preview, unused=unused)

@@ -19,7 +19,7 @@ from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, denoised, local_mean
 from mrigui.tasks.diffusion.error_bar import first_estimate
-from mrigui.tasks.diffusion.settings import DiffusionInference, Network
+from mrigui.tasks.diffusion.settings import DiffusionInference, StoredNetwork
 from mrigui.tasks.kspace.predictor import OUTPUT, Estimate, Method, Output
 from mrigui.tasks.kspace.problem import Problem
 
@@ -89,7 +89,7 @@ class DiffusionMethod(Method):
 
     network: Diffuser
 
-    def __init__(self, network: Diffuser, shape: Network, settings: DiffusionInference) -> None:
+    def __init__(self, network: Diffuser, shape: StoredNetwork, settings: DiffusionInference) -> None:
         self.network = network
         self._shape = shape
         self._settings = settings

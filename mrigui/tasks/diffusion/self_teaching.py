@@ -5,18 +5,16 @@ Each step has three parts, none of which sees a clean scan:
 1. GSURE scores the network on measured slices, with some lines withheld. It also calibrates the error bar.
 2. The network reconstructs those slices from all their lines, and keeps every measured sample as it is.
 3. Its images are turned, given lesions, and scanned again in simulation. Their errors are then known at every pixel,
-   and teach the denoiser and its error bar. This is equivariant imaging (Chen, Tachella and Davies 2021).
+   and teach the denoiser and its error bar.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from mrigui.engine.hardware.devices import in_float32
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation
@@ -25,17 +23,17 @@ from mrigui.networks.diffuser import Diffuser
 from mrigui.physics.coils import blurred_maps
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fields import Dice
-from mrigui.physics.fourier import power, to_image, to_kspace
+from mrigui.physics.fourier import to_image, to_kspace
 from mrigui.physics.masks import Mask, outer_part
-from mrigui.scans.measures.quality import ANATOMY
-from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, blind_state, denoised, traced
+from mrigui.tasks.diffusion.denoising import SIGMA_MAX, TRAINED_SIGMAS, State, traced
 from mrigui.tasks.diffusion.error_bar import log_variance
-from mrigui.tasks.diffusion.gsure import gsure_terms, normal_like, topped_up
+from mrigui.tasks.diffusion.gsure import gsure_terms, topped_up
 from mrigui.tasks.diffusion.measurements import Measurements, by_mask_shape, square_side
+from mrigui.tasks.diffusion.own_images import own_images, simulated_terms
 from mrigui.tasks.diffusion.settings import DiffusionTraining
 from mrigui.tasks.diffusion.validation import validate_on_held_out_lines
 from mrigui.tasks.kspace.cutting import Cutter
-from mrigui.tasks.kspace.examples import Examples, examples_of
+from mrigui.tasks.kspace.examples import examples_of
 from mrigui.tasks.kspace.problem import Problem, phase_centre
 from mrigui.tasks.kspace.settings import SupervisedTraining
 
@@ -51,15 +49,7 @@ _GSURE_WEIGHT = 0.5
 _CALIBRATION_WEIGHT = 0.1
 # No single batch may claim a larger ratio of the real error to the expected one.
 _MOST_RATIO = 10
-
-# The shares of strips whose state is noise alone, as at the first step of sampling, and that have no measurements.
-_BLIND_SHARE = 0.7
-_UNGUIDED_SHARE = 0.08
-_GUIDED_SIGMAS = (0.02, 0.3)
-_AIR_WEIGHT = 0.3
 _LEAST_ERROR = 1e-5
-_TISSUE_LEVEL = 0.15
-_AIR_AROUND_TISSUE = 0.1
 
 
 class _Protocol(NamedTuple):
@@ -170,11 +160,12 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
         return masks | {"coils": torch.zeros(protocol.coils)}
 
     def losses(self, network: Diffuser, batch: Batch, step: int) -> Losses:
-        scans = _own_images(network, batch) | {name: batch[name] for name in ("mask", "centres", "coils")}
+        scans = own_images(network, _problem(batch, batch["measured_mask"]), count=len(batch["mask"]))
+        scans |= {name: batch[name] for name in ("mask", "centres", "coils")}
         examples = examples_of(scans, self._simulation.noise_range, self._settings.strip)
         terms = _measured_terms(network, batch, is_blind=(step + 1) % _NOISED_EVERY > 0)
         terms["divergence"] = self._settings.divergence_weight * terms["divergence"]
-        terms |= _simulated_terms(network, examples, self._settings.lesion_weight)
+        terms |= simulated_terms(network, examples, self._settings.lesion_weight)
         metrics = {"calibration": (network.error_bar.log_calibration / 2).exp()} if network.error_bar else {}
         return Losses(terms, metrics)
 
@@ -192,60 +183,6 @@ def _problem(batch: Batch, mask: Tensor) -> Problem:
     return Problem(to_image(kspace), Encoding(phase, mask[:, None]), noise, scale=torch.ones_like(noise))
 
 
-def _own_images(network: Diffuser, batch: Batch) -> dict[str, Tensor]:
-    """The network's images of the measured slices, as the `slices` and `extents` of a batch of magnitude scans."""
-    problem = _problem(batch, batch["measured_mask"])
-    # Autocast would keep half-precision weights that have no gradient for the rest of the step.
-    with torch.no_grad(), in_float32(problem.noise):
-        images = denoised(network, blind_state(problem), problem)
-    # With its measured samples put back, an image cannot grow ever smoother as the network learns from it.
-    magnitudes = problem.consistent(images, 0, 1).abs()
-
-    _, rows, columns = magnitudes.shape
-    side = square_side(max(rows, columns))
-    top = (side - rows) // 2
-    left = (side - columns) // 2
-    squares = functional.pad(magnitudes, (left, side - columns - left, top, side - rows - top))
-    count = len(batch["mask"])
-    slices = squares.repeat(math.ceil(count / len(squares)), 1, 1)[:count]
-
-    tissue = (slices > _TISSUE_LEVEL).float()
-    longer_share = torch.maximum(tissue.amax(1).mean(1), tissue.amax(2).mean(1))
-    return {"slices": slices, "extents": (longer_share + _AIR_AROUND_TISSUE).clamp(0.5, 1).view(-1, 1, 1)}
-
-
-def _simulated_terms(network: Diffuser, examples: Examples, lesion_weight: float) -> dict[str, Tensor]:
-    """The losses on simulated scans. With x the estimate, t the true image and v the error bar's variance:
-
-        own images = mean over strips of log(1 + mean over pixels of w |x - t|² / 1e-5)
-        error bar  = mean over pixels of ((|x| - |t|)² / v + log v) / 2, where the state is noise alone
-
-    w is 1 in tissue, less in the air, and more in lesions. The logarithm makes all levels of noise count alike.
-    """
-    dice = Dice.for_each(examples.truth)
-    is_guided = ~dice.chance(_UNGUIDED_SHARE)
-    is_blind = is_guided & dice.chance(_BLIND_SHARE)
-    sigma = torch.where(is_guided, dice.log_uniform(*_GUIDED_SIGMAS), dice.log_uniform(SIGMA_MIN, SIGMA_MAX))
-    sigma = torch.where(is_blind, SIGMA_MAX, sigma)
-    state = State(to_kspace(examples.image) + sigma * normal_like(examples.image), sigma)
-    full = examples.problem
-    encoding = Encoding(full.encoding.maps, full.encoding.mask * is_guided[:, None])
-    problem = replace(full, aliased=full.aliased * is_guided[:, None], encoding=encoding)
-    trace = traced(network, state, problem)
-
-    tissue_weights = torch.where(examples.truth > ANATOMY, 1, _AIR_WEIGHT)
-    weights = tissue_weights + (lesion_weight - 1) * examples.lesions
-    errors = (weights * power(trace.images - examples.image)).mean((1, 2))
-    terms = {"own images": (errors / _LEAST_ERROR).log1p().mean()}
-    if network.error_bar:
-        # The floor keeps air that is exactly zero from drawing all of the attention.
-        squared_errors = (problem.magnitude(trace.images.detach()) - examples.truth).square() + _LEAST_ERROR / 10
-        predicted = log_variance(network.error_bar, trace, problem)
-        surprise = (squared_errors * (-predicted).exp() + predicted - math.log(_LEAST_ERROR)) / 2
-        terms["error bar"] = (is_blind * tissue_weights * surprise).mean()
-    return terms
-
-
 def _measured_terms(network: Diffuser, batch: Batch, is_blind: bool) -> dict[str, Tensor]:
     """The losses on the measurements: the terms of GSURE as shares of its error term, and the calibration.
 
@@ -261,7 +198,7 @@ def _measured_terms(network: Diffuser, batch: Batch, is_blind: bool) -> dict[str
     sigma_0 = batch["sigma_0"][:count]
     shown = batch["measured_mask"][:count] - withheld
     problem = _problem(batch, shown)
-    sigma = Dice.for_each(sigma_0).log_uniform(*_GUIDED_SIGMAS).maximum(sigma_0)
+    sigma = Dice.for_each(sigma_0).log_uniform(*TRAINED_SIGMAS).maximum(sigma_0)
     if is_blind:
         sigma = torch.full_like(sigma, SIGMA_MAX)
     noised = torch.where(shown > 0, measured, topped_up(measured, withheld, sigma_0, sigma))

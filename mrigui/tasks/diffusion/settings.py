@@ -18,14 +18,20 @@ class Network(Settings):
     width: int = setting(24, "Channels at each U-Net's first level.", "Network", ge=2, le=256)
     loss: Literal["hidden-lines", "self-taught", "gsure", "oracle"] = setting(
         "hidden-lines",
-        "GSURE with some lines withheld; learning from its own images too; plain GSURE; or the loss on clean scans.",
+        "GSURE with some lines withheld; the same with its own images, which gives an error bar; plain GSURE; "
+        "or the loss on clean scans.",
     )
-    error_bar: bool = setting(False, "Predict each pixel's error. Only the loss self-taught trains this.", "Network")
 
     @property
     def is_guided(self) -> bool:
         """Whether the denoiser learns to take clean measured lines beside its noisy image."""
         return self.loss != "gsure"
+
+
+class StoredNetwork(Network):
+    """All that a model stores about its denoiser."""
+
+    error_bar: bool = setting(False, "Whether it has the part that predicts each pixel's error.")
 
     @property
     def knows_its_error(self) -> bool:

@@ -15,7 +15,7 @@ from mrigui.physics.encoding import Encoding
 from mrigui.physics.fourier import power, to_image, to_kspace
 from mrigui.physics.masks import outer_part
 from mrigui.tasks.common import log_uniform
-from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, State, denoised
+from mrigui.tasks.diffusion.denoising import SIGMA_MAX, SIGMA_MIN, TRAINED_SIGMAS, State, denoised
 from mrigui.tasks.diffusion.gsure import gsure_terms, topped_up
 from mrigui.tasks.diffusion.measurements import Measurement, Measurements, by_mask_shape
 from mrigui.tasks.diffusion.settings import DiffusionTraining
@@ -26,7 +26,6 @@ from mrigui.tasks.kspace.problem import LEAST_NOISE, Problem
 _BATCH_SIZE = 4
 _SAMPLES_PER_PROBE = 4
 _UNGUIDED_EVERY = 5
-_GUIDED_SIGMAS = (0.02, 0.3)
 # The share of guided samples whose state is noise alone, as it is at the first step of sampling.
 _BLIND_SHARE = 0.5
 # The share of guided samples that stand for a noisier scan, and by how much at most.
@@ -191,7 +190,7 @@ def _noise_levels(sigma_0: float, rng: np.random.Generator) -> dict[str, float]:
     return {
         "sigma_0": sigma_0,
         "sigma": log_uniform((max(sigma_0, SIGMA_MIN), SIGMA_MAX), rng),
-        "guided_sigma": SIGMA_MAX if is_blind else max(sigma_0, log_uniform(_GUIDED_SIGMAS, rng)),
+        "guided_sigma": SIGMA_MAX if is_blind else max(sigma_0, log_uniform(TRAINED_SIGMAS, rng)),
         "guide_noise": sigma_0 * log_uniform((1, _MOST_NOISIER), rng) if is_noisier else sigma_0,
     }
 

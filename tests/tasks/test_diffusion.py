@@ -170,8 +170,10 @@ def test_a_self_taught_error_bar_has_the_size_of_the_error_and_lapses_under_anot
     assert gain(image, scan.raw.samples[0], IMAGE) > 1
     assert 0.8 < np.mean((np.abs(image - IMAGE[0]) < 1.645 * uncertainty)[IMAGE[0] > 0.05]) < 0.98
 
-    with pytest.warns(UserWarning, match="Only loss=self-taught trains the error bar"):
-        tuned = mrigui.train("diffusion", heads, tmp_path / "tuned", start_from=str(best), **settings | {"steps": 1})
+    with pytest.warns(UserWarning) as told:
+        mrigui.train("diffusion", heads, tmp_path / "tuned", start_from=str(best), **settings | {"steps": 1})
+    assert any("Only loss=self-taught trains the error bar" in str(warning.message) for warning in told)
+    tuned = Run(tmp_path / "tuned").last
     # After one step all samples are alike, so their deviation is nothing.
     deviation = mrigui.infer(tuned, scan, steps=1)["uncertainty"].voxels
     assert deviation.max() < 0.1 * mrigui.infer(best, scan, steps=1)["uncertainty"].voxels.mean()

@@ -48,6 +48,12 @@ class ErrorBar(nn.Module):
         self.cascades = nn.ModuleList(Cascade(PLANES + _CLUES, width) for _ in range(_ERROR_BAR_CASCADES))
         self.log_calibration = nn.Parameter(torch.zeros(()))
         """By how much errors on real measurements exceed those on simulated ones, as a logarithm of variances."""
+        self.register_load_state_dict_pre_hook(_stay_untrained_if_absent)  # type: ignore[no-untyped-call]
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether any step has moved it. The best model of a fine-tuning can be the one that it started from."""
+        return bool(self.log_calibration != 0)
 
     def forward(self, trace: Trace, clues: Tensor, conditions: Tensor) -> Tensor:
         """The logarithm of the variance before calibration, as (batch, row, column).
@@ -62,6 +68,13 @@ class ErrorBar(nn.Module):
             change, memory = cascade(planes, memory, conditions)
             total = total + change.real
         return _TYPICAL_LOG_VARIANCE + _LOG_VARIANCE_REACH * torch.tanh(total / _LOG_VARIANCE_REACH)
+
+
+def _stay_untrained_if_absent(error_bar: ErrorBar, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Let a denoiser with an error bar start from the weights of one without."""
+    has_own_weights = not error_bar.log_calibration.is_meta
+    if has_own_weights and not any(name.startswith(prefix) for name in weights):
+        weights.update(error_bar.state_dict(prefix=prefix))
 
 
 class Diffuser(nn.Module):

@@ -132,13 +132,13 @@ def test_withheld_lines_stand_for_all_that_are_missing(heads):
     data, settings = loaded(heads, loss="self-taught", slices_per_scan=30, acceleration=2, mask="random")
     recipe = self_teaching.SelfTaughtRecipe(data, settings)
     batches = [recipe.batch(np.random.default_rng(seed)) for seed in range(200)]
-    missing = np.mean([1 - (batch["measured_mask"][:1] - batch["withheld"]).mean() for batch in batches])
+    missing = np.mean([1 - (batch["measured_mask"] - batch["withheld"]).mean() for batch in batches])
     assert np.mean([batch["stands_for"].mean() for batch in batches]) == pytest.approx(missing, rel=0.06)
 
 
 def test_gsure_tells_the_calibration_the_true_error_of_the_whole_image(heads, monkeypatch):
     """The denoiser is a fixed blur, and its error bar claims a variance of 0.01 everywhere."""
-    whole = {"slices_per_scan": 30, "acceleration": 2, "mask": "random", "sigma_0": 5, "batch_size": 24}
+    whole = {"slices_per_scan": 30, "acceleration": 2, "mask": "random", "sigma_0": 5, "batch_size": 18, "strip": 64}
     data, settings = loaded(heads, loss="oracle", **whole)
     recipe, network = self_teaching.SelfTaughtRecipe(data, settings), Diffuser(1, 8, error_bar=True)
     cleans = {each.values[0]: each.clean for each in data.training}
@@ -162,6 +162,7 @@ def test_gsure_tells_the_calibration_the_true_error_of_the_whole_image(heads, mo
     assert np.mean(told) == pytest.approx(np.mean(true), rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:No step improved")
 def test_a_self_taught_error_bar_has_the_size_of_the_error_and_lapses_under_another_loss(tmp_path, heads):
     settings = TINY | {"steps": 120, "validate_every": 120, "learning_rate": 0.01, "acceleration": 2}
     best = mrigui.train("diffusion", heads, tmp_path / "run", loss="self-taught", **settings)
@@ -170,9 +171,8 @@ def test_a_self_taught_error_bar_has_the_size_of_the_error_and_lapses_under_anot
     assert gain(image, scan.raw.samples[0], IMAGE) > 1
     assert 0.8 < np.mean((np.abs(image - IMAGE[0]) < 1.645 * uncertainty)[IMAGE[0] > 0.05]) < 0.98
 
-    with pytest.warns(UserWarning) as told:
+    with pytest.warns(UserWarning, match="Only loss=self-taught trains the error bar"):
         mrigui.train("diffusion", heads, tmp_path / "tuned", start_from=str(best), **settings | {"steps": 1})
-    assert any("Only loss=self-taught trains the error bar" in str(warning.message) for warning in told)
     tuned = Run(tmp_path / "tuned").last
     # After one step all samples are alike, so their deviation is nothing.
     deviation = mrigui.infer(tuned, scan, steps=1)["uncertainty"].voxels

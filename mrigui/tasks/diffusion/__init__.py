@@ -67,7 +67,7 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
         """The plan, with this run's loss even when fine-tuning: a model is sampled as suits its last loss."""
         blueprint = super().blueprint(data, settings, start)
         network = {**blueprint.network, "loss": settings.loss}
-        if settings.loss == "self-taught" and not start:
+        if settings.loss == "self-taught":
             network["error_bar"] = True
         return blueprint.model_copy(update={"network": network})
 
@@ -89,11 +89,12 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
 
 
 def _notes_on_error_bar(start: Model | None, settings: DiffusionTraining) -> tuple[str, ...]:
-    """A note if fine-tuning this model will not give the error bar that the user may expect."""
-    if not start:
+    """A note if fine-tuning will cost this model its error bar."""
+    if not start or settings.loss == "self-taught":
         return ()
-    has_error_bar = StoredNetwork.model_validate(start.metadata.blueprint.network).error_bar
-    if has_error_bar == (settings.loss == "self-taught"):
+    if not StoredNetwork.model_validate(start.metadata.blueprint.network).error_bar:
         return ()
-    cause = "Only loss=self-taught trains the error bar" if has_error_bar else "The model has no error bar to train"
-    return (f"{cause}, so the uncertainty will be the samples' deviation, which is not the size of the error.",)
+    return (
+        "Only loss=self-taught trains the error bar, so the uncertainty will be the samples' deviation, "
+        "which is not the size of the error.",
+    )

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrigui.engine.hardware.devices import in_float32
 from mrigui.networks.diffuser import Diffuser
 from mrigui.physics.encoding import Encoding
 from mrigui.physics.fields import Dice
@@ -35,9 +34,10 @@ _AIR_AROUND_TISSUE = 0.1
 
 def own_images(network: Diffuser, problem: Problem, count: int) -> dict[str, Tensor]:
     """The network's images of the problem, repeated to give the `slices` and `extents` of `count` magnitude scans."""
-    # Autocast would keep half-precision weights that have no gradient for the rest of the step.
-    with torch.no_grad(), in_float32(problem.noise):
+    with torch.no_grad():
         images = denoised(network, blind_state(problem), problem)
+    # Autocast would keep its half-precision weights, which have no gradient, for the rest of the step.
+    torch.clear_autocast_cache()
     # With its measured samples put back, an image cannot grow ever smoother as the network learns from it.
     magnitudes = problem.consistent(images, 0, 1).abs()
 

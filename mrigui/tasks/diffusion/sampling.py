@@ -93,11 +93,13 @@ class DiffusionMethod(Method):
         self.network = network
         self._shape = shape
         self._settings = settings
+        # Under another loss the denoiser has moved on, and its error bar has not.
+        self._knows_its_error = shape.loss == "self-taught" and bool(network.error_bar and network.error_bar.is_trained)
         if settings.samples > 1:
             self.further_outputs = {UNCERTAINTY: Output(Kind.MAP)}
 
     def solve(self, problem: Problem) -> Iterator[Estimate]:
-        first = first_estimate(self.network, problem) if self._shape.knows_its_error else None
+        first = first_estimate(self.network, problem) if self._knows_its_error else None
         matrix = problem.aliased.shape[2:]
         first_images = first.images if first else None
         steps = sample(self.network, self._shape.is_guided, problem, matrix, self._settings, first_images)

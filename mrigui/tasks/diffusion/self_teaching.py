@@ -33,15 +33,17 @@ from mrigui.tasks.diffusion.own_images import own_images, simulated_terms
 from mrigui.tasks.diffusion.settings import DiffusionTraining
 from mrigui.tasks.diffusion.validation import validate_on_held_out_lines
 from mrigui.tasks.kspace.cutting import Cutter
+from mrigui.tasks.kspace.drawing import strip_of
 from mrigui.tasks.kspace.examples import examples_of
 from mrigui.tasks.kspace.problem import Problem, phase_centre
 from mrigui.tasks.kspace.settings import SupervisedTraining
 
-_BATCH_SIZE = 4
-_CUDA_BATCH_SIZE = 16
-# A batch has one measured slice for so many simulated strips, and one with lines withheld for so many.
-_STRIPS_PER_SLICE = 3
-_STRIPS_PER_WITHHOLDING = 8
+_BATCH_SIZE = 6
+_CUDA_BATCH_SIZE = 24
+# A batch has one measured slice for so many simulated strips.
+_STRIPS_PER_SLICE = 6
+# GSURE scores a piece of each measured slice that is as long as so many strips.
+_SCORED_STRIPS = 2
 _SLICES_PER_PROBE = 2
 # At one step in so many, the state holds the withheld lines under noise. At the others it is noise alone.
 _NOISED_EVERY = 4
@@ -72,6 +74,8 @@ class _Prepared(NamedTuple):
     """As a reconstruction would estimate it, on that scale."""
     centre: tuple[int, int]
     outer: Mask
+    brightness: Tensor
+    """The zero-filled image's mean along each row, as (row, 1)."""
 
 
 class SelfTaughtRecipe(Recipe[Diffuser]):
@@ -82,7 +86,8 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
 
     - `measured`: the k-space, with its `measured_mask`, and the `measured_centres` that give its phase
     - `noise`, as a reconstruction would estimate it, and `sigma_0`, as it is
-    - `withheld`, for the first few: the lines to withhold, and `stands_for`: how many missing lines each represents
+    - `withheld`: the lines to withhold, and `stands_for`: how many missing lines each represents
+    - `scored_rows`: the numbers of the rows that GSURE scores
     """
 
     def __init__(self, data: Measurements, settings: DiffusionTraining) -> None:
@@ -110,11 +115,10 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
         alike = self._alike[example.shape, example.mask.shape]
         numbers = rng.choice(alike, math.ceil(self.batch_size / _STRIPS_PER_SLICE)).tolist()
         slices = [self._slice(number) for number in numbers]
+        measured = {name: np.stack([each[name] for each in slices]) for name in slices[0]}
         while True:
-            order = rng.permutation(len(numbers))
-            batch = {name: np.stack([slices[index][name] for index in order]) for name in slices[0]}
-            first_few = order[: math.ceil(self.batch_size / _STRIPS_PER_WITHHOLDING)]
-            batch |= self._withholding([numbers[index] for index in first_few], rng)
+            batch = measured | self._withholding(numbers, rng)
+            batch["scored_rows"] = np.stack([self._scored_rows(number, rng) for number in numbers])
             tensors = {name: torch.from_numpy(values) for name, values in batch.items()}
             yield tensors | self._simulated_masks(square_side(max(example.shape)), rng)
 
@@ -124,7 +128,9 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
             mask = measurement.mask
             problem = Problem.of(torch.from_numpy(measurement.kspace)[None], mask, virtual_coils=1)
             centre = phase_centre(mask, measurement.shape)
-            self._known[number] = _Prepared(float(problem.scale), float(problem.noise), centre, outer_part(mask))
+            brightness = problem.zero_filled[0].mean(1, keepdim=True)
+            prepared = _Prepared(float(problem.scale), float(problem.noise), centre, outer_part(mask), brightness)
+            self._known[number] = prepared
         return self._known[number]
 
     def _slice(self, number: int) -> dict[str, np.ndarray]:
@@ -138,6 +144,15 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
             "noise": np.full((1, 1), prepared.noise, np.float32),
             "sigma_0": np.full((1, 1), measurement.noise / prepared.scale, np.float32),
         }
+
+    def _scored_rows(self, number: int, rng: np.random.Generator) -> np.ndarray:
+        """Neighbouring rows under a mask of lines, where each row is a problem of its own. Under points, all rows."""
+        measurement = self._data.training[number]
+        rows = np.arange(measurement.shape[0])
+        if len(measurement.mask) > 1:
+            return rows
+        length = min(_SCORED_STRIPS * self._settings.strip, len(rows))
+        return rows[strip_of(self._prepared(number).brightness, length, rng)]
 
     def _withholding(self, numbers: list[int], rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The lines to withhold from these measurements.
@@ -174,12 +189,11 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
 
 
 def _problem(batch: Batch, mask: Tensor) -> Problem:
-    """The batch's first few measured slices, as many as there are masks, with only the samples in those."""
-    count = len(mask)
-    kspace = (mask * batch["measured"][:count])[:, None]
-    centres = batch["measured_centres"][:count, :, None, None]
+    """The batch's measured slices, with only the samples in `mask`."""
+    kspace = (mask * batch["measured"])[:, None]
+    centres = batch["measured_centres"][..., None, None]
     phase = blurred_maps(kspace, (centres[:, 0], centres[:, 1]))
-    noise = batch["noise"][:count]
+    noise = batch["noise"]
     return Problem(to_image(kspace), Encoding(phase, mask[:, None]), noise, scale=torch.ones_like(noise))
 
 
@@ -193,27 +207,28 @@ def _measured_terms(network: Diffuser, batch: Batch, is_blind: bool) -> dict[str
         calibration = e² / (c mean v) + log c, which is least where c v has the size of the real error
     """
     withheld = batch["withheld"]
-    count = len(withheld)
-    measured = batch["measured"][:count]
-    sigma_0 = batch["sigma_0"][:count]
-    shown = batch["measured_mask"][:count] - withheld
-    problem = _problem(batch, shown)
+    shown = batch["measured_mask"] - withheld
+    sigma_0 = batch["sigma_0"]
+    rows = batch["scored_rows"][..., None].expand(-1, -1, shown.shape[2])
+    measured = to_kspace(to_image(batch["measured"]).gather(1, rows))
+    phase = _problem(batch, shown).encoding.maps[:, 0].gather(1, rows)
     sigma = Dice.for_each(sigma_0).log_uniform(*TRAINED_SIGMAS).maximum(sigma_0)
     if is_blind:
         sigma = torch.full_like(sigma, SIGMA_MAX)
     noised = torch.where(shown > 0, measured, topped_up(measured, withheld, sigma_0, sigma))
+    guides = []
     traces = []
 
     def estimate(kspace: Tensor) -> Tensor:
         part = slice(len(kspace))
-        maps = problem.encoding.maps[part]
         aliased = to_image(shown[part] * kspace)[:, None]
-        guide = Problem(aliased, Encoding(maps, shown[part, None]), problem.noise[part], problem.scale[part])
-        traces.append(traced(network, State(kspace, sigma[part], withheld[part], maps[:, 0]), guide))
-        return to_kspace(maps[:, 0] * traces[-1].images)
+        noise = batch["noise"][part]
+        guides.append(Problem(aliased, Encoding(phase[part, None], shown[part, None]), noise, torch.ones_like(noise)))
+        traces.append(traced(network, State(kspace, sigma[part], withheld[part], phase[part]), guides[-1]))
+        return to_kspace(phase[part] * traces[-1].images)
 
     weights = shown + batch["stands_for"]
-    gsure = gsure_terms(estimate, noised, measured, weights, sigma_0, probed=math.ceil(count / _SLICES_PER_PROBE))
+    gsure = gsure_terms(estimate, noised, measured, weights, sigma_0, math.ceil(len(measured) / _SLICES_PER_PROBE))
     share = _GSURE_WEIGHT / (gsure.error.detach() + _LEAST_ERROR)
     terms = {"error": share * gsure.error, "divergence": share * gsure.divergence}
     if network.error_bar:
@@ -223,7 +238,7 @@ def _measured_terms(network: Diffuser, batch: Batch, is_blind: bool) -> dict[str
             with torch.no_grad(), in_float32(measured):
                 own_noise = (weights * 2 * sigma_0.square()).mean()
                 squared_error = gsure.error + gsure.divergence - own_noise
-                expected = log_variance(network.error_bar, traces[0], problem).exp().mean()
+                expected = log_variance(network.error_bar, traces[0], guides[0]).exp().mean()
                 ratio = (squared_error / expected).clamp(0, _MOST_RATIO)
             terms["calibration"] = _CALIBRATION_WEIGHT * (ratio * (-log_calibration).exp() + log_calibration)
     return terms

@@ -33,11 +33,6 @@ class StoredNetwork(Network):
 
     error_bar: bool = setting(False, "Whether it has the part that predicts each pixel's error.")
 
-    @property
-    def knows_its_error(self) -> bool:
-        """Whether the model has an error bar that was trained along with the denoiser as it is now."""
-        return self.error_bar and self.loss == "self-taught"
-
 
 class DiffusionTraining(Network, RawTraining):
     """The settings for training the denoiser."""

@@ -37,6 +37,8 @@ class State:
     mask: Tensor | float = 1.0
     """Where it holds anything but noise."""
     phase: Tensor | float = 1.0
+    is_blind: bool = False
+    """Whether it is known to be noise alone. Beside measurements it then needs no weighing, which saves time."""
 
 
 def denoised(network: Diffuser, state: State, measured: Problem | None) -> Tensor:
@@ -60,13 +62,17 @@ def traced(network: Diffuser, state: State, measured: Problem | None) -> Trace:
     if measured is not None:
         is_unguided = is_unguided - measured.encoding.mask.amax((2, 3), keepdim=True)[:, 0]
 
-    def update(prior: Tensor, error: PriorError) -> Tensor:
+    def correction(prior: Tensor, error: PriorError) -> Tensor:
         log_error = error.log_level - error.slope * log_frequency
         trust = state.mask * torch.sigmoid(2 * (log_error - state.sigma.log()))
-        correction = to_image(trust * (state.kspace - to_kspace(state.phase * prior))) / state.phase
+        return to_image(trust * (state.kspace - to_kspace(state.phase * prior))) / state.phase
+
+    def update(prior: Tensor, error: PriorError) -> Tensor:
         if measured is None:
-            return prior + correction
-        images = prior + torch.maximum(_doubt(prior.real.detach()), is_unguided) * correction
+            return prior + correction(prior, error)
+        images = prior
+        if not state.is_blind:
+            images = prior + torch.maximum(_doubt(prior.real.detach()), is_unguided) * correction(prior, error)
         weight = (measured.noise / error.log_on_measured.exp()).square()
         return measured.consistent(images, weight, _CG_STEPS)
 
@@ -76,7 +82,7 @@ def traced(network: Diffuser, state: State, measured: Problem | None) -> Trace:
 
 def blind_state(problem: Problem) -> State:
     """The state at the start of sampling, which says nothing about the image."""
-    return State(torch.zeros_like(problem.measured), torch.full_like(problem.noise, SIGMA_MAX))
+    return State(torch.zeros_like(problem.measured), torch.full_like(problem.noise, SIGMA_MAX), is_blind=True)
 
 
 def _log_frequency(kspace: Tensor) -> Tensor:
@@ -111,5 +117,14 @@ def _doubt(images: Tensor) -> Tensor:
 
 
 def local_mean(images: Tensor) -> Tensor:
-    """The mean of each pixel's 3 × 3 square."""
-    return functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+    """The mean of each pixel's 3 × 3 square, as far as that lies in the image."""
+    if not images.is_cpu:
+        return functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+    return _local_sum(images) / _local_sum(torch.ones_like(images[:1]))
+
+
+def _local_sum(images: Tensor) -> Tensor:
+    """The sum over each pixel's 3 × 3 square. On a CPU, shifted sums are several times faster than pooling."""
+    padded = functional.pad(images, (1, 1, 1, 1))
+    down = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
+    return down[..., :-2] + down[..., 1:-1] + down[..., 2:]

@@ -38,12 +38,12 @@ from mrigui.tasks.kspace.examples import examples_of
 from mrigui.tasks.kspace.problem import Problem, phase_centre
 from mrigui.tasks.kspace.settings import SupervisedTraining
 
-_BATCH_SIZE = 6
+_BATCH_SIZE = 4
 _CUDA_BATCH_SIZE = 24
 # A batch has one measured slice for so many simulated strips.
 _STRIPS_PER_SLICE = 6
-# GSURE scores a piece of each measured slice that is as long as so many strips.
-_SCORED_STRIPS = 2
+# GSURE scores one row of the measured slices for so many simulated rows.
+_ROWS_PER_SCORED_ROW = 3
 _SLICES_PER_PROBE = 2
 # At one step in so many, the state holds the withheld lines under noise. At the others it is noise alone.
 _NOISED_EVERY = 4
@@ -151,7 +151,8 @@ class SelfTaughtRecipe(Recipe[Diffuser]):
         rows = np.arange(measurement.shape[0])
         if len(measurement.mask) > 1:
             return rows
-        length = min(_SCORED_STRIPS * self._settings.strip, len(rows))
+        simulated_rows = min(self.batch_size, _STRIPS_PER_SLICE) * self._settings.strip
+        length = min(math.ceil(simulated_rows / _ROWS_PER_SCORED_ROW), len(rows))
         return rows[strip_of(self._prepared(number).brightness, length, rng)]
 
     def _withholding(self, numbers: list[int], rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -224,7 +225,8 @@ def _measured_terms(network: Diffuser, batch: Batch, is_blind: bool) -> dict[str
         aliased = to_image(shown[part] * kspace)[:, None]
         noise = batch["noise"][part]
         guides.append(Problem(aliased, Encoding(phase[part, None], shown[part, None]), noise, torch.ones_like(noise)))
-        traces.append(traced(network, State(kspace, sigma[part], withheld[part], phase[part]), guides[-1]))
+        state = State(kspace, sigma[part], withheld[part], phase[part], is_blind)
+        traces.append(traced(network, state, guides[-1]))
         return to_kspace(phase[part] * traces[-1].images)
 
     weights = shown + batch["stands_for"]

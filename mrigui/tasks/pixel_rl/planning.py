@@ -80,7 +80,7 @@ def choose(outcomes: Tensor, aim: Tensor, exploration: float) -> Tensor:
     values = action_values(outcomes, aim)
     if exploration:
         # With Gumbel noise added, the largest value is a draw from the softmax.
-        gumbel_noise = -torch.empty_like(values).exponential_().log()
+        gumbel_noise = -(-torch.rand_like(values).log()).log()
         values = values + 2 * exploration**2 * gumbel_noise
     return values.max(1).indices
 

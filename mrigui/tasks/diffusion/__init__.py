@@ -34,6 +34,7 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
         {"held_out": Metric("Gain on held-out lines", "dB")}
         | METRICS
         | {"uncertainty": Metric("Uncertainty's rank correlation with the error")}
+        | {"coverage": Metric("Errors within the 90% interval", "%")}
     )
 
     def jobs(self, model: Model, case: Case, settings: DiffusionInference) -> list[Case]:

@@ -13,6 +13,8 @@ from mrigui.tasks.kspace.problem import Problem
 # A scan's power falls about as 1 / (frequency + this)², with the frequency in cycles a pixel.
 _KNEE = 0.02
 _MISFIT_GAIN = 10
+# Simulated scans are never much harder than real ones. A calibration that says so has had too few kinds of mask.
+_LEAST_LOG_CALIBRATION = -0.3
 
 
 class FirstEstimate(NamedTuple):
@@ -31,8 +33,7 @@ def first_estimate(network: Diffuser, problem: Problem) -> FirstEstimate:
     """What a network with an error bar makes of the measurements alone."""
     assert network.error_bar is not None
     trace = traced(network, blind_state(problem), problem)
-    # Simulated scans are never harder than real ones. A calibration that says so has had too few kinds of mask.
-    log_calibration = network.error_bar.log_calibration.clamp(min=0)
+    log_calibration = network.error_bar.log_calibration.clamp(min=_LEAST_LOG_CALIBRATION)
     variance = (log_variance(network.error_bar, trace, problem) + log_calibration).exp()
     return FirstEstimate(trace.images, problem.magnitude(trace.images), variance)
 

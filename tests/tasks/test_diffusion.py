@@ -197,6 +197,7 @@ def test_the_bundled_model_gains_and_knows_where_it_is_unsure(coils, least):
     image, uncertainty = (outputs[name].voxels[..., 0] for name in ("reconstruction", "uncertainty"))
     assert gain(image, scan.raw.samples[0], IMAGE) > least
     assert rank_agreement(uncertainty, image, IMAGE[0], 1) > 0.15
+    assert 0.8 < np.mean((np.abs(image - IMAGE[0]) < 1.645 * uncertainty)[IMAGE[0] > 0.05]) < 0.99
 
 
 def test_the_seed_fixes_the_sample():

@@ -18,14 +18,15 @@ from mrigui.tasks.pixel_rl import planning
 from mrigui.tasks.pixel_rl.episode import outcomes, reward
 from mrigui.tasks.pixel_rl.planning import plan
 from mrigui.tasks.pixel_rl.settings import ACTIONS
+from tests.helpers import ROOT
 from tests.kspace import TINY_AGENT, TINY_PLANNER, gain, head_slices, lines, rss, scanned
 
 IMAGE = head_slices()
 KSPACE = scanned(IMAGE) * lines(IMAGE.shape[2])
 
 
-def outputs_of(**settings):
-    return mrigui.infer("reconstruct-rl", zero_filled_volume(KSpace(KSPACE[None])), **settings)
+def outputs_of(model="reconstruct-rl", **settings):
+    return mrigui.infer(model, zero_filled_volume(KSpace(KSPACE[None])), **settings)
 
 
 def test_each_action_is_the_filter_that_it_is_named_after():
@@ -92,8 +93,8 @@ def test_training_raises_the_reward_and_logs_its_curves(tmp_path, heads, policy_
     }
 
 
-def test_the_action_map_says_what_happened_to_each_pixel():
-    outputs = outputs_of()
+def test_the_actor_critics_action_map_says_what_happened_to_each_pixel():
+    outputs = outputs_of(ROOT / "tests" / "stored" / "pixel-rl-1" / "best.safetensors")
     actions, episode = (outputs[name].voxels[:, :, 0] for name in ("actions", "episode"))
     assert actions.shape == episode.shape == (*IMAGE.shape[1:], 3)
     for step, before in enumerate([rss(KSPACE)[0], episode[..., 0], episode[..., 1]]):
@@ -111,7 +112,7 @@ def test_the_action_map_says_what_happened_to_each_pixel():
 
 def test_the_bundled_policy_adds_to_what_data_consistency_gains():
     whole, control = (gain(outputs_of(policy=on)["reconstruction"].voxels, KSPACE, IMAGE) for on in (True, False))
-    assert whole > control + 0.3 > 0.8
+    assert whole > control + 1 > 1.5
 
 
 def problem_of(coils=1):

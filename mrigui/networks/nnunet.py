@@ -152,5 +152,5 @@ class PlannedUNet(nn.Module):
             padding += [0, -size % stride]
         padded = functional.pad(images, padding).contiguous(memory_format=_CHANNELS_LAST[len(shape)])
         logits: Tensor = self.decoder(self.encoder(padded))
-        unpadded = [slice(size) for size in shape]
-        return logits[..., *unpadded]
+        unpadded = (slice(None), slice(None), *(slice(size) for size in shape))
+        return logits[unpadded]

@@ -125,9 +125,11 @@ def test_too_little_memory_is_neither_a_damaged_checkpoint_nor_too_large_a_batch
 def test_a_setting_without_effect_is_named(run):
     seen = train_toy(run.folder, steps=1, decay_factor=0.1, schedule="polynomial", decay_power=2)
     assert texts(seen) == ["Setting decay_factor is not used, since the schedule is polynomial, not step."]
-    assert texts(train_toy(run.folder, **run.stored_config().settings)) == []
+    finished = "This run has used up its budget. To train on, resume it with a larger total of steps or minutes."
+    assert texts(train_toy(run.folder, **run.stored_config().settings)) == [finished]
     assert texts(train_toy(run.folder, start_from="run")) == [
-        "Setting start_from is not used, since the run is resumed from its own checkpoint."
+        "Setting start_from is not used, since the run is resumed from its own checkpoint.",
+        finished,
     ]
     assert "start_from" not in run.stored_config().settings
 

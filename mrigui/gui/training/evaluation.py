@@ -56,7 +56,8 @@ class EvaluationPanel(QWidget):
         self._files_button = button("Show the files", self._show_files)
         self.status = label(_HINT, "muted", wrap=True)
         self.shown_model = Choice()
-        self.shown_model.setMinimumWidth(200)
+        self.shown_model.setMinimumWidth(170)
+        self.shown_model.setToolTip("The model whose cases and pictures are shown")
         self.shown_model.activated.connect(self._show_cases)
         self.table = ScoreTable()
         self.table.currentItemChanged.connect(self._show_case)
@@ -69,10 +70,9 @@ class EvaluationPanel(QWidget):
 
     def _lay_out(self) -> None:
         starting = (self._start_button, self.again_button, self._cancel_button)
-        controls = row(*starting, STRETCH, self.open_button, self.export_button, self._files_button)
+        controls = row(*starting, STRETCH, self.shown_model, self.open_button, self.export_button, self._files_button)
         self.tables.addTab(self.table, "Cases")
         self.tables.addTab(holding(column(self.summary, label(CAPTION, "muted", wrap=True))), "Summary")
-        self.tables.setCornerWidget(self.shown_model)
         splitter = QSplitter(Qt.Orientation.Vertical, handleWidth=1)
         splitter.addWidget(self.tables)
         splitter.addWidget(self.preview)
@@ -179,6 +179,7 @@ class EvaluationPanel(QWidget):
         self._cancel_button.setEnabled(self.worker is not None)
         self.open_button.setEnabled(bool(self._case and self._case.viewing_folder))
         self.export_button.setEnabled(self._comparison is not None)
+        self.shown_model.setVisible(self.shown_model.count() > 1)
         self._files_button.setEnabled(self.out is not None and self.out.exists())
 
     def _ask_for_folder(self) -> None:

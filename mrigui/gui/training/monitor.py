@@ -1,11 +1,13 @@
 """Watching a run: its curves, and what its model makes of validation scans."""
 
+import html
+
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QCheckBox, QSlider, QSplitter, QWidget
 
 from mrigui.engine.events import Previewed, TrainingEvent
 from mrigui.engine.training.history import Curve, points_of
-from mrigui.gui.training.plots import Graphs, ShownRun
+from mrigui.gui.training.plots import Graphs, ShownRun, legend_entry
 from mrigui.gui.widgets.basics import heading, label
 from mrigui.gui.widgets.forms import Choice
 from mrigui.gui.widgets.layouts import STRETCH, column, holding, row
@@ -14,18 +16,19 @@ from mrigui.gui.widgets.preview import Preview
 # Drawing takes the CPU from training, and curves change slowly.
 _REDRAW_MILLISECONDS = 1000
 _REDRAW_IN_BACKGROUND_MILLISECONDS = 3000
-_LONGEST_TITLE = 80
+_MOST_NAMED = 12
 
 
 class Monitor(QWidget):
-    """The Monitor page: the graphs of one run or several, above the first run's validation pictures."""
+    """The Monitor page: the graphs of one run above its validation pictures, or those of several runs overlaid."""
 
     def __init__(self) -> None:
         super().__init__()
         self.graphs = Graphs()
         self.preview = Preview()
         self._previewed: Previewed | None = None
-        self._title = label("Start a run, or choose one under Past runs.", "muted")
+        self._title = label("Start a run, or choose one under Past runs.", "muted", wrap=True)
+        self._title.setTextFormat(Qt.TextFormat.RichText)
         self._preview_title = heading("")
         self.smoothing = QSlider(Qt.Orientation.Horizontal)
         self.smoothing.setValue(round(100 * self.graphs.smoothing))
@@ -37,25 +40,27 @@ class Monitor(QWidget):
         self.case.setMinimumWidth(90)
         self.case.hide()
         self.case.activated.connect(self._show_case)
+        self._pictures = holding(column(row(self._preview_title, STRETCH, self.case), self.preview, spacing=0))
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.graphs.redraw)
         self._lay_out()
 
     def _lay_out(self) -> None:
-        preview_header = row(self._preview_title, STRETCH, self.case)
         splitter = QSplitter(Qt.Orientation.Vertical, handleWidth=1)
         splitter.addWidget(self.graphs)
-        splitter.addWidget(holding(column(preview_header, self.preview, spacing=0)))
+        splitter.addWidget(self._pictures)
         splitter.setSizes([3000, 2000])
-        controls = row(self._title, STRETCH, label("Smoothing", "muted"), self.smoothing, self.logarithmic, spacing=10)
+        controls = row(self._title, label("Smoothing", "muted"), self.smoothing, self.logarithmic, spacing=10)
+        controls.setStretchFactor(self._title, 1)
         layout = column(controls, splitter, margin=8)
         layout.setStretchFactor(splitter, 1)
         self.setLayout(layout)
 
     def show_runs(self, runs: list[ShownRun], previewed: Previewed | None) -> None:
         """Show these runs in place of those on show. `previewed` holds the first run's pictures."""
-        names = ", ".join(run.name for run in runs)
-        self._title.setText(names[:_LONGEST_TITLE])
+        names = [legend_entry(number, run.name) for number, run in enumerate(runs[:_MOST_NAMED])]
+        self._title.setText(" &nbsp; ".join(names) if len(runs) > 1 else html.escape("".join(run.name for run in runs)))
+        self._pictures.setVisible(len(runs) < 2)  # overlaid curves need the room
         self.graphs.show_runs(runs)
         self.show_preview(previewed)
 

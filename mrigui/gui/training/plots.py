@@ -85,11 +85,19 @@ def _colour_of(number: int) -> str:
     return QColor.fromHsvF(number * _GOLDEN_RATIO % 1, 0.75, 0.85).name()
 
 
+def legend_entry(number: int, caption: str) -> str:
+    """A caption in the colour of a line, as HTML."""
+    unbroken = html.escape(caption).replace(" ", "&nbsp;")
+    return f"<span style='color: {_colour_of(number)}'>━&nbsp;{unbroken}</span>"
+
+
 class Graph(pg.PlotWidget):  # type: ignore[misc]
     """The plot of one family of curves, with a dashed line at the best step."""
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, overlays_runs: bool) -> None:
+        """Where it overlays runs, each has one colour in all graphs, and its training loss is dashed."""
         super().__init__(enableMenu=False)
+        self._overlays_runs = overlays_runs
         self.lines: dict[LineKey, Line] = {}
         self._curves: Mapping[LineKey, CaptionedCurve] = {}
         self._drawn_state: object = None
@@ -125,7 +133,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
 
     def legend(self) -> str:
         """Each line's caption in its colour, as HTML. One line needs none, and very many are told apart by hovering."""
-        if not 1 < len(self.lines) <= _LONGEST_LEGEND:
+        if self._overlays_runs or not 1 < len(self.lines) <= _LONGEST_LEGEND:
             return ""
         return " &nbsp; ".join(self._coloured(key, self._curves[key].caption) for key in self.lines)
 
@@ -139,8 +147,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         return "<p style='white-space: pre'>" + "<br>".join(rows) + "</p>"
 
     def _coloured(self, key: LineKey, caption: str) -> str:
-        unbroken = html.escape(caption).replace(" ", "&nbsp;")
-        return f"<span style='color: {_colour_of(list(self.lines).index(key))}'>━&nbsp;{unbroken}</span>"
+        return legend_entry(key.run if self._overlays_runs else list(self.lines).index(key), caption)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
@@ -156,10 +163,10 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         return () if shows_all_steps else tuple(view.viewRange()[0])
 
     def _add_line(self, key: LineKey) -> None:
-        colour = _colour_of(len(self.lines))
-        mean = pg.PlotDataItem(
-            pen=colour, symbolSize=4, symbolPen=None, symbolBrush=colour, symbol=None, antialias=True
-        )
+        colour = _colour_of(key.run if self._overlays_runs else len(self.lines))
+        is_dashed = self._overlays_runs and key.curve.startswith(_LOSS)
+        pen = pg.mkPen(colour, style=Qt.PenStyle.DashLine if is_dashed else Qt.PenStyle.SolidLine)
+        mean = pg.PlotDataItem(pen=pen, symbolSize=4, symbolPen=None, symbolBrush=colour, symbol=None, antialias=True)
         spread = pg.PlotDataItem(pen=colour + _SPREAD_OPACITY)
         self.lines[key] = Line(spread, mean)
         self.addItem(spread)
@@ -260,7 +267,7 @@ class Graphs(QWidget):
         self._grid.setColumnStretch(1, 1)
 
     def _make_graph(self, family: str) -> None:
-        graph = Graph(self._title_of(family))
+        graph = Graph(self._title_of(family), overlays_runs=len(self.runs) > 1)
         graph.getViewBox().sigRangeChangedManually.connect(self.redraw)
         graph.getPlotItem().autoBtn.clicked.connect(self.redraw)
         legend = label(wrap=True)
@@ -298,6 +305,7 @@ class Graphs(QWidget):
         best_step = best.steps[-1] if best and family != RATE else None
         graph.draw(self._curves_of(family), self.smoothing, best_step)
         self.legends[family].setText(graph.legend())
+        self.legends[family].setVisible(bool(graph.legend()))
 
     def _curves_of(self, family: str) -> dict[LineKey, CaptionedCurve]:
         curves = {}

@@ -76,7 +76,7 @@ class _Scorer:
         scores = label_scores(predicted, truth, inputs, spacing)
         picture = comparison(order.view(scan.voxels), predicted, truth, spacing)
         scans = dict(zip(inputs.contrasts, example.channels, strict=False))
-        true_labels = replace(outputs["labels"], voxels=example.labels)
+        true_labels = replace(outputs["labels"], voxels=example.labels, origin=scan.origin)
         return Scored(
             case.name, scores, baseline, outputs, picture, example.signatures(), inputs=scans, truth=true_labels
         )

@@ -68,7 +68,7 @@ def _title_of(task: AnyTask, curve: str) -> str:
     if family == "loss":
         return "Training loss" if name == "total" else f"Training loss, {name}"
     metric = task.metric(name)
-    return f"Validation: {metric.title}" + (f" ({metric.unit})" if metric.unit else "")
+    return f"Validation\n{metric.title}" + (f" ({metric.unit})" if metric.unit else "")
 
 
 def _thinned(curve: Curve) -> tuple[list[float], list[float]]:
@@ -85,7 +85,7 @@ def write_panels(rows: Mapping[str, PictureRow], path: Path) -> None:
         for cell, name in zip(cells[:, 0], rows, strict=True):
             cell.set_ylabel(name)
         for column, title in zip(cells.T, titles, strict=True):
-            column[0].set_title(title)
+            column[0].set_title(title.replace(" (", "\n("), size="medium")
             pictures = [row.get(title) for row in rows.values()]
             error_limit = max(
                 (picture.high for picture in pictures if picture and is_error_map(title, picture)), default=0

@@ -135,8 +135,8 @@ def test_evaluation_goes_on_when_memory_runs_out_in_one_case(package, model, cli
     module = importlib.import_module(f"mrigui.tasks.{package}.scoring")
     usual = module.Scored
 
-    def refuse_a(name, *fields):
-        return exhaust_numpy() if name == "a" else usual(name, *fields)
+    def refuse_a(name, *fields, **named):
+        return exhaust_numpy() if name == "a" else usual(name, *fields, **named)
 
     monkeypatch.setattr(module, "Scored", refuse_a)
     for seed, name in enumerate("ab"):

@@ -19,7 +19,13 @@ analysis = Analysis(
         *collect_data_files("dcm2niix"),
         *collect_data_files("pyqtgraph", subdir="colors"),
     ],
-    hiddenimports=["mrigui.api", *collect_submodules("pydicom.pixels")],
+    hiddenimports=[
+        "mrigui.api",
+        "mrigui.sdk",
+        "matplotlib.backends.backend_pdf",
+        "matplotlib.backends.backend_svg",
+        *collect_submodules("pydicom.pixels"),
+    ],
     excludes=["IPython", "highdicom", "hypothesis", "mypy", "onnx", "onnxruntime", "onnxscript", "pytest", "tkinter"],
     # Both read their own source as they load.
     module_collection_mode={"monai": "py", "torch": "py"},

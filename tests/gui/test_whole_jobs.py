@@ -44,13 +44,13 @@ def reported_alike_after_a_crash(window, new_window, user, tmp_path):
     return check
 
 
-def test_brain_volumes_from_a_zip_in_three_clicks(window, user, tmp_path):
+def test_brain_volumes_from_a_zip_in_three_clicks(window, user, reported_alike_after_a_crash):
     user.drop(window, SHARED / "anatomy/studyforrest_T1w_dicom.zip")
     ask(window, user, "brain-volumes")
     both, left, right = numbers(lines_of(window)["Hippocampus"])
     assert 3 < float(left) < 5.5
     assert 3 < float(right) < 5.5
-    text = report_text(window, user, tmp_path / "report.pdf")
+    text = reported_alike_after_a_crash()
     assert f"Hippocampus {both} {left} {right}" in text
     assert "Note: With no FLAIR scan" in text
     assert "Left-Hippocampus" in text.partition("Key images")[2]

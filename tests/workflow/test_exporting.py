@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from mrigui.engine.weights import load_network
+from mrigui.physics.noise_spectrum import LAGS
 from mrigui.tasks import find_model, task_of
 
 SHAPES = {
-    "denoise": {"stack": (3, 5, 37, 50), "sigma": (3, 1, 1, 1)},
+    "denoise": {"stack": (3, 5, 37, 50), "sigma": (3, 1, 37, 50), "correlation": (3, 3, LAGS)},
     "hippocampus": {"images": (1, 1, 24, 40, 16)},
     "slices-fuse": {"pair": (1, 2, 21, 18)},
 }

@@ -239,12 +239,11 @@ def sweep(
     from mrigui.engine.settings import assignments
     from mrigui.engine.training.config import Config
     from mrigui.terminal import sweeping
+    from mrigui.workflow.sweeps.plan import device_names
 
     values = assignments(settings or ()) | ({} if folds is None else {"folds": str(folds)})
     with system_refusals(run):
-        sweeping.sweep(
-            Config(values, task, data, validation), run, config, vary or (), devices.replace(",", " ").split()
-        )
+        sweeping.sweep(Config(values, task, data, validation), run, config, vary or (), device_names(devices))
 
 
 @app.command()

@@ -18,17 +18,17 @@ from tests.helpers import ROOT, oblique_affine, save_nifti
 
 
 def test_the_public_names():
-    assert set(mrigui.__all__) == {
+    assert mrigui.__all__ == [
         "Case",
         "UserError",
         "Volume",
+        "evaluate",
         "infer",
+        "models",
         "open_case",
         "save",
         "train",
-        "evaluate",
-        "models",
-    }
+    ]
     assert all(callable(getattr(mrigui, name)) for name in mrigui.__all__)
 
 

@@ -17,7 +17,7 @@ _TOLERANCES = (0.01, 1.2)
 class Growing:
     """One press of the Grow tool. The region shows in the labels at once, and follows the mouse until the release.
 
-    All of it is one step to undo. Voxels that the region gives up again get back the label that they had.
+    Up to `Workspace.end_stroke`, it is one step to undo. Voxels that it gives up get back their former label.
     """
 
     def __init__(self, workspace: Workspace, labels: Item, scan: Volume, frame: int, position: Array) -> None:
@@ -54,10 +54,6 @@ class Growing:
             self._workspace.paint(labels, given_up[former_values == value], value)
         self._workspace.paint(labels, region, self._value)
         self._region = region
-
-    def end(self) -> None:
-        """Keep the region."""
-        self._workspace.end_stroke()
 
     def _labels(self) -> Item | None:
         """The labels as they are now, unless they were closed or removed during the drag."""

@@ -46,7 +46,7 @@ def test_growing_shows_at_once_gives_back_what_it_drops_and_is_one_step_to_undo(
     growing.widen(0.4)
     assert (voxels[other] == 1).all()
     growing.widen(0)
-    growing.end()
+    workspace.end_stroke()
     assert np.array_equal(voxels, first)
     assert labels(workspace).edited
     workspace.undo()
@@ -58,7 +58,7 @@ def test_growing_shows_at_once_gives_back_what_it_drops_and_is_one_step_to_undo(
 def test_growing_can_spare_other_labels_and_refuses_a_point_outside(workspace):
     paint(workspace, ball(MIDDLE, 2), 7)
     workspace.set_brush(replace(workspace.brush, spares_others=True))
-    grow(workspace).end()
+    grow(workspace)
     voxels = labels(workspace).volume.voxels
     assert (voxels[24, 24, 24], voxels[24, 24, 28]) == (7, 1)
     with pytest.raises(UserError, match="outside"):

@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QAbstractItemView, QTreeWidget, QTreeWidgetItem
 
 from mrigui.gui.widgets.basics import fit_columns
+from mrigui.workflow.sweeps.tables import Cell
 
-Cell = str | int | float
 _SIGNIFICANT_DIGITS = 4
 _UNSORTED = -1
 

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFormLayout, QLineEdit, QPlainTextEdit, QWidget
 from mrigui.gui.widgets.basics import label, tooltip
 from mrigui.gui.widgets.forms import folded
 from mrigui.gui.widgets.layouts import column, holding
-from mrigui.workflow.sweeps.plan import variations
+from mrigui.workflow.sweeps.plan import device_names, variations
 
 
 class SweepForm(QWidget):
@@ -45,4 +45,4 @@ class SweepForm(QWidget):
         return variations(line for line in self.varied.toPlainText().splitlines() if line.strip())
 
     def device_names(self) -> list[str]:
-        return self.devices.text().replace(",", " ").split()
+        return device_names(self.devices.text())

@@ -36,6 +36,11 @@ def variations(texts: Iterable[str]) -> dict[str, list[str]]:
     return varied
 
 
+def device_names(text: str) -> list[str]:
+    """Read `cuda:0, cuda:1` into the names of a sweep's devices."""
+    return text.replace(",", " ").split()
+
+
 @dataclass(frozen=True)
 class Variant:
     """One choice of the varied settings, with its runs: one for each fold."""

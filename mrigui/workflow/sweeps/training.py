@@ -52,7 +52,7 @@ class _Trainer:
 
     def work_on(self, device: str | None) -> None:
         """Train waiting runs on one device, until none is left or the user stops."""
-        while not (self.control.stopping or self.control.cancelled):
+        while not self.control.stopping:
             try:
                 variant, run = self.waiting.get_nowait()
                 with own_code.explained_errors(), system_refusals(run.folder):

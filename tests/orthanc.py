@@ -6,11 +6,12 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
-from mrigui.clinic import pacs
-from mrigui.clinic.node import Node
+from mrigui.clinic.archive import pacs
+from mrigui.clinic.archive.node import Node
 from mrigui.errors import UserError
 
 PROGRAM = shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")
@@ -22,11 +23,15 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def series_on(node, patient_id):
+    return [SimpleNamespace(**vars(each), uid=each.series_uid) for each in pacs.search(node, patient_id)]
+
+
 @contextmanager
 def running_orthanc(folder):
     if not PROGRAM:
         pytest.skip("Orthanc is not installed")
-    node = Node(host="127.0.0.1", port=free_port(), title="ORTHANC", timeout=20)
+    node = Node(name="Orthanc", host="127.0.0.1", port=free_port(), title="ORTHANC", timeout=20)
     settings = {
         **dict.fromkeys(("StorageDirectory", "IndexDirectory"), str(folder)),
         **dict.fromkeys(("DicomCheckCalledAet", "DicomAlwaysAllowFind", "DicomAlwaysAllowGet"), True),

@@ -8,7 +8,7 @@ from pydicom import Dataset
 from PySide6.QtCore import QBuffer, QObject, Signal
 from PySide6.QtGui import QImage
 
-from mrigui.clinic.node import Node
+from mrigui.clinic.archive.node import Node
 from mrigui.errors import UserError
 from mrigui.files import refuse_overwrite, unused, write_bytes, write_csv
 from mrigui.gui.scene import Scene
@@ -66,7 +66,7 @@ class Saver(QObject):
         volume = _still_volume(item)
 
         def write() -> str:
-            from mrigui.clinic.pacs import send
+            from mrigui.clinic.archive.sending import send
 
             instances = _as_dicom(item, volume)
             send(node, instances)

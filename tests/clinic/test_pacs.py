@@ -8,9 +8,10 @@ import pytest
 from pynetdicom import AE, evt, sop_class
 
 import mrigui
-from mrigui.clinic import pacs
+from mrigui.clinic.archive import pacs
+from mrigui.clinic.archive.node import Node
+from mrigui.clinic.archive.sending import send
 from mrigui.clinic.export import as_dicom
-from mrigui.clinic.node import Node
 from tests.helpers import SHARED, needs_real_data, write_series
 from tests.orthanc import free_port
 
@@ -34,12 +35,12 @@ def faulty_node(event, handler):
 @needs_real_data
 def test_a_real_series_is_retrieved_denoised_sent_back_and_found_in_its_study(orthanc):
     [original] = mrigui.open_case(SHARED / "formats/hitachi_shoulder_oblique/input").volumes
-    pacs.send(orthanc, [pydicom.dcmread(path) for path in original.sources])
+    send(orthanc, [pydicom.dcmread(path) for path in original.sources])
     [series] = pacs.search(orthanc, original.patient.id)
     [scan] = pacs.open_series(orthanc, series).cases[0].volumes
     np.testing.assert_array_equal(scan.voxels, original.voxels)
     denoised = mrigui.infer("denoise", scan, sigma=0.03 * scan.voxels.max())["denoised"]
-    pacs.send(orthanc, as_dicom(denoised, "denoise"))
+    send(orthanc, as_dicom(denoised, "denoise"))
     [result] = (each for each in pacs.search(orthanc, original.patient.id) if each != series)
     assert (result.study_uid, result.description) == (series.study_uid, "denoised by denoise - research use only")
     [back] = pacs.open_series(orthanc, result).cases[0].volumes
@@ -47,7 +48,7 @@ def test_a_real_series_is_retrieved_denoised_sent_back_and_found_in_its_study(or
 
 
 def test_a_study_is_found_by_name_id_or_accession_number(orthanc, tmp_path):
-    pacs.send(orthanc, instances(tmp_path, PatientName="Åberg^Siv", PatientID="S77", AccessionNumber="A123"))
+    send(orthanc, instances(tmp_path, PatientName="Åberg^Siv", PatientID="S77", AccessionNumber="A123"))
     for query in ({"patient": "Åberg, S"}, {"patient": " S77 "}, {"accession": "A123"}):
         [found] = pacs.search(orthanc, **query)
         assert (found.patient, found.images, found.description) == ("Åberg, Siv", "8", "T1 axial")
@@ -70,7 +71,7 @@ def test_a_partial_send_says_what_did_not_arrive(tmp_path):
         with pytest.raises(
             mrigui.UserError, match=r"status A700: 4 of 8 images arrived, and it did not confirm 3 to 5, 8\."
         ):
-            pacs.send(node, instances(tmp_path))
+            send(node, instances(tmp_path))
         with pytest.raises(mrigui.UserError, match="does not offer Verification"):
             pacs.echo(node)
 
@@ -81,7 +82,7 @@ def test_a_node_that_falls_silent_times_out(tmp_path):
         evt.EVT_C_STORE, lambda event: int(event.dataset.InstanceNumber > 2 and not over.wait(20))
     ) as node:
         with pytest.raises(mrigui.UserError, match="gave no answer in 2 s: 2 of 8 images arrived"):
-            pacs.send(node, instances(tmp_path))
+            send(node, instances(tmp_path))
         over.set()
 
 
@@ -96,12 +97,3 @@ def test_part_of_a_series_is_not_opened(tmp_path):
         pytest.raises(mrigui.UserError, match="5 of 8 images arrived, so the series was not"),
     ):
         pacs.open_series(node, pacs.RemoteSeries(*[""] * 4, "1.2", *[""] * 4, "1.3"))
-
-
-def test_no_node_is_set_up_until_one_is_saved():
-    with pytest.raises(mrigui.UserError, match="No PACS is set up"):
-        Node.load().checked()
-    (node := Node(host="pacs.example", title="MAIN")).save()
-    assert Node.load().checked() == node
-    with pytest.raises(mrigui.UserError, match="AE title is 1 to 16"):
-        Node.parse({"title": "X" * 17})

@@ -1,13 +1,11 @@
-"""The PACS window, exports and reports, the queue and the model library."""
+"""Exports and reports, the queue and the model library."""
 
 import shutil
 import subprocess
 
-import pydicom
 import pytest
 
 import mrigui
-from mrigui.clinic import pacs
 from mrigui.gui.clinic.anonymous import without_details
 from mrigui.scans.formats.nifti import write_nifti
 from mrigui.tasks import find_model
@@ -21,33 +19,7 @@ def denoise(window, user):
     user.wait(lambda: not window.models.worker)
 
 
-def test_a_series_is_searched_for_opened_denoised_and_sent_back(window, user, orthanc, tmp_path):
-    pacs.send(
-        orthanc, [pydicom.dcmread(path) for path in write_series(tmp_path, PatientID="W1", PatientName="Window^Test")]
-    )
-    (dialog := window.side_windows.pacs).show()
-    for name in ("host", "port", "title"):
-        user.type(dialog.form.editors[name], str(getattr(orthanc, name)))
-    user.click(dialog.test_button)
-    user.wait(lambda: dialog.status.text().endswith("answers."))
-    user.wait_for_workers(window)
-    user.type(dialog.patient, "Window")
-    user.wait_for_workers(window)
-    dialog.results.setCurrentItem(dialog.results.topLevelItem(0))
-    user.click(dialog.open_button)
-    user.wait_for_workers(window)
-    assert window.banner.text().startswith("Window, Test")
-    denoise(window, user)
-    user.will_answer("Send")
-    window.results.send_action.trigger()
-    user.wait_for_workers(window)
-    assert sorted(each.description for each in pacs.search(orthanc, "W1")) == [
-        "T1 axial",
-        "denoised by denoise - research use only",
-    ]
-
-
-def test_a_result_is_exported_as_dicom_and_nothing_is_sent_before_a_node_is_set_up(window, user, tmp_path):
+def test_a_result_is_exported_as_dicom(window, user, tmp_path):
     write_series(tmp_path / "study")
     user.drop(window, tmp_path / "study")
     assert not window.results.dicom_action.isEnabled()
@@ -55,8 +27,6 @@ def test_a_result_is_exported_as_dicom_and_nothing_is_sent_before_a_node_is_set_
     window.results.dicom_action.trigger()
     user.choose_file(window, tmp_path)
     assert mrigui.open_case(tmp_path / "1_T1_axial_denoised").volumes[0].shape == (10, 12, 8)
-    window.results.send_action.trigger()
-    assert window.messages.lines[0].startswith("No PACS is set up")
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="poppler-utils is not installed")

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDialog, QLineEdit, QTreeWidgetItem, QWidget
 
-from mrigui.clinic.node import Node
+from mrigui.clinic.archive.node import Node
+from mrigui.clinic.archive.node_list import load_nodes, save_nodes
 from mrigui.engine.control import Control
 from mrigui.errors import UserError
 from mrigui.gui.widgets.basics import button, fit_columns, heading, label, table
@@ -20,7 +21,7 @@ from mrigui.scans.opening import Progress
 
 # The module is slow to import, so the window loads it when it first asks the PACS.
 if TYPE_CHECKING:
-    from mrigui.clinic.pacs import RemoteSeries
+    from mrigui.clinic.archive.pacs import RemoteSeries
 
 Outcome = TypeVar("Outcome")
 _COLUMNS = ("Patient", "ID", "Study date", "Accession", "Series", "Description", "Modality", "Images")
@@ -72,7 +73,7 @@ class PacsWindow(QDialog):
 
     def _show_saved_node(self) -> None:
         try:
-            self.form.show_settings(Node.load())
+            self.form.show_settings(next(iter(load_nodes()), Node()))
         except UserError as error:
             self.messages.show_error(str(error))
 
@@ -84,8 +85,10 @@ class PacsWindow(QDialog):
             return
         self.messages.clear()
         try:
-            node = Node.parse(self.form.values()).checked()
-            node.save()
+            node = Node.parse(self.form.values())
+            if not node.host:
+                raise UserError("Give the node's host.")
+            save_nodes([node])
         except UserError as error:
             self.messages.show_error(str(error))
             return
@@ -103,12 +106,12 @@ class PacsWindow(QDialog):
         self._show_buttons()
 
     def _test(self) -> None:
-        from mrigui.clinic.pacs import echo
+        from mrigui.clinic.archive.pacs import echo
 
         self._ask("Connecting…", lambda node, _: echo(node), lambda node, _: self.status.setText(f"{node} answers."))
 
     def _search(self) -> None:
-        from mrigui.clinic.pacs import search
+        from mrigui.clinic.archive.pacs import search
 
         patient = self.patient.text()
         accession = self.accession.text()

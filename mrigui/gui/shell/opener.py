@@ -22,8 +22,8 @@ from mrigui.workspace.storage import files as workspace_files
 from mrigui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mrigui.clinic.node import Node
-    from mrigui.clinic.pacs import RemoteSeries
+    from mrigui.clinic.archive.node import Node
+    from mrigui.clinic.archive.pacs import RemoteSeries
 
 _MOST_OPENED_AT_ONCE = 12
 
@@ -74,7 +74,7 @@ class Opener(QObject):
         """Open a series from a PACS."""
 
         def read(progress: Progress) -> Opened:
-            from mrigui.clinic.pacs import open_series
+            from mrigui.clinic.archive.pacs import open_series
 
             return open_series(node, series, progress)
 

@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QButtonGroup, QMenu, QPushButton, QWidget
 
-from mrigui.clinic.node import Node
+from mrigui.clinic.archive.node_list import NONE_SET_UP, load_nodes
 from mrigui.errors import UserError
 from mrigui.gui.saving import Saver
 from mrigui.gui.scene import Scene
@@ -83,10 +83,14 @@ class ResultPanel(QWidget):
         if not patient:
             return
         try:
-            node = Node.load().checked()
+            nodes = load_nodes()
         except UserError as error:
             self._saver.report(str(error))
             return
+        if not nodes:
+            self._saver.report(NONE_SET_UP)
+            return
+        node = nodes[0]
         item = patient.in_front
         if confirm(self, f"Send {item.name} to {node}?", "It becomes a new series in the patient's study.", "Send"):
             self._saver.send(item, node)

@@ -1,6 +1,6 @@
 """Talking to one PACS node. Nothing here listens: a series comes by C-GET, on the connection that asks for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,9 +9,9 @@ from pydicom.uid import UID
 from pynetdicom.association import Association
 from pynetdicom.events import Event
 
-from mrigui.clinic.association import associated, failure, silence
+from mrigui.clinic.archive.association import associated, failure, silence
+from mrigui.clinic.archive.node import Node
 from mrigui.clinic.elements import UTF_8, item
-from mrigui.clinic.node import Node
 from mrigui.errors import UserError, system_refusals
 from mrigui.files import file_safe, scratch_folder, write_bytes
 from mrigui.scans.formats.nifti import person_name
@@ -25,8 +25,6 @@ _GET = UID("1.2.840.10008.5.1.4.1.2.2.3")
 
 _SUCCESS = 0x0000
 _PENDING = (0xFF00, 0xFF01)
-_STORED = (_SUCCESS, 0xB000, 0xB006, 0xB007)
-"""The statuses of an image that arrived, with or without a warning."""
 _OUT_OF_RESOURCES = 0xA700
 
 _SUBOPERATIONS = ("Remaining", "Completed", "Failed", "Warning")
@@ -56,33 +54,6 @@ def echo(node: Node) -> None:
         status = association.send_c_echo()
         if status.get("Status") != _SUCCESS:
             raise UserError(f"{node} {failure(node, status)}.")
-
-
-def send(node: Node, instances: Sequence[Dataset], progress: Progress = lambda _: None) -> None:
-    """Send a series to the node. Unless all of it arrives, raises `UserError` with what did and did not."""
-    missing = []
-    first_cause = ""
-    with associated(node, instances[0].SOPClassUID) as association:
-        for number, instance in enumerate(instances, 1):
-            progress(f"Sending image {number} of {len(instances)}")
-            status = association.send_c_store(instance) if association.is_established else Dataset()
-            if status.get("Status") not in _STORED:
-                missing.append(number)
-                first_cause = first_cause or failure(node, status)
-    if missing:
-        raise UserError(
-            f"{node} {first_cause}: {len(instances) - len(missing)} of {len(instances)} images arrived, "
-            f"and it did not confirm {_as_ranges(missing)}."
-        )
-
-
-def _as_ranges(numbers: list[int]) -> str:
-    """Rising numbers in short, such as `3 to 5, 8`."""
-    present = set(numbers)
-    firsts = [number for number in numbers if number - 1 not in present]
-    lasts = [number for number in numbers if number + 1 not in present]
-    ranges = zip(firsts, lasts, strict=True)
-    return ", ".join(f"{first} to {last}" if last > first else str(first) for first, last in ranges)
 
 
 def search(

@@ -10,7 +10,7 @@ from pynetdicom import AE, build_role, evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event, EventHandlerType
 
-from mrigui.clinic.node import Node
+from mrigui.clinic.archive.node import Node
 from mrigui.errors import UserError, cause_of
 
 # Its messages quote patients' names.

@@ -1,0 +1,1 @@
+"""Searching a PACS, retrieving from it and sending to it."""

@@ -108,6 +108,25 @@ def convert(path: Scans, out: Out) -> None:
 
 
 @app.command()
+def deidentify(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", readable=False, help="DICOM files, folders or zips.")
+    ],
+    out: Out,
+    name: Annotated[str, typer.Option(help="The patient's new name and ID. By default, it is drawn at random.")] = "",
+    strict: Annotated[
+        bool,
+        typer.Option("--strict", help="Also remove the time between visits, contrasts' names and all private fields."),
+    ] = False,
+) -> None:
+    """Copy DICOM studies without what identifies the patient. Faces and burnt-in text remain."""
+    from mrigui.terminal import sharing
+
+    with system_refusals(paths[0]):
+        sharing.deidentify(paths, out, name, strict)
+
+
+@app.command()
 def infer(
     model: ModelName,
     inputs: Annotated[

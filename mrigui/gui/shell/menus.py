@@ -9,6 +9,7 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QSizePolicy, QToolBar, QWidget
 
+from mrigui.gui.clinic.sharing_window import SharingWindow
 from mrigui.gui.models.model_panel import ModelPanel
 from mrigui.gui.scene import Scene
 from mrigui.gui.shell.autosaver import Autosaver
@@ -130,12 +131,17 @@ class Menus:
         save_nifti = self._add(menu, "Save as &NIfTI…", results.ask_to_save_nifti, "Ctrl+E")
         save_png = self._add(menu, "Save the views as &PNG…", results.ask_to_save_png, "Ctrl+Shift+S")
         menu.addMenu(results.export_menu)
+        share = self._add(menu, "Export a de-&identified copy…", self._share)
         menu.addSeparator()
         remove = self._add(menu, "Remo&ve the selected item", self._targets.editing.remove_selected)
         close = self._add(menu, "&Close this case", self._targets.editing.close_case, "Ctrl+W")
         self._add(menu, "&Quit", self._window.close, "Ctrl+Q")
         self._bar.addSeparator()
-        self._need_a_patient = (add_scans, save, save_as, save_nifti, save_png, remove, close)
+        self._need_a_patient = (add_scans, save, save_as, save_nifti, save_png, share, remove, close)
+
+    def _share(self) -> None:
+        if patient := self._workspace.patient:
+            SharingWindow(self._window, patient).open()
 
     def _fill_recent_menu(self, menu: QMenu) -> None:
         menu.clear()

@@ -44,7 +44,7 @@ def with_acquisition(sourced: Sourced, stack: Sequence[StoredSlice], header: Dat
     if first.image_type or first.part != "MAGNITUDE":
         part = [] if first.part == "MAGNITUDE" or first.part in first.image_type else [first.part]
         fields.setdefault("ImageType", [*first.image_type, *part])
-    fields = {key: value for key, value in fields.items() if key not in _AGENT_FIELDS} | _contrast_agent(header)
+    fields = {key: value for key, value in fields.items() if key not in _AGENT_FIELDS} | contrast_agent(header)
     notes = []
     for key in Timing._fields:
         # Where all slices agree, the sidecar knows best: it has what a vendor's field really means.
@@ -98,7 +98,7 @@ def _stated(header: Dataset) -> dict[str, Any]:
     return {key: value for key, value in (texts | numbers).items() if value}
 
 
-def _contrast_agent(header: Dataset) -> dict[str, str]:
+def contrast_agent(header: Dataset) -> dict[str, str]:
     """The contrast agent's name and ingredient, or nothing if none was given."""
     names = {key: _text(header.get(key)) for key in _AGENT_FIELDS}
     if coded := header.get("ContrastBolusAgentSequence"):

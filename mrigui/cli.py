@@ -41,7 +41,9 @@ Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", readable=False,
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; see docs/settings.md.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TaskName = Annotated[str | None, typer.Argument(metavar="[TASK]", help="What to train, such as denoise.")]
-TrainingFolder = Annotated[Path | None, typer.Option(metavar="DIR", readable=False, help="The training data.")]
+TrainingFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", readable=False, help="The training data: a folder, or a CSV manifest.")
+]
 ValidationFolder = Annotated[
     Path | None, typer.Option(metavar="DIR", readable=False, help="Validation data, in place of a split.")
 ]
@@ -177,6 +179,26 @@ def _reporter() -> "Reporter":
     from mrigui.gui.clinic.documents import reporter_without_display
 
     return reporter_without_display()
+
+
+@app.command()
+def check(
+    task: TaskName = None,
+    data: TrainingFolder = None,
+    validation: ValidationFolder = None,
+    config: ConfigFile = None,
+    settings: Set = None,
+    out: Annotated[
+        Path | None, typer.Option("-o", "--out", metavar="DIR", readable=False, help="Write a picture of each case.")
+    ] = None,
+) -> None:
+    """List the cases of a data set, their split and the files that are left out, and train nothing."""
+    from mrigui.engine.settings import assignments
+    from mrigui.engine.training.config import Config
+    from mrigui.terminal import checking
+
+    with system_refusals(data or "The data"):
+        checking.check(Config(assignments(settings or ()), task, data, validation), config, out)
 
 
 @app.command()

@@ -44,12 +44,12 @@ class Metric:
 LOSS = Metric("Loss", higher_is_better=False)
 # Two of the reasons in `DataReport.unused`.
 KEPT_BY_FINE_TUNING = "the model in start_from keeps its own"
-NO_SPLIT = "a validation folder is given"
+NO_SPLIT = "the validation cases are given"
 
 
 @dataclass(frozen=True)
 class DataSource:
-    """Where a run's data lies: a training folder, and perhaps a separate one for validation."""
+    """Where a run's data lies: a folder or a manifest, and perhaps a separate one for validation."""
 
     folder: Path
     validation: Path | None = None
@@ -70,6 +70,12 @@ class CaseSummary:
     """Those of its scans, by which a copy of it is recognised. They are no part of the report's fingerprint."""
     picture: Callable[[], PictureRow] | None = field(default=None, repr=False, compare=False)
     """Draws the case, when the user selects it."""
+    subject: str = field(default="", repr=False)
+
+    @property
+    def use(self) -> str:
+        """Its side of the split."""
+        return "validation" if self.held_out else "training"
 
 
 class _Listed(Protocol):
@@ -80,6 +86,9 @@ class _Listed(Protocol):
     def detail(self) -> str: ...
 
     @property
+    def subject(self) -> str: ...
+
+    @property
     def signatures(self) -> tuple[str, ...]: ...
 
 
@@ -87,7 +96,9 @@ def summaries(training: Iterable[_Listed], validation: Iterable[_Listed]) -> tup
     """List the training cases, then the validation cases, for a `DataReport`. A case may have a method `picture`."""
 
     def summary(case: _Listed, held_out: bool) -> CaseSummary:
-        return CaseSummary(case.name, case.detail, held_out, case.signatures, getattr(case, "picture", None))
+        return CaseSummary(
+            case.name, case.detail, held_out, case.signatures, getattr(case, "picture", None), case.subject
+        )
 
     return (*(summary(case, False) for case in training), *(summary(case, True) for case in validation))
 
@@ -117,6 +128,12 @@ class DataReport:
         """How many cases are on each side, in words."""
         held_out = sum(case.held_out for case in self.cases)
         return f"{len(self.cases) - held_out} for training, {held_out} for validation"
+
+    @property
+    def summary(self) -> str:
+        """The layout, the split and how much is left out, in a sentence."""
+        left_out = f", {len(self.problems)} left out" if self.problems else ""
+        return f"{self.layout}: {self.split}{left_out}."
 
 
 class TrainingData(Protocol):

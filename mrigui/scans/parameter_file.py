@@ -1,7 +1,6 @@
 """Reading corrections of acquisition parameters from a CSV file, however a spreadsheet saved it."""
 
 import csv
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from mrigui.errors import UserError, cause_of
+from mrigui.scans.delimited import DELIMITERS, Rows, rows_in
 from mrigui.scans.parameters import (
     EVERY_SCAN,
     KEYS_BY_SPELLING,
@@ -18,9 +18,8 @@ from mrigui.scans.parameters import (
     parsed_parameter,
 )
 
-_DELIMITERS = ",;\t"
 _PERHAPS_THOUSANDS = re.compile(r"[1-9]\d?[.\s]\d{3}")
-_SCAN_TITLE = re.compile(rf'(^|[{_DELIMITERS}])[\s"]*scan[\s"]*($|[{_DELIMITERS}])', re.I)
+_SCAN_TITLE = re.compile(rf'(^|[{DELIMITERS}])[\s"]*scan[\s"]*($|[{DELIMITERS}])', re.I)
 _CASES_NAMED = 5
 
 
@@ -81,14 +80,11 @@ def _likeness(name: str, case_names: Sequence[str]) -> float:
     return max((SequenceMatcher(None, name, case_name).ratio() for case_name in case_names), default=0)
 
 
-def _read_rows(path: Path) -> tuple[dict[int, list[str]], str]:
-    """Read the rows that are not empty, by their numbers, and their delimiter: the one that the heading has most of."""
+def _read_rows(path: Path) -> Rows:
     try:
         text = path.read_text("utf-8-sig")
         heading = next(filter(_SCAN_TITLE.search, text.splitlines()), "")
-        delimiter = max(_DELIMITERS, key=heading.count)
-        rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-        return {number: cells for number, cells in enumerate(rows, 1) if "".join(cells).strip()}, delimiter
+        return rows_in(text, heading)
     except (OSError, ValueError, csv.Error) as error:
         raise UserError(f"{path} could not be read as CSV in UTF-8: {cause_of(error)}.") from error
 

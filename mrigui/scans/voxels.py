@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Region = tuple[slice, ...]
 """A box of voxels, as one slice for each axis."""
+CUBIC_MM_PER_ML = 1000
 
 
 def within(region: Region, outer: Region) -> Region:

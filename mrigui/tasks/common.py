@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import Settings, TrainingSettings
 from mrigui.engine.task import DataSource, Metric, Scored
 from mrigui.errors import UserError, system_refusals
+from mrigui.scans.datasets.scan_sets import ScanSet, for_training
 from mrigui.scans.datasets.splitting import Member, split_by_subject
 from mrigui.scans.voxels import Array
 
@@ -37,31 +37,32 @@ class SplitScans(NamedTuple, Generic[Member]):
 
 
 def read_and_split(
-    source: DataSource, settings: TrainingSettings, read: Callable[[Path], Iterable[Member | str]]
+    source: DataSource, settings: TrainingSettings, read: Callable[[ScanSet], Iterable[Member | str]]
 ) -> SplitScans[Member]:
-    """Read a data set, and split it by subject unless it comes with a validation folder.
+    """Read a data set, and split it by subject unless the user has set cases aside for validation.
 
-    `read` yields each scan in a folder, or a sentence on why a file is left out.
+    `read` yields each scan in a set, or a sentence on why a file is left out.
     """
     problems: list[str] = []
 
-    def scans_in(folder: Path) -> list[Member]:
+    def scans_in(listed: ScanSet) -> list[Member]:
         scans: list[Member] = []
-        for scan_or_problem in read(folder):
+        for scan_or_problem in read(listed):
             if isinstance(scan_or_problem, str):
                 problems.append(scan_or_problem)
             else:
                 scans.append(scan_or_problem)
         if not scans:
-            raise UserError(f"{folder} holds no scan to train on: {problems[-1]}")
+            raise UserError(f"{listed.path} holds no scan to train on: {problems[-1]}")
         return scans
 
-    scans = scans_in(source.folder)
-    held_out = scans_in(source.validation) if source.validation else None
+    sets = for_training(source.folder, source.validation)
+    scans = scans_in(sets.training)
+    held_out = scans_in(sets.validation) if sets.validation else None
     training, validation, notes = split_by_subject(
         scans, held_out, settings.validation_share, settings.seed, fold=settings.chosen_fold
     )
-    return SplitScans(training, validation, tuple(problems), notes)
+    return SplitScans(training, validation, tuple(problems), sets.notes + notes)
 
 
 def blueprint_from(settings: Settings, network: type[Settings], contrasts: list[str], start: Model | None) -> Blueprint:

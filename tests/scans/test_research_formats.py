@@ -15,7 +15,7 @@ import SimpleITK as sitk
 
 import mrigui
 from mrigui.scans.datasets.entries import find_entries
-from mrigui.scans.datasets.layouts import find_labelled_set
+from mrigui.scans.datasets.scan_sets import for_testing, labelled_cases
 from mrigui.scans.opening import open_scans
 from mrigui.scans.volume import Content, Kind
 from mrigui.workflow.case_input import CaseInput
@@ -222,7 +222,7 @@ def test_a_training_set_may_be_in_these_formats(tmp_path):
     truth = (VOXELS > 180).astype("<i2")
     meta(tmp_path / "images/a.mhd")
     nrrd(tmp_path / "labels/a.seg.nrrd", voxels=truth)
-    labelled = find_labelled_set(tmp_path)
+    labelled = labelled_cases(for_testing(tmp_path))
     [case] = labelled.cases
     assert (case.name, labelled.problems) == ("a", [])
     np.testing.assert_array_equal(case.images[0].read()[0].voxels, VOXELS)

@@ -10,7 +10,7 @@ import torch
 import mrigui
 from mrigui.engine.task import DataSource
 from mrigui.errors import UserError
-from mrigui.scans.datasets.layouts import find_labelled_set
+from mrigui.scans.datasets.scan_sets import for_testing, labelled_cases
 from mrigui.tasks import find_task
 from tests.helpers import BLOB_AFFINE, TINY_SEGMENTER, blobs, save_nifti, write_blobs
 
@@ -73,7 +73,7 @@ def test_a_persons_visits_stay_together_and_two_label_files_are_not_chosen_betwe
     for visit in (1, 2):
         write(tmp_path, f"p{{n}}/v{visit}/{{c}}.nii.gz", f"p{{n}}/v{visit}/seg.nii.gz")
     save_nifti(tmp_path / "p3/v2/brain_mask.nii.gz", blobs(3)[1], BLOB_AFFINE)
-    labelled = find_labelled_set(tmp_path)
+    labelled = labelled_cases(for_testing(tmp_path))
     assert [case.subject for case in labelled.cases] == ["p1", "p1", "p2", "p2", "p3"]
     assert "could both be meant" in labelled.problems[0]
 
@@ -109,7 +109,7 @@ def test_a_manifest_gives_the_files_the_subjects_and_the_split(tmp_path, as_save
 def test_a_mistake_in_a_manifest_is_named(tmp_path, old, new, cause):
     (tmp_path / "cases.csv").write_text(MANIFEST.replace(old, new))
     with pytest.raises(UserError, match=cause):
-        find_labelled_set(tmp_path / "cases.csv")
+        labelled_cases(for_testing(tmp_path / "cases.csv"))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -17,7 +17,7 @@ class DataCheck(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.summary = label(role="strong", wrap=True)
-        self.cases = table("Case", "Used for", "Size")
+        self.cases = table("Case", "Used for", "Subject", "Size")
         self.cases.currentItemChanged.connect(self._show_picture)
         self._report = DataReport("", ())
         self.problems = QListWidget()
@@ -38,8 +38,7 @@ class DataCheck(QWidget):
 
     def show_report(self, report: DataReport) -> None:
         """Show what a task found in the data folder."""
-        left_out = f", {len(report.problems)} left out" if report.problems else ""
-        self.summary.setText(f"{report.layout}: {report.split}{left_out}.")
+        self.summary.setText(report.summary)
         self.cases.clear()
         self._report = report
         self._show_cases(report)
@@ -54,8 +53,7 @@ class DataCheck(QWidget):
     def _show_cases(self, report: DataReport) -> None:
         self.cases.show()
         for case in report.cases:
-            use = "validation" if case.held_out else "training"
-            item = QTreeWidgetItem(self.cases, [case.name, use, case.detail])
+            item = QTreeWidgetItem(self.cases, [case.name, case.use, case.subject, case.detail])
             item.setForeground(1, QColor(theme.ACCENT if case.held_out else theme.MUTED))
         fit_columns(self.cases)
 

@@ -25,7 +25,7 @@ from mrigui.workflow.papers.comparison import Comparison, compare
 from mrigui.workflow.papers.saving import export
 from mrigui.workflow.papers.tables import CAPTION, FIGURE_SUFFIXES, TABLE_SUFFIXES, printed_rows
 
-_HINT = "Choose a model, then drop a test folder that is laid out like training data."
+_HINT = "Choose a model, then drop a test folder that is laid out like training data, or a CSV manifest."
 _SCORING = "Scoring…"
 
 
@@ -48,7 +48,8 @@ class EvaluationPanel(QWidget):
         self.contestants = Contestants()
         self.contestants.changed.connect(self._forget_scores)
         self.model = self.contestants.model
-        self._start_button = button("Choose a test folder…", self._ask_for_folder, "folder-open-outline")
+        self._start_button = button("Test folder…", self._ask_for_folder, "folder-open-outline")
+        self._manifest_button = button("CSV…", lambda: preferences.ask_manifest(self, self.evaluate))
         self.again_button = button("Score again", self._evaluate_again)
         self._cancel_button = button("Cancel", self._cancel)
         self.open_button = button("Open in viewer", self._open_case)
@@ -69,7 +70,7 @@ class EvaluationPanel(QWidget):
         self.refresh()
 
     def _lay_out(self) -> None:
-        starting = (self._start_button, self.again_button, self._cancel_button)
+        starting = (self._start_button, self._manifest_button, self.again_button, self._cancel_button)
         controls = row(*starting, STRETCH, self.shown_model, self.open_button, self.export_button, self._files_button)
         self.tables.addTab(self.table, "Cases")
         self.tables.addTab(holding(column(self.summary, label(CAPTION, "muted", wrap=True))), "Summary")
@@ -175,6 +176,7 @@ class EvaluationPanel(QWidget):
         is_free = not self.worker and self.model.count() > 0
         self.contestants.setEnabled(not self.worker)
         self._start_button.setEnabled(is_free)
+        self._manifest_button.setEnabled(is_free)
         self.again_button.setEnabled(is_free and self._folder is not None)
         self._cancel_button.setEnabled(self.worker is not None)
         self.open_button.setEnabled(bool(self._case and self._case.viewing_folder))

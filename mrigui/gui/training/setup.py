@@ -66,7 +66,7 @@ class Setup(QWidget):
         self._runs_folder = Path(preferences.text("runs_folder", str(home() / "runs")))
         self.tasks = Choice()
         self._help = label(role="muted", wrap=True)
-        self._folder_label = label("Drop a data folder here", wrap=True)
+        self._folder_label = label("Drop a data folder or a CSV manifest here", wrap=True)
         self.sample_button = button("Sample data", self.use_sample)
         self._validation_button = button("", self._toggle_validation)
         self.name = QLineEdit()
@@ -81,7 +81,8 @@ class Setup(QWidget):
 
     def _lay_out(self) -> None:
         self._folder_label.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        data_buttons = row(button("Choose…", self._ask_for_data), self.sample_button)
+        manifest_button = button("CSV…", lambda: preferences.ask_manifest(self, self.use_folder))
+        data_buttons = row(button("Folder…", self._ask_for_data), manifest_button, self.sample_button)
         drop_zone = QFrame()
         drop_zone.setObjectName("dropZone")
         drop_zone.setLayout(column(self._folder_label, data_buttons, margin=10))
@@ -271,7 +272,7 @@ class Setup(QWidget):
         self.readiness_changed.emit()
 
     def _refuse_data(self, message: str) -> None:
-        self._check.show_text("This folder cannot be used for training.")
+        self._check.show_text("This data cannot be used for training.")
         self._messages.show_error(message)
 
     def _show_task(self) -> None:

@@ -89,6 +89,11 @@ def ask_folder(parent: QWidget, title: str, purpose: str, chosen: Callable[[Path
     dialog.open()
 
 
+def ask_manifest(parent: QWidget, chosen: Callable[[Path], object]) -> None:
+    """Ask for a table that lists the cases of a data set, and call `chosen` with it unless the user cancels."""
+    ask_files(parent, "Choose a table that lists the cases", "data", "*.csv *.tsv", lambda paths: chosen(paths[0]))
+
+
 def ask_to_save(
     parent: QWidget,
     title: str,

@@ -1,17 +1,20 @@
-"""Labelled scans that lie in a folder for each case, or in BIDS with their labels among the derivatives."""
+"""Scans that lie in a folder for each case, or in BIDS with their labels among the derivatives."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from mrigui.errors import UserError
+from mrigui.scans.contrasts import contrast_named
 from mrigui.scans.datasets.entries import Entry, find_entries
 from mrigui.scans.datasets.labelled_sets import LabelledCase, LabelledSet, usual_contrasts
 
 _LABEL_WORD = re.compile(r"(^|[_. -])(d?seg(mentation)?|labels?|mask|gt|truth)($|[_. -])", re.I)
 _VISIT = re.compile(r"(sub-[a-zA-Z0-9]+)(_ses-[a-zA-Z0-9]+)?_")
+_MOST_VISITS = 10
+"""A folder that holds more cases than this is a site or a group, and no subject."""
 
 
 @dataclass
@@ -28,22 +31,73 @@ class _Files:
 def folder_a_case(folder: Path) -> LabelledSet:
     """Take each folder that has a label file for a case, with the other scans in it and the DICOM series below it."""
     entries = find_entries(folder)
+    subjects = _subjects_of(_case_folders(entries))
     by_case: dict[str, _Files] = {}
     for entry in entries:
         path = PurePosixPath(entry.name)
         if len(path.parts) > 1:
-            files = by_case.setdefault(str(path.parent), _Files(folder / path.parent, subject=path.parts[0]))
+            files = by_case.setdefault(str(path.parent), _Files(folder / path.parent, subjects[path.parent]))
             own_part = _without_case(path)
             if _is_labels(entry, own_part):
                 files.labels.append(entry)
             else:
                 files.images.setdefault(own_part.lower(), []).append(entry)
     has_labels = any(files.labels for files in by_case.values())
-    # Where all the cases lie under one folder, that folder is no subject.
-    if len({files.subject for files in by_case.values()}) == 1:
-        for name, files in by_case.items():
-            files.subject = name
     return _assembled("A folder for each case", by_case if has_labels else {})
+
+
+def are_case_folders(entries: Sequence[Entry]) -> bool:
+    """Whether each folder holds one case, which shows in files whose names come again from folder to folder.
+
+    In `siteA/p01` and `siteB/p01` the names count cases instead.
+    """
+    folders = _case_folders(entries)
+    paths = {PurePosixPath(entry.name) for entry in entries}
+    counts = Counter(_without_case(path).lower() for path in paths if path.parent in folders)
+    repeated = [name for name, count in counts.items() if count > max(1, len(folders) / 2)]
+    if len(folders) > len(counts):
+        return bool(repeated)
+    return any(contrast_named(name) or not re.search(r"\d", name) for name in repeated)
+
+
+def scans_of_cases(entries: Sequence[Entry]) -> list[Entry]:
+    """The entries in the folders of cases, each with its subject, and without those that are named as labels."""
+    subjects = _subjects_of(_case_folders(entries))
+    scans = []
+    for entry in entries:
+        path = PurePosixPath(entry.name)
+        if not _is_labels(entry, _without_case(path)):
+            scans.append(replace(entry, subject=subjects.get(path.parent, "")))
+    return scans
+
+
+def by_case_named(entries: Sequence[Entry], name: str) -> list[Entry]:
+    """The file of each case that has this name, such as `p1/noisy` or `p1/p1_noisy`, under the name of its case."""
+    subjects = _subjects_of(_case_folders(entries))
+    named = []
+    for entry in entries:
+        path = PurePosixPath(entry.name)
+        if path.parent in subjects and _without_case(path).lower() == name:
+            named.append(replace(entry, name=str(path.parent), subject=subjects[path.parent]))
+    return named
+
+
+def _case_folders(entries: Iterable[Entry]) -> set[PurePosixPath]:
+    return {PurePosixPath(entry.name).parent for entry in entries} - {PurePosixPath()}
+
+
+def _subjects_of(cases: Iterable[PurePosixPath], depth: int = 1) -> dict[PurePosixPath, str]:
+    """Each case's subject: the first folder above it that holds neither all the cases nor very many."""
+    groups: dict[tuple[str, ...], list[PurePosixPath]] = {}
+    for case in cases:
+        groups.setdefault(case.parts[:depth], []).append(case)
+    subjects: dict[PurePosixPath, str] = {}
+    for parts, members in groups.items():
+        if len(members) > (1 if len(groups) == 1 else _MOST_VISITS):
+            subjects |= _subjects_of(members, depth + 1)
+        else:
+            subjects |= dict.fromkeys(members, "/".join(parts))
+    return subjects
 
 
 def _without_case(path: PurePosixPath) -> str:

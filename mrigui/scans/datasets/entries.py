@@ -1,15 +1,22 @@
 """Finding the scans in a data folder, and reading them one by one."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from mrigui.errors import UserError
 from mrigui.scans.formats.dicom_index import read_instance
-from mrigui.scans.formats.names import RAW_SUFFIXES, VOLUME_SUFFIXES, is_second_of_pair, stem_of, suffix_of
+from mrigui.scans.formats.names import (
+    VOLUME_SUFFIXES,
+    is_clutter,
+    is_second_of_pair,
+    natural_order,
+    stem_of,
+    suffix_of,
+)
 from mrigui.scans.formats.research.files import is_other_par_file
-from mrigui.scans.opening import FORMATS, Progress, files_under, open_scans
+from mrigui.scans.opening import FORMATS, files_under, open_scans
 from mrigui.scans.volume import Volume
 
 
@@ -20,6 +27,12 @@ class Entry:
     name: str
     """Its path inside the data folder, without the format's extensions."""
     paths: tuple[Path, ...]
+    case: str = ""
+    """The row of a manifest that lists it."""
+    subject: str = ""
+    """Whose it is, as far as the data set's layout tells."""
+    is_subject_stated: bool = False
+    """Whether the user gave the subject, so that no header or name overrules it."""
 
     def read(self) -> list[Volume]:
         """Read all the volumes in it. Any problem with its files is raised as a `UserError`."""
@@ -29,10 +42,12 @@ class Entry:
         return [volume for case in opened.cases for volume in case.volumes]
 
 
-def find_entries(folder: Path, suffixes: tuple[str, ...] = VOLUME_SUFFIXES) -> list[Entry]:
+def find_entries(
+    folder: Path, suffixes: tuple[str, ...] = VOLUME_SUFFIXES, left_out: Sequence[Path] = ()
+) -> list[Entry]:
     """List the zips, the files with one of `suffixes`, and the folders of DICOM images, at any depth.
 
-    No voxels are read. A folder that holds none of them is a `UserError`.
+    No voxels are read. A folder that holds none of them is a `UserError`. The subfolders in `left_out` are not entered.
     """
     if not folder.exists():
         raise UserError(f"{folder} does not exist.")
@@ -40,7 +55,7 @@ def find_entries(folder: Path, suffixes: tuple[str, ...] = VOLUME_SUFFIXES) -> l
         raise UserError(f"{folder} is not a folder.")
     entries = []
     dicom_by_folder: dict[Path, list[Path]] = {}
-    for path in files_under(folder):
+    for path in _files_in(folder, left_out):
         if suffix_of(path) in (*suffixes, ".zip"):
             if not (is_second_of_pair(path) or is_other_par_file(path)):
                 name = (path.parent.relative_to(folder) / stem_of(path)).as_posix()
@@ -53,6 +68,16 @@ def find_entries(folder: Path, suffixes: tuple[str, ...] = VOLUME_SUFFIXES) -> l
     if not entries:
         raise UserError(f"{folder} holds no {FORMATS} images.")
     return entries
+
+
+def _files_in(folder: Path, left_out: Sequence[Path]) -> list[Path]:
+    if not left_out:
+        return files_under(folder)
+    files = []
+    for child in sorted(folder.iterdir(), key=natural_order):
+        if child not in left_out and not is_clutter(child.name):
+            files += files_under(child) if child.is_dir() else [child]
+    return files
 
 
 class NamedEntries(NamedTuple):
@@ -74,25 +99,6 @@ def one_for_each_name(
         if used is not entry:
             problems.append(f"{entry.paths[0]} is a second {kind} of its case: {used.paths[0].name} is used instead.")
     return NamedEntries(by_name, problems)
-
-
-def read_volumes(folder: Path, progress: Progress) -> Iterator[tuple[Entry, Volume] | str]:
-    """Yield each scan with its entry, or a sentence on why a file is left out.
-
-    A scan is named by its path inside the folder. Where there is an `images` or `imagesTr` folder, only that is read.
-    """
-    images = child_named(folder, "images", "imagestr") or folder
-    entries = find_entries(images, VOLUME_SUFFIXES + RAW_SUFFIXES)
-    for number, entry in enumerate(entries, 1):
-        progress(f"Reading scan {number} of {len(entries)}")
-        try:
-            volumes = entry.read()
-        except UserError as error:
-            yield str(error)
-            continue
-        for volume in volumes:
-            name = entry.name if len(volumes) == 1 else f"{entry.name}/{volume.name}"
-            yield entry, replace(volume, name=name)
 
 
 def _is_dicom_image(path: Path) -> bool:

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,14 +33,6 @@ class LabelRegion:
     """The label that it writes. Later regions paint over earlier ones."""
 
 
-class Side(StrEnum):
-    """What a case is for."""
-
-    TRAINING = "training"
-    VALIDATION = "validation"
-    TEST = "test"
-
-
 @dataclass(frozen=True)
 class LabelledCase:
     """The files of one case: its scans and its label map."""
@@ -55,8 +46,6 @@ class LabelledCase:
     subject: str = ""
     is_subject_stated: bool = False
     """Whether the user gave the subject, so that no header or name overrules it."""
-    side: Side | None = None
-    """Where the data set itself puts it, if it does."""
     ignored_label: int | None = None
     """The value of voxels that nobody has labelled."""
     frames: tuple[int, ...] = ()

@@ -41,18 +41,22 @@ class Fold(NamedTuple):
 
 
 def subject_of(entry: Entry, volume: Volume, pattern: str = "") -> str:
-    """Tell whose scan this is: by `pattern`, else by the header or BIDS name, else by the name before its contrast."""
+    """Tell whose scan this is: by `pattern`, as a manifest says, by its header, or else by its path."""
     if pattern:
         match = re.search(pattern, entry.name)
         if not match:
             raise UserError(f"Setting subject_pattern ({pattern}) matches nothing in the name {entry.name}.")
         return match[1] if match.lastindex else match[0]
+    if entry.is_subject_stated:
+        return entry.subject
     if volume.patient:
         return volume.patient.subject or volume.patient.id or volume.patient.name
     path = Path(entry.name)
     for part in path.parts:
         if subject := bids_subject(Path(part)):
             return subject
+    if entry.subject:
+        return entry.subject
     # The separator that is put in front lets a name that is only a contrast, such as `T1`, match too.
     before_contrast = _CONTRAST.sub("", f"_{path.name}").removeprefix("_")
     return (path.parent / before_contrast).as_posix()
@@ -113,6 +117,12 @@ def _labels_in(subjects: Iterable[str], labels_of: Mapping[str, set[int]]) -> se
     return {label for subject in subjects for label in labels_of[subject]}
 
 
+def refuse_folds(fold: Fold | None) -> None:
+    """Raise `UserError` if a run whose validation cases are given is also to be one fold."""
+    if fold:
+        raise UserError("Setting folds cannot go with cases that are set aside for validation: use one or the other.")
+
+
 def split_by_subject(
     cases: list[Member],
     given: list[Member] | None,
@@ -125,9 +135,8 @@ def split_by_subject(
 
     `given` is the user's own validation set, which is kept.
     """
-    if given and fold:
-        raise UserError("Setting folds cannot go with cases that are set aside for validation: use one or the other.")
     if given:
+        refuse_folds(fold)
         return Split(cases, given, [])
     labels_of: dict[str, set[int]] = {}
     for case in cases:

@@ -16,7 +16,7 @@ from mrigui.scans.geometry.refinement import agreement, refined, shift
 from mrigui.scans.geometry.resampling import blurred, in_cubes, onto_grid
 from mrigui.scans.intensity import peak_of
 from mrigui.scans.volume import Content, Kind, Volume
-from mrigui.scans.voxels import Array
+from mrigui.scans.voxels import CUBIC_MM_PER_ML, Array
 
 _COARSE_MM = 7.0
 _MIDDLE_MM = 4.0
@@ -34,7 +34,6 @@ _LEAST_AGREEMENT = 0.6
 _LEAST_AGREEMENT_OF_TWO_CONTRASTS = 0.38
 _SLAB_MM = 80.0
 _LEAST_SHARED_ML = 100.0
-_CUBIC_MM_PER_ML = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +159,7 @@ def _finished(moving: Volume, fixed: Volume, matrix: Array) -> Registration:
     small_moving = in_cubes(moving, _MIDDLE_MM)
     small_fixed = in_cubes(fixed, _MIDDLE_MM)
     shared = _inside(small_fixed) & (onto_grid(_inside(small_moving), matrix @ small_moving.affine, small_fixed) > 0.5)
-    if shared.sum() * _MIDDLE_MM**3 < _LEAST_SHARED_ML * _CUBIC_MM_PER_ML:
+    if shared.sum() * _MIDDLE_MM**3 < _LEAST_SHARED_ML * CUBIC_MM_PER_ML:
         return Registration(matrix, 0.0)
     matrix = refined(small_moving, small_fixed, matrix, shared)
     shared = onto_grid(shared, small_fixed.affine, fixed) > 0.5

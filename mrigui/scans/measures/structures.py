@@ -9,9 +9,7 @@ import numpy as np
 from mrigui.scans.intensity import slabs
 from mrigui.scans.labels import PENDING
 from mrigui.scans.volume import Volume
-from mrigui.scans.voxels import Array
-
-_CUBIC_MM_PER_ML = 1000
+from mrigui.scans.voxels import CUBIC_MM_PER_ML, Array
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ def structures(volume: Volume) -> list[Structure]:
 
 def voxel_millilitres(volume: Volume) -> float:
     """The volume of one voxel. It is NaN where the file gives no voxel size."""
-    return float(abs(np.linalg.det(volume.affine[:3, :3]))) / _CUBIC_MM_PER_ML if volume.calibrated else np.nan
+    return float(abs(np.linalg.det(volume.affine[:3, :3]))) / CUBIC_MM_PER_ML if volume.calibrated else np.nan
 
 
 def indices_of(volume: Volume, values: Sequence[int]) -> Array:

@@ -11,6 +11,7 @@ from mrigui.engine.inference import result_of
 from mrigui.engine.task import Predictor, Scored
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
+from mrigui.scans.datasets.scan_sets import for_testing
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.freesurfer import NAMES
 from mrigui.scans.intensity import slab_regions
@@ -27,7 +28,7 @@ from mrigui.tasks.label_pictures import comparison
 def score_folder(predictor: Predictor, atlas: Atlas, folder: Path, control: Control) -> Iterator[Scored | str]:
     """Label and score each scan in a folder, or say in a sentence why it is left out."""
     is_empty = True
-    for found in labelled_scans_in(folder, lambda _: control.check()):
+    for found in labelled_scans_in(for_testing(folder), lambda _: control.check()):
         is_empty = False
         if isinstance(found, str):
             yield found
@@ -38,7 +39,10 @@ def score_folder(predictor: Predictor, atlas: Atlas, folder: Path, control: Cont
         except UserError as error:
             yield str(error)
     if is_empty:
-        raise UserError(f"{folder} needs scans in images/, and their label maps under the same names in labels/.")
+        raise UserError(
+            f"{folder} needs scans in images/, and their label maps under the same names in labels/. "
+            "BIDS, a folder for each case or a manifest will do too."
+        )
 
 
 def label_scores(predicted: Array, true_numbers: Array) -> dict[str, float]:

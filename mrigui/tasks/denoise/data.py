@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from mrigui.engine.events import Picture
+from mrigui.engine.events import Picture, PictureRow
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
+from mrigui.scans.datasets.scan_sets import ScanSet
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.datasets.splitting import subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
@@ -52,6 +52,12 @@ class Scan:
     tissue: Array
     """Indices on which to centre patches, of shape (count, 3)."""
 
+    def picture(self) -> PictureRow:
+        """Its middle slice, after that of its noisy partner."""
+        partner = {} if self.noisy is None else {"Noisy": middle_picture(self.noisy)}
+        title = {Layout.REPEATS: "Repeat", Layout.NOISY: "Noisy"}.get(self.layout, "Clean")
+        return partner | {title: middle_picture(self.target)}
+
 
 @dataclass(frozen=True)
 class DenoiseData:
@@ -67,7 +73,7 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
     cache = ArrayCache()
     notes: list[str] = []
 
-    def read(folder: Path) -> Iterator[Scan | str]:
+    def read(folder: ScanSet) -> Iterator[Scan | str]:
         for example in read_examples(folder, progress):
             if isinstance(example, str):
                 yield example
@@ -81,14 +87,12 @@ def load_data(source: DataSource, settings: DenoiseTraining, progress: Progress)
     split = read_and_split(source, settings, read)
     validation = split.validation or split.training
     first = split.training[0]
-    preview = {} if first.noisy is None else {"Noisy": middle_picture(first.noisy)}
-    target_title = {Layout.REPEATS: "Repeat", Layout.NOISY: "Noisy"}.get(first.layout, "Clean")
     report = DataReport(
         layout=first.layout.value,
         cases=summaries(split.training, split.validation),
         problems=split.problems,
         notes=(*notes, *split.notes),
-        preview=preview | {target_title: middle_picture(first.target)},
+        preview=first.picture(),
         warnings=() if validation[0].layout.has_truth else (_NO_TRUTH,),
         unused=_unused_settings(first.layout, settings),
     )

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
-from pathlib import Path
 
 from mrigui.errors import UserError
-from mrigui.scans.datasets.entries import Entry, child_named, find_entries, one_for_each_name
+from mrigui.scans.datasets.entries import Entry, one_for_each_name
 from mrigui.scans.datasets.pairing import in_axis_order_of
+from mrigui.scans.datasets.scan_sets import ScanSet
 from mrigui.scans.opening import Progress
 from mrigui.scans.volume import Volume, not_a_magnitude
 
@@ -38,33 +38,33 @@ class Example:
     noisy: Volume | None
 
 
-def layout_of(folder: Path) -> Layout:
-    """Tell what a folder holds by the names of its subfolders."""
-    has_clean = bool(child_named(folder, "clean"))
-    has_repeats = bool(child_named(folder, "repeat", "repeats"))
-    if not child_named(folder, "noisy"):
+def layout_of(folder: ScanSet) -> Layout:
+    """Tell what a folder holds by the names of its parts."""
+    has_clean = bool(folder.part("clean"))
+    has_repeats = bool(folder.part("repeat", "repeats"))
+    if not folder.part("noisy"):
         if has_repeats and not has_clean:
-            raise UserError(f"{folder} has repeats but no noisy/ beside them, with the scans that they repeat.")
+            raise UserError(f"{folder.path} has repeats but no noisy/ beside them, with the scans that they repeat.")
         return Layout.CLEAN
     if has_clean:
         return Layout.PAIRS
     return Layout.REPEATS if has_repeats else Layout.NOISY
 
 
-def read_examples(folder: Path, progress: Progress) -> Iterator[Example | str]:
+def read_examples(folder: ScanSet, progress: Progress) -> Iterator[Example | str]:
     """Yield each usable scan in a folder, or a sentence on why a file is left out."""
     layout = layout_of(folder)
     target_folder = _target_folder(folder, layout)
-    noisy_folder = child_named(folder, "noisy") if layout in (Layout.PAIRS, Layout.REPEATS) else None
-    entries = find_entries(target_folder)
-    partners, second_partners = one_for_each_name(find_entries(noisy_folder) if noisy_folder else (), "noisy scan")
+    noisy_folder = folder.part("noisy") if layout in (Layout.PAIRS, Layout.REPEATS) else None
+    entries = target_folder.entries()
+    partners, second_partners = one_for_each_name(noisy_folder.entries() if noisy_folder else (), "noisy scan")
     yield from second_partners
     for name in sorted(partners.keys() - {entry.name for entry in entries}):
-        yield f"{partners[name].paths[0]} has no partner of the same name in {target_folder.name}/."
+        yield f"{partners[name].paths[0]} has no partner of the same name in {target_folder.name}."
     for number, entry in enumerate(entries, 1):
         progress(f"Reading scan {number} of {len(entries)}")
         if noisy_folder and entry.name not in partners:
-            yield f"{entry.paths[0]} has no partner of the same name in {noisy_folder.name}/."
+            yield f"{entry.paths[0]} has no partner of the same name in {noisy_folder.name}."
             continue
         try:
             yield from _examples_in(entry, partners.get(entry.name), layout)
@@ -72,13 +72,12 @@ def read_examples(folder: Path, progress: Progress) -> Iterator[Example | str]:
             yield str(error)
 
 
-def _target_folder(folder: Path, layout: Layout) -> Path:
+def _target_folder(folder: ScanSet, layout: Layout) -> ScanSet:
     if layout is Layout.REPEATS:
-        return child_named(folder, "repeat", "repeats") or folder
+        return folder.part("repeat", "repeats") or folder
     if layout is Layout.NOISY:
-        return child_named(folder, "noisy") or folder
-    # In a segmentation data set, only the images are scans.
-    return child_named(folder, "clean") or child_named(folder, "images", "imagestr") or folder
+        return folder.part("noisy") or folder
+    return folder.part("clean") or folder
 
 
 def _examples_in(entry: Entry, partner: Entry | None, layout: Layout) -> Iterator[Example | str]:

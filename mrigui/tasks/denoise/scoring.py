@@ -15,6 +15,7 @@ from mrigui.engine.task import Predictor, Scored
 from mrigui.errors import UserError
 from mrigui.physics.noise import add_rician
 from mrigui.scans.case import Case
+from mrigui.scans.datasets.scan_sets import for_testing
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import filled, peak_of
 from mrigui.scans.measures import quality
@@ -58,9 +59,10 @@ def with_fixed_noise(clean: Array, sigma: float) -> Array:
 
 def score_folder(predictor: Predictor, folder: Path, control: Control) -> Iterator[Scored | str]:
     """Denoise and score each scan in a folder, or say in a sentence why it is left out."""
-    if not layout_of(folder).has_truth:
+    scans = for_testing(folder)
+    if not layout_of(scans).has_truth:
         raise UserError(f"{folder} has noisy/ but no clean/ beside it, to score against.")
-    for example in read_examples(folder, lambda _: control.check()):
+    for example in read_examples(scans, lambda _: control.check()):
         if isinstance(example, str):
             yield example
         else:

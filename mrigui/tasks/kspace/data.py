@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mrigui.engine.events import Picture
+from mrigui.engine.events import PictureRow
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
-from mrigui.scans.datasets.entries import Entry, read_volumes
+from mrigui.scans.datasets.entries import Entry
+from mrigui.scans.datasets.scan_sets import ScanSet, read_volumes
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.datasets.splitting import subject_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
@@ -67,6 +67,12 @@ class Scan:
         in_own_plane = sum(place.axis == 0 for place in self.slices)
         return self.slice(in_own_plane // 2)
 
+    def picture(self) -> PictureRow:
+        """The image of its middle slice."""
+        values = self.middle_slice()
+        image = np.linalg.norm(coil_images(values), axis=0) if self.is_raw else values
+        return {"Image": slice_picture(image)}
+
 
 @dataclass(frozen=True)
 class RawData:
@@ -89,7 +95,7 @@ def load_data(source: DataSource, settings: RawTraining, progress: Progress, und
     cache = ArrayCache()
     frame_notes: list[str] = []
 
-    def read(folder: Path) -> Iterator[Scan | str]:
+    def read(folder: ScanSet) -> Iterator[Scan | str]:
         for usable in usable_volumes(folder, settings.axes, progress, undersampled_too):
             if isinstance(usable, str):
                 yield usable
@@ -105,14 +111,14 @@ def load_data(source: DataSource, settings: RawTraining, progress: Progress, und
         cases=summaries(training, validation),
         problems=problems,
         notes=(*frame_notes, *split_notes),
-        preview={"Image": _preview(training[0])},
+        preview=training[0].picture(),
         unused=_unused_settings(training + validation),
     )
     return RawData(report, training, validation or training)
 
 
 def usable_volumes(
-    folder: Path, axes: Axes | None, progress: Progress, undersampled_too: bool = False
+    folder: ScanSet, axes: Axes | None, progress: Progress, undersampled_too: bool = False
 ) -> Iterator[UsableVolume | str]:
     """Each scan in a folder that can be learnt from or scored against, or a sentence on why it is left out."""
     for read in read_volumes(folder, progress):
@@ -180,9 +186,3 @@ def _unused_settings(scans: list[Scan]) -> dict[str, str]:
     if not any(scan.is_raw for scan in scans):
         return {"axes": "none of the scans is raw data"}
     return {}
-
-
-def _preview(scan: Scan) -> Picture:
-    values = scan.middle_slice()
-    image = np.linalg.norm(coil_images(values), axis=0) if scan.is_raw else values
-    return slice_picture(image)

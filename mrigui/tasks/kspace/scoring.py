@@ -17,6 +17,7 @@ from mrigui.engine.recipe import Validation
 from mrigui.engine.task import Predictor, Scored
 from mrigui.engine.tiled import Tiler
 from mrigui.scans.case import Case
+from mrigui.scans.datasets.scan_sets import for_testing
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import filled, nonzero_box, peak_of
 from mrigui.scans.measures import quality, spots
@@ -88,7 +89,7 @@ def score_folder(
     undersampling = settings.model_copy(update={"acceleration": settings.acceleration or _TEST_ACCELERATION})
     scorer = _Scorer(predictor, reduced, undersampling, control)
 
-    for usable in usable_volumes(folder, settings.axes, lambda _: control.check()):
+    for usable in usable_volumes(for_testing(folder), settings.axes, lambda _: control.check()):
         if isinstance(usable, str):
             yield usable
         else:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrigui.engine.events import PictureRow
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
-from mrigui.scans.datasets.entries import read_volumes
+from mrigui.scans.datasets.scan_sets import ScanSet, for_training, read_volumes
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.datasets.splitting import split_by_subject, subject_of
 from mrigui.scans.intensity import filled, peak_of, tissue_sample
@@ -48,6 +49,12 @@ class Example:
     noise: Array | None = None
     """The weighted scans' noise levels. Anatomy has none."""
 
+    def picture(self) -> PictureRow:
+        """A slice of each scan, in the middle of the tissue."""
+        titles = ("T1w", "PDw", "T2w") if self.triple else ("Anatomy",)
+        middle = int(np.median(self.tissue[:, 0]))
+        return {title: slice_picture(scan[middle]) for title, scan in zip(titles, self.scans, strict=True)}
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -61,32 +68,31 @@ class Examples:
 def load_examples(source: DataSource, settings: RelaxometryTraining, progress: Progress) -> Examples:
     """Read and split a run's examples. A validation folder is read as the same kind as the training folder."""
     pattern = settings.subject_pattern or ""
-    examples, problems = find_examples(source.folder, settings, settings.learn_from, pattern, progress)
+    sets = for_training(source.folder, source.validation)
+    examples, problems = find_examples(sets.training, settings, settings.learn_from, pattern, progress)
     given_validation = None
-    if source.validation:
+    if sets.validation:
         kind: LearnFrom = "scans" if examples[0].triple else "simulation"
-        given_validation, more_problems = find_examples(source.validation, settings, kind, pattern, progress)
+        given_validation, more_problems = find_examples(sets.validation, settings, kind, pattern, progress)
         problems += more_problems
     training, validation, notes = split_by_subject(
         examples, given_validation, settings.validation_share, settings.seed, fold=settings.chosen_fold
     )
 
     first = training[0]
-    titles = ("T1w", "PDw", "T2w") if first.triple else ("Anatomy",)
-    middle = int(np.median(first.tissue[:, 0]))
     report = DataReport(
         layout="Weighted scans, with no maps" if first.triple else "Anatomy, on which maps and scans are simulated",
         cases=summaries(training, validation),
         problems=tuple(problems),
-        notes=tuple(notes),
-        preview={title: slice_picture(scan[middle]) for title, scan in zip(titles, first.scans, strict=True)},
+        notes=(*sets.notes, *notes),
+        preview=first.picture(),
         unused={} if first.triple else dict.fromkeys(CaseSettings.model_fields, "the scans serve only as anatomy"),
     )
     return Examples(report, training, validation or training)
 
 
 def find_examples(
-    folder: Path, settings: CaseSettings, learn_from: LearnFrom, subject_pattern: str, progress: Progress
+    scans: ScanSet, settings: CaseSettings, learn_from: LearnFrom, subject_pattern: str, progress: Progress
 ) -> tuple[list[Example], list[str]]:
     """Read a folder's examples, and say in a sentence each what is left out.
 
@@ -94,13 +100,13 @@ def find_examples(
     is then reported, and they are not silently taken for anatomy.
     """
     cache = ArrayCache()
-    corrections = settings.corrections(folder)
+    corrections = settings.corrections(scans.path)
     weighted: list[Example] = []
     anatomy: list[Example] = []
     unreadable: list[str] = []
     unsuitable: list[str] = []
     wants_weighted = learn_from == "scans"
-    for read in _read_cases(folder, subject_pattern, progress):
+    for read in _read_cases(scans, subject_pattern, progress):
         if isinstance(read, str):
             unreadable.append(read)
             continue
@@ -122,7 +128,7 @@ def find_examples(
     problems = unreadable + unsuitable if wants_weighted else unreadable
     if not examples:
         reason = f": {problems[-1]}" if problems else "."
-        raise UserError(f"{folder} holds no usable case{reason}")
+        raise UserError(f"{scans.path} holds no usable case{reason}")
     return examples, problems
 
 
@@ -136,36 +142,38 @@ class _SubjectsCase(NamedTuple):
     case: Case
 
 
-def _read_cases(folder: Path, subject_pattern: str, progress: Progress) -> Iterator[_SubjectsCase | str]:
-    """Group a folder's scans into cases, each the scans of one subject in one subfolder; or say why a file is left out.
+def _read_cases(scans: ScanSet, subject_pattern: str, progress: Progress) -> Iterator[_SubjectsCase | str]:
+    """Group a folder's scans into cases, or say why a file is left out.
 
-    Only one subfolder's scans are held in memory at a time.
+    A case is a manifest's row, or the scans of one subject in one subfolder. Only one subfolder's scans are held in
+    memory at a time.
     """
     subfolder = Path()
+    name = ""
     scans_by_subject: dict[str, list[Volume]] = {}
-    for read in read_volumes(folder, progress):
+    for read in read_volumes(scans, progress):
         if isinstance(read, str):
             yield read
             continue
         entry, volume = read
         is_series_of_files = len(entry.paths) > 1
-        parent = Path(entry.name) if is_series_of_files else Path(entry.name).parent
+        parent = Path(entry.case or entry.name) if entry.case or is_series_of_files else Path(entry.name).parent
         if parent != subfolder:
-            yield from _take_cases(scans_by_subject, subfolder)
+            yield from _take_cases(scans_by_subject, name)
             subfolder = parent
-        if subject_pattern or volume.patient or not parent.parts:
+            name = entry.case or "".join(parent.parts[:1])
+        if subject_pattern or volume.patient or entry.case or not parent.parts:
             subject = subject_of(entry, volume, subject_pattern)
         else:
             subject = parent.parts[0]
         scans_by_subject.setdefault(subject, []).append(replace(volume, name=Path(volume.name).name))
-    yield from _take_cases(scans_by_subject, subfolder)
+    yield from _take_cases(scans_by_subject, name)
 
 
-def _take_cases(scans_by_subject: dict[str, list[Volume]], subfolder: Path) -> Iterator[_SubjectsCase]:
-    """Empty `scans_by_subject`, one case at a time."""
+def _take_cases(scans_by_subject: dict[str, list[Volume]], name: str) -> Iterator[_SubjectsCase]:
+    """Empty `scans_by_subject`, one case at a time. With no `name`, a case takes its subject's."""
     for subject in list(scans_by_subject):
-        name = subfolder.parts[0] if subfolder.parts else subject
-        yield _SubjectsCase(subject, Case(name, tuple(scans_by_subject.pop(subject))))
+        yield _SubjectsCase(subject, Case(name or subject, tuple(scans_by_subject.pop(subject))))
 
 
 def _weighted_example(

@@ -14,6 +14,7 @@ from mrigui.engine.events import PictureRow
 from mrigui.engine.task import Scored
 from mrigui.engine.tile_planning import TileSource
 from mrigui.engine.tiled import Tiler, assembled
+from mrigui.scans.datasets.scan_sets import for_testing
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import scored_or_left_out, slice_picture
 from mrigui.tasks.relaxometry.data import Example, find_examples
@@ -163,7 +164,7 @@ def _map_errors(maps: Array, truth: Simulated, inside: Array) -> dict[str, float
 
 def score_folder(solve: Solver, folder: Path, settings: RelaxometryInference, tiler: Tiler) -> Iterator[Scored | str]:
     """Score a solver, beside the fit, on each example in a folder; or say why one is left out."""
-    examples, problems = find_examples(folder, settings, "auto", "", lambda _: tiler.control.check())
+    examples, problems = find_examples(for_testing(folder), settings, "auto", "", lambda _: tiler.control.check())
     yield from problems
     for example in examples:
         tiler.control.check()

@@ -41,13 +41,14 @@ class CaseSettings(Settings):
     def corrections(self, folder: Path | None = None) -> list[Correction]:
         """Gather the user's corrections: those in a file, and then the typed ones, which so have the last word.
 
-        If no file is named, a `parameters.csv` in `folder` is read.
+        If no file is named, a `parameters.csv` in `folder` is read, or beside it if that is a manifest.
         """
         path = None
         if self.parameters_file:
             path = Path(self.parameters_file)
         elif folder:
-            path = next((file for file in sorted(folder.glob("*")) if file.name.lower() == "parameters.csv"), None)
+            beside = folder.parent if folder.is_file() else folder
+            path = next((file for file in sorted(beside.glob("*")) if file.name.lower() == "parameters.csv"), None)
         from_file = read_corrections(path) if path else []
         return from_file + typed_corrections(self.parameters or "")
 

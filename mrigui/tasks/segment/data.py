@@ -12,9 +12,9 @@ from mrigui.engine.task import KEPT_BY_FINE_TUNING, NO_SPLIT, DataReport, DataSo
 from mrigui.engine.training.cache import ArrayCache
 from mrigui.errors import UserError
 from mrigui.scans.datasets.entries import Entry
-from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST, LabelledCase, LabelledSet, Side, nested
-from mrigui.scans.datasets.layouts import find_labelled_set
+from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST, LabelledCase, LabelledSet, nested
 from mrigui.scans.datasets.nnunet_splits import SPLITS_FILE, read_fold
+from mrigui.scans.datasets.scan_sets import for_training, labelled_cases
 from mrigui.scans.datasets.splitting import Split, split_by_subject, subject_of
 from mrigui.scans.formats.names import NIBABEL_SUFFIXES, suffix_of
 from mrigui.scans.formats.nifti import read_affine
@@ -55,8 +55,6 @@ class Prepared:
     centres: dict[int, Array]
     """The indices of some voxels of each label that is present, to centre patches on."""
     traits: Traits
-    side: Side | None = None
-    """Where the data set itself puts it."""
     ignored: Array | None = None
     """Where nobody has labelled it, if anywhere."""
 
@@ -78,8 +76,8 @@ class SegmentData:
 
 def load_data(source: DataSource, settings: SegmentTraining, progress: Progress) -> SegmentData:
     """Read, check and split a data set. For fine-tuning, it is prepared as the model that is started from expects."""
-    listed = find_labelled_set(source.folder)
-    labelled = _chosen_part(listed, settings)
+    sets = for_training(source.folder, source.validation)
+    labelled = _chosen_part(labelled_cases(sets.training), settings)
     if source.start:
         inputs = Inputs.of(source.start)
         known = inputs.labels
@@ -100,12 +98,10 @@ def load_data(source: DataSource, settings: SegmentTraining, progress: Progress)
     inputs = _with_needs(inputs, settings)
 
     held_out = None
-    if source.validation:
-        held_out = reader.read(_chosen_part(find_labelled_set(source.validation), settings), inputs, known)
+    if sets.validation:
+        held_out = reader.read(_chosen_part(labelled_cases(sets.validation), settings), inputs, known)
     training, validation, split_notes = _split(cases, held_out, source, settings)
-    notes = reader.notes + _notes_on_rare_labels(cases, known)
-    if tests := len(listed.cases) - len(labelled.cases):
-        notes.append(f"The manifest's {tests} test cases are kept for evaluating, and were not read.")
+    notes = sets.notes + reader.notes + _notes_on_rare_labels(cases, known)
     if source.start and not set(inputs.contrasts) <= set(labelled.contrasts):
         notes.append(
             f"The data's {', '.join(labelled.contrasts)} is taken as the model's {', '.join(inputs.contrasts)}."
@@ -118,16 +114,13 @@ def load_data(source: DataSource, settings: SegmentTraining, progress: Progress)
         notes=(*notes, *split_notes),
         preview=training[0].picture(),
         warnings=_warnings_on_missing_labels(training, validation or training, known),
-        unused=_unused_settings(source, settings, inputs),
+        unused=_unused_settings(source, settings, inputs, is_split_given=bool(held_out)),
     )
     return SegmentData(report, inputs, training, validation or training)
 
 
 def _chosen_part(labelled: LabelledSet, settings: SegmentTraining) -> LabelledSet:
-    """A data set without its test cases, and with only the contrasts that are asked for."""
-    labelled = replace(labelled, cases=[case for case in labelled.cases if case.side is not Side.TEST])
-    if not labelled.cases:
-        raise UserError("The manifest has only test cases, so there is nothing to train on.")
+    """A data set with only the contrasts that are asked for."""
     if not settings.only_contrasts:
         return labelled
     by_lower_case = {name.lower(): name for name in labelled.contrasts}
@@ -140,7 +133,7 @@ def _chosen_part(labelled: LabelledSet, settings: SegmentTraining) -> LabelledSe
 def _split(
     cases: list[Prepared], held_out: list[Prepared] | None, source: DataSource, settings: SegmentTraining
 ) -> Split[Prepared]:
-    """Split the cases: by a validation folder, as the data set itself says, or else by subject."""
+    """Split the cases: as the user has set some aside, by nnU-Net's file of folds, or else by subject."""
     splits_file = source.folder / SPLITS_FILE
     fold = settings.chosen_fold
     if fold and not held_out and splits_file.is_file():
@@ -152,10 +145,6 @@ def _split(
         unnamed = len(cases) - len(training) - len(validation)
         remark = f", which leaves out {unnamed} of the cases" if unnamed > 0 else ""
         return Split(training, validation, [f"The folds are those of {SPLITS_FILE}{remark}."])
-    marked = [case for case in cases if case.side is Side.VALIDATION]
-    if marked and not held_out and len(marked) < len(cases):
-        held_out = marked
-        cases = [case for case in cases if case.side is not Side.VALIDATION]
     by_label = _splits_by_label(source)
     split = split_by_subject(
         cases, held_out, settings.validation_share, settings.seed, lambda case: case.centres if by_label else (), fold
@@ -192,9 +181,11 @@ def _warnings_on_missing_labels(
     return tuple(warnings)
 
 
-def _unused_settings(source: DataSource, settings: SegmentTraining, inputs: Inputs) -> dict[str, str]:
+def _unused_settings(
+    source: DataSource, settings: SegmentTraining, inputs: Inputs, is_split_given: bool
+) -> dict[str, str]:
     unused = {}
-    if source.validation:
+    if is_split_given:
         unused["cases_per_subject"] = NO_SPLIT
     if settings.cases_per_subject > 1:
         unused["subject_pattern"] = "cases_per_subject says whose each case is"
@@ -269,7 +260,6 @@ class _CaseReader:
             spacing=spacing * grid.step,
             centres=centres,
             traits=traits_of(example.channels, cropped, cropped_labels, spacing),
-            side=case.side,
             ignored=ignored,
         )
 

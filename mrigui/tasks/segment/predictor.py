@@ -13,7 +13,7 @@ from mrigui.engine.tiled import Tiler
 from mrigui.scans.case import Case
 from mrigui.scans.labels import PENDING
 from mrigui.scans.volume import Kind, Volume
-from mrigui.scans.voxels import Array
+from mrigui.scans.voxels import CUBIC_MM_PER_ML, Array
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.boxes import box_in, finds_both_sides
 from mrigui.tasks.segment.channels import by_channel
@@ -32,7 +32,6 @@ from mrigui.tasks.segment.record.traits import traits_of
 from mrigui.tasks.segment.settings import WHOLE_BRAIN, SegmentInference
 from mrigui.tasks.segment.study import Study, plain_study, remarks_on_content
 
-_CUBIC_MM_PER_ML = 1000
 _NOTABLE_ML = 5
 
 
@@ -147,7 +146,7 @@ class SegmentPredictor:
 
     def _cleaned(self, labels: Array, probability: Array | None, study: Study) -> Iterator[Doubt]:
         """Erase small parts and, given the `probability` of a lesion, faint ones. Say if those were large."""
-        voxel_millilitres = study.reference.spacing.prod() / _CUBIC_MM_PER_ML
+        voxel_millilitres = study.reference.spacing.prod() / CUBIC_MM_PER_ML
         least_voxels = self._scope.smallest_part / voxel_millilitres
         drop_small_parts(labels, self._inputs, self._settings.min_component, least_voxels)
         if probability is None:

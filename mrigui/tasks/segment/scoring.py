@@ -11,8 +11,8 @@ from mrigui.engine.control import Control
 from mrigui.engine.inference import result_of
 from mrigui.engine.task import Predictor, Scored
 from mrigui.scans.case import Case
-from mrigui.scans.datasets.labelled_sets import LabelledCase, Side
-from mrigui.scans.datasets.layouts import find_labelled_set
+from mrigui.scans.datasets.labelled_sets import LabelledCase
+from mrigui.scans.datasets.scan_sets import for_testing, labelled_cases
 from mrigui.scans.geometry.resampling import along_axes
 from mrigui.scans.measures.overlap import dice, hausdorff95
 from mrigui.scans.orientation import AxisOrder
@@ -36,15 +36,11 @@ def label_scores(predicted: Array, truth: Array, inputs: Inputs, spacing: Array)
 
 
 def score_folder(predictor: Predictor, inputs: Inputs, folder: Path, control: Control) -> Iterator[Scored | str]:
-    """Segment and score each labelled case in a folder, or say in a sentence why it is left out.
-
-    Of a manifest that has test cases, only those are scored.
-    """
-    labelled = find_labelled_set(folder)
+    """Segment and score each labelled case in a folder, or say in a sentence why it is left out."""
+    labelled = labelled_cases(for_testing(folder))
     yield from labelled.problems
     scorer = _Scorer(predictor, inputs, control)
-    cases = in_channel_order(labelled, inputs.contrasts)
-    for case in [case for case in cases if case.side is Side.TEST] or cases:
+    for case in in_channel_order(labelled, inputs.contrasts):
         yield scored_or_left_out(case.name, partial(scorer.score, case))
 
 

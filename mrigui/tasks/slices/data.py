@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
+from mrigui.engine.events import PictureRow
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.engine.training.cache import ArrayCache
+from mrigui.scans.datasets.scan_sets import ScanSet
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.datasets.splitting import subject_of
 from mrigui.scans.intensity import nonzero_box, peak_of, tissue_sample
@@ -45,6 +46,14 @@ class Example:
         """Whether thick slices may be simulated across any of the three axes."""
         return self.thick is None and self.aspect < _NEARLY_CUBES_UNDER and min(self.thin.shape) >= LEAST_THIN_SLICES
 
+    def picture(self) -> PictureRow:
+        """A thin slice in the middle of the tissue, and the thick one that was measured there."""
+        middle = int(np.median(self.tissue[:, 0]))
+        images = {"Thin": self.thin[middle]}
+        if self.thick is not None:
+            images["Thick"] = self.thick[middle // 2]
+        return {title: slice_picture(image, 1.1 * peak_of(image)) for title, image in images.items()}
+
 
 @dataclass(frozen=True)
 class SlicesData:
@@ -69,24 +78,21 @@ def load_data(source: DataSource, settings: SlicesTraining, progress: Progress) 
     """Read and split a run's examples."""
     cache = ArrayCache()
 
-    def read(folder: Path) -> Iterator[Example | str]:
+    def read(folder: ScanSet) -> Iterator[Example | str]:
         for scan in find_scans(folder, settings.mode, progress):
             yield scan if isinstance(scan, str) else _example_of(scan, settings, cache)
 
     training, validation, problems, notes = read_and_split(source, settings, read)
     first = training[0]
-    middle = int(np.median(first.tissue[:, 0]))
-    images = {"Thin": first.thin[middle]}
     layout = "Thin scans, from which thick slices are simulated"
     if first.thick is not None:
-        images["Thick"] = first.thick[middle // 2]
         layout = "Pairs of thin and thick slices"
     report = DataReport(
         layout=layout,
         cases=summaries(training, validation),
         problems=problems,
         notes=tuple(notes),
-        preview={title: slice_picture(image, 1.1 * peak_of(image)) for title, image in images.items()},
+        preview=first.picture(),
         unused=_unused_settings(settings, has_thick_scans=first.thick is not None),
     )
     return SlicesData(report, training, validation or training)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mrigui.errors import UserError
-from mrigui.scans.datasets.entries import Entry, child_named, find_entries, one_for_each_name, read_volumes
+from mrigui.scans.datasets.entries import Entry, one_for_each_name
+from mrigui.scans.datasets.scan_sets import ScanSet, read_volumes
 from mrigui.scans.geometry.resampling import onto_grid
 from mrigui.scans.intensity import filled
 from mrigui.scans.opening import Progress
@@ -46,19 +47,19 @@ class ThinScan:
         return filled(self.order.view(self.volume.frame(0)))
 
 
-def find_scans(folder: Path, mode: Mode, progress: Progress) -> Iterator[ThinScan | str]:
+def find_scans(folder: ScanSet, mode: Mode, progress: Progress) -> Iterator[ThinScan | str]:
     """Yield each scan in a folder, or a sentence on why a file is left out. Only fusing uses measured thick slices."""
-    thin_folder = child_named(folder, "thin", "hr")
-    thick_folder = child_named(folder, "thick", "lr")
+    thin_folder = folder.part("thin", "hr")
+    thick_folder = folder.part("thick", "lr")
     if not (thin_folder and thick_folder and mode == "fuse"):
         yield from _unpaired_scans(thin_folder or folder, mode, progress)
-    elif all(_slice_name_of(entry) for entry in find_entries(thick_folder)):
+    elif all(_slice_name_of(entry) for entry in thick_folder.entries()):
         yield from _paired_slices(thin_folder, thick_folder, progress)
     else:
         yield from _paired_volumes(thin_folder, thick_folder, progress)
 
 
-def _unpaired_scans(folder: Path, mode: Mode, progress: Progress) -> Iterator[ThinScan | str]:
+def _unpaired_scans(folder: ScanSet, mode: Mode, progress: Progress) -> Iterator[ThinScan | str]:
     for read in read_volumes(folder, progress):
         if isinstance(read, str):
             yield read
@@ -85,9 +86,9 @@ def _why_not_thin(scan: Volume, mode: Mode) -> str:
     return ""
 
 
-def _paired_volumes(thin_folder: Path, thick_folder: Path, progress: Progress) -> Iterator[ThinScan | str]:
+def _paired_volumes(thin_folder: ScanSet, thick_folder: ScanSet, progress: Progress) -> Iterator[ThinScan | str]:
     """Pair the scans of two folders by their file names."""
-    unpaired_thick, second_partners = one_for_each_name(find_entries(thick_folder), "thick scan")
+    unpaired_thick, second_partners = one_for_each_name(thick_folder.entries(), "thick scan")
     yield from second_partners
     for read in read_volumes(thin_folder, progress):
         if isinstance(read, str):
@@ -96,14 +97,14 @@ def _paired_volumes(thin_folder: Path, thick_folder: Path, progress: Progress) -
         entry, thin = read
         partner = unpaired_thick.pop(entry.name, None)
         if not partner:
-            yield f"{entry.name} has no partner in {thick_folder.name}/."
+            yield f"{entry.name} has no partner in {thick_folder.name}."
             continue
         try:
             yield _pair(entry, thin, partner.read()[0])
         except UserError as error:
             yield str(error)
     for name in unpaired_thick:
-        yield f"{name} has no partner in {thin_folder.name}/."
+        yield f"{name} has no partner in {thin_folder.name}."
 
 
 def _pair(entry: Entry, thin: Volume, thick: Volume) -> ThinScan:
@@ -159,11 +160,11 @@ def _slice_name_of(entry: Entry) -> _SliceName | None:
     return _SliceName(match[1], int(match[2])) if match else None
 
 
-def _paired_slices(thin_folder: Path, thick_folder: Path, progress: Progress) -> Iterator[ThinScan | str]:
+def _paired_slices(thin_folder: ScanSet, thick_folder: ScanSet, progress: Progress) -> Iterator[ThinScan | str]:
     """Pair each `lr_NAME_k` with `hr_NAME_2k` and `hr_NAME_2k+1`, and make one scan of each name."""
-    unpaired_thin = {_slice_name_of(entry) or entry.name: entry for entry in find_entries(thin_folder)}
+    unpaired_thin = {_slice_name_of(entry) or entry.name: entry for entry in thin_folder.entries()}
     files_by_scan: dict[str, list[_SliceFiles]] = {}
-    for entry in find_entries(thick_folder):
+    for entry in thick_folder.entries():
         name = _slice_name_of(entry)
         assert name is not None  # or the folder would have been read as volumes
         first = _SliceName(name.scan, 2 * name.number)

@@ -12,6 +12,7 @@ from mrigui.engine.task import Scored
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.networks.reslicers import Fuser, Interpolator
 from mrigui.physics.profiles import Weights, box_profile, cubic, gaussian_profile, thickened
+from mrigui.scans.datasets.scan_sets import for_testing
 from mrigui.scans.datasets.signatures import signature_of
 from mrigui.scans.intensity import nonzero_box, peak_of
 from mrigui.scans.measures import quality
@@ -121,7 +122,7 @@ class Tester:
 
 def score_folder(tester: Tester, folder: Path) -> Iterator[Scored | str]:
     """Score each scan in a folder, or say why a file is left out."""
-    for scan in find_scans(folder, tester.plan.mode, lambda _: tester.tiler.control.check()):
+    for scan in find_scans(for_testing(folder), tester.plan.mode, lambda _: tester.tiler.control.check()):
         yield scan if isinstance(scan, str) else scored_or_left_out(scan.volume.name, partial(_score, tester, scan))
 
 

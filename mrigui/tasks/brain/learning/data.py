@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import scipy
 import torch
 
+from mrigui.engine.events import PictureRow
 from mrigui.engine.task import DataReport, DataSource, summaries
 from mrigui.errors import UserError
-from mrigui.scans.datasets.entries import child_named
+from mrigui.scans.datasets.scan_sets import ScanSet, for_training
 from mrigui.scans.datasets.signatures import signature_of
-from mrigui.scans.datasets.splitting import split_by_subject, subject_of
+from mrigui.scans.datasets.splitting import refuse_folds, split_by_subject, subject_of
 from mrigui.scans.intensity import nonzero_box
 from mrigui.scans.opening import Progress
 from mrigui.scans.volume import Volume
@@ -76,6 +76,10 @@ class Head:
         """The matrix from the atlas's space to its indices."""
         return np.asarray(np.linalg.inv(self.to_atlas @ self.affine))
 
+    def picture(self) -> PictureRow:
+        """A slice of its labels, on its scan if it has one."""
+        return {"Labels": head_picture(self.numbers, self.affine, self.scan)}
+
 
 @dataclass(frozen=True)
 class LesionShape:
@@ -101,14 +105,17 @@ class BrainData:
 def load_data(source: DataSource, settings: BrainTraining, progress: Progress) -> BrainData:
     """Read, split and align a data set. A model that is fine-tuned keeps its atlas."""
     reader = _Reader(settings, progress)
-    scans = reader.real_scans(source.folder)
-    maps = reader.label_maps(source.folder) or [replace(head, scan=None) for head in scans]
+    sets = for_training(source.folder, source.validation)
+    scans = reader.real_scans(sets.training)
+    maps = reader.label_maps(sets.training, scans) or [replace(head, scan=None) for head in scans]
     if not maps:
         cause = f": {reader.problems[-1]}" if reader.problems else "."
         raise UserError(f"{source.folder} holds no label map to train on{cause}")
-    if source.validation:
+    if sets.validation:
+        refuse_folds(settings.chosen_fold)
         training = maps + scans
-        validation = reader.label_maps(source.validation) + reader.real_scans(source.validation)
+        held_out = reader.real_scans(sets.validation)
+        validation = reader.label_maps(sets.validation, held_out) + held_out
         notes: list[str] = []
     else:
         # Each kind is split by itself, so that validation has both, unless the same people are in the two.
@@ -126,15 +133,15 @@ def load_data(source: DataSource, settings: BrainTraining, progress: Progress) -
     atlas = Atlas.of(source.start.metadata.blueprint) if source.start else _atlas_of(training)
     training = [_aligned(head, atlas) for head in training]
     validation = [_aligned(head, atlas) for head in validation]
-    shapes = reader.lesion_shapes(source.folder)
+    shapes = reader.lesion_shapes(sets.training)
     if not shapes:
         notes.append("There is no lesion_shapes folder, so only the lesions in the label maps are learnt.")
     report = DataReport(
         layout="Label maps, from which scans are drawn" + (", and real scans" if scans else ""),
         cases=summaries(training, validation),
         problems=tuple(reader.problems),
-        notes=tuple(notes),
-        preview={"Labels": head_picture(maps[0].numbers, maps[0].affine)},
+        notes=(*sets.notes, *notes),
+        preview=maps[0].picture(),
         unused=_unused_settings(bool(scans), bool(shapes)),
     )
     return BrainData(report, training, validation or training, shapes, atlas)
@@ -187,17 +194,18 @@ class _Reader:
         self._progress = progress
         self.problems: list[str] = []
 
-    def label_maps(self, folder: Path) -> list[Head]:
-        maps_folder = child_named(folder, "labelmaps")
-        if not maps_folder and child_named(folder, "images") and child_named(folder, "labels"):
+    def label_maps(self, folder: ScanSet, scans: list[Head]) -> list[Head]:
+        """The label maps that belong to none of its real `scans`."""
+        maps_folder = folder.part("labelmaps")
+        if not maps_folder and (scans or (folder.part("images") and folder.part("labels"))):
             return []
         return self._heads(label_maps_in(maps_folder or folder, self._progress))
 
-    def real_scans(self, folder: Path) -> list[Head]:
+    def real_scans(self, folder: ScanSet) -> list[Head]:
         return self._heads(labelled_scans_in(folder, self._progress))
 
-    def lesion_shapes(self, folder: Path) -> list[LesionShape]:
-        shapes_folder = child_named(folder, "lesion_shapes")
+    def lesion_shapes(self, folder: ScanSet) -> list[LesionShape]:
+        shapes_folder = folder.part("lesion_shapes")
         masks = self._usable(label_maps_in(shapes_folder, self._progress)) if shapes_folder else ()
         return [_lesion_shape(mask.labels) for mask in masks if mask.labels.voxels.any()]
 

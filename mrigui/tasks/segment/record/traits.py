@@ -9,7 +9,7 @@ import scipy
 from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.intensity import even_grid, finite_sample, nonzero_box
 from mrigui.scans.volume import Volume
-from mrigui.scans.voxels import Array, Region
+from mrigui.scans.voxels import CUBIC_MM_PER_ML, Array, Region
 
 THUMBNAIL_SIDE = 6
 _SAMPLES_PER_CELL = 4
@@ -19,7 +19,6 @@ _SURROUNDINGS = 0.1
 _RANKED_VOXELS = 200_000
 _PERCENTILES = (10, 25, 50, 75, 90)
 _MOST_CONNECTED_VOXELS = 500_000
-_CUBIC_MM_PER_ML = 1000
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def traits_of(scans: Sequence[Volume | None], channels: Sequence[Array], labels:
     for value, bounds in enumerate(scipy.ndimage.find_objects(labelled), 1):
         if bounds:
             mask = labelled[bounds] == value
-            millilitres[value] = float(mask.sum() * spacing.prod() / _CUBIC_MM_PER_ML)
+            millilitres[value] = float(mask.sum() * spacing.prod() / CUBIC_MM_PER_ML)
             wholeness[value] = _wholeness(mask)
     return Traits(described, spacing * labels.shape, millilitres, wholeness)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from pydicom import Dataset
 
 from mrigui.clinic.file_names import exported_name, is_exported
-from mrigui.clinic.images import image_series
-from mrigui.clinic.segmentation import segmentation
+from mrigui.clinic.objects.images import image_series
+from mrigui.clinic.objects.segmentation import segmentation
 from mrigui.errors import UserError
 from mrigui.files import refuse_overwrite, write_errors, writing
 from mrigui.scans.volume import Kind, Volume

@@ -201,7 +201,7 @@ class Queue(CaseQueue):
 
     def _run_job(self, index: int, job: Case, receipt: Receipt, folder: OutputFolder) -> SavedResult:
         if self.format is Format.DICOM:
-            from mrigui.clinic.derived import source_of
+            from mrigui.clinic.objects.derived import source_of
 
             source_of(job.volumes[0])  # refuses a scan with no study before any time is spent on it
         events = run_model(self._model, job, self.settings, self.control, records_of(job.volumes))

@@ -8,9 +8,9 @@ from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import CTImageStorage, MRImageStorage
 
-from mrigui.clinic.derived import new_instance, new_series
+from mrigui.clinic.objects.derived import new_instance, new_series
 from mrigui.clinic.elements import coded, decimal, decimals, extended, item, line_of
-from mrigui.clinic.planes import Planes, nearest_source
+from mrigui.clinic.objects.planes import Planes, nearest_source
 from mrigui.errors import UserError
 from mrigui.scans.content import modality_of
 from mrigui.scans.intensity import display_range

@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 from pydicom import Dataset
 
-from mrigui.clinic.derived import source_of
+from mrigui.clinic.objects.derived import source_of
 from mrigui.clinic.elements import decimal, decimals, item
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume

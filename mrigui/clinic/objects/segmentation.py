@@ -9,10 +9,10 @@ from pydicom.tag import Tag
 from pydicom.uid import SegmentationStorage, generate_uid
 from skimage.color import rgb2lab
 
-from mrigui.clinic.anatomy_codes import codes_of
-from mrigui.clinic.derived import new_instance, new_series
+from mrigui.clinic.objects.anatomy_codes import codes_of
+from mrigui.clinic.objects.derived import new_instance, new_series
 from mrigui.clinic.elements import coded, decimals, item, line_of
-from mrigui.clinic.planes import Planes, nearest_source
+from mrigui.clinic.objects.planes import Planes, nearest_source
 from mrigui.scans.labels import label_colour
 from mrigui.scans.measures.structures import Structure, structures
 from mrigui.scans.volume import Volume

@@ -137,12 +137,21 @@ def infer(
     out: Out,
     settings: Set = None,
     output_format: Annotated[str, typer.Option("--format", metavar="nifti|dicom", help="What to write.")] = "nifti",
+    milliseconds: Annotated[
+        bool, typer.Option("--milliseconds", help="In DICOM: times in ms and probabilities in %, for other viewers.")
+    ] = False,
+    overlay: Annotated[bool, typer.Option("--overlay", help="In DICOM: labels as colour images too.")] = False,
+    measurements: Annotated[
+        bool, typer.Option("--measurements", help="In DICOM: the volumes of labels as a structured report too.")
+    ] = False,
 ) -> None:
     """Run a model on scans. Cases that are finished in DIR already are not run again."""
     from mrigui.engine.settings import assignments
     from mrigui.terminal import models
+    from mrigui.workflow.sidecars import DicomOptions
 
-    models.infer(model, inputs, out, assignments(settings or ()), output_format)
+    dicom = DicomOptions(milliseconds, overlay, measurements)
+    models.infer(model, inputs, out, assignments(settings or ()), output_format, dicom)
 
 
 @app.command("run")
@@ -159,6 +168,9 @@ def run_routine(
     ] = None,
     lists: Annotated[bool, typer.Option("--list", help="List the routines.")] = False,
     no_report: Annotated[bool, typer.Option("--no-report", help="Write the results only, which needs no Qt.")] = False,
+    output_format: Annotated[
+        str, typer.Option("--format", metavar="nifti|dicom", help="With dicom, all is written as DICOM too.")
+    ] = "nifti",
 ) -> None:
     """Answer a question about each patient, with results, tables and a report. It needs no display."""
     from mrigui.terminal import routines
@@ -166,7 +178,7 @@ def run_routine(
     if lists:
         routines.list_routines()
     elif routine and inputs and out:
-        routines.run(routine, inputs, out, None if no_report else _reporter)
+        routines.run(routine, inputs, out, None if no_report else _reporter, output_format)
     else:
         raise UserError("Give a routine, its inputs and a folder: mrigui run ROUTINE INPUT... -o DIR. Or see --list.")
 

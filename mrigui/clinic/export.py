@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pydicom import Dataset
 
 from mrigui.clinic.file_names import exported_name, is_exported
+from mrigui.clinic.objects.derived import Making
 from mrigui.clinic.objects.images import image_series
 from mrigui.clinic.objects.segmentation import segmentation
 from mrigui.errors import UserError
@@ -13,16 +15,29 @@ from mrigui.files import refuse_overwrite, write_errors, writing
 from mrigui.scans.volume import Kind, Volume
 
 
+class Exported(NamedTuple):
+    """What an export wrote, and what it could not."""
+
+    files: list[Path]
+    notes: list[str]
+    """A sentence on each thing that was left out."""
+
+
 def as_dicom(volume: Volume, model: str, edited: bool = False, warnings: Sequence[str] = ()) -> list[Dataset]:
+    """A result in its own units, as `result_series` gives it."""
+    return result_series(volume, Making(model, edited, warnings), milliseconds=False)
+
+
+def result_series(volume: Volume, making: Making, milliseconds: bool) -> list[Dataset]:
     """A result as the instances of a new DICOM series, which has new UIDs each time.
 
-    `model` is empty for what the user drew. `warnings` go into each instance's comments, and mark its description.
+    With `milliseconds`, times are written in those, and fractions in percent.
     """
     if volume.kind is Kind.COLOUR:
         raise UserError(f"{volume.name} holds colours, which are not written as DICOM.")
     if volume.kind is Kind.LABELS:
-        return [segmentation(volume, model, edited, warnings)]
-    return list(image_series(volume, model, warnings))
+        return [segmentation(volume, making)]
+    return list(image_series(volume, making, milliseconds))
 
 
 def write_series(instances: list[Dataset], folder: Path, inputs: Iterable[Path]) -> list[Path]:

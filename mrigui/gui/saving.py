@@ -1,14 +1,15 @@
 """Writing items, pictures and tables to files, in the background, and never over an input."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydicom import Dataset
 from PySide6.QtCore import QBuffer, QObject, Signal
 from PySide6.QtGui import QImage
 
 from mrigui.clinic.archive.node import Node
+from mrigui.engine.control import Control
 from mrigui.errors import UserError
 from mrigui.files import refuse_overwrite, unused, write_bytes, write_csv
 from mrigui.gui.scene import Scene
@@ -24,6 +25,11 @@ from mrigui.workspace.answers.outlines import hand_work
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
+if TYPE_CHECKING:
+    from mrigui.clinic.export import Exported
+
+DicomWriter = Callable[[Path, Control], "Exported"]
+"""Writes each series into a folder of its own, inside the folder that it is given."""
 _NO_KSPACE = ". It holds the image only: to keep the k-space, save the workspace."
 
 
@@ -41,7 +47,7 @@ class Saver(QObject):
         self._messages = messages
 
     def save_nifti(self, item: Item, path: Path) -> None:
-        volume = _still_volume(item)
+        volume = item.still_volume()
 
         def write() -> str:
             write_nifti(volume, path, item.sidecar())
@@ -49,21 +55,19 @@ class Saver(QObject):
 
         self._write(write, [path, sidecar_of(path)], _held_as_image(item))
 
-    def save_dicom(self, item: Item, name: str, parent: Path) -> None:
-        """Write a series into a new folder inside `parent`, so that nothing is replaced."""
-        volume = _still_volume(item)
+    def save_dicom(self, writer: DicomWriter, held: Sequence[Item], name: str, parent: Path) -> None:
+        """Write series into a new folder inside `parent`, so that nothing is replaced. `held` are their items."""
         folder = parent / unused(name, [path.name for path in parent.glob("*")])
 
         def write() -> str:
-            from mrigui.clinic.export import write_series
+            files, notes = writer(folder, Control())
+            count = len({file.parent for file in files})
+            return " ".join([f"Saved {count} DICOM series in {folder}" + ("." if notes else ""), *notes])
 
-            paths = write_series(_as_dicom(item, volume), folder, ())
-            return f"Saved {len(paths)} DICOM files in {folder}"
-
-        self._write(write, held=_held_as_image(item))
+        self._write(write, held=[item for each in held for item in _held_as_image(each)])
 
     def send(self, item: Item, node: Node) -> None:
-        volume = _still_volume(item)
+        volume = item.still_volume()
 
         def write() -> str:
             from mrigui.clinic.archive.sending import send
@@ -84,7 +88,7 @@ class Saver(QObject):
 
     def save_volumes(self, labels: Item, path: Path) -> None:
         """Write a label map's findings as CSV."""
-        volume = _still_volume(labels)
+        volume = labels.still_volume()
         self._write(lambda: write_table(volume, labels.provenance, path, hand_work(labels)), [path])
 
     def save_table(self, rows: Sequence[Sequence[object]], path: Path) -> None:
@@ -92,7 +96,7 @@ class Saver(QObject):
 
     def add_to_training_set(self, patient: OpenPatient, labels: Item, folder: Path) -> None:
         """Add labels with the scans that their model was given or, for other labels, with the scan on show."""
-        volume = _still_volume(labels)
+        volume = labels.still_volume()
         region = labels.computation.region if labels.computation else None
 
         def add() -> str:
@@ -143,8 +147,3 @@ def _as_dicom(item: Item, volume: Volume) -> list[Dataset]:
 
     model = item.provenance.model if item.provenance else ""
     return as_dicom(volume, model, item.edited, item.warnings)
-
-
-def _still_volume(item: Item) -> Volume:
-    """An item's volume, copied if it is labels, since the user may paint on while it is written."""
-    return replace(item.volume, voxels=item.volume.voxels.copy()) if item.is_labels else item.volume

@@ -2,10 +2,22 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pydicom
 
 MANUFACTURER = "mrigui"
 """The Manufacturer of every series that this program writes, by which it knows them when they are opened again."""
+RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
+"""The factors from a volume's millimetres to DICOM's, and back."""
+WARNING_MARK = "WARNING: "
+"""What each warning starts with, in the comments of a series that this program writes."""
+LABEL_VALUE = "label value "
+"""What stands before a label's own value, in the description of a segment that this program writes."""
+MADE_WITH = "SegmentAlgorithmName"
+"""The field of an opened SEG's `acquisition` that names what made it, unless it was drawn by hand."""
+RECORD_GROUP = 0x0099
+RECORD_ELEMENT = 0x01
+"""The private field of such a SEG that holds the labels' sidecar, as JSON. Its creator is `MANUFACTURER`."""
 
 
 @dataclass(frozen=True, eq=False)

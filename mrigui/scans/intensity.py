@@ -24,6 +24,11 @@ _LEAST_KNOWN_SHARE = 0.01
 """Under this share of finite neighbours, a voxel has none, and the rest is rounding."""
 _TISSUE_LEVEL = 0.1
 _TISSUE_SAMPLES = 20_000
+_MEDIANS_IN_TIME_SCALE = 2.8
+_LONGEST_SCALE_SECONDS = 3.5
+_TIME_SAMPLES = 100_000
+_SIGNED_PERCENTILE = 99.95
+_LEAST_NEGATIVE_SHARE = 0.05
 
 
 def even_grid(shape: Sequence[int], size: int = _SAMPLE_SIZE) -> Region:
@@ -57,6 +62,24 @@ def display_range(voxels: Array) -> tuple[float, float]:
         low = min(sample.min(), 0)
         high = max(sample.max(), 0)
     return float(low), float(high)
+
+
+def limit_if_signed(voxels: Array) -> float:
+    """The end of the scale of a map that goes both ways, such as a change. It is 0 for any other map."""
+    values = finite_sample(voxels)
+    if not (values < 0).any():
+        return 0.0
+    limit = float(np.percentile(np.abs(values[values != 0]), _SIGNED_PERCENTILE))
+    return float(f"{limit:.2g}") if values.min() < -_LEAST_NEGATIVE_SHARE * limit else 0.0
+
+
+def top_of_time_scale(seconds: Array) -> float:
+    """The end of a relaxation map's scale. It goes by the median, since fluid's times would leave all tissue dark."""
+    times = finite_sample(seconds, _TIME_SAMPLES)
+    if not (times > 0).any():
+        return _LONGEST_SCALE_SECONDS
+    top = _MEDIANS_IN_TIME_SCALE * float(np.median(times[times > 0]))
+    return min(_LONGEST_SCALE_SECONDS, float(f"{top:.2g}"))
 
 
 def reading_range(voxels: Array, spacing: Array) -> tuple[float, float]:

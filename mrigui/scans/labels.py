@@ -1,12 +1,13 @@
 """Label maps: their numbers, colours and outlines, and removing specks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 import scipy
 
 from mrigui.scans import freesurfer
+from mrigui.scans.freesurfer import Colour
 from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.scans.voxels import Array
 
@@ -79,6 +80,11 @@ def label_colour(value: int, names: Mapping[int, str] | None = None) -> tuple[in
     row = palette_indices(np.array([value]))[0]
     red, green, blue = palette_for(names)[row].tolist()
     return red, green, blue
+
+
+def label_colours(volume: Volume, values: Iterable[int]) -> dict[int, Colour]:
+    """The colours of these values in a label map: those that its file gave, or else the usual ones."""
+    return {value: volume.colours.get(value) or label_colour(value, volume.labels) for value in values}
 
 
 def outlines(labels: Array, scale: int = 1) -> Array:

@@ -142,6 +142,8 @@ class Volume:
     gradients: Gradients | None = field(default=None, repr=False)
     frame_seconds: float | None = None
     """The time from one frame to the next, where the file gives it."""
+    colours: Mapping[int, tuple[int, int, int]] = field(default_factory=dict)
+    """The red, green and blue that a label map's file gives its values. Any other value has the usual colour."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -209,6 +211,7 @@ class Volume:
             origin=Origin.COMPUTED,
             notes=(),
             labels={},
+            colours={},
             unit="",
             steps=1,
             raw=None,

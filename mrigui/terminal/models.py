@@ -11,6 +11,7 @@ from mrigui.tasks import find_model, find_task, import_model, list_models, task_
 from mrigui.terminal.output import fail_on, print_json, print_table, progress_bar, say, warn
 from mrigui.workflow.queue import CaseQueue, Format, Outcome, Queue
 from mrigui.workflow.running import RunEvent
+from mrigui.workflow.sidecars import DicomOptions
 
 
 def models(as_json: bool) -> None:
@@ -35,13 +36,23 @@ def import_folder(task_name: str, folder: Path, name: str | None) -> None:
     warn(model.metadata.card.limits)
 
 
-def infer(name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str], output_format: str) -> None:
+def infer(
+    name: str, inputs: Sequence[Path], out: Path, values: Mapping[str, str], output_format: str, dicom: DicomOptions
+) -> None:
     """Run a model on each input, and print the paths of the results. One bad input does not stop the others."""
     model = find_model(name)
-    if output_format.lower() not in set(Format):
-        raise UserError(f"--format cannot be {output_format!r}: it is {' or '.join(Format)}.")
+    chosen_format = format_named(output_format)
+    if dicom.chosen and chosen_format is not Format.DICOM:
+        raise UserError(f"--{dicom.chosen[0]} is for DICOM: add --format dicom.")
     settings = task_of(model).inference_settings.parse(values)
-    run_queue(Queue(model, settings, inputs, out, Format(output_format.lower())))
+    run_queue(Queue(model, settings, inputs, out, chosen_format, dicom=dicom))
+
+
+def format_named(name: str) -> Format:
+    """The format that `--format` names."""
+    if name.lower() not in set(Format):
+        raise UserError(f"--format cannot be {name!r}: it is {' or '.join(Format)}.")
+    return Format(name.lower())
 
 
 def run_queue(queue: CaseQueue) -> None:

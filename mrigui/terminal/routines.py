@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from mrigui.terminal.models import run_queue
+from mrigui.terminal.models import format_named, run_queue
 from mrigui.terminal.output import fail_on, print_table, say
 from mrigui.workflow.routines.library import find_question, list_questions, own_folder
 from mrigui.workflow.routines.queue import Reporter, RoutineQueue
@@ -18,7 +18,11 @@ def list_routines() -> None:
     fail_on(mistakes)
 
 
-def run(name: str, inputs: Sequence[Path], out: Path, make_reporter: Callable[[], Reporter] | None) -> None:
+def run(
+    name: str, inputs: Sequence[Path], out: Path, make_reporter: Callable[[], Reporter] | None, output_format: str
+) -> None:
     """Run a routine on each input, and print the paths of the results. One bad input does not stop the others."""
     question = find_question(name)
-    run_queue(RoutineQueue(question, inputs, out, make_reporter() if make_reporter else None))
+    chosen_format = format_named(output_format)
+    reporter = make_reporter() if make_reporter else None
+    run_queue(RoutineQueue(question, inputs, out, reporter, format=chosen_format))

@@ -10,7 +10,8 @@ from mrigui.files import write_bytes
 from mrigui.workflow.sidecars import SIDECAR_SUFFIX, Format, Receipt, Sidecar, read_sidecar
 from mrigui.workflow.tables import TABLE_SUFFIX
 
-_DATA_SUFFIXES = (Format.NIFTI.suffix, ".nii", Format.DICOM.suffix, *Format.NIFTI.companion_suffixes)
+_COMPANION_SUFFIXES = (*Format.NIFTI.companion_suffixes, *Format.DICOM.companion_suffixes)
+_DATA_SUFFIXES = (Format.NIFTI.suffix, ".nii", Format.DICOM.suffix, *_COMPANION_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,11 @@ class Place:
         return self.folder / (self.name + suffix)
 
     def data(self) -> list[Path]:
-        """The images, the DICOM folder, and the b-values and directions that are there."""
+        """The images, the DICOM folders, and the b-values and directions that are there."""
         return list(filter(os.path.lexists, map(self.path, _DATA_SUFFIXES)))
 
     def companions(self, output_format: Format) -> list[Path]:
-        """Where the b-values and directions lie in this format. They may be absent."""
+        """Where the b-values and directions, or the further DICOM series, lie in this format. They may be absent."""
         return [self.path(suffix) for suffix in output_format.companion_suffixes]
 
     def files(self) -> list[Path]:

@@ -7,19 +7,28 @@ leaves earlier results alone, and after a kill no image lies there without the s
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from mrigui.files import PARTIAL, digest, refuse_overwrite, write_errors, write_json
+from mrigui.scans.case import Case
 from mrigui.scans.formats.nifti import write_nifti
 from mrigui.scans.opening import files_under
 from mrigui.scans.volume import Volume
 from mrigui.workflow.earlier_results import EarlierResult, Place, earlier_results
 from mrigui.workflow.provenance import Provenance
 from mrigui.workflow.running import Computed
-from mrigui.workflow.sidecars import SIDECAR_SUFFIX, Format, Receipt, read_sidecar, sidecar_fields, stored_digest
-from mrigui.workflow.tables import tables_of, write_keeping_old, write_table
+from mrigui.workflow.sidecars import (
+    SIDECAR_SUFFIX,
+    DicomOptions,
+    Format,
+    Receipt,
+    read_sidecar,
+    sidecar_fields,
+    stored_digest,
+)
+from mrigui.workflow.tables import keep_old, tables_of, write_keeping_old, write_table
 
 _SCRATCH_NAME_LENGTH = 12
 
@@ -43,6 +52,7 @@ class OutputFolder:
     format: Format
     input_files: Callable[[], Iterable[Path]]
     """Lists the files that must never be replaced or renamed. It is called only if something is in the way."""
+    dicom: DicomOptions = field(default_factory=DicomOptions)
 
     def finished(self, request: str) -> list[SavedResult]:
         """The results of all the jobs of this request, or nothing if any of them is missing or was changed."""
@@ -55,14 +65,14 @@ class OutputFolder:
             return []
         return [results[job] for job in sorted(results)]
 
-    def save(self, computed: Computed, receipt: Receipt, tell: Callable[[str], None]) -> SavedResult:
-        """Write a result under its plain names. `tell` gets a note on whatever had to be renamed for that."""
+    def save(self, computed: Computed, job: Case, receipt: Receipt, tell: Callable[[str], None]) -> SavedResult:
+        """Write a job's result under its plain names. `tell` gets a note on whatever had to be renamed for that."""
         outputs = {f"{receipt.stem}_{output}": volume for output, volume in computed.result.outputs.items()}
         tables = tables_of(receipt.stem, computed.result.outputs)
         receipt = receipt.model_copy(update={"names": tuple(outputs), "tables": tuple(tables)})
-        with self._scratch_folder(receipt) as scratch:
+        with self.scratch_folder(receipt.input_and_model, receipt.stem) as scratch:
             written = [
-                self._write(volume, Place(scratch, name), computed.provenance) for name, volume in outputs.items()
+                self._write(volume, Place(scratch, name), computed.provenance, job) for name, volume in outputs.items()
             ]
             companions = [path for name in outputs for path in Place(scratch, name).data() if path not in written]
             for name, labels in tables.items():
@@ -85,6 +95,14 @@ class OutputFolder:
         for path in paths:
             write_keeping_old(path, documents[path.name], tell)
         return paths
+
+    def save_folder(self, made: Path, tell: Callable[[str], None]) -> Path:
+        """Move a whole folder here from a scratch folder. What has its name is renamed first."""
+        path = self.path / made.name
+        with write_errors(self.path):
+            self._refuse_inputs([path])
+            keep_old(path, tell)
+            return made.rename(path)
 
     @cached_property
     def _receipts_at_start(self) -> dict[str, list[Receipt]]:
@@ -122,9 +140,9 @@ class OutputFolder:
         return SavedResult(receipt.stem, paths, warnings, tables, documents)
 
     @contextmanager
-    def _scratch_folder(self, receipt: Receipt) -> Iterator[Path]:
-        """A hidden folder, named after the job so that running it again clears what a kill left behind."""
-        name = digest([receipt.input_and_model, receipt.stem])[:_SCRATCH_NAME_LENGTH]
+    def scratch_folder(self, *purpose: str) -> Iterator[Path]:
+        """A hidden folder, named after its purpose so that running the job again clears what a kill left behind."""
+        name = digest(purpose)[:_SCRATCH_NAME_LENGTH]
         scratch = self.path / f".{name}{PARTIAL}"
         shutil.rmtree(scratch, ignore_errors=True)
         with write_errors(self.path):
@@ -134,14 +152,14 @@ class OutputFolder:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _write(self, volume: Volume, place: Place, provenance: Provenance) -> Path:
+    def _write(self, volume: Volume, place: Place, provenance: Provenance, job: Case) -> Path:
         path = place.path(self.format.suffix)
         if self.format is Format.NIFTI:
             write_nifti(volume, path)
             return path
-        from mrigui.clinic.export import as_dicom, write_series
+        from mrigui.workflow.dicom_out import outgoing, write_output
 
-        write_series(as_dicom(volume, provenance.model, warnings=provenance.warnings), path, ())
+        write_output(outgoing(volume, provenance, job.volumes), path, self.dicom)
         return path
 
     def _make_room(self, receipt: Receipt, scratch: Path, tell: Callable[[str], None]) -> dict[str, str]:

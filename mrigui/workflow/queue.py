@@ -23,13 +23,14 @@ from mrigui.errors import UserError, system_refusals
 from mrigui.files import digest, file_safe, refuse_locked, unused
 from mrigui.scans.case import Case
 from mrigui.scans.formats.names import stem_of
+from mrigui.scans.opening import files_under
 from mrigui.tasks import find_model
 from mrigui.workflow.case_input import CaseInput, records_of
 from mrigui.workflow.folder_lock import turn_to_write
 from mrigui.workflow.jobs import jobs_in, visits_of
 from mrigui.workflow.output_folder import OutputFolder, SavedResult
 from mrigui.workflow.running import RunEvent, run_model, run_to_end
-from mrigui.workflow.sidecars import Format, Receipt, stored_digest
+from mrigui.workflow.sidecars import DicomOptions, Format, Receipt, stored_digest
 from mrigui.workflow.stop_signals import stop_postponed
 from mrigui.workflow.tables import QueueTable
 
@@ -51,7 +52,12 @@ class Outcome:
     results: Sequence[SavedResult] = ()
     """The same by job, with their tables."""
     documents: Sequence[Path] = ()
-    """A routine's report, and its table of then and now."""
+    """A routine's report, its table of then and now, and its folder of DICOM series."""
+
+    @property
+    def dicom_files(self) -> list[Path]:
+        """The files of a routine's DICOM series, whether they were made now or before."""
+        return [file for path in self.documents if path.is_dir() for file in files_under(path)]
 
 
 class CaseQueue(ABC):
@@ -74,9 +80,13 @@ class CaseQueue(ABC):
     def _named_files(self) -> list[Path]:
         """The files that settings name."""
 
+    @abstractmethod
+    def _folder(self) -> OutputFolder:
+        """Where, and in which format, the results of its jobs are saved."""
+
     def run(self) -> Iterator[Outcome]:
         """Yield an outcome for each input in turn. A bad case does not stop the others."""
-        folder = OutputFolder(self.out, self.format, self._input_files)
+        folder = self._folder()
         stems: list[str] = []
         for path in self.inputs:
             stems.append(unused(stem_of(path), stems))
@@ -162,6 +172,10 @@ class Queue(CaseQueue):
     format: Format = Format.NIFTI
     control: Control = field(default_factory=Control)
     listener: Callable[[int, RunEvent], None] = lambda *_: None
+    dicom: DicomOptions = field(default_factory=DicomOptions)
+
+    def _folder(self) -> OutputFolder:
+        return OutputFolder(self.out, self.format, self._input_files, self.dicom)
 
     @cached_property
     def _model(self) -> Model:
@@ -177,7 +191,7 @@ class Queue(CaseQueue):
         case_input = CaseInput.at(self.inputs[index], self.out)
         stamps = self._stamps(case_input.files)
         input_and_model = digest([case_input.content_digest(self._check), self._model_digest])
-        request = digest([input_and_model, stem, __version__, *self._settings_digests()])
+        request = digest([input_and_model, stem, __version__, *self._settings_digests(), *self.dicom.chosen])
 
         if finished := self._finished(request, stem, taken, folder):
             return outcome_of(index, finished, done_before=True)
@@ -207,7 +221,7 @@ class Queue(CaseQueue):
         events = run_model(self._model, job, self.settings, self.control, records_of(job.volumes))
         computed = run_to_end(events, lambda event: self.listener(index, event))
         with turn_to_write(self.out, self.control), stop_postponed():
-            return folder.save(computed, receipt, lambda note: self.listener(index, Notice(note)))
+            return folder.save(computed, job, receipt, lambda note: self.listener(index, Notice(note)))
 
     def _settings_digests(self) -> list[str]:
         """The settings, and the contents of the files that they name."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from mrigui.scans.volume import Volume
 from mrigui.workflow.provenance import RECORD_FIELDS, Provenance, result_sidecar
 
 SIDECAR_SUFFIX = ".json"
+OVERLAY_SUFFIX = ".overlay"
+MEASUREMENTS_SUFFIX = ".measurements"
 _RECEIPT = "Receipt"
 _CHECKSUM = "Checksum"
 
@@ -37,7 +39,24 @@ class Format(StrEnum):
     @property
     def companion_suffixes(self) -> tuple[str, ...]:
         """What follows an output's name in the files that it may have beside it, other than its sidecar."""
-        return GRADIENT_SUFFIXES if self is Format.NIFTI else ()
+        return GRADIENT_SUFFIXES if self is Format.NIFTI else (OVERLAY_SUFFIX, MEASUREMENTS_SUFFIX)
+
+
+@dataclass(frozen=True)
+class DicomOptions:
+    """What a model's queue writes as DICOM, beyond each result in its own units."""
+
+    milliseconds: bool = False
+    """Times are in milliseconds and fractions in percent, which other viewers need."""
+    overlay: bool = False
+    """Labels are also drawn over their scan, as colour images."""
+    measurements: bool = False
+    """The volumes of labels are also written as a structured report."""
+
+    @property
+    def chosen(self) -> list[str]:
+        """The names of those that are on."""
+        return [name for name, is_on in asdict(self).items() if is_on]
 
 
 class Receipt(BaseModel):

@@ -57,11 +57,16 @@ def write_keeping_old(path: Path, content: bytes, tell: Callable[[str], None]) -
     with write_errors(path.parent):
         if path.is_file() and path.read_bytes() == content:
             return
-        if os.path.lexists(path):
-            old_paths = (path.with_stem(f"{path.stem}_old-{number}") for number in itertools.count(1))
-            old_path = path.rename(next(itertools.filterfalse(os.path.lexists, old_paths)))
-            tell(f"To keep what was there before, {path} was renamed to {old_path.name}.")
+        keep_old(path, tell)
     write_bytes(path, content)
+
+
+def keep_old(path: Path, tell: Callable[[str], None]) -> None:
+    """Free a name by renaming the file or folder that has it, and give `tell` a note on that."""
+    if os.path.lexists(path):
+        old_paths = (path.with_stem(f"{path.stem}_old-{number}") for number in itertools.count(1))
+        old_path = path.rename(next(itertools.filterfalse(os.path.lexists, old_paths)))
+        tell(f"To keep what was there before, {path} was renamed to {old_path.name}.")
 
 
 @dataclass

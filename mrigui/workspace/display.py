@@ -11,21 +11,16 @@ from enum import StrEnum
 import numpy as np
 
 from mrigui.scans.geometry.sections import VIEWS
-from mrigui.scans.intensity import display_range, finite_sample, reading_range
+from mrigui.scans.intensity import display_range, limit_if_signed, reading_range, top_of_time_scale
 from mrigui.scans.measures.figures import WorldPoint
 from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.scans.voxels import Array
 from mrigui.workspace.items import Item
 
 _DIFFERENCE_SHARE = 0.15
-_MEDIANS_IN_SCALE = 2.8
-_LONGEST_SCALE_SECONDS = 3.5
-_SAMPLE_VOXELS = 100_000
 _BRIGHTEST_GENERATED = 1.2
 _SCAN_OPACITY = 0.5
 _OVERLAY_OPACITY = 0.6
-_SIGNED_PERCENTILE = 99.95
-_LEAST_NEGATIVE_SHARE = 0.05
 
 VIEWPORT_COUNTS = (1, 2, 4, 6)
 ACTIVE_VIEWPORT = "viewport"
@@ -46,12 +41,12 @@ class Window:
     def automatic(cls, volume: Volume) -> "Window":
         """The window that a volume opens with."""
         if volume.unit == "s":
-            return cls(0, _top_of_time_scale(volume), "inferno")
+            return cls(0, top_of_time_scale(volume.voxels), "inferno")
         if volume.kind is Kind.COLOUR:
             return cls(0, 255)
         if volume.kind is Kind.IMAGE:
             return cls(*reading_range(volume.frame(0), volume.spacing))
-        limit = _limit_if_signed(volume) if volume.kind is Kind.MAP else 0
+        limit = limit_if_signed(volume.frame(0)) if volume.kind is Kind.MAP else 0
         if limit:
             return cls(-limit, limit, SIGNED_COLOURS)
         return cls(*display_range(volume.frame(0)), "inferno" if volume.kind is Kind.MAP else "grey")
@@ -73,24 +68,6 @@ class Window:
     def difference_range(self) -> float:
         """The difference from the source that is shown as white, or as black if it is negative."""
         return _DIFFERENCE_SHARE * self.width
-
-
-def _limit_if_signed(volume: Volume) -> float:
-    """The end of the scale of a map that goes both ways, such as a change. It is 0 for any other map."""
-    values = finite_sample(volume.frame(0))
-    if not (values < 0).any():
-        return 0.0
-    limit = float(np.percentile(np.abs(values[values != 0]), _SIGNED_PERCENTILE))
-    return float(f"{limit:.2g}") if values.min() < -_LEAST_NEGATIVE_SHARE * limit else 0.0
-
-
-def _top_of_time_scale(volume: Volume) -> float:
-    """The end of a relaxation map's scale. It goes by the median, since fluid's times would leave all tissue dark."""
-    times = finite_sample(volume.voxels, _SAMPLE_VOXELS)
-    if not (times > 0).any():
-        return _LONGEST_SCALE_SECONDS
-    top = _MEDIANS_IN_SCALE * float(np.median(times[times > 0]))
-    return min(_LONGEST_SCALE_SECONDS, float(f"{top:.2g}"))
 
 
 @dataclass(frozen=True)

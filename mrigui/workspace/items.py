@@ -130,6 +130,10 @@ class Item:
         """Whether all of its voxels are there, so that it can be saved or given to a model."""
         return self.complete and not self.missing
 
+    def still_volume(self) -> Volume:
+        """Its volume, copied if it is labels, since the user may paint on while it is written."""
+        return replace(self.volume, voxels=self.volume.voxels.copy()) if self.is_labels else self.volume
+
     def checked(self) -> "Item":
         """This item, if it has all its voxels. Raises `UserError` with the reason if it has not."""
         if self.missing:

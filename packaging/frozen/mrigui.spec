@@ -17,6 +17,7 @@ analysis = Analysis(
     datas=[
         (str(ROOT / "resources"), "mrigui/resources"),
         *collect_data_files("dcm2niix"),
+        *collect_data_files("highdicom"),
         *collect_data_files("pyqtgraph", subdir="colors"),
     ],
     hiddenimports=[
@@ -26,7 +27,7 @@ analysis = Analysis(
         "matplotlib.backends.backend_svg",
         *collect_submodules("pydicom.pixels"),
     ],
-    excludes=["IPython", "highdicom", "hypothesis", "mypy", "onnx", "onnxruntime", "onnxscript", "pytest", "tkinter"],
+    excludes=["IPython", "hypothesis", "mypy", "onnx", "onnxruntime", "onnxscript", "pytest", "tkinter"],
     # Both read their own source as they load.
     module_collection_mode={"monai": "py", "torch": "py"},
 )

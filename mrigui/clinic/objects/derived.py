@@ -1,8 +1,12 @@
 """What every derived DICOM object shares: its source's patient and study, and a series of its own."""
 
 import re
-from collections.abc import Sequence
+import uuid
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
@@ -11,7 +15,7 @@ from pydicom.uid import UID, ExplicitVRLittleEndian, generate_uid
 from mrigui import __version__
 from mrigui.clinic.elements import LONG_STRING_LENGTH, UTF_8, extended, item, line_of
 from mrigui.errors import UserError
-from mrigui.scans.dicom_source import MANUFACTURER, DicomSource
+from mrigui.scans.dicom_source import MANUFACTURER, WARNING_MARK, DicomSource
 from mrigui.scans.volume import Volume
 
 _ANY_TEXT = ".*"
@@ -35,11 +39,31 @@ _REQUIRED = {
 Anonymisers leave things such as *** in dates.
 """
 _OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "BodyPartExamined", "Laterality")
-_SERIES_NUMBER_OFFSET = 1000
-_SERIES_NUMBER_RANGE = 100_000
+_NUMBERS_PER_SOURCE = 10_000
+_SOURCE_NUMBER_RANGE = 100_000
 _COMMENTS_LENGTH = 10240
 _DISCLAIMER = " - research use only"
-_WARNING_MARK = "WARNING: "
+_OF_IMAGES_ONLY = ("PatientPosition", "PositionReferenceIndicator", "BodyPartExamined", "Laterality")
+
+
+@dataclass(frozen=True)
+class Making:
+    """How a result came to be, as its DICOM objects tell it."""
+
+    model: str = ""
+    """Empty for what the user drew."""
+    edited: bool = False
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    record: Mapping[str, Any] = field(default_factory=dict)
+    """Its provenance, which a SEG keeps for when it is opened again."""
+
+    @property
+    def hand_work(self) -> str:
+        """What the user did to it, in a few words, or nothing."""
+        if not self.edited:
+            return ""
+        return "edited by hand" if self.model else "drawn by hand"
 
 
 def source_of(volume: Volume) -> DicomSource:
@@ -48,45 +72,80 @@ def source_of(volume: Volume) -> DicomSource:
         raise UserError(
             f"{volume.name} does not come from DICOM, so it has no study to go back into: save it as NIfTI."
         )
+    if volume.dicom.header.get("Modality") == "SEG":
+        raise UserError(f"{volume.name} was opened without its source series: open that first, and then the SEG.")
     if not (volume.oriented and volume.calibrated):
         raise UserError(f"{volume.name} has no known place in the patient, which DICOM needs: save it as NIfTI.")
     return volume.dicom
 
 
-def new_series(volume: Volume, model: str, storage: UID, warnings: Sequence[str], hand_work: str = "") -> Dataset:
-    """The fields that all instances of a new series in the source's study share."""
+def new_series(volume: Volume, making: Making, storage: UID, unit: str = "") -> Dataset:
+    """The fields that all images of a new series in the source's study share."""
+    description = f"{volume.name} in {unit}" if unit else volume.name
+    if making.model:
+        description += f" by {making.model}"
+    if making.hand_work:  # first, since a long description is cut short
+        description = f"{making.hand_work}: {description}"
+    series = _series_in_study(volume, description, storage, bool(making.warnings))
+    series.FrameOfReferenceUID = frame_of_reference_of(volume)
+    series.ManufacturerModelName = line_of(making.model) or MANUFACTURER
+    if making.warnings:
+        series.ImageComments = _comments_on(making.warnings)
+    return series
+
+
+def new_document_series(volume: Volume, title: str, storage: UID, has_warnings: bool) -> Dataset:
+    """The fields of a new series in a volume's study that holds a report."""
+    series = _series_in_study(volume, title, storage, has_warnings)
+    for keyword in _OF_IMAGES_ONLY:
+        series.pop(keyword, None)
+    return series
+
+
+def frame_of_reference_of(volume: Volume) -> str:
+    """The UID of a volume's world. Where its source names none, all results of that series get the same."""
+    return str(source_of(volume).header.get("FrameOfReferenceUID") or lasting_uid(volume.series_uid))
+
+
+def lasting_uid(name: str) -> str:
+    """A UID that is always the same for this name."""
+    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}"
+
+
+def _series_in_study(volume: Volume, description: str, storage: UID, has_warnings: bool) -> Dataset:
     source = source_of(volume)
-    series = _patient_and_study(source.header)
-    description = f"{volume.name} by {model}" if model else volume.name
-    if hand_work:  # first, since a long description is cut short
-        description = f"{hand_work}: {description}"
-    if warnings:
-        # Every viewer lists the series' description, so it points the reader to the comments.
-        description = _WARNING_MARK + description
-        series.ImageComments = _comments_on(warnings)
+    if has_warnings:
+        # Every viewer lists the series' description, so it points the reader to the warnings.
+        description = WARNING_MARK + description
     now = datetime.now().astimezone()
     return extended(
-        series,
+        _patient_and_study(source.header),
         {
             "SpecificCharacterSet": UTF_8,
             "SOPClassUID": storage,
             "StudyInstanceUID": source.header.StudyInstanceUID,
-            "FrameOfReferenceUID": source.header.get("FrameOfReferenceUID") or generate_uid(None),
             "SeriesInstanceUID": generate_uid(None),
-            "SeriesNumber": _SERIES_NUMBER_OFFSET + source.series_number % _SERIES_NUMBER_RANGE,
+            "SeriesNumber": _series_number(volume, description),
             "SeriesDescription": line_of(description, LONG_STRING_LENGTH - len(_DISCLAIMER)) + _DISCLAIMER,
             "Manufacturer": MANUFACTURER,
-            "ManufacturerModelName": line_of(model) or MANUFACTURER,
+            "ManufacturerModelName": MANUFACTURER,
             "SoftwareVersions": __version__,
-            "SamplesPerPixel": 1,
-            "PhotometricInterpretation": "MONOCHROME2",
-            "PixelRepresentation": 0,
             "SeriesDate": f"{now:%Y%m%d}",
             "SeriesTime": f"{now:%H%M%S}",
             "ContentDate": f"{now:%Y%m%d}",
             "ContentTime": f"{now:%H%M%S}",
         },
     )
+
+
+def _series_number(volume: Volume, description: str) -> int:
+    """The source's number, and then four digits from the result's content.
+
+    Nothing says which numbers earlier exports have taken in the archive, so counting would give the same each time.
+    """
+    checksum = zlib.crc32(volume.voxels.ravel("K").data, zlib.crc32(description.encode(errors="replace")))
+    source_number = source_of(volume).series_number % _SOURCE_NUMBER_RANGE or 1
+    return source_number * _NUMBERS_PER_SOURCE + checksum % _NUMBERS_PER_SOURCE
 
 
 def new_instance(series: Dataset, number: int, **fields: object) -> Dataset:
@@ -116,7 +175,7 @@ def _patient_and_study(header: Dataset) -> Dataset:
 def _comments_on(warnings: Sequence[str]) -> str:
     """The warnings as Image Comments, a line each. If they do not all fit, each keeps its beginning."""
     line_break = "\r\n"
-    lines = [_WARNING_MARK + warning for warning in warnings]
+    lines = [WARNING_MARK + warning for warning in warnings]
     comments = line_break.join(line_of(line, _COMMENTS_LENGTH) for line in lines)
     if len(comments.encode()) <= _COMMENTS_LENGTH:
         return comments

@@ -1,26 +1,24 @@
 """An image or a map as a derived series of classic images, which every workstation shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.sr.coding import Code
 from pydicom.uid import CTImageStorage, MRImageStorage
 
-from mrigui.clinic.objects.derived import new_instance, new_series
 from mrigui.clinic.elements import coded, decimal, decimals, extended, item, line_of
+from mrigui.clinic.objects.derived import Making, new_instance, new_series
 from mrigui.clinic.objects.planes import Planes, nearest_source
+from mrigui.clinic.objects.units import Unit, is_fraction, unit_of
 from mrigui.errors import UserError
 from mrigui.scans.content import modality_of
-from mrigui.scans.intensity import display_range
-from mrigui.scans.volume import Content, Volume
+from mrigui.scans.intensity import display_range, limit_if_signed, reading_range, top_of_time_scale
+from mrigui.scans.volume import Content, Kind, Volume
 from mrigui.scans.voxels import Array
 
 _HIGHEST_LEVEL = 2**16 - 1
 _MILLISECONDS_PER_SECOND = 1000
-_UNITS = {"s": Code("s", "UCUM", "second"), "HU": Code("[hnsf'U]", "UCUM", "Hounsfield unit")}
-_NO_UNIT = Code("[arb'U]", "UCUM", "arbitrary unit")
 _MAP_TYPES = {"T1map": "T1 MAP", "T2map": "T2 MAP"}
 _CONTENT_TYPES = {
     Content.PHASE: ["P"],
@@ -51,10 +49,10 @@ class _Rescale(NamedTuple):
         return np.asarray(levels.clip(0, _HIGHEST_LEVEL), "<u2")
 
 
-def image_series(volume: Volume, model: str, warnings: Sequence[str]) -> Iterator[Dataset]:
+def image_series(volume: Volume, making: Making, milliseconds: bool) -> Iterator[Dataset]:
     """Yield an image of the source's modality for each slice of each frame.
 
-    One slope and intercept serve them all, and NaN becomes 0.
+    One slope and intercept serve them all, and NaN becomes 0. `unit_of` says what `milliseconds` does.
     """
     modality = modality_of(volume)
     if modality not in _STORAGE:
@@ -62,12 +60,14 @@ def image_series(volume: Volume, model: str, warnings: Sequence[str]) -> Iterato
             f"{volume.name} comes from a {modality} scan, and only MR and CT are written as DICOM: save it as NIfTI."
         )
     planes = Planes.of(volume)
-    voxels = np.nan_to_num(volume.voxels, posinf=0, neginf=0)
+    unit = unit_of(volume, milliseconds)
+    voxels = np.nan_to_num(volume.voxels, posinf=0, neginf=0) * unit.factor
     rescale = _Rescale.spanning(voxels)
-    series = new_series(volume, model, _STORAGE[modality], warnings)
+    series = new_series(volume, making, _STORAGE[modality], unit.symbol if unit.factor != 1 else "")
     extended(series, _ct_fields() if modality == "CT" else _mr_fields(volume))
     extended(series, _geometry_fields(planes))
-    extended(series, _value_fields(volume, voxels, rescale))
+    extended(series, _value_fields(volume, unit, rescale))
+    extended(series, _window_fields(volume, unit))
     slices = planes.order.view(voxels.reshape(*volume.shape, -1))
     for number, (frame, index) in enumerate(np.ndindex(volume.frames, len(slices)), 1):
         levels = rescale.levels_of(slices[index, :, :, frame])
@@ -124,27 +124,46 @@ def _geometry_fields(planes: Planes) -> dict[str, object]:
     }
 
 
-def _value_fields(volume: Volume, voxels: Array, rescale: _Rescale) -> dict[str, object]:
-    """How the values are stored, what they mean, and the window to show them in."""
-    unit = "HU" if volume.content is Content.CT else volume.unit
+def _value_fields(volume: Volume, unit: Unit, rescale: _Rescale) -> dict[str, object]:
+    """How the values are stored, and what they mean."""
     mapping = item(
         LUTExplanation=line_of(volume.name),
         LUTLabel="VALUE",
         RealWorldValueIntercept=float(rescale.intercept),
         RealWorldValueSlope=float(rescale.slope),
-        MeasurementUnitsCodeSequence=coded(_UNITS.get(unit, _NO_UNIT)),
+        MeasurementUnitsCodeSequence=coded(unit.code),
     )
     mapping.add_new("RealWorldValueFirstValueMapped", "US", 0)
     mapping.add_new("RealWorldValueLastValueMapped", "US", _HIGHEST_LEVEL)
-    darkest, brightest = display_range(voxels)
     return {
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "PixelRepresentation": 0,
         "BitsAllocated": 16,
         "BitsStored": 16,
         "HighBit": 15,
         "RescaleIntercept": rescale.intercept,
         "RescaleSlope": rescale.slope,
-        "RescaleType": unit if unit in _UNITS else "US",  # US is "unspecified"
+        "RescaleType": unit.symbol or "US",  # US is "unspecified"
         "RealWorldValueMappingSequence": [mapping],
-        "WindowCenter": decimal((darkest + brightest) / 2),
-        "WindowWidth": decimal(max(brightest - darkest, 1.0)),
     }
+
+
+def _window_fields(volume: Volume, unit: Unit) -> dict[str, object]:
+    """The window that the result has on screen.
+
+    DICOM's window runs from centre − width / 2 to centre + width / 2 − 1. That 1 matters for small values.
+    """
+    black, white = (unit.factor * value for value in _shown_range(volume))
+    return {"WindowCenter": decimal((black + white + 1) / 2), "WindowWidth": decimal(white - black + 1)}
+
+
+def _shown_range(volume: Volume) -> tuple[float, float]:
+    if volume.unit == "s":
+        return 0, top_of_time_scale(volume.voxels)
+    if is_fraction(volume):
+        return 0, 1
+    if volume.kind is Kind.IMAGE:
+        return reading_range(volume.frame(0), volume.spacing)
+    limit = limit_if_signed(volume.frame(0))
+    return (-limit, limit) if limit else display_range(volume.voxels)

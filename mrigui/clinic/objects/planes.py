@@ -6,13 +6,13 @@ from itertools import permutations
 import numpy as np
 from pydicom import Dataset
 
-from mrigui.clinic.objects.derived import source_of
 from mrigui.clinic.elements import decimal, decimals, item
+from mrigui.clinic.objects.derived import source_of
+from mrigui.scans.dicom_source import RAS_TO_LPS
 from mrigui.scans.orientation import AxisOrder
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 
-_RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 _AXIAL = (1, 0, 0, 0, 1, 0)
 
 
@@ -32,7 +32,7 @@ class Planes:
     @classmethod
     def of(cls, volume: Volume) -> "Planes":
         """The slices of a result that has a DICOM source."""
-        steps = _RAS_TO_LPS[:, None] * volume.affine[:3, :3]
+        steps = RAS_TO_LPS[:, None] * volume.affine[:3, :3]
         axes, flips = _axes_like_source(volume, steps)
         corner = np.zeros(3)
         corner[list(axes)] = np.where(flips, np.take(volume.shape, axes) - 1, 0)
@@ -46,7 +46,7 @@ class Planes:
             orientation=decimals(across / column_spacing) + decimals(down / row_spacing),
             pixel_spacing=decimals(pixel_spacing),
             slice_spacing=decimal(abs(depth @ normal)),
-            positions=_RAS_TO_LPS * volume.to_world(corner) + np.outer(slice_numbers, depth),
+            positions=RAS_TO_LPS * volume.to_world(corner) + np.outer(slice_numbers, depth),
             normal=normal,
         )
 

@@ -1,6 +1,6 @@
 """Labels as a binary DICOM SEG."""
 
-from collections.abc import Mapping, Sequence
+import json
 
 import numpy as np
 from pydicom import Dataset
@@ -9,11 +9,13 @@ from pydicom.tag import Tag
 from pydicom.uid import SegmentationStorage, generate_uid
 from skimage.color import rgb2lab
 
-from mrigui.clinic.objects.anatomy_codes import codes_of
-from mrigui.clinic.objects.derived import new_instance, new_series
 from mrigui.clinic.elements import coded, decimals, item, line_of
+from mrigui.clinic.objects.anatomy_codes import codes_of
+from mrigui.clinic.objects.derived import Making, new_instance, new_series
 from mrigui.clinic.objects.planes import Planes, nearest_source
-from mrigui.scans.labels import label_colour
+from mrigui.scans.dicom_source import LABEL_VALUE, MANUFACTURER, RECORD_ELEMENT, RECORD_GROUP
+from mrigui.scans.freesurfer import Colour
+from mrigui.scans.labels import label_colours
 from mrigui.scans.measures.structures import Structure, structures
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
@@ -27,23 +29,23 @@ _DIMENSIONS = {
 """The fields that tell the frames apart, each with the sequence that holds it."""
 
 
-def segmentation(volume: Volume, model: str, edited: bool, warnings: Sequence[str]) -> Dataset:
+def segmentation(volume: Volume, making: Making) -> Dataset:
     """A label map as one SEG instance, with a frame for each slice that a structure lies in.
 
     SEG numbers its segments from 1 with no gap, so each one's description keeps its label value.
     """
     planes = Planes.of(volume)
-    hand_work = ("edited by hand" if model else "drawn by hand") if edited else ""
-    series = new_series(volume, model, SegmentationStorage, warnings, hand_work)
+    series = new_series(volume, making, SegmentationStorage)
     for keyword in ("PatientPosition", "Laterality"):  # a SEG may not have them
         series.pop(keyword, None)
     labels = planes.order.view(volume.voxels)
     segments = []
     frames = []
     masks = []
-    # A SEG needs a segment, even if the label map is empty.
-    for number, structure in enumerate(structures(volume) or [Structure(1, "label 1", 0, 0)], 1):
-        segments.append(_segment(number, structure, volume.labels, model, edited))
+    listed = structures(volume) or [Structure(1, "label 1", 0, 0)]  # a SEG needs a segment
+    colours = label_colours(volume, [structure.value for structure in listed])
+    for number, structure in enumerate(listed, 1):
+        segments.append(_segment(number, structure, colours[structure.value], making))
         inside = labels == structure.value
         # The first segment has every slice, from which a reader gets the whole grid.
         for index in np.flatnonzero(inside.any(axis=(1, 2)) | (number == 1)).tolist():
@@ -71,10 +73,16 @@ def segmentation(volume: Volume, model: str, edited: bool, warnings: Sequence[st
         NumberOfFrames=len(frames),
         Rows=labels.shape[1],
         Columns=labels.shape[2],
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        PixelRepresentation=0,
         BitsAllocated=1,
         BitsStored=1,
         HighBit=0,
     )
+    if making.record:
+        block = instance.private_block(RECORD_GROUP, MANUFACTURER, create=True)
+        block.add_new(RECORD_ELEMENT, "UT", json.dumps(making.record))
     bits = np.packbits(masks, bitorder="little").tobytes()
     padding = bytes(len(bits) % 2)  # every DICOM value has an even length
     instance.add_new("PixelData", "OB", bits + padding)
@@ -121,27 +129,27 @@ def _frame(volume: Volume, planes: Planes, segment: int, index: int) -> Dataset:
     )
 
 
-def _segment(number: int, structure: Structure, names: Mapping[int, str], model: str, edited: bool) -> Dataset:
+def _segment(number: int, structure: Structure, colour: Colour, making: Making) -> Dataset:
     """The description of one segment: its name, its codes, its colour and how it was made."""
-    codes = codes_of(structure)
+    codes = codes_of(structure.name, making.model)
     segment = item(
         SegmentNumber=number,
         SegmentLabel=line_of(structure.name) or f"label {structure.value}",
-        SegmentDescription=f"label value {structure.value}",
+        SegmentDescription=f"{LABEL_VALUE}{structure.value}",
         SegmentedPropertyCategoryCodeSequence=coded(codes.category),
         SegmentedPropertyTypeCodeSequence=coded(codes.type),
         SegmentAlgorithmType="MANUAL",
-        RecommendedDisplayCIELabValue=_dicom_colour(label_colour(structure.value, names)),
+        RecommendedDisplayCIELabValue=_dicom_colour(colour),
     )
-    if codes.side:
-        segment.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = coded(codes.side)
-    if model:
-        segment.SegmentAlgorithmType = "SEMIAUTOMATIC" if edited else "AUTOMATIC"
-        segment.SegmentAlgorithmName = line_of(model)
+    if modifiers := [entry for code in (codes.side, codes.part) if code for entry in coded(code)]:
+        segment.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = modifiers
+    if making.model:
+        segment.SegmentAlgorithmType = "SEMIAUTOMATIC" if making.edited else "AUTOMATIC"
+        segment.SegmentAlgorithmName = line_of(making.model)
     return segment
 
 
-def _dicom_colour(colour: tuple[int, int, int]) -> list[int]:
+def _dicom_colour(colour: Colour) -> list[int]:
     """An RGB colour in CIELab, with L (0 to 100) and a and b (−128 to 127) each spread over 16 bits."""
     lab = rgb2lab(np.divide(colour, 255))
     shares = (lab + np.array([0, 128, 128])) / (100, 255, 255)

@@ -1,13 +1,23 @@
 """The right panel's bottom: comparing a result with its source, and saving it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QButtonGroup, QMenu, QPushButton, QWidget
 
 from mrigui.clinic.archive.node_list import NONE_SET_UP, load_nodes
 from mrigui.errors import UserError
+from mrigui.files import file_safe
+from mrigui.gui.clinic.dicom_export import (
+    OVERLAYS_PREFERENCE,
+    can_export,
+    dicom_writer,
+    exportable,
+    has_anything_to_export,
+)
 from mrigui.gui.saving import Saver
 from mrigui.gui.scene import Scene
 from mrigui.gui.viewer.viewer import Viewer
@@ -45,7 +55,12 @@ class ResultPanel(QWidget):
 
     def _make_export_menu(self) -> None:
         menu = QMenu("&Export", self)
-        self.dicom_action = menu.addAction("As &DICOM files…", self._ask_for_dicom_folder)
+        self.dicom_action = menu.addAction("This result as &DICOM…", self._ask_to_save_dicom)
+        self.all_dicom_action = menu.addAction("&All results and the report as DICOM…", self._ask_to_save_all_dicom)
+        self.overlay_action = menu.addAction("With labels as &colour images too")
+        self.overlay_action.setCheckable(True)
+        self.overlay_action.setChecked(preferences.flag(OVERLAYS_PREFERENCE, True))
+        self.overlay_action.toggled.connect(partial(preferences.remember, OVERLAYS_PREFERENCE))
         self.send_action = menu.addAction("&Send to the PACS…", self._ask_to_send)
         menu.addSeparator()
         self.report_action = menu.addAction("&Report as PDF…", partial(self.report_wanted.emit, False))
@@ -69,14 +84,24 @@ class ResultPanel(QWidget):
         has_all_voxels = item is not None and item.has_all_voxels
         for control in (self.nifti_button, self.export_button, self.report_action, self.anonymous_action):
             control.setEnabled(has_all_voxels)
-        has_study_to_join = item is not None and not item.is_scan and item.volume.dicom is not None
         for action in (self.dicom_action, self.send_action):
-            action.setEnabled(has_all_voxels and has_study_to_join)
+            action.setEnabled(item is not None and can_export(item))
+        self.all_dicom_action.setEnabled(patient is not None and has_anything_to_export(patient))
 
-    def _ask_for_dicom_folder(self) -> None:
+    def _ask_to_save_dicom(self) -> None:
         if patient := self._workspace.patient:
-            save = partial(self._saver.save_dicom, patient.in_front, patient.file_name(patient.in_front))
-            preferences.ask_folder(self, "Choose where to put the series' folder", "save", save)
+            item = patient.in_front
+            writer = dicom_writer(patient, self._workspace.options, self.overlay_action.isChecked(), only=item)
+            self._ask_for_folder(partial(self._saver.save_dicom, writer, [item], patient.file_name(item)))
+
+    def _ask_to_save_all_dicom(self) -> None:
+        if patient := self._workspace.patient:
+            writer = dicom_writer(patient, self._workspace.options, self.overlay_action.isChecked())
+            name = f"{file_safe(patient.name)}_dicom"
+            self._ask_for_folder(partial(self._saver.save_dicom, writer, exportable(patient), name))
+
+    def _ask_for_folder(self, save: Callable[[Path], None]) -> None:
+        preferences.ask_folder(self, "Choose where to put the new folder", "save", save)
 
     def _ask_to_send(self) -> None:
         patient = self._workspace.patient

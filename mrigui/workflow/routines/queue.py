@@ -4,8 +4,9 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from mrigui import __version__
@@ -26,6 +27,9 @@ from mrigui.workflow.routines.planning import StepJob, plan_routine
 from mrigui.workflow.running import Computed, RunEvent, run_model, run_to_end
 from mrigui.workflow.sidecars import Format, Receipt, stored_digest
 from mrigui.workflow.stop_signals import stop_postponed
+from mrigui.workflow.tables import REPORT_ENDING
+
+DICOM_ENDING = "dicom"
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,11 @@ class RoutineQueue(CaseQueue):
     reporter: Reporter | None = None
     control: Control = field(default_factory=Control)
     listener: Callable[[int, RunEvent], None] = lambda *_: None
-    format: Format = field(default=Format.NIFTI, init=False)
+    format: Format = Format.NIFTI
+    """With DICOM, each case also gets a folder of all its results, measurements and report in that form."""
+
+    def _folder(self) -> OutputFolder:
+        return OutputFolder(self.out, Format.NIFTI, self._input_files)
 
     @cached_property
     def _question(self) -> Question:
@@ -80,7 +88,7 @@ class RoutineQueue(CaseQueue):
         case_input = CaseInput.at(self.inputs[index], self.out)
         stamps = self._stamps(case_input.files)
         content = case_input.content_digest(self._check)
-        request = digest([content, stem, __version__, self._routine_digest])
+        request = digest([content, stem, __version__, self._routine_digest, self.format])
         if finished := self._finished(request, stem, taken, folder):
             return replace(outcome_of(index, finished, done_before=True), documents=list(finished[0].documents))
 
@@ -90,6 +98,10 @@ class RoutineQueue(CaseQueue):
         except UserError as error:
             raise UserError(f"{self.question.name} does not fit {self.inputs[index]}. {error}") from error
         self._tell_notes(index, case, [job.scans for job in plan.jobs], self.question.name)
+        if self.format is Format.DICOM:
+            from mrigui.clinic.objects.derived import source_of
+
+            source_of(plan.jobs[0].scans.volumes[0])  # refuses a scan with no study before any time is spent on it
         for note in plan.notes:
             self.listener(index, Notice(note))
         problems: list[str] = []
@@ -106,7 +118,17 @@ class RoutineQueue(CaseQueue):
         stems = dict(zip(plan.jobs, _job_stems(stem, plan.jobs, taken), strict=True))
         digests = {name: hashlib.sha256(document).hexdigest() for name, document in documents.items()}
         saved: list[SavedResult] = []
-        with turn_to_write(self.out, self.control), stop_postponed():
+        tell = partial(self._tell, index)
+        with ExitStack() as stack:
+            series_folder = None
+            if results and self.format is Format.DICOM:
+                self.listener(index, Status("Writing DICOM"))
+                scratch = stack.enter_context(folder.scratch_folder(request))
+                series_folder = scratch / f"{stem}_{DICOM_ENDING}"
+                self._write_dicom(results, documents.get(f"{stem}_{REPORT_ENDING}"), series_folder, tell)
+                digests[series_folder.name] = stored_digest(series_folder)
+            stack.enter_context(turn_to_write(self.out, self.control))
+            stack.enter_context(stop_postponed())
             for number, (job, computed) in enumerate(results, 1):
                 receipt = Receipt(
                     input_and_model=digest([content, digest([job.model.name, job.model.sha256() or ""])]),
@@ -116,9 +138,28 @@ class RoutineQueue(CaseQueue):
                     jobs=len(results) + len(problems),  # so a case with a problem is never finished
                     documents=digests,
                 )
-                saved.append(folder.save(computed, receipt, lambda note: self.listener(index, Notice(note))))
-            paths = folder.save_documents(documents, lambda note: self.listener(index, Notice(note)))
+                saved.append(folder.save(computed, job.scans, receipt, tell))
+            paths = folder.save_documents(documents, tell)
+            if series_folder:
+                paths.append(folder.save_folder(series_folder, tell))
         return replace(outcome_of(index, saved, problems), documents=paths)
+
+    def _tell(self, index: int, note: str) -> None:
+        self.listener(index, Notice(note))
+
+    def _write_dicom(
+        self, results: Sequence[tuple[StepJob, Computed]], pdf: bytes | None, folder: Path, tell: Callable[[str], None]
+    ) -> None:
+        from mrigui.clinic.outgoing import Delivery
+        from mrigui.workflow.dicom_out import outgoing
+
+        outputs = [
+            outgoing(volume, computed.provenance, job.scans.volumes)
+            for job, computed in results
+            for volume in computed.result.outputs.values()
+        ]
+        for note in Delivery(outputs, report_pdf=pdf).write(folder, self.control).notes:
+            tell(note)
 
     def _run(self, index: int, jobs: Sequence[StepJob], problems: list[str]) -> Iterator[tuple[StepJob, Computed]]:
         """Run the jobs in turn. One that fails is added to `problems`, and does not stop the others."""

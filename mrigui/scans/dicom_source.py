@@ -15,9 +15,18 @@ LABEL_VALUE = "label value "
 """What stands before a label's own value, in the description of a segment that this program writes."""
 MADE_WITH = "SegmentAlgorithmName"
 """The field of an opened SEG's `acquisition` that names what made it, unless it was drawn by hand."""
+CIELAB_OFFSET = np.array([0.0, -128.0, -128.0])
+CIELAB_STEP = np.array([100, 255, 255]) / 65535
+"""A segment's colour is stored as three levels of 16 bits: L, a and b = offset + step × level."""
 RECORD_GROUP = 0x0099
 RECORD_ELEMENT = 0x01
 """The private field of such a SEG that holds the labels' sidecar, as JSON. Its creator is `MANUFACTURER`."""
+
+
+def warnings_in(header: pydicom.Dataset) -> list[str]:
+    """The warnings in an image or a SEG that this program wrote."""
+    comments = str(header.get("ImageComments") or "") if header.get("Manufacturer") == MANUFACTURER else ""
+    return [line for line in comments.splitlines() if line.startswith(WARNING_MARK)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from mrigui.scans.content import recognise_content
 from mrigui.scans.formats.archive import unpack
 from mrigui.scans.formats.arrays import read_arrays
 from mrigui.scans.formats.dicom import read_series
-from mrigui.scans.formats.dicom_index import Instance, read_instance
+from mrigui.scans.formats.dicom_index import SEGMENTATION_CLASSES, Instance, other_object_in, read_instance
 from mrigui.scans.formats.label_files import recognise_labels
 from mrigui.scans.formats.limits import MAX_FILES
 from mrigui.scans.formats.names import (
@@ -107,7 +107,7 @@ class _SeriesKey(NamedTuple):
 class _Reader:
     """Reads files into volumes, and collects what goes wrong so that one bad file does not hide the others.
 
-    DICOM images are first gathered by series, and each series is read at the end.
+    DICOM images are first gathered by series, and each series is read at the end. Each SEG is read after those.
     """
 
     progress: Progress
@@ -117,6 +117,7 @@ class _Reader:
     volumes: list[Volume] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     series: dict[_SeriesKey, dict[str, Instance]] = field(default_factory=dict)
+    segmentations: list[Path] = field(default_factory=list)
     files_read: set[Path] = field(default_factory=set)
 
     def read(self, paths: Sequence[Path]) -> None:
@@ -130,6 +131,31 @@ class _Reader:
             self.progress(f"Reading series {key.number}")
             with self._collecting_problems(source):
                 self.volumes += read_series(list(self.series[key].values()), source)
+        if self.segmentations:
+            self._read_segmentations()
+
+    def _read_segmentations(self) -> None:
+        """Add the labels of each SEG. Beside scans, one that cannot be used is left out with a note on the first."""
+        # Imported here, so that a study with no SEG does not wait for scikit-image.
+        from mrigui.scans.formats.dicom_labels.reading import lacks_source, read_segmentation
+
+        scans = list(self.volumes)
+        studies = {(scan.patient, scan.visit) for scan in scans}
+        for path in dict.fromkeys(self.segmentations):
+            self.progress("Reading a segmentation")
+            shown = self.shown_as(path)
+            try:
+                with system_refusals(shown):
+                    maps = read_segmentation(path, shown, scans)
+                if scans and lacks_source(maps[0]) and (maps[0].patient, maps[0].visit) not in studies:
+                    raise UserError(f"{shown} is a segmentation of a series in another study, which is not here.")
+            except UserError as error:
+                if scans:
+                    self.volumes[0] = self.volumes[0].noting(f"{error} It was left out.")
+                else:
+                    self.problems.append(str(error))
+            else:
+                self.volumes += maps
 
     def _read_chosen(self, path: Path) -> None:
         shown = self.shown_as(path)
@@ -148,10 +174,11 @@ class _Reader:
         self.problems += locked
         if not files and not locked:
             raise UserError(f"{self.shown_as(folder)} is empty.")
+        earlier_segmentations = len(self.segmentations)
         scan_count = sum(self._read_file(file) for file in files if suffix_of(file) != ".zip")
         # A zip beside unpacked scans is usually the download that they came from.
-        if not scan_count:
-            scan_count = sum(self._read_file(file) for file in files if suffix_of(file) == ".zip")
+        if scan_count == len(self.segmentations) - earlier_segmentations:
+            scan_count += sum(self._read_file(file) for file in files if suffix_of(file) == ".zip")
         if not scan_count and not locked:
             raise UserError(f"{self.shown_as(folder)} holds no {FORMATS} images.")
 
@@ -193,15 +220,29 @@ class _Reader:
         return self._gather_dicom(path)
 
     def _gather_dicom(self, path: Path) -> bool:
-        """Add the file to its series, and return whether it is a DICOM image."""
-        instance = read_instance(path, self.shown_as(path))
+        """Add the file to its series, and return whether it is a DICOM image or a SEG."""
+        try:
+            instance = read_instance(path, self.shown_as(path))
+        except UserError:
+            if not other_object_in(path):  # a damaged report is no loss to the study
+                raise
+            instance = None
         if instance is None:
-            return False
+            return self._gather_other_object(path)
         key = _SeriesKey(instance.patient, instance.series_uid, instance.series_number)
         # Copies of one image count once, but anonymisers can give a whole series one instance UID.
         identity = f"{instance.uid} {instance.position} {instance.number}"
         self.series.setdefault(key, {}).setdefault(identity, instance)
         return True
+
+    def _gather_other_object(self, path: Path) -> bool:
+        storage = other_object_in(path)
+        if storage in SEGMENTATION_CLASSES:
+            self.segmentations.append(path)
+        elif storage:
+            kind = storage.name.removesuffix(" Storage")
+            raise NotAScan(f"{self.shown_as(path)} holds no image: it is a DICOM object of the kind {kind}.")
+        return storage is not None
 
     def _read_volumes(self, path: Path) -> None:
         if path in self.files_read:

@@ -27,7 +27,7 @@ from mrigui.scans.formats.names import (
 )
 from mrigui.scans.formats.research.files import image_files
 from mrigui.scans.opening import Opened, Progress, files_under, open_case, open_scans
-from mrigui.scans.volume import Origin, Volume
+from mrigui.scans.volume import Kind, Origin, Volume
 from mrigui.workflow.provenance import Provenance
 from mrigui.workflow.sidecars import SIDECAR_SUFFIX, read_sidecar, sidecar_of_folder, stored_digest
 from mrigui.workflow.tables import has_table_name
@@ -113,6 +113,9 @@ def records_of(volumes: Iterable[Volume]) -> dict[Volume, Provenance]:
     for volume in volumes:
         if not volume.sources or volume.origin is Origin.MEASURED:
             continue
+        with suppress(ValueError):  # a SEG carries its record in itself
+            if volume.dicom and volume.kind is Kind.LABELS:
+                records[volume] = Provenance.from_sidecar(volume.acquisition)
         source = volume.sources[0]
         is_nifti = suffix_of(source) in _NIFTI_SUFFIXES
         if sidecar := read_sidecar(sidecar_of(source) if is_nifti else sidecar_of_folder(source.parent)):

@@ -13,6 +13,7 @@ from mrigui.workspace.items import Item, Role
 from mrigui.workspace.marks import Mark
 from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.reading.hanging import hang_study
+from mrigui.workspace.reading.joining import on_open_source
 from mrigui.workspace.selection import first_base
 from mrigui.workspace.sources import SourceReader
 from mrigui.workspace.workspace import Workspace
@@ -44,7 +45,7 @@ def add_scans(
     With `lay_over`, scans of the visit on show are laid over it. Otherwise the study is hung anew.
     """
     patient = workspace.patients[patient_id]
-    new_scans = [scan for other in others for scan in other.scans]
+    new_scans = [on_open_source(scan, patient) for other in others for scan in other.scans]
     Case(patient.name, (*patient.case.volumes, *(scan.volume for scan in new_scans)))  # refuses a second patient
     added = []
     for scan in new_scans:

@@ -73,7 +73,7 @@ def source_of(volume: Volume) -> DicomSource:
             f"{volume.name} does not come from DICOM, so it has no study to go back into: save it as NIfTI."
         )
     if volume.dicom.header.get("Modality") == "SEG":
-        raise UserError(f"{volume.name} was opened without its source series: open that first, and then the SEG.")
+        raise UserError(f"{volume.name} was opened without its source series: open that first, and then the SEG again.")
     if not (volume.oriented and volume.calibrated):
         raise UserError(f"{volume.name} has no known place in the patient, which DICOM needs: save it as NIfTI.")
     return volume.dicom

@@ -13,7 +13,14 @@ from mrigui.clinic.elements import coded, decimals, item, line_of
 from mrigui.clinic.objects.anatomy_codes import codes_of
 from mrigui.clinic.objects.derived import Making, new_instance, new_series
 from mrigui.clinic.objects.planes import Planes, nearest_source
-from mrigui.scans.dicom_source import LABEL_VALUE, MANUFACTURER, RECORD_ELEMENT, RECORD_GROUP
+from mrigui.scans.dicom_source import (
+    CIELAB_OFFSET,
+    CIELAB_STEP,
+    LABEL_VALUE,
+    MANUFACTURER,
+    RECORD_ELEMENT,
+    RECORD_GROUP,
+)
 from mrigui.scans.freesurfer import Colour
 from mrigui.scans.labels import label_colours
 from mrigui.scans.measures.structures import Structure, structures
@@ -150,7 +157,6 @@ def _segment(number: int, structure: Structure, colour: Colour, making: Making) 
 
 
 def _dicom_colour(colour: Colour) -> list[int]:
-    """An RGB colour in CIELab, with L (0 to 100) and a and b (−128 to 127) each spread over 16 bits."""
+    """An RGB colour as DICOM stores CIELab."""
     lab = rgb2lab(np.divide(colour, 255))
-    shares = (lab + np.array([0, 128, 128])) / (100, 255, 255)
-    return [int(level) for level in np.rint(65535 * shares)]
+    return [int(level) for level in np.rint((lab - CIELAB_OFFSET) / CIELAB_STEP)]

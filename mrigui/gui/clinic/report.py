@@ -128,9 +128,9 @@ class Report:
         parts = [f"<h4>{escaped(title)}</h4>", *(paragraph(self._shown(text), "Caution:") for text in outline.cautions)]
         parts.append(paragraph(self._shown(" ".join(outline.notes)), "Note:"))
         if outline.then:
-            parts.append(volumes_html(compared_table(findings, self._measures.of(outline.then)), now.volume.labels))
+            parts.append(volumes_html(compared_table(findings, self._measures.of(outline.then)), now.volume))
         else:
-            parts.append(volumes_html(table, now.volume.labels))
+            parts.append(volumes_html(table, now.volume))
         if findings.facts.lesion_labels:
             parts.append(lesions_html(table.lesions))
         visit_of = self._patient.visit_of
@@ -146,7 +146,7 @@ class Report:
         """What would push the key images far down: asymmetries beside a comparison, and each lasting lesion."""
         findings = self._measures.of(outline.now)
         table = text_table(findings)
-        parts = volumes_html(table, outline.now.volume.labels) if outline.then else ""
+        parts = volumes_html(table, outline.now.volume) if outline.then else ""
         if not findings.facts.lesion_labels:
             parts += lesions_html(table.lesions)
         title = title_of(self._patient, replace(outline, then=None), self._visit_name)

@@ -1,11 +1,12 @@
 """The tables of a report, as HTML. Every text in them is escaped, since much comes from headers and model files."""
 
 import html
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from mrigui.scans.labels import label_colour
+from mrigui.scans.labels import label_colours
 from mrigui.scans.measures.finding import FindingKind
 from mrigui.scans.measures.findings_text import TITLES, Row, TextTable
+from mrigui.scans.volume import Volume
 
 _NAME_WIDTH = 250
 _NUMBER_WIDTH = 72
@@ -46,13 +47,13 @@ def table_html(table: Sequence[Iterable[object]]) -> str:
     return _grid(titles, ("".join(f"<td>{escaped(cell)}</td>" for cell in row) for row in rows), "width='100%'")
 
 
-def volumes_html(table: TextTable, names: Mapping[int, str]) -> str:
-    """The totals and structures of a label map with these names, and what explains them."""
+def volumes_html(table: TextTable, labels: Volume) -> str:
+    """The totals and structures of a label map, and what explains them."""
     columns = table.used_columns
     if _THEN in columns:
         columns.remove(_THEN)
         columns.insert(columns.index(_MILLILITRES), _THEN)
-    lines = [_finding_html(row, columns, names) for row in (*table.summary, *table.structures)]
+    lines = [_finding_html(row, columns, labels) for row in (*table.summary, *table.structures)]
     explanation = escaped(" ".join([*table.cautions, *table.legend]))
     titles = f"<th align='left'>{table.titles.name}</th>"
     titles += "".join(f"<th align='right'>{escaped(table.titles[column])}</th>" for column in columns[1:])
@@ -71,12 +72,12 @@ def _grid(titles: str, lines: Iterable[str], width: str = "") -> str:
     return f"<table {width} {_GRID}><thead><tr bgcolor='{_HEADING_COLOUR}'>{titles}</tr></thead>{body}</table>"
 
 
-def _finding_html(row: Row, columns: Sequence[int], names: Mapping[int, str]) -> str:
+def _finding_html(row: Row, columns: Sequence[int], labels: Volume) -> str:
     name = escaped(row.cells.name)
     if row.is_sentence:
         return f"<td colspan='{len(columns)}'>{name}</td>"
     if row.finding and row.finding.kind is FindingKind.STRUCTURE:
-        colours = dict.fromkeys(label_colour(value, names) for value in row.finding.values)
+        colours = dict.fromkeys(label_colours(labels, row.finding.values).values())
         name = f"{''.join(map(_swatch_html, colours))} {name}"
     numbers = "".join(
         f"<td width='{_NUMBER_WIDTH}' align='right'>{escaped(row.cells[column])}</td>" for column in columns[1:]

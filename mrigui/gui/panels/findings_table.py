@@ -1,18 +1,17 @@
 """The table of a label map's findings, with left and right side by side."""
 
-from collections.abc import Mapping
-
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QBrush, QColor
 from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import swatch, tooltip
-from mrigui.scans.labels import label_colour
+from mrigui.scans.labels import label_colours
 from mrigui.scans.measures.finding import Finding, FindingKind
 from mrigui.scans.measures.findings import Findings
 from mrigui.scans.measures.findings_text import TITLES, Cells, Row, TextTable, compared_table, single_row, text_table
 from mrigui.scans.measures.sides import split_side
+from mrigui.scans.volume import Volume
 
 _NAME, _LABEL, _MILLILITRES, _LEFT, _RIGHT, _ASYMMETRY, _SHARE, _THEN, _CHANGE = range(9)
 _INDENT = 12
@@ -82,15 +81,15 @@ class FindingsTable(QTreeWidget):
             self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
             self.setColumnHidden(_LABEL, True)
             header.moveSection(_THEN, _MILLILITRES)
-        self.show_findings(None, {})
+        self.show_findings(None, None)
 
     @property
     def labels(self) -> list[int]:
         """The values of the labels that are listed."""
         return list(self._cells_of_label)
 
-    def show_findings(self, findings: Findings | None, names: Mapping[int, str], then: Findings | None = None) -> None:
-        """List the findings of a label map with these names, and perhaps those of an earlier visit beside them.
+    def show_findings(self, findings: Findings | None, labels: Volume | None, then: Findings | None = None) -> None:
+        """List the findings of a label map, and perhaps those of an earlier visit beside them.
 
         The view stays where it was scrolled to.
         """
@@ -100,8 +99,8 @@ class FindingsTable(QTreeWidget):
             self._cells_of_label = {}
             self.cautions = ""
             self.clear()
-            if findings:
-                self._fill(compared_table(findings, then) if then else text_table(findings), findings, names)
+            if findings and labels:
+                self._fill(compared_table(findings, then) if then else text_table(findings), findings, labels)
             self.setHeaderHidden(not findings)
             self._fit_numbers()
             for line, _ in self._cells_of_label.values():
@@ -122,12 +121,12 @@ class FindingsTable(QTreeWidget):
                 self.setCurrentItem(self._cells_of_label[value][0])
                 self.setAutoScroll(True)
 
-    def _fill(self, table: TextTable, findings: Findings, names: Mapping[int, str]) -> None:
+    def _fill(self, table: TextTable, findings: Findings, labels: Volume) -> None:
         self.headerItem().setText(_MILLILITRES, table.titles.millilitres)
         for row in table.summary:
             self._add_line(self, row)
         for row in table.structures:
-            self._add_structure(row, findings, names)
+            self._add_structure(row, findings, labels)
         for row in table.lesions[:_MOST_LESIONS]:
             self._add_line(self, row)
         if left_out := len(table.lesions[_MOST_LESIONS:]):
@@ -151,7 +150,7 @@ class FindingsTable(QTreeWidget):
             widest = max(self.fontMetrics().horizontalAdvance(line.text(column)) for line in lines)
             self.setColumnWidth(column, widest + _COLUMN_GAP)
 
-    def _add_structure(self, row: Row, findings: Findings, names: Mapping[int, str]) -> None:
+    def _add_structure(self, row: Row, findings: Findings, labels: Volume) -> None:
         line = self._add_line(self, row)
         labelled = [line]
         if row.pair:
@@ -162,7 +161,7 @@ class FindingsTable(QTreeWidget):
             self._cells_of_label[line.label] = (line, _MILLILITRES)
         for each in labelled:
             if each.row.finding:
-                each.setIcon(_NAME, swatch(*(label_colour(value, names) for value in each.row.finding.values)))
+                each.setIcon(_NAME, swatch(*label_colours(labels, each.row.finding.values).values()))
 
     def _add_line(self, parent: QTreeWidget | QTreeWidgetItem, row: Row) -> _Line:
         line = _Line(parent, row)

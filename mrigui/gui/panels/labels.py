@@ -112,7 +112,7 @@ class LabelsPanel(QWidget):
         )
 
     def _show(self, findings: Findings | None, labels: Item | None) -> None:
-        self.table.show_findings(findings, labels.volume.labels if labels else {})
+        self.table.show_findings(findings, labels.volume if labels else None)
         self.cautions.setText(self.table.cautions)
         self.cautions.setVisible(bool(self.table.cautions))
         if self.table.labels and self._workspace.brush.label not in self.table.labels:

@@ -41,7 +41,7 @@ class _Section(QWidget):
         self.table.setEnabled(is_measured)
         if is_measured:
             then = measures.of(outline.then) if outline.then else None
-            self.table.show_findings(measures.of(outline.now), outline.now.volume.labels, then)
+            self.table.show_findings(measures.of(outline.now), outline.now.volume, then)
         self.table.setVisible(bool(self.table.topLevelItemCount()))
         self.cautions.setText(" ".join([self.table.cautions, *outline.notes]).strip() if is_measured else "Measuring…")
         self.cautions.setVisible(bool(self.cautions.text()))

@@ -15,7 +15,7 @@ from mrigui.scans.opening import Opened, Progress
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.reading.hanging import hang_study
-from mrigui.workspace.reading.joining import is_other_visit
+from mrigui.workspace.reading.joining import is_other_visit, is_outline_of
 from mrigui.workspace.scans import add_scans, patients_of
 from mrigui.workspace.workspace import Workspace
 
@@ -47,7 +47,7 @@ class Loader(QObject):
     def load(self, read: Callable[[Progress], Opened], into: str | None = None, paths: Sequence[Path] = ()) -> None:
         """Open scans as new patients, or add them to the one whose id is `into`. `paths` join the recent ones.
 
-        Another visit of an open patient joins their case in any event.
+        Another visit of an open patient, or a SEG of one of their scans, joins their case in any event.
         """
 
         def work(progress: Progress) -> _Loaded:
@@ -91,11 +91,12 @@ class Loader(QObject):
         self.activity.emit(f"{text}…" if self._workers else "")
 
     def _case_to_join(self, opened: list[OpenPatient]) -> str | None:
-        """The id of the open case that these scans are another visit of. The one on show comes first."""
+        """The id of the open case that these scans are another visit or a SEG of. The one on show comes first."""
         if len(opened) != 1:
             return None
         cases = sorted(self._workspace.patients.values(), key=lambda case: case is not self._workspace.patient)
-        return next((case.id for case in cases if is_other_visit(opened[0], case)), None)
+        fitting = (case for case in cases if is_other_visit(opened[0], case) or is_outline_of(opened[0], case))
+        return next((case.id for case in fitting), None)
 
     def _open(self, patients: list[OpenPatient]) -> None:
         self._workspace.open(patients)

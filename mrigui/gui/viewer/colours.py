@@ -1,6 +1,5 @@
 """From values to colours. Index 0 of every table is for voxels with no value."""
 
-from collections.abc import Mapping
 from functools import cache, lru_cache
 
 import numpy as np
@@ -8,6 +7,7 @@ import pyqtgraph as pg
 
 from mrigui.scans import freesurfer
 from mrigui.scans.labels import FREESURFER_PALETTE, PALETTE, PENDING, outlines, palette_indices
+from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
 from mrigui.workspace.display import SIGNED_COLOURS
 
@@ -51,8 +51,13 @@ def colour_table(name: str, veiled: bool = False) -> Array:
 
 
 def coloured(indices: Array, name: str, veiled: bool = False) -> Array:
-    """Look indices up in a colour table. Taking RGBA as one 32-bit word is several times faster than pyqtgraph."""
-    return colour_table(name, veiled).view(np.uint32).take(indices)[..., None].view(np.uint8)
+    """Look indices up in a colour map."""
+    return _looked_up(indices, colour_table(name, veiled))
+
+
+def _looked_up(indices: Array, table: Array) -> Array:
+    """Taking RGBA as one 32-bit word is several times faster than pyqtgraph."""
+    return table.view(np.uint32).take(indices)[..., None].view(np.uint8)
 
 
 def windowed(pixels: Array, low: float, high: float) -> Array:
@@ -80,10 +85,14 @@ def _colour_of_each_value(kind: np.dtype[np.generic], low: float, high: float, n
     return coloured(windowed(values, low, high), name).view(np.uint32).ravel()
 
 
-def coloured_labels(pixels: Array, names: Mapping[int, str], outlined: bool, magnification: int = 1) -> Array:
-    """RGBA of a slice of a label map with these names. `magnification` is the screen's pixels to one of the slice."""
+def coloured_labels(pixels: Array, labels: Volume, outlined: bool, magnification: int = 1) -> Array:
+    """RGBA of a slice of a label map. `magnification` is the screen's pixels to one of the slice."""
     indices = _label_indices(pixels, outlined, magnification)
-    return coloured(indices, "FreeSurfer" if freesurfer.is_used_in(names) else "labels")
+    table = colour_table("FreeSurfer" if freesurfer.is_used_in(labels.labels) else "labels")
+    if labels.colours:
+        table = table.copy()
+        table[palette_indices(np.array(list(labels.colours))), :3] = list(labels.colours.values())
+    return _looked_up(indices, table)
 
 
 def _label_indices(pixels: Array, outlined: bool, magnification: int) -> Array:

@@ -20,7 +20,7 @@ _CLEAR_LEVELS = 2
 def coloured_slice(patient: OpenPatient, item: Item, pixels: Array, magnification: int = 1) -> Array:
     """One slice of an item as RGBA. `magnification` is the screen's pixels to one of the slice."""
     if item.is_coded:
-        return colours.coloured_labels(pixels, item.volume.labels, patient.look_of(item).outlined, magnification)
+        return colours.coloured_labels(pixels, item.volume, patient.look_of(item).outlined, magnification)
     window = patient.window_of(item)
     if item.volume.kind is Kind.COLOUR:
         return _colour_picture(pixels, window)

@@ -7,7 +7,7 @@ from pydicom import Dataset
 
 from mrigui.errors import UserError
 from mrigui.files import file_safe
-from mrigui.scans.dicom_source import MANUFACTURER, DicomSource
+from mrigui.scans.dicom_source import MANUFACTURER, DicomSource, warnings_in
 from mrigui.scans.formats.dicom_index import Instance
 from mrigui.scans.formats.dicom_stacks.acquisition import with_acquisition
 from mrigui.scans.formats.dicom_stacks.assembly import assembled
@@ -159,7 +159,7 @@ def _described(volume: Volume, slices: list[StoredSlice], series: list[Instance]
         ),
         origin=Origin.COMPUTED if header.get("Manufacturer") == MANUFACTURER else volume.origin,
         sources=tuple(instance.path for instance in instances),
-    )
+    ).noting(*warnings_in(header))
 
 
 def _with_assumptions(volume: Volume, first: StoredSlice) -> Volume:

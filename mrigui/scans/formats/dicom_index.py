@@ -9,11 +9,13 @@ from typing import BinaryIO
 
 import pydicom
 from pydicom.dataelem import RawDataElement
+from pydicom.filereader import read_partial
+from pydicom.uid import UID, SegmentationStorage
 
 from mrigui.errors import UserError, cause_of
 from mrigui.scans.formats.dicom_stacks.files import first_bytes, opened
 from mrigui.scans.formats.dicom_stacks.slices import StoredSlice, slices_in
-from mrigui.scans.formats.limits import check_shape
+from mrigui.scans.formats.limits import MAX_SLICES, check_shape
 from mrigui.scans.formats.names import DICOM_SUFFIXES, suffix_of
 from mrigui.scans.formats.nifti import person_name
 from mrigui.scans.volume import Patient
@@ -27,10 +29,21 @@ _IDENTIFYING_GROUP = b"\x08\x00"
 _DEFERRED_BYTES = 4096
 """An element that is longer than this, as the pixels are, is not read."""
 _TAIL_BYTES = 65536
-_MAX_SLICES = 200_000
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
+_SOP_CLASS_TAG = 0x00080016
+_STORAGE = "1.2.840.10008.5.1.4.1.1"
+SEGMENTATION_CLASSES = (SegmentationStorage, f"{_STORAGE}.66.7")
+"""The second is that of a label map."""
+_NOT_IMAGES = (
+    *(f"{_STORAGE}.88.", f"{_STORAGE}.104."),  # structured reports and key objects; documents such as PDF
+    *(f"{_STORAGE}.11.", f"{_STORAGE}.9.", f"{_STORAGE}.4.2."),  # presentation states; waveforms; spectra
+    *(f"{_STORAGE}.66.", f"{_STORAGE}.67."),  # raw data, registrations and segmentations; value mappings
+    *(f"{_STORAGE}.481.3.", f"{_STORAGE}.481.5."),  # a therapy's contours and plan
+    *("1.3.12.2.1107.5.9.1.", "1.3.46.670589.11.0.0.12."),  # Siemens' and Philips' own
+)
+"""How the UIDs of the classes of object that hold no scan begin."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +85,30 @@ def read_instance(path: Path, source: object) -> Instance | None:
         raise UserError(f"{source} is a damaged or cut-off DICOM file.") from error
 
 
+def other_object_in(path: Path) -> UID | None:
+    """The class of a DICOM object that is no scan, such as a report. Only its start is read, so it may be damaged."""
+    try:
+        if not _starts_as_dicom(first_bytes(path, _PREAMBLE_BYTES + len(_MAGIC))):
+            return None
+        with opened(path) as file:
+            start = read_partial(file, stop_when=lambda tag, *_: tag > _SOP_CLASS_TAG, force=True)
+        storage = UID(start.get("SOPClassUID") or start.file_meta.MediaStorageSOPClassUID)
+    except Exception:  # `read_instance` says what is wrong with it
+        return None
+    return storage if f"{storage}.".startswith(_NOT_IMAGES) else None
+
+
+def patient_of(header: pydicom.Dataset) -> Patient:
+    """Whom a header names."""
+    return Patient(str(header.get("PatientID") or "").strip(), person_name(str(header.get("PatientName") or "")))
+
+
+def study_date_of(header: pydicom.Dataset) -> str:
+    """The day of a header's study, such as 2026-03-02, or nothing."""
+    date = re.fullmatch(r"(\d{4})\.?(\d\d)\.?(\d\d)", str(header.get("StudyDate") or ""))
+    return "-".join(date.groups()) if date else ""
+
+
 def _starts_as_dicom(start: bytes) -> bool:
     if len(start) < _PREAMBLE_BYTES + len(_MAGIC):
         return False
@@ -86,22 +123,22 @@ def _instance(path: Path, file: BinaryIO, header: pydicom.FileDataset, source: o
         if not header or (storage and "Image Storage" in storage.name):
             raise UserError(f"{source} is cut off: it ends before its pixels.")
         return None
-    if header.get("Modality") == "SEG":
+    is_private = UID(str(header.get("SOPClassUID") or _STORAGE)).is_private
+    if header.get("Modality") == "SEG" or (is_private and "Rows" not in header):
         return None
     shape = (int(header.Rows), int(header.Columns), int(header.get("NumberOfFrames") or 1))
     check_shape(shape, source)
-    if shape[2] > _MAX_SLICES:
-        raise UserError(f"{source} claims {shape[2]:,} images, past the limit of {_MAX_SLICES:,} in one file.")
+    if shape[2] > MAX_SLICES:
+        raise UserError(f"{source} claims {shape[2]:,} images, past the limit of {MAX_SLICES:,} in one file.")
     if isinstance(pixels, RawDataElement) and not _is_whole(file, pixels, header):
         raise UserError(f"{source} is cut off: it ends before its last pixel.")
     slices = slices_in(header, path)
-    date = re.fullmatch(r"(\d{4})\.?(\d\d)\.?(\d\d)", str(header.get("StudyDate") or ""))
     return Instance(
         path=path,
         uid=str(header.get("SOPInstanceUID") or path),
         number=int(header.get("InstanceNumber") or 0),
-        patient=Patient(str(header.get("PatientID") or "").strip(), person_name(str(header.get("PatientName") or ""))),
-        study_date="-".join(date.groups()) if date else "",
+        patient=patient_of(header),
+        study_date=study_date_of(header),
         series_uid=str(header.get("SeriesInstanceUID") or ""),
         series_number=int(header.get("SeriesNumber") or 0),
         description=str(header.get("SeriesDescription") or header.get("ProtocolName") or "").strip(),

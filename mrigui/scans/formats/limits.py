@@ -7,6 +7,8 @@ from mrigui.errors import UserError
 
 MAX_VOXELS = 2_000_000_000
 MAX_UNPACKED_BYTES = 8 * 2**30
+MAX_SLICES = 200_000
+"""In one DICOM file."""
 MAX_FILES = 100_000
 DEFLATE_BEST_RATIO = 1032
 """A compressed file unpacks to at most this many times its size."""

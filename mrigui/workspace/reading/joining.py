@@ -1,9 +1,11 @@
-"""Telling whether scans that were just opened are another visit of a patient who is open."""
+"""Telling whether scans that were just opened belong to a patient who is open: as another visit, or as labels."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from mrigui.scans.volume import Volume
+from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 
 _MUST_NOT_DIFFER = ("PatientBirthDate", "PatientSex", "IssuerOfPatientID")
@@ -16,6 +18,21 @@ def is_other_visit(opened: OpenPatient, patient: OpenPatient) -> bool:
     has_other_day = any(not new.may_be(other) for new in new_visits for other in open_visits)
     is_open_already = bool(_contents(opened) & _contents(patient))
     return has_other_day and not is_open_already and _is_same_person(opened, patient)
+
+
+def is_outline_of(opened: OpenPatient, patient: OpenPatient) -> bool:
+    """Whether all that was opened are segmentations of this patient's scans."""
+    return all(on_open_source(scan, patient) is not scan for scan in opened.scans)
+
+
+def on_open_source(item: Item, patient: OpenPatient) -> Item:
+    """A SEG that was opened by itself, on its source series if the patient has that. Any other item stays as it is."""
+    if not (item.is_labels and item.volume.dicom):
+        return item
+    from mrigui.scans.formats.dicom_labels.reading import on_source  # slow to import
+
+    volume = on_source(item.volume, patient.case.volumes)
+    return item if volume is item.volume else replace(item, volume=volume)
 
 
 def _contents(patient: OpenPatient) -> set[str]:

@@ -1,6 +1,6 @@
 """The JSON document of a saved workspace. These classes are its format: a change needs a new version."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -20,6 +20,7 @@ DOCUMENT = "workspace.json"
 
 ArrayName = str
 """The name of a `.npy` file beside the document."""
+_Band = Annotated[int, Field(ge=0, le=255)]
 _AffineRow = tuple[float, float, float, float]
 
 
@@ -82,6 +83,7 @@ class StoredVolume(_Stored):
     content: Content = Content.MAGNITUDE
     gradients: Gradients | None = None
     frame_seconds: float | None = None
+    colours: dict[int, tuple[_Band, _Band, _Band]] = {}
 
 
 class StoredComputation(_Stored):

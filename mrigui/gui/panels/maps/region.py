@@ -14,7 +14,7 @@ from mrigui.gui.viewer.readout import number
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, fit_columns, swatch, table
 from mrigui.gui.widgets.layouts import column, row
-from mrigui.scans.labels import label_colour
+from mrigui.scans.labels import label_colours
 from mrigui.workspace.labelling import start_labels
 
 
@@ -56,12 +56,13 @@ class RegionPage(QWidget):
             return
         self._counted_for = state
         regions = maps.regions(labels.volume) if labels else []
+        colours = label_colours(labels.volume, [region.label for region in regions]) if labels else {}
         self.table.clear()
         self.table.setColumnCount(1)
         self.table.setHeaderLabels(["Region", *maps.titles])
         for region in regions:
             line = QTreeWidgetItem(self.table, [region.name, *map(_spread_text, region.spreads)])
-            line.setIcon(0, swatch(label_colour(region.label, labels.volume.labels if labels else None)))
+            line.setIcon(0, swatch(colours[region.label]))
         fit_columns(self.table)
         self.csv_button.setEnabled(bool(regions))
 

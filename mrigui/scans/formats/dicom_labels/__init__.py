@@ -1,0 +1,1 @@
+"""Reading a DICOM SEG as labels on the series that it was made from."""

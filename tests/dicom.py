@@ -1,7 +1,12 @@
 """DICOM series whose right reading is known: each pixel's value is a linear function of where it lies."""
 
+import re
+import shutil
+import subprocess
+
 import numpy as np
 import pydicom
+import pytest
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 ROWS = 12
@@ -110,3 +115,26 @@ def levels_of(volume):
 def assert_in_place(volume, slices, levels=(0,)):
     assert volume.voxels.size == ROWS * COLUMNS * slices * len(levels)
     np.testing.assert_allclose(levels_of(volume) - levels, 0, atol=0.7)
+
+
+needs_dciodvfy = pytest.mark.skipif(not shutil.which("dciodvfy"), reason="dicom3tools is not installed")
+
+
+def errors_in(path):
+    """What dciodvfy calls an error in a file."""
+    done = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace", check=False)
+    return set(re.findall(r"^(?:Error|Abort).*", done.stderr, re.M))
+
+
+def write_volume(folder, voxels, number=1, **fields):
+    """A series of 1 mm voxels, from an array of (column, row, slice)."""
+    usual = {"FrameOfReferenceUID": "2.25.3", "SeriesInstanceUID": f"2.25.2{number}", "SeriesNumber": number}
+    usual |= dict.fromkeys(("PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyTime"), "")
+    usual |= {"PatientName": "Müller^Zoë", "SpecificCharacterSet": "ISO_IR 192", "StudyDate": "20240229"}
+    slices = []
+    for height in range(voxels.shape[2]):
+        slices.append(mr_slice(height, **usual | {"PixelSpacing": [1, 1], "SliceThickness": 1} | fields))
+        slices[-1].set_pixel_data(np.ascontiguousarray(voxels[:, :, height].T, np.uint16), "MONOCHROME2", 16)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    write_classic(folder, slices)
+    return slices

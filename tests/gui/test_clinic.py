@@ -3,12 +3,17 @@
 import shutil
 import subprocess
 
+import numpy as np
+import pydicom
 import pytest
 
 import mrigui
 from mrigui.gui.clinic.anonymous import without_details
+from mrigui.gui.viewer.pictures import coloured_slice
 from mrigui.scans.formats.nifti import write_nifti
 from mrigui.tasks import find_model
+from mrigui.workspace.edits import Edit
+from mrigui.workspace.storage.volumes import restored_volume, stored_volume
 from tests.helpers import ramp, save_nifti, write_series
 from tests.workspace.helpers import opened, run
 
@@ -27,6 +32,35 @@ def test_a_result_is_exported_as_dicom(window, user, tmp_path):
     window.results.dicom_action.trigger()
     user.choose_file(window, tmp_path)
     assert mrigui.open_case(tmp_path / "1_T1_axial_denoised").volumes[0].shape == (10, 12, 8)
+
+
+def test_all_is_exported_as_dicom_and_a_seg_that_is_dropped_joins_its_scan(window, user, tmp_path):
+    write_series(tmp_path / "study")
+    user.drop(window, tmp_path / "study")
+    assert not window.results.all_dicom_action.isEnabled()
+    denoise(window, user)
+    window.editing.new_labels()
+    drawn = window.scene.patient.selected
+    drawn.volume.voxels[2:8, 2:9, 3:6] = 1
+    window.workspace.edit(Edit("", window.scene.patient.id, [drawn.revised(edited=True)]))
+    window.results.all_dicom_action.trigger()
+    user.choose_file(window, tmp_path)
+    series = [pydicom.dcmread(path) for path in sorted(tmp_path.glob("study_dicom/*/mrigui00001.dcm"))]
+    assert [each.Modality for each in series] == ["MR", "SEG", "MR", "SR", "DOC"]
+    assert series[-1].EncapsulatedDocument.startswith(b"%PDF")
+
+    segmentation = series[1]
+    assert segmentation.SegmentSequence[0].SegmentAlgorithmType == "MANUAL"
+    segmentation.SegmentSequence[0].RecommendedDisplayCIELabValue = [65535, 32896, 32896]
+    segmentation.save_as(tmp_path / "white.dcm")
+    user.drop(window, tmp_path / "white.dcm")
+    [patient] = window.workspace.patients.values()
+    opened = patient.selected
+    assert (opened.is_scan, opened.volume.notes, opened in patient.drawn) == (True, (), True)
+    np.testing.assert_array_equal(opened.volume.voxels, drawn.volume.voxels)
+    assert coloured_slice(patient, opened, opened.volume.voxels[:, :, 4])[4, 4].tolist() == [255] * 4
+    arrays = {}
+    assert restored_volume(stored_volume(opened.volume, "key", arrays), arrays.get).colours == {1: (255, 255, 255)}
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="poppler-utils is not installed")

@@ -38,7 +38,11 @@ _REQUIRED = {
 
 Anonymisers leave things such as *** in dates.
 """
-_OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "BodyPartExamined", "Laterality")
+_OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "BodyPartExamined")
+_UNPAIRED_PARTS = {
+    *("HEAD", "BRAIN", "SKULL", "NECK", "HEADNECK", "SPINE", "CSPINE", "TSPINE", "LSPINE", "CHEST", "HEART", "AORTA"),
+    *("ABDOMEN", "LIVER", "PANCREAS", "PELVIS", "ABDOMENPELVIS", "PROSTATE", "BLADDER", "UTERUS", "WHOLEBODY"),
+}
 _NUMBERS_PER_SOURCE = 10_000
 _SOURCE_NUMBER_RANGE = 100_000
 _COMMENTS_LENGTH = 10240
@@ -166,9 +170,9 @@ def _patient_and_study(header: Dataset) -> Dataset:
     for keyword in _OPTIONAL:
         if texts[keyword]:
             fields[keyword] = texts[keyword]
-    # An unknown body part may be one of a pair, for which the standard wants this field, if only empty.
-    if not texts["BodyPartExamined"] or "Laterality" in header:
-        fields["Laterality"] = texts["Laterality"]
+    # The standard wants a side for any part that may be one of a pair, if only an empty one, and none for the others.
+    if texts["BodyPartExamined"] not in _UNPAIRED_PARTS:
+        fields["Laterality"] = str(header.get("Laterality") or "")
     return item(**fields)
 
 

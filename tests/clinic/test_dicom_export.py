@@ -242,7 +242,7 @@ def test_a_map_has_its_unit_and_a_window_that_shows_it(tmp_path, source, name, t
     # DICOM's own formula, from part 3, C.11.2.1.2.1
     shown = np.clip((values - (image.WindowCenter - 0.5)) / (image.WindowWidth - 1) + 0.5, 0, 1)
     assert shown.min() < 0.05
-    assert 0.3 < np.median(shown) < 0.8
+    assert np.mean((shown > 0) & (shown < 1)) > 0.5, "most of even the brightest slice is grey"
     if milliseconds and shutil.which("dcm2pnm"):
         [path] = write_series([image], tmp_path / "out", ())
         subprocess.run(["dcm2pnm", "+Wi", "1", path, tmp_path / "shown.pgm"], check=True)

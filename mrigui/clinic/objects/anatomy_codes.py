@@ -48,7 +48,7 @@ class SegmentCodes(NamedTuple):
 
     @property
     def is_anatomy(self) -> bool:
-        return self.category == _ANATOMY
+        return bool(self.category == _ANATOMY)
 
 
 def codes_of(name: str, model: str = "") -> SegmentCodes:

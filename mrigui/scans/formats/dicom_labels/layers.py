@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.pixels import pixel_array
+from pydicom.pixels.utils import pixel_array
 
 from mrigui.scans.formats.dicom_labels.grid import FrameGrid, group_of
 from mrigui.scans.formats.dicom_labels.segments import Segment, is_label_map

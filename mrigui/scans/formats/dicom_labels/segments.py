@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.pixels import apply_color_lut
+from pydicom.pixels.processing import apply_color_lut
 from skimage.color import lab2rgb
 
 from mrigui.files import unused

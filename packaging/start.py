@@ -23,9 +23,11 @@ PINNED_PYTHONS = ">=3.11,<3.14"
 LOG = ROOT / "build" / "install.log"
 _LOG_LINES_SHOWN = 25
 _PIP_SOURCES = ("index-url", "find-links")
-# The programs that some tests call, each with its Debian package.
+# The programs and plug-ins that some tests call, each with its Debian package.
 TEST_TOOLS = {
     "Orthanc": "orthanc",
+    "/usr/share/orthanc/plugins/libOrthancDicomWeb.so": "orthanc-dicomweb",
+    "dcmqrscp": "dcmtk",
     "dciodvfy": "dicom3tools",
     "ismrmrd_recon_cartesian_2d": "ismrmrd-tools",
     "pdftotext": "poppler-utils",
@@ -145,7 +147,7 @@ def ensure_qt_libraries() -> None:
 
 def ensure_test_tools() -> None:
     """Install the programs that some tests call, if this is root. Without them, those tests skip."""
-    missing = [package for program, package in TEST_TOOLS.items() if not shutil.which(program)]
+    missing = [package for tool, package in TEST_TOOLS.items() if not shutil.which(tool, os.F_OK)]
     if missing and can_install_packages():
         call("apt-get", "update", "-qq")
         call("apt-get", "install", "-qq", "--yes", "--no-install-recommends", *missing)

@@ -2,6 +2,7 @@ import os
 import sys
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"  # no test sees the user's keyring
 if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
@@ -28,9 +29,10 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
-    """No test sees the user's models and preferences, or another test's."""
+    """No test sees the user's models, preferences and tokens, or another test's."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("MRIGUI_HOME", str(folder))
+    monkeypatch.setattr("mrigui.clinic.archive.secrets._in_memory", {})
     return folder
 
 

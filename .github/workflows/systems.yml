@@ -34,7 +34,7 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install --yes libegl1 libgl1 libxkbcommon-x11-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 \
-            libxcb-shape0 orthanc dicom3tools ismrmrd-tools poppler-utils
+            libxcb-shape0 orthanc orthanc-dicomweb dcmtk dicom3tools ismrmrd-tools poppler-utils
       - name: Test
         run: python packaging/start.py test
       - name: Build the app

@@ -4,11 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydicom import Dataset
 from PySide6.QtCore import QBuffer, QObject, Signal
 from PySide6.QtGui import QImage
 
-from mrigui.clinic.archive.node import Node
 from mrigui.engine.control import Control
 from mrigui.errors import UserError
 from mrigui.files import refuse_overwrite, unused, write_bytes, write_csv
@@ -65,18 +63,6 @@ class Saver(QObject):
             return " ".join([f"Saved {count} DICOM series in {folder}" + ("." if notes else ""), *notes])
 
         self._write(write, held=[item for each in held for item in _held_as_image(each)])
-
-    def send(self, item: Item, node: Node) -> None:
-        volume = item.still_volume()
-
-        def write() -> str:
-            from mrigui.clinic.archive.sending import send
-
-            instances = _as_dicom(item, volume)
-            send(node, instances)
-            return f"Sent {item.name} to {node}: all {len(instances)} images arrived"
-
-        self._write(write, held=_held_as_image(item))
 
     def save_bytes(self, content: bytes, path: Path) -> None:
         self._write(lambda: write_bytes(path, content), [path])
@@ -140,10 +126,3 @@ def _scan_on_show(patient: OpenPatient, labels: Item) -> dict[str, Volume]:
     if scan.is_labels or scan.volume.frames > 1 or not scan.volume.same_grid(labels.volume):
         raise UserError(f"{labels.name} can only be added together with a 3D scan on the same grid: show that scan.")
     return {contrast_of(scan.volume) or SINGLE_CONTRAST: scan.volume}
-
-
-def _as_dicom(item: Item, volume: Volume) -> list[Dataset]:
-    from mrigui.clinic.export import as_dicom
-
-    model = item.provenance.model if item.provenance else ""
-    return as_dicom(volume, model, item.edited, item.warnings)

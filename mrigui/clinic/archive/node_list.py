@@ -20,7 +20,7 @@ def load_nodes() -> list[Node]:
         return []
     try:
         content = dict(json.loads(path.read_bytes()))
-        version = content.pop("format_version", 1)
+        version = content.pop("format_version", FORMAT_VERSION if "nodes" in content else 1)
         check_version(version, FORMAT_VERSION, path)
         entries = _from_format_1(content) if version == 1 else [dict(entry) for entry in content["nodes"]]
     except KeyError as error:
@@ -56,7 +56,7 @@ def _path() -> Path:
 
 def _from_format_1(fields: dict[str, Any]) -> list[dict[str, Any]]:
     """The first format held the fields of one node, which had no name and retrieved by C-GET."""
-    return [{"name": fields.get("title", "PACS"), "protocol": "c-get", **fields}] if fields.get("host") else []
+    return [{"name": fields.get("title", "PACS"), "protocol": "c-get", **fields}] if fields.get("host") != "" else []
 
 
 def _with_own_names(nodes: Sequence[Node]) -> list[Node]:

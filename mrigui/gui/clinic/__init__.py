@@ -1,1 +1,1 @@
-"""The PACS window and the report."""
+"""The report, and exports."""

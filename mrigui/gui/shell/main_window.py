@@ -8,6 +8,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtWidgets import QDialog, QMainWindow, QSplitter, QStackedWidget
 
+from mrigui.gui.archive.send_window import SendWindow
 from mrigui.gui.models.model_panel import ModelPanel
 from mrigui.gui.panels.stack import Panels
 from mrigui.gui.questions.side_panel import SidePanel
@@ -19,6 +20,8 @@ from mrigui.gui.shell.editing import Editing
 from mrigui.gui.shell.loader import Loader
 from mrigui.gui.shell.menus import Menus, Targets
 from mrigui.gui.shell.opener import Opener
+from mrigui.gui.shell.pacs.archive_bar import ArchiveBar
+from mrigui.gui.shell.pacs.retriever import Retriever
 from mrigui.gui.shell.priors import PriorBar
 from mrigui.gui.shell.registrar import Registrar
 from mrigui.gui.shell.result_panel import ResultPanel
@@ -72,6 +75,7 @@ class MainWindow(QMainWindow):
     def _make_commands(self) -> None:
         self.loader = Loader(self, self.workspace, self.messages)
         self.opener = Opener(self, self.workspace, self.loader, self.messages)
+        self.retriever = Retriever(self, self.workspace, self.loader, self.messages)
         self.saver = Saver(self, self.scene, self.messages)
         self.saved_work = SavedWork(self, self.scene, self.loader, self.messages)
         self.autosaver = Autosaver(self, self.scene, self.loader, self.messages)
@@ -88,7 +92,10 @@ class MainWindow(QMainWindow):
         self.side = SidePanel(self.scene, self.models, self.saver, self.messages)
         self.results = ResultPanel(self.scene, self.viewer, self.saver)
         self.side_windows = SideWindows(self, self.scene, self.models, self.opener, self.messages)
+        self.archive_bar = ArchiveBar(self.scene, self.retriever, self.loader, self.side.runner)
+        self.send_window = SendWindow(self, self.scene, self.messages)
         self.banner = label(role="strong")
+        self.banner.setMinimumWidth(1)  # the tool bar would hide all of a line that is too long, and so the name
         self.readout = label()
         self.activity = label(role="muted")
         self.device = label(role="muted")
@@ -105,7 +112,7 @@ class MainWindow(QMainWindow):
         self._pages.addWidget(self.viewer)
         self._splitter = QSplitter(handleWidth=1)
         self._splitter.addWidget(self.scans)
-        self._splitter.addWidget(holding(column(self.messages, self.priors, self._pages, spacing=0)))
+        self._splitter.addWidget(holding(column(self.messages, self.archive_bar, self.priors, self._pages, spacing=0)))
         self._splitter.addWidget(holding(column(self.side, self.results, margin=8)))
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setCollapsible(1, False)
@@ -161,14 +168,16 @@ class MainWindow(QMainWindow):
         self.loader.one_patient_each.connect(self.side_windows.enqueue)
         self.loader.scans_arrived.connect(self.registrar.register_new)
         self.loader.case_opened.connect(self.models.run_if_automatic)
-        self.side_windows.pacs.series_chosen.connect(self.opener.retrieve)
+        self.side_windows.pacs.chosen.connect(self.retriever.retrieve)
+        self.archive_bar.send_wanted.connect(self._ask_to_send)
+        self.results.send_wanted.connect(lambda: self._ask_to_send(only_one=True))
         self.saved_work.file_changed.connect(self._show_title)
 
         self.loader.activity.connect(self._show_loading)
         self.models.runner.device_used.connect(self.device.setText)
         for busy in (self.simulations.activity, self.saver.activity, self.saved_work.activity):
             busy.connect(self.activity.setText)
-        for saved in (self.saver.saved, self.saved_work.saved):
+        for saved in (self.saver.saved, self.saved_work.saved, self.send_window.sent):
             saved.connect(lambda text: self.statusBar().showMessage(text, _SAVED_MESSAGE_MILLISECONDS))
 
     def load_engine(self) -> None:
@@ -191,6 +200,11 @@ class MainWindow(QMainWindow):
 
     def show_training(self) -> TrainingWindow:
         return self.side_windows.show_training()
+
+    def _ask_to_send(self, only_one: bool = False) -> None:
+        if patient := self.workspace.patient:
+            retrieval = self.retriever.retrieval_of(patient)
+            self.send_window.ask(patient, retrieval.node.name if retrieval else "", only_one)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if self._dragged_item(event):

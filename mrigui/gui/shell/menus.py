@@ -119,7 +119,7 @@ class Menus:
         recent = menu.addMenu("Open &recent")
         recent.setObjectName("recent")
         recent.aboutToShow.connect(partial(self._fill_recent_menu, recent))
-        self._add(menu, "PACS…", self._targets.side_windows.pacs.show, "Ctrl+F", "server-network")
+        self._add(menu, "PACS…", self._targets.side_windows.pacs.show_search, "Ctrl+F", "server-network")
         self._add(menu, "Open the s&ample", opener.open_sample)
         add_scans = self._add(menu, "A&dd scans to this case…", partial(opener.ask_for_files, add=True))
         self._find_scans = self._add(menu, "Find &moved scans…", saved_work.ask_where_scans_are)

@@ -1,11 +1,8 @@
 """Deciding what to do with whatever the user drops or chooses: scans, a model file or a workspace."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
@@ -16,14 +13,10 @@ from mrigui.gui.shell.loader import Loader
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.scans.formats.names import suffix_of
-from mrigui.scans.opening import Opened, Progress, open_scans
+from mrigui.scans.opening import Opened, open_scans
 from mrigui.scans.sample import sample_case
 from mrigui.workspace.storage import files as workspace_files
 from mrigui.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from mrigui.clinic.archive.node import Node
-    from mrigui.clinic.archive.pacs import RemoteSeries
 
 _MOST_OPENED_AT_ONCE = 12
 
@@ -69,17 +62,6 @@ class Opener(QObject):
     def open_sample(self) -> None:
         self._messages.clear()
         self._loader.load(lambda _: Opened([sample_case()], []))
-
-    def retrieve(self, node: Node, series: RemoteSeries) -> None:
-        """Open a series from a PACS."""
-
-        def read(progress: Progress) -> Opened:
-            from mrigui.clinic.archive.pacs import open_series
-
-            return open_series(node, series, progress)
-
-        self._messages.clear()
-        self._loader.load(read)
 
     def _open_model(self, path: Path) -> None:
         try:

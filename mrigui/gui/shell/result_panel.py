@@ -8,8 +8,6 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QButtonGroup, QMenu, QPushButton, QWidget
 
-from mrigui.clinic.archive.node_list import NONE_SET_UP, load_nodes
-from mrigui.errors import UserError
 from mrigui.files import file_safe
 from mrigui.gui.clinic.dicom_export import (
     OVERLAYS_PREFERENCE,
@@ -24,7 +22,6 @@ from mrigui.gui.viewer.viewer import Viewer
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, heading
 from mrigui.gui.widgets.layouts import column, row
-from mrigui.gui.widgets.messages import confirm
 from mrigui.workspace.display import Compare
 
 
@@ -33,6 +30,7 @@ class ResultPanel(QWidget):
 
     report_wanted = Signal(bool)
     """Whether it is to be without patient details."""
+    send_wanted = Signal()
 
     def __init__(self, scene: Scene, viewer: Viewer, saver: Saver) -> None:
         super().__init__()
@@ -61,7 +59,7 @@ class ResultPanel(QWidget):
         self.overlay_action.setCheckable(True)
         self.overlay_action.setChecked(preferences.flag(OVERLAYS_PREFERENCE, True))
         self.overlay_action.toggled.connect(partial(preferences.remember, OVERLAYS_PREFERENCE))
-        self.send_action = menu.addAction("&Send to the PACS…", self._ask_to_send)
+        self.send_action = menu.addAction("&Send to the PACS…", self.send_wanted.emit)
         menu.addSeparator()
         self.report_action = menu.addAction("&Report as PDF…", partial(self.report_wanted.emit, False))
         self.anonymous_action = menu.addAction(
@@ -102,23 +100,6 @@ class ResultPanel(QWidget):
 
     def _ask_for_folder(self, save: Callable[[Path], None]) -> None:
         preferences.ask_folder(self, "Choose where to put the new folder", "save", save)
-
-    def _ask_to_send(self) -> None:
-        patient = self._workspace.patient
-        if not patient:
-            return
-        try:
-            nodes = load_nodes()
-        except UserError as error:
-            self._saver.report(str(error))
-            return
-        if not nodes:
-            self._saver.report(NONE_SET_UP)
-            return
-        node = nodes[0]
-        item = patient.in_front
-        if confirm(self, f"Send {item.name} to {node}?", "It becomes a new series in the patient's study.", "Send"):
-            self._saver.send(item, node)
 
     def ask_to_save_nifti(self) -> None:
         patient = self._workspace.patient

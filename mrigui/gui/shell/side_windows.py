@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from mrigui.gui.clinic.pacs_window import PacsWindow
+from mrigui.gui.archive.pacs_window import PacsWindow
 from mrigui.gui.models.library_window import LibraryWindow
 from mrigui.gui.models.model_panel import ModelPanel
 from mrigui.gui.models.queue_window import QueueWindow

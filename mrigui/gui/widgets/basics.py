@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QPushButton,
     QSizePolicy,
     QTreeWidget,
+    QWidget,
 )
 
 from mrigui.gui.widgets import theme
@@ -61,6 +62,12 @@ def button(text: str, action: Callable[[], object], icon: str = "", role: str = 
         widget.setIcon(theme.icon(icon, theme.FIELD if role == "primary" else theme.TEXT))
     widget.clicked.connect(lambda: action())  # the lambda drops the `checked` that Qt would pass
     return widget
+
+
+def without_default_button(dialog: QWidget) -> None:
+    """Keep Enter in a dialog's fields from pressing one of its buttons."""
+    for each in dialog.findChildren(QPushButton):
+        each.setAutoDefault(False)
 
 
 def table(*titles: str) -> QTreeWidget:

@@ -1,0 +1,1 @@
+"""The windows for a PACS: its nodes, searching and retrieving, priors, and sending."""

@@ -183,6 +183,29 @@ def run_routine(
         raise UserError("Give a routine, its inputs and a folder: mrigui run ROUTINE INPUT... -o DIR. Or see --list.")
 
 
+@app.command()
+def watch(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", readable=False, help="Where studies arrive.")],
+    routine: Annotated[str, typer.Option(metavar="NAME", help="A name from `mrigui run --list`, or a routine's file.")],
+    out: Out,
+    send: Annotated[str, typer.Option(metavar="NODE", help="Send the results to this PACS node.")] = "",
+    wait: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How long a study must not grow. By default, 60.")
+    ] = None,
+    output_format: Annotated[str, typer.Option("--format", metavar="nifti|dicom", help="What to write.")] = "nifti",
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write the results only, which needs no Qt.")] = False,
+    once: Annotated[bool, typer.Option("--once", help="End when all that is there has had its turn.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="Run the studies again that failed before.")] = False,
+) -> None:
+    """Run a routine on each study that arrives in a folder. After any interruption, start it again."""
+    from mrigui.terminal import watching
+
+    with system_refusals(out):
+        watcher = watching.watcher_of(routine, folder, out, send, wait, output_format)
+        watcher.reporter = None if no_report else _reporter()
+        watching.watch(watcher, once, retry)
+
+
 def _reporter() -> "Reporter":
     from mrigui.gui.system import missing_libraries_advice
 

@@ -1,6 +1,7 @@
 """The one error type for what the user can mend, and telling the system's refusals from bugs."""
 
 import errno
+import logging
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,6 +52,12 @@ def cause_of(error: BaseException) -> str:
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     line = " ".join(text.split())
     return line[:_LONGEST_CAUSE].rstrip(".") or type(error).__name__
+
+
+def log_bug(error: BaseException) -> None:
+    """Log where an unexpected error happened. Its message is left out, because it may quote a patient's header."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("mrigui").error("%s\n%s", type(error).__name__, frames)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -7,6 +7,8 @@ import pydicom
 
 MANUFACTURER = "mrigui"
 """The Manufacturer of every series that this program writes, by which it knows them when they are opened again."""
+PATIENT_DETAILS = ("PatientBirthDate", "PatientSex", "IssuerOfPatientID")
+"""Two studies with one name and ID are of one patient, unless both state one of these and differ in it."""
 RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 """The factors from a volume's millimetres to DICOM's, and back."""
 WARNING_MARK = "WARNING: "

@@ -1,19 +1,20 @@
 """The queue: many cases through a routine or the chosen model, straight to files."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from PySide6.QtGui import QColor, QDragEnterEvent, QDropEvent, QShowEvent
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QShowEvent
 from PySide6.QtWidgets import QAbstractItemView, QDialog, QTreeWidgetItem, QWidget
 
 from mrigui.engine.control import Control
-from mrigui.engine.events import Doubt, FrameDone, Notice, Status, TileDone
+from mrigui.engine.events import Doubt, Notice
 from mrigui.errors import UserError
-from mrigui.gui.clinic.documents import documents_on
+from mrigui.gui.models.case_lines import CASE, Drawing, documents_from_main_thread, show_end, show_progress, show_status
 from mrigui.gui.models.model_panel import ModelPanel
+from mrigui.gui.models.watch_bar import WatchBar
 from mrigui.gui.widgets import preferences, theme
 from mrigui.gui.widgets.basics import button, heading, label, table, tooltip
 from mrigui.gui.widgets.drops import accept_drop, dropped_paths
@@ -24,21 +25,12 @@ from mrigui.gui.widgets.workers import Emit, Worker
 from mrigui.tasks import ALL_TASKS, task_of
 from mrigui.workflow.queue import CaseQueue, Format, Outcome, Queue
 from mrigui.workflow.routines.library import Question, find_question, list_questions
-from mrigui.workflow.routines.queue import Answer, RoutineQueue
-from mrigui.workspace.answers.asking import answered
+from mrigui.workflow.routines.queue import RoutineQueue
 
-_CASE, _STATUS = range(2)
 _SETTINGS_WIDTH = 280
 _ABOUT = "Drop cases here: each file, folder or zip is one."
+_ABOUT_WATCHING = "Each study that arrives in the folder is listed here. Closing this window does not end the watch."
 _CHOSEN_MODEL = "The main window's model"
-_POLL_SECONDS = 0.1
-
-
-class _Drawing(NamedTuple):
-    """A worker's request that the main thread make a case's documents, since views are drawn there only."""
-
-    make: Callable[[], dict[str, bytes]]
-    documents: Future[dict[str, bytes]]
 
 
 class _News(NamedTuple):
@@ -66,7 +58,7 @@ class QueueWindow(QDialog):
         self.messages = MessageBar()
         self.table = table("Case", "Status")
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
-        self.table.setColumnWidth(_CASE, 260)
+        self.table.setColumnWidth(CASE, 260)
         self._form_place = column()
         self.what = Choice([_CHOSEN_MODEL])
         self.what.setAccessibleName("What to run")
@@ -74,13 +66,24 @@ class QueueWindow(QDialog):
         self._about = label(wrap=True)
         settings = scrolling(column(heading("For every case"), self.what, self._about, self._form_place, STRETCH))
         settings.setFixedWidth(_SETTINGS_WIDTH)
-        about = label(_ABOUT, "muted", wrap=True)
-        self.setLayout(column(self.messages, about, row(self.table, settings), self._make_controls(), margin=10))
+        self._hint = label(role="muted", wrap=True)
+        self.watch = WatchBar(self.messages)
+        lists = row(self.table, self.watch.table, settings)
+        self.setLayout(column(self.messages, self._hint, lists, self._make_controls(), self.watch, margin=10))
+        self.watch.switched.connect(self._show_buttons)
+        self.format.currentIndexChanged.connect(self._remember_format)
         models.chosen.connect(self._show_model)
         self.what.activated.connect(self._remember_question)
         self.what.currentIndexChanged.connect(self._show_model)
         self._show_model()
         self.add([Path(line) for line in preferences.text("queue/cases").splitlines()])
+        if self.watch.was_on:
+            QTimer.singleShot(0, self, self._watch_again)
+
+    def _watch_again(self) -> None:
+        """Go on watching after a start of the app, where the user can see it."""
+        self.show()
+        self.watch.start()
 
     def _make_controls(self) -> QWidget:
         self.add_button = button("Add…", self._ask_for_cases)
@@ -98,6 +101,9 @@ class QueueWindow(QDialog):
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
+        if self.watch.worker:
+            return
+        self.watch.list_nodes()
         self._questions, mistakes = list_questions()
         self.messages.show_notes(mistakes)
         names = [question.name for question in self._questions]
@@ -115,6 +121,14 @@ class QueueWindow(QDialog):
     def _remember_question(self) -> None:
         preferences.remember("queue/routine", self.question.name if self.question else "")
 
+    def _remember_format(self) -> None:
+        preferences.remember("queue/format", self.format.currentText())
+        self._show_buttons()
+
+    @property
+    def _format(self) -> Format:
+        return Format(self.format.currentText().lower())
+
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         accept_drop(event)
 
@@ -127,7 +141,7 @@ class QueueWindow(QDialog):
             if path not in self.paths:
                 self.paths.append(path)
                 line = QTreeWidgetItem(self.table, [path.name, "waiting"])
-                line.setToolTip(_CASE, tooltip(str(path)))
+                line.setToolTip(CASE, tooltip(str(path)))
         self._remember()
 
     def use_folder(self, folder: Path) -> None:
@@ -168,7 +182,6 @@ class QueueWindow(QDialog):
             form.setVisible(form is self.form and not self.question)
         self._about.setText(self.question.routine.about if self.question else "")
         self._about.setVisible(bool(self.question))
-        self.format.setVisible(not self.question)
         self._show_buttons()
 
     def _show_buttons(self) -> None:
@@ -179,10 +192,18 @@ class QueueWindow(QDialog):
         if not self.worker:
             name = self.question.name if self.question else model.name if model else ""
             self.start_button.setText(f"Run {name}")
-        self.start_button.setEnabled(bool(folder and model and self.paths and not self.worker))
+        is_watching = self.watch.worker is not None
+        is_busy = is_watching or self.worker is not None
+        self.start_button.setEnabled(bool(folder and model and self.paths and not is_busy))
         self.stop_button.setEnabled(self.worker is not None)
         for control in (self.remove_button, self.folder_button, self.format, self.what):
-            control.setEnabled(not self.worker)
+            control.setEnabled(not is_busy)
+        self.add_button.setEnabled(not is_watching)
+        self.table.setVisible(not is_watching)
+        self.watch.table.setVisible(is_watching)
+        self._hint.setText(_ABOUT_WATCHING if is_watching else _ABOUT)
+        self.watch.setEnabled(self.worker is None)
+        self.watch.use(self.question.name if self.question else "", folder, self._format)
 
     def start(self) -> None:
         self.messages.clear()
@@ -197,7 +218,7 @@ class QueueWindow(QDialog):
             queue.control = control
             queue.listener = lambda *news: emit(_News(*news))
             if isinstance(queue, RoutineQueue):
-                queue.reporter = partial(_documents_from_main_thread, control, emit)
+                queue.reporter = partial(documents_from_main_thread, control, emit)
             for outcome in queue.run():
                 emit(_News(outcome.index, outcome))
             return queue.table
@@ -210,12 +231,12 @@ class QueueWindow(QDialog):
 
     def _queue_of(self, paths: Sequence[Path], out: Path) -> CaseQueue:
         if self.question:
-            return RoutineQueue(find_question(self.question.name), paths, out)  # its file may have been changed
+            question = find_question(self.question.name)  # its file may have been changed
+            return RoutineQueue(question, paths, out, format=self._format)
         model = self._models.model
         assert model is not None
         settings = task_of(model).inference_settings.parse(self.form.values() if self.form else {})
-        preferences.remember("queue/format", self.format.currentText())
-        return Queue(model, settings, paths, out, Format(self.format.currentText().lower()))
+        return Queue(model, settings, paths, out, self._format)
 
     def _tell_of_table(self, path: Path | None) -> None:
         if path:
@@ -232,53 +253,34 @@ class QueueWindow(QDialog):
         self._show_unfinished()
         self._show_buttons()
 
-    def _take(self, news: _News) -> None:
+    def _take(self, news: _News | Drawing) -> None:
+        if isinstance(news, Drawing):
+            news.fulfil()
+            return
         match news.content:
-            case _Drawing(make, documents):
-                try:
-                    documents.set_result(make())
-                except Exception as error:
-                    documents.set_exception(error)  # the worker raises it
             case Doubt():
                 pass  # it comes again with the outcome, also for a case that was done before
             case Notice(text):
                 self._notes.setdefault(news.case, []).append(text)
-            case Status(text):
-                self._show_status(news.case, text)
-            case TileDone(progress=progress) | FrameDone(progress=progress):
-                self._show_status(news.case, f"running, {progress:.0%}")
             case Outcome() as outcome:
                 self._unfinished.discard(news.case)
                 self._show_outcome(outcome)
+            case event:
+                show_progress(self._line(news.case), event)
 
     def _show_outcome(self, outcome: Outcome) -> None:
+        line = self._line(outcome.index)
         notes = self._notes.pop(outcome.index, [])
         if outcome.problems:
-            self._show_status(outcome.index, " ".join(["failed:", *outcome.problems]), theme.ERROR)
-            return
-        remarks = [f"Warning: {warning}" for warning in outcome.warnings] + notes
-        status = "done before" if outcome.done_before else "done"
-        if remarks:
-            self._show_status(outcome.index, f"{status}. {' '.join(remarks)}", theme.WARNING)
+            show_status(line, " ".join(["failed:", *outcome.problems]), theme.ERROR)
         else:
-            self._show_status(outcome.index, status, theme.ACCENT)
+            show_end(line, "done before" if outcome.done_before else "done", outcome.warnings, notes)
 
     def _show_unfinished(self) -> None:
         for index in self._unfinished:
-            self._show_status(index, "waiting")
+            show_status(self._line(index), "waiting")
 
-    def _show_status(self, index: int, text: str, colour: str = theme.TEXT) -> None:
-        if line := self.table.topLevelItem(index):
-            line.setText(_STATUS, text)
-            line.setToolTip(_STATUS, tooltip(text))
-            line.setForeground(_STATUS, QColor(colour))
-
-
-def _documents_from_main_thread(control: Control, emit: Emit, answer: Answer) -> dict[str, bytes]:
-    """On a worker: have a case's documents made, and wait for them unless the queue is stopped."""
-    patient, notes = answered(answer)
-    drawing = _Drawing(partial(documents_on, patient, [*answer.problems, *notes]), Future())
-    emit(_News(0, drawing))
-    while not wait([drawing.documents], _POLL_SECONDS).done:
-        control.check()
-    return drawing.documents.result()
+    def _line(self, index: int) -> QTreeWidgetItem:
+        line = self.table.topLevelItem(index)
+        assert line is not None  # no case can be removed while the queue runs
+        return line

@@ -1,7 +1,5 @@
 """Workers: threads that work in the background. Their events and outcomes arrive on the main thread."""
 
-import logging
-import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,7 +7,7 @@ from PySide6.QtCore import QObject, QThread, Signal, Slot
 
 from mrigui.engine import own_code
 from mrigui.engine.control import Cancelled, Control
-from mrigui.errors import UserError, refusal_in
+from mrigui.errors import UserError, log_bug, refusal_in
 from mrigui.files import home
 from mrigui.scans.opening import Progress
 
@@ -19,12 +17,8 @@ _STACK_BYTES = 16 * 2**20  # macOS gives threads too little for OpenBLAS and for
 
 
 def _report_bug(error: BaseException) -> str:
-    """Log where an unexpected error happened, and return a sentence for the user.
-
-    The error's own message stays out of the log, because it may quote a patient's header.
-    """
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    logging.getLogger("mrigui").error("%s\n%s", type(error).__name__, frames)
+    """Log an unexpected error, and return a sentence for the user."""
+    log_bug(error)
     return f"mrigui hit a bug ({type(error).__name__}: {error!s:.200}). The details are in {home() / 'mrigui.log'}."
 
 

@@ -25,6 +25,7 @@ warnings.filterwarnings("ignore", module="pydicom")
 
 _PREAMBLE_BYTES = 128
 _MAGIC = b"DICM"
+START_BYTES = _PREAMBLE_BYTES + len(_MAGIC)
 _IDENTIFYING_GROUP = b"\x08\x00"
 _DEFERRED_BYTES = 4096
 """An element that is longer than this, as the pixels are, is not read."""
@@ -69,8 +70,8 @@ def read_instance(path: Path, source: object) -> Instance | None:
     Returns None for any other file, including DICOM reports, segmentations and directories.
     """
     try:
-        start = first_bytes(path, _PREAMBLE_BYTES + len(_MAGIC))
-        if not _starts_as_dicom(start):
+        start = first_bytes(path, START_BYTES)
+        if not starts_as_dicom(start):
             if suffix_of(path) in DICOM_SUFFIXES:
                 raise UserError(f"{source} is not a DICOM file." if start else f"{source} is empty.")
             return None
@@ -88,7 +89,7 @@ def read_instance(path: Path, source: object) -> Instance | None:
 def other_object_in(path: Path) -> UID | None:
     """The class of a DICOM object that is no scan, such as a report. Only its start is read, so it may be damaged."""
     try:
-        if not _starts_as_dicom(first_bytes(path, _PREAMBLE_BYTES + len(_MAGIC))):
+        if not starts_as_dicom(first_bytes(path, START_BYTES)):
             return None
         with opened(path) as file:
             start = read_partial(file, stop_when=lambda tag, *_: tag > _SOP_CLASS_TAG, force=True)
@@ -109,8 +110,9 @@ def study_date_of(header: pydicom.Dataset) -> str:
     return "-".join(date.groups()) if date else ""
 
 
-def _starts_as_dicom(start: bytes) -> bool:
-    if len(start) < _PREAMBLE_BYTES + len(_MAGIC):
+def starts_as_dicom(start: bytes) -> bool:
+    """Whether the first `START_BYTES` of a file are those of DICOM."""
+    if len(start) < START_BYTES:
         return False
     # Old scanners write no preamble, and start with the identifying group.
     return start[_PREAMBLE_BYTES:] == _MAGIC or start.startswith(_IDENTIFYING_GROUP)

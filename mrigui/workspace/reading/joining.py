@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from mrigui.scans.dicom_source import PATIENT_DETAILS
 from mrigui.scans.volume import Volume
 from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
-
-_MUST_NOT_DIFFER = ("PatientBirthDate", "PatientSex", "IssuerOfPatientID")
 
 
 def is_other_visit(opened: OpenPatient, patient: OpenPatient) -> bool:
@@ -49,7 +48,7 @@ def _is_same_person(one: OpenPatient, other: OpenPatient) -> bool:
     if identity.id == identity.subject:  # nearly every BIDS data set has a sub-01
         return len(_subject_folders(volumes, identity.subject)) == 1
     headers = [volume.dicom.header for volume in volumes if volume.dicom]
-    return all(len({str(header.get(tag) or "") for header in headers} - {""}) <= 1 for tag in _MUST_NOT_DIFFER)
+    return all(len({str(header.get(tag) or "") for header in headers} - {""}) <= 1 for tag in PATIENT_DETAILS)
 
 
 def _subject_folders(volumes: Iterable[Volume], subject: str) -> set[Path]:

@@ -147,6 +147,7 @@ def test_references_agree_and_warnings_stay_marked(tmp_path):
     helpers.write_series(tmp_path / "in", FrameOfReferenceUID="1.2.3.4.5.999.2", edit=lambda header, _: plant(header))
     [scan] = open_case(tmp_path / "in").volumes
     labels = replace(scan, voxels=(scan.voxels > 104).astype(np.uint8), name="Quixote's labels", kind=Kind.LABELS)
+    labels = replace(labels, labels={1: "Quixote's cyst"})
     write_series(as_dicom(labels, "brain", warnings=["Quixote moved."]), tmp_path / "in" / "seg", ())
     write_copies([tmp_path / "in"], tmp_path / "out")
     assert leaks_in(tmp_path / "out") == []

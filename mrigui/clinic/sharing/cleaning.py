@@ -31,13 +31,8 @@ _DUMMIES = {
     "DT": f"{FIRST_VISIT:%Y%m%d%H%M%S}",
     "TM": f"{FIRST_VISIT:%H%M%S}",
 }
-_FREE_TEXT = ("CS", "LO", "LT", "SH", "ST", "UC", "UT")
-_FIXED_WORDS = {
-    *("Manufacturer", "Modality", "ImageType", "FrameType", "BodyPartExamined", "SpecificCharacterSet"),
-    *("CodeValue", "CodingSchemeDesignator", "CodeMeaning"),
-}
-"""The fields that no one types into. A patient or a phantom may well be called Brain, or Siemens."""
-_TYPED_CODE_STRINGS = ("ContentLabel",)
+_FREE_TEXT = ("LO", "LT", "SH", "ST", "UC", "UT")
+_STANDARD_CODES = ("DCM", "SCT", "SRT", "UCUM", "LN", "FMA", "NCIt", "RADLEX")
 _UNLISTED_TEXTS = ("ContentDescription", "TrackingID")
 """Free text in a segmentation, which the table does not list. The first often repeats the series' description."""
 _PEOPLE = ("PatientName", "PatientBirthName", "OtherPatientNames", "ReferringPhysicianName", "OperatorsName")
@@ -94,7 +89,7 @@ class Cleaner:
         moved = dict(shift.moved_fields(dataset)) if shift else {}
         safe = [] if self._disguise.strict else safe_private_fields(dataset)
         for tag in list(dataset.keys()):
-            if is_removed(tag) or not self._clean_field(dataset[tag]):
+            if is_removed(tag) or not self._clean_field(dataset[tag], dataset):
                 del dataset[tag]
         for element in safe:
             dataset.add(element)
@@ -104,14 +99,14 @@ class Cleaner:
             for item in element.value if element.VR == "SQ" else ():
                 self._clean_fields(item, shift)
 
-    def _clean_field(self, element: DataElement) -> bool:
+    def _clean_field(self, element: DataElement, dataset: Dataset) -> bool:
         """Change a field as the profile says, and return whether it stays."""
         action = action_for(element)
         if action is Action.REMOVE:
             return False
         if element.is_empty:
             return True
-        if action is Action.KEEP and self._may_identify(element):
+        if action is Action.KEEP and self._may_identify(element, dataset):
             action = Action.DUMMY
         if action is Action.EMPTY:
             element.clear()
@@ -121,12 +116,10 @@ class Cleaner:
             element.value = [self._new_uids[str(uid)] for uid in _values_of(element.value)]
         return True
 
-    def _may_identify(self, element: DataElement) -> bool:
-        keyword = element.keyword
-        if keyword in _UNLISTED_TEXTS:
+    def _may_identify(self, element: DataElement, dataset: Dataset) -> bool:
+        if element.keyword in _UNLISTED_TEXTS:
             return True
-        is_fixed = keyword in _FIXED_WORDS or (element.VR == "CS" and keyword not in _TYPED_CODE_STRINGS)
-        if is_fixed or element.VR not in _FREE_TEXT or not self._identifier.search(str(element.value)):
+        if not (_is_typed(element, dataset) and self._identifier.search(str(element.value))):
             return False
         self.mentions.add(element.name)
         return True
@@ -141,6 +134,13 @@ class Cleaner:
         ]
         dataset.DeidentificationMethodCodeSequence = [item for code in codes for item in coded(code)]
         dataset.LongitudinalTemporalInformationModified = "REMOVED" if strict else "MODIFIED"
+
+
+def _is_typed(element: DataElement, dataset: Dataset) -> bool:
+    """Whether a person may have typed a field. The others must stay, even if a phantom is called Siemens Brain."""
+    if element.keyword == "Manufacturer" or dataset.get("CodingSchemeDesignator") in _STANDARD_CODES:
+        return False
+    return element.VR in _FREE_TEXT or element.keyword == "ContentLabel"
 
 
 def _values_of(value: object) -> list[object]:

@@ -1,5 +1,6 @@
 """Writing a de-identified copy of some studies, and reading it back to see what it lost."""
 
+import io
 import re
 import secrets
 import shutil
@@ -14,7 +15,7 @@ from mrigui.clinic.sharing.cleaning import Cleaner, Disguise
 from mrigui.clinic.sharing.comparing import falsehood, losses, safe_description
 from mrigui.clinic.sharing.gathering import Gathered, Series, gather
 from mrigui.errors import UserError, cause_of
-from mrigui.files import PARTIAL, unused, write_errors, writing
+from mrigui.files import PARTIAL, unused, write_bytes, write_errors
 from mrigui.scans.formats.dicom_stacks.files import read_dataset
 from mrigui.scans.opening import Progress, open_scans
 from mrigui.scans.volume import Volume
@@ -123,9 +124,7 @@ class _PatientCopy:
         try:
             for number, file in enumerate(files, 1):
                 self._progress(self._activity)
-                dataset = self._cleaned(file, series, description, warnings)
-                with writing(folder / f"{number:05}.dcm") as copy:
-                    dataset.save_as(copy, enforce_file_format=True)
+                write_bytes(folder / f"{number:05}.dcm", self._cleaned(file, series, description, warnings))
             warnings |= dict.fromkeys(self._compared(series, originals, folder))
         except _Unfit as reason:
             shutil.rmtree(folder, ignore_errors=True)
@@ -134,20 +133,21 @@ class _PatientCopy:
         self._copies.warnings += [f"{series.title} {warning}." for warning in warnings]
         return len(files)
 
-    def _cleaned(self, file: Path, series: Series, description: str, warnings: dict[str, None]) -> Dataset:
+    def _cleaned(self, file: Path, series: Series, description: str, warnings: dict[str, None]) -> memoryview:
+        """The content of a file's copy. What there is to say of its pixels is added to `warnings`."""
+        content = io.BytesIO()
         try:
             dataset = read_dataset(file, with_pixels=True)
             warnings |= dict.fromkeys(_remarks_on_pixels(dataset))
             self._cleaner.clean(dataset, series.header, description)
+            dataset.save_as(content, enforce_file_format=True)
         except MemoryError:
             raise
         except Exception as error:  # pydicom has no error type of its own for a damaged header
-            raise _Unfit(f"one of its files could not be read: {cause_of(error)}") from error
-        if not (dataset.get("SOPClassUID") and dataset.get("SOPInstanceUID")):
-            raise _Unfit("its files lack the UIDs that DICOM requires")
+            raise _Unfit(f"one of its files is not sound DICOM: {cause_of(error)}") from error
         if _is_in_compressed_pixels(self._cleaner.identifiers, dataset):
             raise _Unfit("a name or an ID is written among its compressed pixels")
-        return dataset
+        return content.getbuffer()
 
     def _compared(self, series: Series, originals: list[Volume], folder: Path) -> list[str]:
         """Read a series' copy, and say what it lost."""

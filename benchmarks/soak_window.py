@@ -1,5 +1,7 @@
 """Rounds of open, run, cancel and close in the real window, with start, pause and stop of training among them.
 
+A round runs a model or asks a question. Some rounds save their workspace, open it again and compare the two.
+
 xvfb-run .venv/bin/python benchmarks/soak_window.py [ROUNDS]
 """
 
@@ -7,6 +9,7 @@ import faulthandler
 import gc
 import random
 import sys
+from collections import Counter
 
 import numpy as np
 import psutil
@@ -18,6 +21,8 @@ import mrigui
 from mrigui.gui.app import MainWindow, create_application
 from mrigui.gui.widgets.workers import Worker
 from mrigui.scans.sample import head_labels, head_scan, write_sample_set
+from mrigui.workflow.routines.library import find_question
+from tests.follow_up import save_visits
 from tests.helpers import TINY_DENOISER
 from tests.kspace import head_slices, lines, save_fastmri, scanned
 from tests.relaxometry import save_case, spin_echoes
@@ -28,6 +33,10 @@ HANG_SECONDS = 120
 MOST_GROWTH_MB = 50
 SHARE_CANCELLED = 0.7
 """In the other rounds, the case is closed under the running model."""
+SHARE_SAVED = 0.5
+SHARE_LEFT_TO_FINISH = 0.2
+QUESTION = "?"
+"""What stands before a routine's name, to tell it from a model's."""
 
 
 def wait(condition):
@@ -36,36 +45,63 @@ def wait(condition):
 
 
 def write_inputs():
-    """Write an input for each bundled model, and return pairs of a model's name and its input."""
+    """Write an input for each bundled model and routine, and return pairs of a name and its input."""
     head = SCRATCH / "head.nii.gz"
     mrigui.save(head_scan(head_labels(spacing=2.5), noise=0.05), head)
     kspace = scanned(head_slices(3, 3.0), 4)
     raw = save_fastmri(SCRATCH / "raw.h5", kspace * lines(kspace.shape[-1]))
     echoes = save_case(SCRATCH / "echoes", spin_echoes(noise=8))
     by_input = {
-        head: ("denoise", "hippocampus", "slices-fuse"),
+        head: ("denoise", "hippocampus", "slices-fuse", "brain", "?clean-up", "?brain-volumes"),
+        save_visits(SCRATCH / "sub-01"): ("change", "?follow-up", "?tumour"),
         raw: ("reconstruct", "reconstruct-rl", "reconstruct-diffusion"),
-        echoes: ("relaxometry",),
+        echoes: ("relaxometry", "?maps"),
     }
     return [(model, path) for path, models in by_input.items() for model in models]
 
 
-def one_round(window, model, path):
-    """Open, run and close, and say whether the result was finished before it was cancelled or closed."""
+def one_round(window, name, path, counts):
+    """Open, run and close, and count what happened."""
+
+    def is_idle():
+        return not window.side.runner.is_busy
+
     window.opener.open_paths([path])
     wait(lambda: window.scene.patient)
-    window.models.reload(model)
-    window.models.run_button.click()
-    assert window.models.worker, window.models.why_not.text()
-    is_late = after(random.expovariate(3))
-    wait(lambda: is_late() or not window.models.worker)
+    if name.startswith(QUESTION):
+        window.side.runner.ask(find_question(name.removeprefix(QUESTION)))
+    else:
+        window.models.reload(name)
+        window.models.run_button.click()
+    assert not is_idle(), (name, window.models.why_not.text())
+    is_late = after(HANG_SECONDS if random.random() < SHARE_LEFT_TO_FINISH else random.expovariate(3))
+    wait(lambda: is_late() or is_idle())
+    counts["run to the end"] += is_idle()
     if random.random() < SHARE_CANCELLED:
         window.models.runner.cancel()
-        wait(lambda: not window.models.worker)
-    is_finished = bool(window.workspace.unsaved())
+        wait(is_idle)
+        if random.random() < SHARE_SAVED:
+            save_and_open_again(window)
+            counts["saved and opened again"] += 1
     window.workspace.close(window.workspace.patients)
-    wait(lambda: not window.models.worker)
-    return is_finished
+    wait(is_idle)
+
+
+def save_and_open_again(window):
+    """Check that a workspace comes back with the same items."""
+
+    def contents():
+        return {item.name: item.volume.voxels for item in window.workspace.items}
+
+    path = SCRATCH / "work.mrigui"
+    before = contents()
+    saved = []
+    window.saved_work.save_to(path, lambda: saved.append(path))
+    wait(lambda: saved)
+    window.workspace.close(window.workspace.patients)
+    window.saved_work.open(path)
+    wait(lambda: window.scene.patient)
+    np.testing.assert_equal(contents(), before)
 
 
 def ready_to_train(window):
@@ -99,13 +135,13 @@ def main():
     training.messages.show_error = errors.append
     buttons = {0: training.start_button, 2: training.pause_button, 4: training.pause_button, 6: training.stop_button}
     readings = []
-    finished = 0
+    counts = Counter()
     for number in range(ROUNDS):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         if button := buttons.get(number % TRAINING_EVERY):
             assert button.isEnabled()
             button.click()
-        finished += one_round(window, *inputs[number % len(inputs)])
+        one_round(window, *inputs[number % len(inputs)], counts)
         assert not errors, errors
         if (number + 1) % TRAINING_EVERY == 0:
             wait(lambda: not window.findChildren(Worker) and not training.findChildren(Worker))
@@ -114,7 +150,7 @@ def main():
     window.close()
     _, early, _, late = (np.median(part, axis=0) for part in np.array_split(readings, 4))
     megabytes, threads, widgets = late - early
-    print(f"{ROUNDS} rounds, {finished} run to the end, and {ROUNDS // TRAINING_EVERY} training runs")
+    print(f"{ROUNDS} rounds, {dict(counts)}, and {ROUNDS // TRAINING_EVERY} training runs")
     print(f"from the second quarter to the last: {megabytes:+.0f} MB, {threads:+.0f} threads")
     assert megabytes <= MOST_GROWTH_MB
     assert threads <= 0

@@ -37,6 +37,8 @@ def test_the_switch_runs_and_sends_what_arrives_and_is_still_on_at_the_next_star
     flip(qtbot, queue.watch.switch)
     user.wait(lambda: statuses(queue).get("knee_2024-02-29", "").startswith("failed: spots does not fit"))
     assert (queue.watch.table.isVisible(), queue.table.isVisible(), queue.what.isEnabled()) == (True, False, False)
+    queue.watch.table.setCurrentItem(queue.watch.table.topLevelItem(0))
+    assert queue.watch.details.toPlainText().endswith("There is no T1 or FLAIR scan.")
     window.quit_now()
 
     write_study(tmp_path / "in" / "head", "SWITCHED")

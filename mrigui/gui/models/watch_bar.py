@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QSpinBox, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QSpinBox, QTreeWidgetItem, QWidget
 
 from mrigui.clinic.archive.node_list import load_nodes
 from mrigui.engine.control import Control
@@ -12,6 +12,7 @@ from mrigui.engine.events import Notice
 from mrigui.errors import UserError
 from mrigui.gui.models.case_lines import (
     CASE,
+    STATUS,
     Drawing,
     documents_from_main_thread,
     show_end,
@@ -21,7 +22,7 @@ from mrigui.gui.models.case_lines import (
 from mrigui.gui.widgets import preferences, theme
 from mrigui.gui.widgets.basics import button, label, table, tooltip
 from mrigui.gui.widgets.forms import Choice
-from mrigui.gui.widgets.layouts import STRETCH, row
+from mrigui.gui.widgets.layouts import STRETCH, column, holding, row
 from mrigui.gui.widgets.messages import MessageBar
 from mrigui.gui.widgets.workers import Emit, Worker
 from mrigui.workflow.queue import Format
@@ -31,6 +32,7 @@ from mrigui.workflow.watching.records import Record, Stage
 from mrigui.workflow.watching.watcher import Began, Turn, Watcher, Withdrawn
 
 _LONGEST_WAIT_SECONDS = 86400
+_DETAILS_HEIGHT = 90
 
 
 class WatchBar(QWidget):
@@ -51,9 +53,15 @@ class WatchBar(QWidget):
         self._in_turn = ""
         self.table = table("Study", "Status")
         self.table.setColumnWidth(CASE, 260)
-        self.switch = QCheckBox("Watch")
+        self.details = QPlainTextEdit(readOnly=True, placeholderText="Select a study to read all of its status.")
+        self.details.setFixedHeight(_DETAILS_HEIGHT)
+        self.table.currentItemChanged.connect(self._show_details)
+        self.table.itemChanged.connect(self._show_details)
+        self.listing = holding(column(self.table, self.details))
+        """It takes the place of the queue's cases while the switch is on."""
+        self.switch = QCheckBox("Watch the folder")
         self.switch.clicked.connect(self._switch)
-        self.folder_button = button("", self._ask_for_folder)
+        self.folder_button = button("", self._ask_for_folder, "folder-open-outline")
         self.wait = QSpinBox(suffix=" s", maximum=_LONGEST_WAIT_SECONDS)
         self.wait.setAccessibleName("How long a study must not grow")
         remembered = preferences.text("watch/wait")
@@ -155,7 +163,7 @@ class WatchBar(QWidget):
 
     def _show_controls(self) -> None:
         folder = preferences.text("watch/folder")
-        self.folder_button.setText(Path(folder).name.replace("&", "&&") or folder or "a folder…")
+        self.folder_button.setText(Path(folder).name.replace("&", "&&") or folder or "Choose…")
         self.folder_button.setToolTip(tooltip(folder))
         is_on = self.worker is not None
         self.switch.setChecked(is_on)
@@ -165,6 +173,12 @@ class WatchBar(QWidget):
         for control in (self.folder_button, self.wait, self.node):
             control.setEnabled(not is_on)
         self.switched.emit()
+
+    def _show_details(self) -> None:
+        line = self.table.currentItem()
+        text = line.text(STATUS) if line else ""
+        if text != self.details.toPlainText():  # or it would scroll back while another study runs
+            self.details.setPlainText(text)
 
     def _take(self, event: object) -> None:
         match event:

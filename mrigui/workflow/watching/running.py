@@ -76,7 +76,7 @@ class StudyRunner:
             raise UserError(study.problem)
         if not study.header:
             run = self._run_on(study.place, Format.NIFTI, out, answered)
-            if self.format is Format.DICOM:
+            if self.format is Format.DICOM and run.outcome.written:
                 run.notes.append("It is of no DICOM study, so its results are NIfTI only, and are not sent.")
             return run
         run = self._run_on_copy([study, *priors], name, out, answered)

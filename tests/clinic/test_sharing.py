@@ -160,6 +160,8 @@ def test_references_agree_and_warnings_stay_marked(tmp_path):
         source = frame.DerivationImageSequence[0].SourceImageSequence[0]
         assert heights[source.ReferencedSOPInstanceUID] == frame.PlanePositionSequence[0].ImagePositionPatient[2]
     assert all(image.file_meta.MediaStorageSOPInstanceUID == image.SOPInstanceUID for image in images)
+    [copied] = [volume for volume in open_case(tmp_path / "out").volumes if volume.kind is Kind.LABELS]
+    np.testing.assert_array_equal(copied.voxels, labels.voxels)
     assert segmentation.SeriesDescription.startswith("WARNING")
     assert segmentation.ContentDate == images[0].StudyDate  # today's date, moved, would give the shift away
 

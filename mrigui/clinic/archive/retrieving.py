@@ -56,6 +56,21 @@ def open_study(
     return Opened(opened.cases, problems + [_without_scratch(problem, folder, study) for problem in opened.problems])
 
 
+def fetch_files(
+    node: Node, study_uid: str, series_uids: Collection[str], folder: Path, progress: Progress = lambda _: None
+) -> list[str]:
+    """Retrieve some series of a study into a folder. Returns a sentence for each one that was left out."""
+
+    def fetch(link: Link) -> list[str]:
+        wanted = [series for series in list_series(link, RemoteStudy(study_uid)) if series.uid in series_uids]
+        missing = len(set(series_uids)) - len(wanted)
+        unknown = [f"{node} does not have {missing} of the series."] if missing else []
+        return unknown + _fetch_each(link, wanted, folder)
+
+    with _in_turn(progress):
+        return with_link(node, fetch, progress)
+
+
 @contextmanager
 def _in_turn(progress: Progress) -> Iterator[None]:
     while not _turn.acquire(timeout=0.1):

@@ -4,12 +4,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QDialog, QHBoxLayout, QLineEdit, QPlainTextEdit, QWidget
 
+from mrigui.clinic.archive.node_list import load_nodes
 from mrigui.clinic.sharing import WHAT_REMAINS
+from mrigui.clinic.sharing.originals import files_of, has_files
 from mrigui.engine.control import Control
+from mrigui.errors import UserError
 from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, label
+from mrigui.gui.widgets.forms import Choice
 from mrigui.gui.widgets.layouts import STRETCH, column, row
 from mrigui.gui.widgets.workers import Emit, Worker, reporter
 from mrigui.workspace.patient import OpenPatient
@@ -35,11 +39,9 @@ class SharingWindow(QDialog):
         self._main_window = parent
         self._worker: Worker | None = None
         volumes = [scan.volume for scan in patient.scans]
-        from_files = [each for each in volumes if each.dicom and each.sources and all(map(Path.exists, each.sources))]
-        self._files = [file for volume in from_files for file in volume.sources]
-        self._studies = {volume.visit.uid for volume in from_files}
-        others = ", ".join(volume.name for volume in volumes if volume not in from_files)
-        self._left_out = [f"These have no DICOM files on this computer, and are left out: {others}."] if others else []
+        self._volumes = [volume for volume in volumes if volume.dicom]
+        others = ", ".join(volume.name for volume in volumes if not volume.dicom)
+        self._left_out = [f"These are not DICOM, and are left out: {others}."] if others else []
 
         self.name = QLineEdit(placeholderText="drawn at random")
         self.name.setAccessibleName("New name and ID")
@@ -48,27 +50,46 @@ class SharingWindow(QDialog):
         self.outcome.setPlaceholderText("The copy is read back, and whatever it has lost is listed here.")
         self.outcome.setAccessibleName("What was done")
         self.save_button = button("Save in a folder…", self._ask_for_folder, role="primary")
-        self.save_button.setEnabled(bool(self._files))
+        self.save_button.setEnabled(bool(self._volumes))
         self.save_button.setDefault(True)
         self._close_button = button("Close", self.close)
         texts = (label(_ABOUT, wrap=True), label(WHAT_REMAINS, "warning", wrap=True))
-        choices = (row(label("New name and ID"), self.name), self.strict)
+        choices = (row(label("New name and ID"), self.name), self.strict, self._make_node_row())
         buttons = row(STRETCH, self._close_button, self.save_button)
         self.setLayout(column(*texts, *choices, self.outcome, buttons, margin=12, spacing=10))
+
+    def _make_node_row(self) -> QHBoxLayout:
+        """The choice of a node, if some scans have no files here and there is one."""
+        self.node = Choice()
+        self.node.setAccessibleName("The node to retrieve from")
+        try:
+            self._nodes = [] if all(map(has_files, self._volumes)) else load_nodes()
+        except UserError as error:
+            self._nodes = []
+            self.outcome.appendPlainText(str(error))
+        self.node.addItems([node.name for node in self._nodes])
+        self.node.setMinimumContentsLength(16)
+        words = label("Scans that have no files on this computer are retrieved again from")
+        return row(words, self.node, STRETCH) if self._nodes else row()
 
     def _ask_for_folder(self) -> None:
         preferences.ask_folder(self, "Choose where to put the copy", "share", self._save)
 
     def _save(self, out: Path) -> None:
-        files = self._files
-        studies = self._studies
+        volumes = self._volumes
+        studies = {volume.visit.uid for volume in volumes}
+        node = self._nodes[self.node.currentIndex()] if self._nodes else None
         name = self.name.text().strip()
         strict = self.strict.isChecked()
 
         def work(control: Control, emit: Emit) -> "Copies":
             from mrigui.clinic.sharing.copying import write_copies
 
-            return write_copies(files, out, name=name, strict=strict, studies=studies, progress=reporter(control, emit))
+            progress = reporter(control, emit)
+            with files_of(volumes, node, progress) as files:
+                copies = write_copies(files.paths, out, name=name, strict=strict, studies=studies, progress=progress)
+            copies.problems += files.problems
+            return copies
 
         # The worker belongs to the main window, which outlasts this one.
         show = self.outcome.setPlainText

@@ -126,7 +126,12 @@ def main():
     _application = create_application()
     window = MainWindow()
     errors = []
-    sys.excepthook = lambda *error: errors.append(error)
+
+    def keep_error(*error):
+        sys.__excepthook__(*error)
+        errors.append(error)
+
+    sys.excepthook = keep_error
     window.messages.show_error = errors.append
     window.show()
     window.load_engine()

@@ -176,6 +176,8 @@ def test_priors_are_used_and_not_sent_again_and_a_namesake_is_no_prior(site, arc
         assert [date for date, *_ in archive.series("SEG")] == ["20230101", "20230601", "20240229"]
         transfers = archive.transfers
         shutil.rmtree(site.inbox / "old")
+        write_study(site.inbox / "new", contrast="DWI", number=4, PatientBirthDate="19500101")
+        site.wait()
         (site.inbox / "new" / "s3_000.dcm").unlink()
         site.wait()
     assert (len(site.results()), archive.transfers) == (3, transfers)

@@ -68,7 +68,7 @@ class Record(BaseModel):
     extents: dict[str, Extent] = {}
     """What there was of it and of its priors when it last ran."""
     picks: list[str] = []
-    """For each run that succeeded, a digest of the scans that the routine picked."""
+    """For each job of the runs that succeeded, a digest of its step and its scans."""
     folders: list[str] = []
     """The names of its folders of results, the newest last."""
     unsent: list[str] = []

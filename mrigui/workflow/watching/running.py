@@ -21,7 +21,7 @@ from mrigui.tasks import compares_visits
 from mrigui.workflow.case_input import CaseInput
 from mrigui.workflow.queue import Format, Outcome
 from mrigui.workflow.routines.library import Question
-from mrigui.workflow.routines.planning import RoutinePlan, plan_routine
+from mrigui.workflow.routines.planning import StepJob, plan_routine
 from mrigui.workflow.routines.queue import Reporter, RoutineQueue
 from mrigui.workflow.running import RunEvent
 from mrigui.workflow.watching.arrivals import Arrival
@@ -32,7 +32,7 @@ _PRIORS_TO_COMPARE = 3
 
 
 class AnsweredBefore(Exception):
-    """The study has grown, and the routine picks the same scans of it as it did before."""
+    """The study has grown, and the routine would run no model on scans that it has not run it on before."""
 
 
 @dataclass
@@ -40,8 +40,8 @@ class Run:
     """What came of running a routine on a study."""
 
     outcome: Outcome
-    picks: str = ""
-    """A digest of the scans that the routine picked."""
+    picks: Sequence[str] = ()
+    """For each of the routine's jobs, a digest of its step and its scans."""
     notes: list[str] = field(default_factory=list)
     was_opened: bool = False
 
@@ -145,23 +145,21 @@ class _StudyQueue(RoutineQueue):
     """A queue of one study, which stops before any model runs if these scans were answered before."""
 
     answered: Sequence[str] = ()
-    picks: str = ""
+    picks: Sequence[str] = ()
     was_opened: bool = False
 
     def _open(self, index: int, case_input: CaseInput, stamps: Mapping[Path, tuple[int, int]]) -> Case:
         case = super()._open(index, case_input, stamps)
         self.was_opened = True
         with suppress(UserError):  # the queue says why the routine does not fit
-            self.picks = _digest_of_picks(plan_routine(self.question, case))
-        if self.picks in self.answered:
+            self.picks = list(map(_digest_of, plan_routine(self.question, case).jobs))
+        if self.picks and set(self.picks) <= set(self.answered):
             raise AnsweredBefore
         return case
 
 
-def _digest_of_picks(plan: RoutinePlan) -> str:
-    parts = []
-    for job in plan.jobs:
-        parts.append(job.step.called)
-        for scan in job.scans.volumes:
-            parts += [scan.series_uid, hashlib.sha256(np.ascontiguousarray(scan.voxels).data).hexdigest()]
+def _digest_of(job: StepJob) -> str:
+    parts = [job.step.called]
+    for scan in job.scans.volumes:
+        parts += [scan.series_uid, hashlib.sha256(np.ascontiguousarray(scan.voxels).data).hexdigest()]
     return digest(parts)

@@ -1,6 +1,7 @@
 """Sending a study's results so that each has one set of UIDs, however often it is computed or sent."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -8,10 +9,13 @@ import pydicom
 from pydicom import Dataset
 
 from mrigui.clinic.archive.node import Node
-from mrigui.errors import UserError, cause_of
+from mrigui.clinic.archive.node_list import node_named
+from mrigui.errors import UserError, cause_of, system_refusals
 from mrigui.scans.opening import Progress, files_under
-from mrigui.workflow.watching.records import Record
+from mrigui.workflow.watching.records import Record, Records
 
+_FIRST_RETRY_SECONDS = 10.0
+_LONGEST_RETRY_SECONDS = 600.0
 _NEW_EACH_TIME = ("UI", "DA", "TM", "DT")
 """The value representations of the fields in which two exports of one result differ."""
 
@@ -22,8 +26,53 @@ def register_series(record: Record, folder: Path) -> None:
         record.series.setdefault(content, _uids_of(instances))
 
 
-def send_folder(record: Record, folder: Path, node: Node, save: Callable[[Record], None], progress: Progress) -> None:
-    """Send what the node has not confirmed of a folder's results, and `save` the record after each series.
+class Outbox:
+    """The results in an output folder that are yet to be sent, and when to try again those that failed."""
+
+    def __init__(
+        self, out: Path, node_name: str, records: Records, clock: Callable[[], float], progress: Progress
+    ) -> None:
+        """With no node's name, nothing is sent."""
+        self._out = out
+        self._node_name = node_name
+        self._records = records
+        self._clock = clock
+        self._progress = progress
+        self._failures: Counter[str] = Counter()
+        self._pause_seconds = _FIRST_RETRY_SECONDS
+        self._pause_end = 0.0
+
+    def next_record(self) -> Record | None:
+        """The study to send now: a new one at once, and after a pause the one that has failed least often."""
+        unsent = [record for record in self._records.by_key.values() if record.unsent and self._node_name]
+        if self._clock() < self._pause_end:
+            unsent = [record for record in unsent if not self._failures[record.key]]
+        return min(unsent, key=lambda record: self._failures[record.key], default=None)
+
+    def send(self, record: Record) -> None:
+        """Try to send a study's results, and note in its record what came of that."""
+        problems = []
+        for folder in list(record.unsent):
+            try:
+                with system_refusals(self._out / folder):
+                    node = node_named(self._node_name)  # the user may have mended its address
+                    _send_folder(record, self._out / folder, node, self._records, self._progress)
+                record.unsent.remove(folder)
+            except UserError as error:
+                problems.append(str(error))
+        record.sending_problem = " ".join(dict.fromkeys(problems))
+        if problems:
+            self._failures[record.key] += 1
+            self._pause_end = self._clock() + self._pause_seconds
+            self._pause_seconds = min(2 * self._pause_seconds, _LONGEST_RETRY_SECONDS)
+        else:
+            del self._failures[record.key]
+            self._pause_end = 0.0
+            self._pause_seconds = _FIRST_RETRY_SECONDS
+
+
+def _send_folder(record: Record, folder: Path, node: Node, records: Records, progress: Progress) -> None:
+    """Send what the node has not confirmed of a folder's results, and save the record after each series.
 
     Raises `UserError` unless all has arrived. A series that is refused does not keep the others back.
     """
@@ -49,7 +98,7 @@ def send_folder(record: Record, folder: Path, node: Node, save: Callable[[Record
                 break
         else:
             record.confirmed.append(content)
-            save(record)
+            records.save(record)
     if refusals:
         raise UserError(" ".join(refusals))
 

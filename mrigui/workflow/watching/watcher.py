@@ -22,13 +22,11 @@ from mrigui.workflow.watching import QUIET_SECONDS
 from mrigui.workflow.watching.arrivals import Arrival, Inbox
 from mrigui.workflow.watching.records import STATE_FOLDER, Extent, Record, Records, Stage, has_grown, held_alone
 from mrigui.workflow.watching.running import AnsweredBefore, Run, StudyRunner, priors_of
-from mrigui.workflow.watching.sending import register_series, send_folder
+from mrigui.workflow.watching.sending import Outbox, register_series
 
 _SECONDS_BETWEEN_LOOKS = 2.0
 _REST_PER_SECOND_OF_LOOKING = 4
 _NAP_SECONDS = 0.1
-_FIRST_RETRY_SECONDS = 10.0
-_LONGEST_RETRY_SECONDS = 600.0
 _GREW = "More of it arrived after an earlier run, so it was run again. Only results that differ are sent."
 
 
@@ -136,9 +134,7 @@ class Session:
         self.records = Records(self._out, watcher.question.name)
         self._unfinished = self.records.folder / "unfinished"
         self._troubles: set[str] = set()
-        self._failed_sends: dict[str, int] = {}
-        self._retry_seconds = _FIRST_RETRY_SECONDS
-        self._retry_time = 0.0
+        self._outbox = Outbox(self._out, watcher.node_name, self.records, watcher.clock, self._progress)
         self.is_waiting = False
         """Whether a study was still growing at the last look."""
         self._publish_results()
@@ -154,10 +150,13 @@ class Session:
     def step(self) -> bool:
         """Do one thing, and return whether there was anything to do."""
         self._watcher.control.check()
-        if self._send_next():
+        if record := self._outbox.next_record():
+            self._tell(Turn(record.key))
+            self._outbox.send(record)
+            self._save(record)
             return True
+        latest_quiet = self._watcher.clock() - self._watcher.quiet_seconds  # before the look, which may take long
         due = self._look()
-        latest_quiet = self._watcher.clock() - self._watcher.quiet_seconds
         ready = [each for each in due if each.last_grew <= latest_quiet]
         self.is_waiting = len(ready) < len(due)
         if ready:
@@ -273,7 +272,7 @@ class Session:
             record.folders.append(results.name)
         if record.problems:
             return
-        record.picks.append(run.picks)
+        record.picks += run.picks
         for folder in filter(Path.is_dir, run.outcome.documents if self._watcher.node_name else ()):
             register_series(record, folder)
             record.unsent.append(folder.relative_to(self._unfinished).as_posix())
@@ -288,43 +287,11 @@ class Session:
                 else:
                     shutil.rmtree(folder)
 
-    # Sending
-
-    def _send_next(self) -> bool:
-        """Send one study's results: a new one's at once, and after a pause those that have failed least often."""
-        unsent = [record for record in self.records.by_key.values() if record.unsent and self._watcher.node_name]
-        if not unsent:
-            return False
-        record = min(unsent, key=lambda each: self._failed_sends.get(each.key, 0))
-        if record.key in self._failed_sends and self._watcher.clock() < self._retry_time:
-            return False
-        self._tell(Turn(record.key))
-        problems = []
-        for folder in list(record.unsent):
-            try:
-                with system_refusals(self._out / folder):
-                    node = node_named(self._watcher.node_name)  # the user may have mended its address
-                    send_folder(record, self._out / folder, node, self.records.save, self._progress)
-                record.unsent.remove(folder)
-            except UserError as error:
-                problems.append(str(error))
-        record.sending_problem = " ".join(dict.fromkeys(problems))
-        self._save(record)
-        if problems:
-            self._failed_sends[record.key] = self._failed_sends.get(record.key, 0) + 1
-            self._retry_time = self._watcher.clock() + self._retry_seconds
-            self._retry_seconds = min(2 * self._retry_seconds, _LONGEST_RETRY_SECONDS)
-        else:
-            self._failed_sends.pop(record.key, None)
-            self._retry_time = 0.0
-            self._retry_seconds = _FIRST_RETRY_SECONDS
-        return True
+    # Telling
 
     def _progress(self, text: str) -> None:
         self._watcher.control.check()
         self._tell(Status(text))
-
-    # Telling
 
     def _save(self, record: Record) -> None:
         self.records.save(record)

@@ -1,6 +1,7 @@
 """`change`: what differs between two visits of one patient. It is a method, and there is nothing to train."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NoReturn
 
 from mrigui.engine.models import Card, Metadata, Model
@@ -29,6 +30,7 @@ class Change(Task[TrainingSettings, ChangeInference, Any]):
     title = "Change between visits"
     summary = _CARD.about
     inference_settings = ChangeInference
+    metrics = MappingProxyType({})
     methods = (Model("change", Metadata(task="change", card=_CARD)),)
 
     def jobs(self, model: Model, case: Case, settings: ChangeInference) -> list[Case]:

@@ -171,11 +171,11 @@ def test_the_overlay_has_a_labels_colour_just_where_the_label_lies(tmp_path, sca
     images = [pydicom.dcmread(path) for path in files if "overlay" in path.parent.name]
     places = []
     for image in images:
-        red, green, _ = np.moveaxis(image.pixel_array[:160].astype(int), -1, 0)  # the legend is below
+        red, green, _ = np.moveaxis(image.pixel_array[:140].astype(int), -1, 0)  # the legend is below
         rows, columns = np.nonzero(red - green > 50)
         steps = np.reshape(image.ImageOrientationPatient, (2, 3)) * np.array(image.PixelSpacing, float)[::-1, None]
         places += list(np.array(image.ImagePositionPatient) + np.column_stack([columns, rows]) @ steps)
-    assert (len(images), len(places)) == (5, 24 * 8 * 8)
+    assert (len(images), len(places)) == (5, 24 * 7 * 7)
     np.testing.assert_allclose(np.mean(places, 0) * (-1, -1, 1), scan.to_world(np.argwhere(voxels)).mean(0), atol=1e-3)
 
 

@@ -18,6 +18,7 @@ from mrigui.scans.volume import Content, Kind, Volume
 from mrigui.scans.voxels import Array
 
 _HIGHEST_LEVEL = 2**16 - 1
+_DESCRIPTION_LENGTH = 1024
 _MILLISECONDS_PER_SECOND = 1000
 _MAP_TYPES = {"T1map": "T1 MAP", "T2map": "T2 MAP"}
 _CONTENT_TYPES = {
@@ -65,6 +66,8 @@ def image_series(volume: Volume, making: Making, milliseconds: bool) -> Iterator
     rescale = _Rescale.spanning(voxels)
     series = new_series(volume, making, _STORAGE[modality], unit.symbol if unit.factor != 1 else "")
     extended(series, _ct_fields() if modality == "CT" else _mr_fields(volume))
+    if volume.notes:
+        series.DerivationDescription = line_of(" ".join(volume.notes), _DESCRIPTION_LENGTH)
     extended(series, _geometry_fields(planes))
     extended(series, _value_fields(volume, unit, rescale))
     extended(series, _window_fields(volume, unit))

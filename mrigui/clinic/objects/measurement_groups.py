@@ -35,6 +35,7 @@ _QUANTITIES: dict[Content, Code] = {
 }
 _PIXEL_VALUE = Code("VALUE", "99MRIGUI", "Voxel value")
 """For values that the standard has no name for. A scheme that starts with 99 is private."""
+_LESION_COUNT = codes.SCT.NumberOfLesions._replace(meaning="Number of lesions")
 _LONGEST_TEXT = 10_000
 _LESION_KINDS = (FindingKind.LESION, FindingKind.LESIONS)
 
@@ -130,7 +131,7 @@ def _numbers_of(finding: Finding, labels: Volume) -> Iterator[sr.Measurement]:
             referenced_coordinates=_coordinates("POINT", np.array([finding.position]), labels) if is_placed else None,
         )
     if finding.count is not None and finding.is_whole:
-        yield sr.Measurement(codes.SCT.NumberOfLesions, finding.count, codes.UCUM.NoUnits)
+        yield sr.Measurement(_LESION_COUNT, finding.count, codes.UCUM.NoUnits)
     if finding.diameters:
         yield _length(codes.SCT.LongAxis, np.array(finding.diameters.longest), labels)
         yield _length(codes.SCT.PerpendicularAxis, np.array(finding.diameters.across), labels)

@@ -34,6 +34,8 @@ def structured_report(label_maps: Sequence[MeasuredLabels], figures: Sequence[Dr
     notes = dict.fromkeys(note for labels in label_maps for note in labels.making.notes)
     content.ContentSequence.append(_remarks([*(WARNING_MARK + warning for warning in warnings), *notes, _DISCLAIMER]))
 
+    _tidy(content)
+
     series = new_document_series(volumes[0], "mrigui measurements", Comprehensive3DSRStorage, bool(warnings))
     evidence = [image for volume in volumes for image in _source_images(volume)]
     evidence += [labels.segmentation for labels in label_maps]
@@ -71,6 +73,16 @@ def _remarks(sentences: Sequence[str]) -> sr.ContainerContentItem:
     container = sr.ContainerContentItem(_QUALITATIVE_EVALUATIONS, relationship_type=sr.RelationshipTypeValues.CONTAINS)
     container.ContentSequence = sr.ContentSequence([comment(sentence) for sentence in sentences])
     return container
+
+
+def _tidy(content: Dataset) -> None:
+    """Have viewers print each entry on a line of its own, and each number without a tail of zeros."""
+    if content.ValueType == "CONTAINER":
+        content.ContinuityOfContent = "SEPARATE"
+    for number in content.get("MeasuredValueSequence", ()):
+        number.NumericValue = f"{float(number.NumericValue):.6g}"
+    for entry in content.get("ContentSequence", ()):
+        _tidy(entry)
 
 
 def _source_images(volume: Volume) -> Iterator[Dataset]:

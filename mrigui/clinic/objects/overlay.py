@@ -24,7 +24,7 @@ from mrigui.scans.voxels import Array
 
 _FILL_OPACITY = 0.35
 _RIM_OPACITY = 0.75
-_LEAST_SIDE = 240
+_LEAST_SIDE = 200
 """A smaller image is enlarged, so that its legend can be read."""
 _MARGIN_SLICES = 2
 _LEGEND_COLUMN_PIXELS = 120
@@ -102,12 +102,12 @@ def _slices_to_show(label_slices: Array) -> range:
 
 def _blended(greys: Array, labels: Array, palette: Array, scale: int) -> Array:
     """One slice as RGB, with each label tinted and its rim drawn more strongly."""
-    fine_greys = greys.repeat(scale, 0).repeat(scale, 1)
+    picture = greys.astype(np.uint8).repeat(scale, 0).repeat(scale, 1)[..., None].repeat(3, 2)
     fine_labels = labels.repeat(scale, 0).repeat(scale, 1)
-    is_rim = outlines(labels, scale) > 0
-    opacity = np.select([is_rim, fine_labels > 0], [_RIM_OPACITY, _FILL_OPACITY])[..., None]
-    mixed = (1 - opacity) * fine_greys[..., None] + opacity * palette[fine_labels]
-    return np.asarray(np.rint(mixed), np.uint8)
+    inside = fine_labels > 0
+    opacity = np.where(outlines(labels, scale)[inside], _RIM_OPACITY, _FILL_OPACITY)[:, None]
+    picture[inside] = np.rint((1 - opacity) * picture[inside] + opacity * palette[fine_labels[inside]])
+    return picture
 
 
 def _legend_entries(names: dict[int, str], colours: dict[int, Colour]) -> list[tuple[str, Colour]]:

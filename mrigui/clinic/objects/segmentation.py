@@ -46,6 +46,7 @@ def segmentation(volume: Volume, making: Making) -> Dataset:
     for keyword in ("PatientPosition", "Laterality"):  # a SEG may not have them
         series.pop(keyword, None)
     labels = planes.order.view(volume.voxels)
+    places = [_place(volume, planes, position) for position in planes.positions]
     segments = []
     frames = []
     masks = []
@@ -56,7 +57,7 @@ def segmentation(volume: Volume, making: Making) -> Dataset:
         inside = labels == structure.value
         # The first segment has every slice, from which a reader gets the whole grid.
         for index in np.flatnonzero(inside.any(axis=(1, 2)) | (number == 1)).tolist():
-            frames.append(_frame(volume, planes, number, index))
+            frames.append(_frame(places[index], number, index))
             masks.append(inside[index].copy())
     organisation = generate_uid(None)
     instance = new_instance(
@@ -123,17 +124,24 @@ def _shared_geometry(planes: Planes) -> Dataset:
     return item(PixelMeasuresSequence=[measures], PlaneOrientationSequence=[orientation])
 
 
-def _frame(volume: Volume, planes: Planes, segment: int, index: int) -> Dataset:
-    """The description of one frame: the slice `index` of the segment with that number."""
-    position: Array = planes.positions[index]
+def _place(volume: Volume, planes: Planes, position: Array) -> Dataset:
+    """Where a slice lies, and which source image it belongs to. The frames of all segments in that slice share it."""
     source = nearest_source(volume, planes, position)
     source.PurposeOfReferenceCodeSequence = coded(_SOURCE_IMAGE)
     return item(
         DerivationImageSequence=[item(SourceImageSequence=[source], DerivationCodeSequence=coded(_SEGMENTATION))],
-        FrameContentSequence=[item(DimensionIndexValues=[segment, index + 1])],
         PlanePositionSequence=[item(ImagePositionPatient=decimals(position))],
+    )
+
+
+def _frame(place: Dataset, segment: int, index: int) -> Dataset:
+    """The description of one frame: the slice `index` of the segment with that number."""
+    frame = item(
+        FrameContentSequence=[item(DimensionIndexValues=[segment, index + 1])],
         SegmentIdentificationSequence=[item(ReferencedSegmentNumber=segment)],
     )
+    frame.update(place)
+    return frame
 
 
 def _segment(number: int, structure: Structure, colour: Colour, making: Making) -> Dataset:

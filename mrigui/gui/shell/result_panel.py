@@ -1,6 +1,5 @@
 """The right panel's bottom: comparing a result with its source, and saving it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +22,8 @@ from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, heading
 from mrigui.gui.widgets.layouts import column, row
 from mrigui.workspace.display import Compare
+from mrigui.workspace.items import Item
+from mrigui.workspace.patient import OpenPatient
 
 
 class ResultPanel(QWidget):
@@ -88,17 +89,17 @@ class ResultPanel(QWidget):
 
     def _ask_to_save_dicom(self) -> None:
         if patient := self._workspace.patient:
-            item = patient.in_front
-            writer = dicom_writer(patient, self._workspace.options, self.overlay_action.isChecked(), only=item)
-            self._ask_for_folder(partial(self._saver.save_dicom, writer, [item], patient.file_name(item)))
+            self._ask_for_dicom_folder(patient, patient.file_name(patient.in_front), only=patient.in_front)
 
     def _ask_to_save_all_dicom(self) -> None:
         if patient := self._workspace.patient:
-            writer = dicom_writer(patient, self._workspace.options, self.overlay_action.isChecked())
-            name = f"{file_safe(patient.name)}_dicom"
-            self._ask_for_folder(partial(self._saver.save_dicom, writer, exportable(patient), name))
+            self._ask_for_dicom_folder(patient, f"{file_safe(patient.name)}_dicom")
 
-    def _ask_for_folder(self, save: Callable[[Path], None]) -> None:
+    def _ask_for_dicom_folder(self, patient: OpenPatient, name: str, only: Item | None = None) -> None:
+        def save(parent: Path) -> None:
+            writer = dicom_writer(patient, self._workspace.options, self.overlay_action.isChecked(), only)
+            self._saver.save_dicom(writer, [only] if only else exportable(patient), name, parent)
+
         preferences.ask_folder(self, "Choose where to put the new folder", "save", save)
 
     def ask_to_save_nifti(self) -> None:

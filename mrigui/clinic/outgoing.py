@@ -63,17 +63,10 @@ class Delivery:
         """
         files: list[Path] = []
         notes = list(self.notes)
-        last_numbers: dict[str, int] = {}
         for name, series in self._series(notes):
             if control:
                 control.check()
-            # Within a study the numbers count on from the first, so that a viewer lists the series in this order.
-            study = series[0].StudyInstanceUID
-            number = last_numbers[study] + 1 if study in last_numbers else int(series[0].SeriesNumber)
-            last_numbers[study] = number
-            for instance in series:
-                instance.SeriesNumber = number
-            parts = filter(None, [series[0].StudyDate, str(number), name])
+            parts = filter(None, [series[0].StudyDate, str(series[0].SeriesNumber), name])
             files += write_series(series, _new_folder(folder, file_safe("_".join(parts))), ())
         if not files:
             raise UserError(notes[0] if notes else "There is no result or measurement to write as DICOM.")

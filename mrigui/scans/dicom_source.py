@@ -11,6 +11,8 @@ PATIENT_DETAILS = ("PatientBirthDate", "PatientSex", "IssuerOfPatientID")
 """Two studies with one name and ID are of one patient, unless both state one of these and differ in it."""
 RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 """The factors from a volume's millimetres to DICOM's, and back."""
+DISCLAIMER = " - research use only"
+"""What the description of each such series ends in."""
 WARNING_MARK = "WARNING: "
 """What each warning starts with, in the comments of a series that this program writes."""
 LABEL_VALUE = "label value "

@@ -170,6 +170,11 @@ class Volume:
         return Visit(self.study_date, self.session, str(study_uid or ""))
 
     @property
+    def is_dicom_result(self) -> bool:
+        """Whether it was computed and has a study, as a result has that comes back from an archive with its scans."""
+        return self.dicom is not None and self.origin is Origin.COMPUTED
+
+    @property
     def centre(self) -> Array:
         """The position of the middle voxel, in RAS+ millimetres."""
         return self.to_world(np.array(self.shape) // 2)

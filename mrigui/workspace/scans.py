@@ -32,7 +32,9 @@ def patients_of(cases: Sequence[Case], progress: Progress = lambda _: None) -> l
         latest = max(scan.visit for scan in scans)
         base = first_base(sorted(scans, key=lambda scan: not (scan.visit and scan.visit.may_be(latest))))
         looks = {scan.id: Look.first(scan) for scan in scans}
-        display = Display(base.id, base.id, frozenset([base.id]), looks, base.volume.centre)
+        segmentations = [scan.id for scan in scans if scan.is_labels and scan.volume.dicom and scan.visit == base.visit]
+        visible = [base.id, *segmentations[:1]]  # several would hide each other
+        display = Display(base.id, base.id, frozenset(visible), looks, base.volume.centre)
         patients.append(OpenPatient(case.name, {scan.id: scan for scan in scans}, display))
     return patients
 

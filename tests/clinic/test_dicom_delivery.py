@@ -194,6 +194,8 @@ def test_figures_and_diameters_are_reported_with_their_units_and_places(tmp_path
         drawn("two", Shape.DIAMETERS, (5, 2), (5, 8), (0, 5), (10, 5)),
         drawn("angle", Shape.ANGLE, (9, 1), (1, 1), (5, 5)),
         drawn("region", Shape.ELLIPSE, (2, 2), (12, 22), volume=times),
+        drawn("dot", Shape.FREEHAND, (2, 2)),
+        drawn("no angle", Shape.ANGLE, (1, 1), (1, 1), (5, 5)),
         drawn("elsewhere", Shape.LENGTH, (1, 1), (4, 5), volume=replace(scan, dicom=None)),
     ]
     exported = Delivery([Outgoing(labels, Making("m", edited=True), found=found)], figures).write(tmp_path / "out")

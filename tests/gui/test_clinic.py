@@ -59,6 +59,8 @@ def test_all_is_exported_as_dicom_and_a_seg_that_is_dropped_joins_its_scan(windo
     assert (opened.is_scan, opened.volume.notes, opened in patient.drawn) == (True, (), True)
     np.testing.assert_array_equal(opened.volume.voxels, drawn.volume.voxels)
     assert coloured_slice(patient, opened, opened.volume.voxels[:, :, 4])[4, 4].tolist() == [255] * 4
+    user.drop(window, tmp_path / "study", tmp_path / "study_dicom")
+    assert [item.name.partition("_")[2] for item in window.scene.patient.drawn] == ["T1_axial", "drawn_by_hand_labels"]
     arrays = {}
     assert restored_volume(stored_volume(opened.volume, "key", arrays), arrays.get).colours == {1: (255, 255, 255)}
 

@@ -1,8 +1,9 @@
 """What every derived DICOM object shares: its source's patient and study, and a series of its own."""
 
+import itertools
 import re
+import secrets
 import uuid
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -15,7 +16,7 @@ from pydicom.uid import UID, ExplicitVRLittleEndian, generate_uid
 from mrigui import __version__
 from mrigui.clinic.elements import LONG_STRING_LENGTH, UTF_8, extended, item, line_of
 from mrigui.errors import UserError
-from mrigui.scans.dicom_source import MANUFACTURER, WARNING_MARK, DicomSource
+from mrigui.scans.dicom_source import DISCLAIMER, MANUFACTURER, WARNING_MARK, DicomSource
 from mrigui.scans.volume import Volume
 
 _ANY_TEXT = ".*"
@@ -45,8 +46,9 @@ _UNPAIRED_PARTS = {
 }
 _NUMBERS_PER_SOURCE = 10_000
 _SOURCE_NUMBER_RANGE = 100_000
+_series_count = itertools.count(secrets.randbelow(_NUMBERS_PER_SOURCE // 2))
+"""It starts anywhere, since nothing says which numbers earlier exports have taken in the archive."""
 _COMMENTS_LENGTH = 10240
-_DISCLAIMER = " - research use only"
 _OF_IMAGES_ONLY = ("PatientPosition", "PositionReferenceIndicator", "BodyPartExamined", "Laterality")
 
 
@@ -129,8 +131,8 @@ def _series_in_study(volume: Volume, description: str, storage: UID, has_warning
             "SOPClassUID": storage,
             "StudyInstanceUID": source.header.StudyInstanceUID,
             "SeriesInstanceUID": generate_uid(None),
-            "SeriesNumber": _series_number(volume, description),
-            "SeriesDescription": line_of(description, LONG_STRING_LENGTH - len(_DISCLAIMER)) + _DISCLAIMER,
+            "SeriesNumber": _series_number(source),
+            "SeriesDescription": line_of(description, LONG_STRING_LENGTH - len(DISCLAIMER)) + DISCLAIMER,
             "Manufacturer": MANUFACTURER,
             "ManufacturerModelName": MANUFACTURER,
             "SoftwareVersions": __version__,
@@ -142,14 +144,10 @@ def _series_in_study(volume: Volume, description: str, storage: UID, has_warning
     )
 
 
-def _series_number(volume: Volume, description: str) -> int:
-    """The source's number, and then four digits from the result's content.
-
-    Nothing says which numbers earlier exports have taken in the archive, so counting would give the same each time.
-    """
-    checksum = zlib.crc32(volume.voxels.ravel("K").data, zlib.crc32(description.encode(errors="replace")))
-    source_number = source_of(volume).series_number % _SOURCE_NUMBER_RANGE or 1
-    return source_number * _NUMBERS_PER_SOURCE + checksum % _NUMBERS_PER_SOURCE
+def _series_number(source: DicomSource) -> int:
+    """The source's number, followed by four digits that count this process's series."""
+    source_number = source.series_number % _SOURCE_NUMBER_RANGE or 1
+    return source_number * _NUMBERS_PER_SOURCE + next(_series_count) % _NUMBERS_PER_SOURCE
 
 
 def new_instance(series: Dataset, number: int, **fields: object) -> Dataset:

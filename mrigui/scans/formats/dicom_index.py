@@ -13,6 +13,7 @@ from pydicom.filereader import read_partial
 from pydicom.uid import UID, SegmentationStorage
 
 from mrigui.errors import UserError, cause_of
+from mrigui.scans.dicom_source import DISCLAIMER
 from mrigui.scans.formats.dicom_stacks.files import first_bytes, opened
 from mrigui.scans.formats.dicom_stacks.slices import StoredSlice, slices_in
 from mrigui.scans.formats.limits import MAX_SLICES, check_shape
@@ -104,6 +105,11 @@ def patient_of(header: pydicom.Dataset) -> Patient:
     return Patient(str(header.get("PatientID") or "").strip(), person_name(str(header.get("PatientName") or "")))
 
 
+def description_of(header: pydicom.Dataset) -> str:
+    """What a series is called. This program's disclaimer is left out, since it would fill a short line in a list."""
+    return str(header.get("SeriesDescription") or header.get("ProtocolName") or "").strip().removesuffix(DISCLAIMER)
+
+
 def study_date_of(header: pydicom.Dataset) -> str:
     """The day of a header's study, such as 2026-03-02, or nothing."""
     date = re.fullmatch(r"(\d{4})\.?(\d\d)\.?(\d\d)", str(header.get("StudyDate") or ""))
@@ -143,7 +149,7 @@ def _instance(path: Path, file: BinaryIO, header: pydicom.FileDataset, source: o
         study_date=study_date_of(header),
         series_uid=str(header.get("SeriesInstanceUID") or ""),
         series_number=int(header.get("SeriesNumber") or 0),
-        description=str(header.get("SeriesDescription") or header.get("ProtocolName") or "").strip(),
+        description=description_of(header),
         position=slices[0].position if "ImagePositionPatient" in header else (),
         slices=slices,
     )

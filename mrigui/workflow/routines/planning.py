@@ -11,7 +11,7 @@ from mrigui.scans.case import Case
 from mrigui.scans.content import content_of
 from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.visits import distinct_visits
-from mrigui.scans.volume import Content, Kind, Origin, Volume
+from mrigui.scans.volume import Content, Kind, Volume
 from mrigui.tasks import compares_visits, task_of
 from mrigui.workflow.routines.library import Choice, Question
 from mrigui.workflow.routines.routine import UNKNOWN, Step
@@ -86,7 +86,7 @@ def _by_visit(case: Case) -> list[list[Volume]]:
 def _offered(step: Step, scans: Sequence[Volume]) -> list[Volume]:
     """The best scan of each of the step's contrasts or, if it names none, all that are not labels."""
     # Results that came back from the archive with a study are no scans of it. One may even show another visit.
-    scans = [scan for scan in scans if not (scan.dicom and scan.origin is Origin.COMPUTED)] or scans
+    scans = [scan for scan in scans if not scan.is_dicom_result] or scans
     if not step.contrasts:
         return [scan for scan in scans if scan.kind is not Kind.LABELS]
     images = sorted((scan for scan in scans if scan.kind is Kind.IMAGE and scan.frames == 1), key=_cost, reverse=True)

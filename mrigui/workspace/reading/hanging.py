@@ -117,7 +117,7 @@ def _pairs(latest: Study, prior: Study) -> list[tuple[Item, Item]]:
 
 
 def _images(items: Iterable[Item]) -> list[Item]:
-    """The scans that are not labels, with localisers and phase images last."""
+    """The scans that are not labels, with localisers, phase images and earlier results last."""
     scans = [item for item in items if item.is_scan and not item.is_labels]
     return sorted(scans, key=lambda scan: not _is_for_reading(scan))
 
@@ -125,7 +125,8 @@ def _images(items: Iterable[Item]) -> list[Item]:
 def _is_for_reading(scan: Item) -> bool:
     volume = scan.volume
     is_picture = volume.kind is Kind.IMAGE and volume.content in (Content.MAGNITUDE, Content.MAP)
-    return is_picture and volume.oriented and min(volume.shape) > _MOST_LOCALISER_SLICES
+    is_localiser = min(volume.shape) <= _MOST_LOCALISER_SLICES
+    return is_picture and volume.oriented and not (is_localiser or volume.is_dicom_result)
 
 
 def _one_of_each_contrast(items: Iterable[Item], order: Sequence[str]) -> list[Item]:

@@ -10,7 +10,7 @@ from pydicom import Dataset
 from mrigui.errors import UserError, cause_of
 from mrigui.files import file_safe
 from mrigui.scans.dicom_source import MADE_WITH, DicomSource, warnings_in
-from mrigui.scans.formats.dicom_index import patient_of, study_date_of
+from mrigui.scans.formats.dicom_index import description_of, patient_of, study_date_of
 from mrigui.scans.formats.dicom_labels.grid import FrameGrid, grid_of, on_grid_of, source_images_of
 from mrigui.scans.formats.dicom_labels.layers import Layer, layers_in
 from mrigui.scans.formats.dicom_labels.segments import making_of, segments_in
@@ -102,7 +102,7 @@ def _label_maps(dataset: Dataset, path: Path, label: object, scans: Sequence[Vol
     grid = grid_of(dataset, frames, source, label)
     layers = layers_in(dataset, segments_in(dataset), grid, label)
     making = making_of(dataset)
-    name = file_safe(f"{wanted.series_number} {dataset.get('SeriesDescription') or 'segmentation'}")
+    name = file_safe(f"{wanted.series_number} {description_of(dataset) or 'segmentation'}")
     for number, layer in enumerate(layers, 1):
         # With the record of its run, it has its warnings as any result does.
         warnings = [] if "warnings" in making else warnings_in(dataset)

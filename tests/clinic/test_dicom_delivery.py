@@ -74,7 +74,7 @@ def comments_in(dataset):
 def test_a_routine_puts_everything_into_its_own_study_and_the_same_files_are_found_again(tmp_path):
     brain = block_brain().voxels
     write_volume(tmp_path / "case/now", brain)
-    write_volume(tmp_path / "case/then", np.where(brain == 4, 2, brain), 2, **PRIOR)
+    write_volume(tmp_path / "case/then", brain[:, :, 28:31], 2, **PRIOR)
     (tmp_path / "mine.toml").write_text(ROUTINE + 'settings = { cut_off = "Brain-Stem" }\n')
     question = find_question(str(tmp_path / "mine.toml"))
 
@@ -136,6 +136,15 @@ def test_a_routines_series_are_written_anew_if_one_is_lost_and_need_a_study(tmp_
     assert (status, "a does not come from DICOM" in errors) == (2, True)
 
 
+def test_results_that_cannot_become_dicom_are_still_saved(tmp_path, cli):
+    write_volume(tmp_path / "study", ramp((30, 20, 4)) % 1000, Modality="PT")
+    (tmp_path / "mine.toml").write_text(ROUTINE.replace("blocks", "denoise"))
+    options = ("-o", tmp_path / "out", "--format", "dicom", "--no-report")
+    status, _, errors = cli("run", tmp_path / "mine.toml", tmp_path / "study", *options)
+    assert (status, "only MR and CT" in errors) == (2, True)
+    assert [path.name for path in tmp_path.glob("out/*") if path.suffix != ".json"] == ["study_denoised.nii.gz"]
+
+
 def test_infer_adds_an_overlay_and_measurements_when_asked(tmp_path, cli):
     write_volume(tmp_path / "study", block_brain().voxels[:, :, 28:38])
     words = ("infer", "blocks", tmp_path / "study", "-o", tmp_path / "out")
@@ -175,6 +184,7 @@ def test_the_overlay_has_a_labels_colour_just_where_the_label_lies(tmp_path, sca
         rows, columns = np.nonzero(red - green > 50)
         steps = np.reshape(image.ImageOrientationPatient, (2, 3)) * np.array(image.PixelSpacing, float)[::-1, None]
         places += list(np.array(image.ImagePositionPatient) + np.column_stack([columns, rows]) @ steps)
+    assert images[0].PatientOrientation == ["L", "P"]
     assert (len(images), len(places)) == (5, 24 * 7 * 7)
     np.testing.assert_allclose(np.mean(places, 0) * (-1, -1, 1), scan.to_world(np.argwhere(voxels)).mean(0), atol=1e-3)
 

@@ -124,6 +124,13 @@ def test_a_label_map_takes_its_colours_from_its_palette(tmp_path, images):
     assert opened_with(tmp_path / "study", segmentation)[1].colours == {1: (255, 0, 0), 2: (0, 0, 255)}
 
 
+def test_a_label_map_with_a_segment_that_it_does_not_describe_is_not_read_in_part(tmp_path, images):
+    segmentation = foreign(images, kind="LABELMAP")
+    segmentation.SegmentSequence.pop()
+    [scan] = opened_with(tmp_path / "study", segmentation)
+    assert "the number of no segment" in scan.notes[0]
+
+
 def test_fractions_count_from_one_half_with_a_note(tmp_path, images):
     shares = np.stack([np.where(truth() == 1, 0.6, 0.4), np.where(truth() == 2, 1, 0)], -1)
     scan, labels = opened_with(tmp_path / "study", foreign(images, shares, "FRACTIONAL"))

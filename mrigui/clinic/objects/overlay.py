@@ -71,7 +71,7 @@ def _series_fields(labels: Volume, planes: Planes, scale: int, making: Making) -
         "Modality": modality_of(labels),
         "ImageType": ["DERIVED", "SECONDARY"],
         "ConversionType": "WSD",  # a workstation
-        "PatientOrientation": "",
+        "PatientOrientation": planes.letters,
         "ImageOrientationPatient": planes.orientation,
         "PixelSpacing": decimals([float(spacing) / scale for spacing in planes.pixel_spacing]),
         "SliceThickness": planes.slice_spacing,

@@ -29,6 +29,13 @@ class Planes:
     """The centre of each slice's first pixel."""
     normal: Array
 
+    @property
+    def letters(self) -> list[str]:
+        """Where the rows and the columns run to in the patient, such as L and P."""
+        directions = np.array(self.orientation, float).reshape(2, 3)
+        axes = np.abs(directions).argmax(1)
+        return [("LPH" if way[axis] > 0 else "RAF")[axis] for way, axis in zip(directions, axes, strict=True)]
+
     @classmethod
     def of(cls, volume: Volume) -> "Planes":
         """The slices of a result that has a DICOM source."""

@@ -123,10 +123,14 @@ class RoutineQueue(CaseQueue):
             series_folder = None
             if results and self.format is Format.DICOM:
                 self.listener(index, Status("Writing DICOM"))
-                scratch = stack.enter_context(folder.scratch_folder(request))
-                series_folder = scratch / f"{stem}_{DICOM_ENDING}"
-                self._write_dicom(results, documents.get(f"{stem}_{REPORT_ENDING}"), series_folder, tell)
-                digests[series_folder.name] = stored_digest(series_folder)
+                made = stack.enter_context(folder.scratch_folder(request)) / f"{stem}_{DICOM_ENDING}"
+                try:
+                    self._write_dicom(results, documents.get(f"{stem}_{REPORT_ENDING}"), made, tell)
+                except UserError as error:  # the results are saved as NIfTI all the same
+                    problems.append(str(error))
+                else:
+                    series_folder = made
+                    digests[made.name] = stored_digest(made)
             stack.enter_context(turn_to_write(self.out, self.control))
             stack.enter_context(stop_postponed())
             for number, (job, computed) in enumerate(results, 1):

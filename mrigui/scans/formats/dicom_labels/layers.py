@@ -10,6 +10,7 @@ from pydicom.pixels.utils import pixel_array
 from mrigui.scans.formats.dicom_labels.grid import FrameGrid, group_of
 from mrigui.scans.formats.dicom_labels.segments import Segment, is_label_map
 from mrigui.scans.formats.limits import check_shape
+from mrigui.scans.labels import PENDING
 from mrigui.scans.voxels import Array
 
 
@@ -54,12 +55,15 @@ def _has_room(layer: Layer, masks: Sequence[tuple[int, Array]]) -> bool:
 
 
 def _label_map(dataset: Dataset, segments: Sequence[Segment], grid: FrameGrid) -> Layer:
-    values = np.zeros(2**16, np.uint16)
+    values = np.full(2**16, PENDING, np.uint16)
+    values[[0, dataset.get("PixelPaddingValue") or 0]] = 0
     for segment in segments:
         values[segment.number] = segment.value
     voxels = np.zeros(grid.shape, np.uint16, "F")
     for frame, index in enumerate(grid.slice_numbers):
         voxels[:, :, index] = values[_pixels_of(dataset, frame)]
+    if (voxels == PENDING).any():
+        raise ValueError("a pixel has the number of no segment")
     return Layer(voxels, list(segments))
 
 

@@ -23,7 +23,7 @@ from mrigui.workflow.output_folder import OutputFolder, SavedResult
 from mrigui.workflow.provenance import Provenance
 from mrigui.workflow.queue import CaseQueue, Outcome, files_named_by, outcome_of, problem_text, visit_name
 from mrigui.workflow.routines.library import Question
-from mrigui.workflow.routines.planning import StepJob, plan_routine
+from mrigui.workflow.routines.planning import RoutinePlan, StepJob, plan_routine
 from mrigui.workflow.running import Computed, RunEvent, run_model, run_to_end
 from mrigui.workflow.sidecars import Format, Receipt, stored_digest
 from mrigui.workflow.stop_signals import stop_postponed
@@ -93,17 +93,7 @@ class RoutineQueue(CaseQueue):
             return replace(outcome_of(index, finished, done_before=True), documents=list(finished[0].documents))
 
         case = self._open(index, case_input, stamps)
-        try:
-            plan = plan_routine(self._question, case)
-        except UserError as error:
-            raise UserError(f"{self.question.name} does not fit {self.inputs[index]}. {error}") from error
-        self._tell_notes(index, case, [job.scans for job in plan.jobs], self.question.name)
-        if self.format is Format.DICOM:
-            from mrigui.clinic.objects.derived import source_of
-
-            source_of(plan.jobs[0].scans.volumes[0])  # refuses a scan with no study before any time is spent on it
-        for note in plan.notes:
-            self.listener(index, Notice(note))
+        plan = self._plan_of(index, case)
         problems: list[str] = []
         results = list(self._run(index, plan.jobs, problems))
         documents = {}
@@ -116,37 +106,49 @@ class RoutineQueue(CaseQueue):
                 problems.append(str(error))
 
         stems = dict(zip(plan.jobs, _job_stems(stem, plan.jobs, taken), strict=True))
-        digests = {name: hashlib.sha256(document).hexdigest() for name, document in documents.items()}
-        saved: list[SavedResult] = []
         tell = partial(self._tell, index)
         with ExitStack() as stack:
-            series_folder = None
+            series_folders = []
             if results and self.format is Format.DICOM:
                 self.listener(index, Status("Writing DICOM"))
                 made = stack.enter_context(folder.scratch_folder(request)) / f"{stem}_{DICOM_ENDING}"
                 try:
                     self._write_dicom(results, documents.get(f"{stem}_{REPORT_ENDING}"), made, tell)
+                    series_folders.append(made)
                 except UserError as error:  # the results are saved as NIfTI all the same
                     problems.append(str(error))
-                else:
-                    series_folder = made
-                    digests[made.name] = stored_digest(made)
-            stack.enter_context(turn_to_write(self.out, self.control))
-            stack.enter_context(stop_postponed())
-            for number, (job, computed) in enumerate(results, 1):
-                receipt = Receipt(
-                    input_and_model=digest([content, digest([job.model.name, job.model.sha256() or ""])]),
-                    request=request,
-                    stem=stems[job],
-                    job=number,
-                    jobs=len(results) + len(problems),  # so a case with a problem is never finished
-                    documents=digests,
-                )
-                saved.append(folder.save(computed, job.scans, receipt, tell))
-            paths = folder.save_documents(documents, tell)
-            if series_folder:
-                paths.append(folder.save_folder(series_folder, tell))
+            digests = {name: hashlib.sha256(document).hexdigest() for name, document in documents.items()}
+            digests |= {path.name: stored_digest(path) for path in series_folders}
+            saved: list[SavedResult] = []
+            with turn_to_write(self.out, self.control), stop_postponed():
+                for number, (job, computed) in enumerate(results, 1):
+                    receipt = Receipt(
+                        input_and_model=digest([content, digest([job.model.name, job.model.sha256() or ""])]),
+                        request=request,
+                        stem=stems[job],
+                        job=number,
+                        jobs=len(results) + len(problems),  # so a case with a problem is never finished
+                        documents=digests,
+                    )
+                    saved.append(folder.save(computed, job.scans, receipt, tell))
+                paths = folder.save_documents(documents, tell)
+                paths += [folder.save_folder(path, tell) for path in series_folders]
         return replace(outcome_of(index, saved, problems), documents=paths)
+
+    def _plan_of(self, index: int, case: Case) -> RoutinePlan:
+        """The jobs in a case. What it leaves out is told, and what does not fit is refused before any time is spent."""
+        try:
+            plan = plan_routine(self._question, case)
+        except UserError as error:
+            raise UserError(f"{self.question.name} does not fit {self.inputs[index]}. {error}") from error
+        if self.format is Format.DICOM:
+            from mrigui.clinic.objects.derived import source_of
+
+            source_of(plan.jobs[0].scans.volumes[0])
+        self._tell_notes(index, case, [job.scans for job in plan.jobs], self.question.name)
+        for note in plan.notes:
+            self._tell(index, note)
+        return plan
 
     def _tell(self, index: int, note: str) -> None:
         self.listener(index, Notice(note))

@@ -9,6 +9,9 @@ import pydicom
 import pytest
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
+from mrigui.clinic.export import result_series
+from mrigui.clinic.objects.derived import Making
+
 ROWS = 12
 COLUMNS = 10
 AXIAL = (1, 0, 0, 0, 1, 0)
@@ -115,6 +118,11 @@ def levels_of(volume):
 def assert_in_place(volume, slices, levels=(0,)):
     assert volume.voxels.size == ROWS * COLUMNS * slices * len(levels)
     np.testing.assert_allclose(levels_of(volume) - levels, 0, atol=0.7)
+
+
+def as_dicom(volume, model, edited=False, warnings=()):
+    """A result's series, as plain `infer --format dicom` writes it."""
+    return result_series(volume, Making(model, edited, warnings), milliseconds=False)
 
 
 needs_dciodvfy = pytest.mark.skipif(not shutil.which("dciodvfy"), reason="dicom3tools is not installed")

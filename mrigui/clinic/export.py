@@ -1,6 +1,6 @@
 """A result as DICOM objects, and as files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,11 +21,6 @@ class Exported(NamedTuple):
     files: list[Path]
     notes: list[str]
     """A sentence on each thing that was left out."""
-
-
-def as_dicom(volume: Volume, model: str, edited: bool = False, warnings: Sequence[str] = ()) -> list[Dataset]:
-    """A result in its own units, as `result_series` gives it."""
-    return result_series(volume, Making(model, edited, warnings), milliseconds=False)
 
 
 def result_series(volume: Volume, making: Making, milliseconds: bool) -> list[Dataset]:

@@ -30,7 +30,8 @@ def patients_of(cases: Sequence[Case], progress: Progress = lambda _: None) -> l
             for volume in case.volumes
         ]
         latest = max(scan.visit for scan in scans)
-        base = first_base(sorted(scans, key=lambda scan: not (scan.visit and scan.visit.may_be(latest))))
+        measured_first = sorted(scans, key=lambda scan: scan.volume.is_dicom_result)
+        base = first_base(sorted(measured_first, key=lambda scan: not (scan.visit and scan.visit.may_be(latest))))
         looks = {scan.id: Look.first(scan) for scan in scans}
         segmentations = [scan.id for scan in scans if scan.is_labels and scan.volume.dicom and scan.visit == base.visit]
         visible = [base.id, *segmentations[:1]]  # several would hide each other

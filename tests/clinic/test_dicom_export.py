@@ -13,14 +13,14 @@ from pydicom.sr.codedict import codes
 from skimage.color import lab2rgb
 
 import mrigui
-from mrigui.clinic.export import as_dicom, result_series, write_series
+from mrigui.clinic.export import result_series, write_series
 from mrigui.clinic.objects.anatomy_codes import codes_of
 from mrigui.clinic.objects.derived import Making
 from mrigui.clinic.outgoing import Delivery, Outgoing
 from mrigui.scans import freesurfer
 from mrigui.scans.formats.dicom_labels.reading import read_segmentation
 from mrigui.scans.volume import Kind, Origin
-from tests.dicom import errors_in, mr_slice, needs_dciodvfy, write_enhanced
+from tests.dicom import as_dicom, errors_in, mr_slice, needs_dciodvfy, write_enhanced
 from tests.helpers import SHARED, needs_real_data, ramp, save_nifti
 from tests.helpers import write_series as write_source
 

@@ -10,7 +10,7 @@ import pytest
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.uid import BasicTextSRStorage, ImplicitVRLittleEndian
 
-from mrigui.clinic.export import as_dicom, write_series
+from mrigui.clinic.export import write_series
 from mrigui.clinic.sharing import copying
 from mrigui.clinic.sharing.copying import write_copies
 from mrigui.errors import UserError
@@ -18,7 +18,7 @@ from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.opening import files_under, open_case
 from mrigui.scans.volume import Kind
 from tests import helpers
-from tests.dicom import item, mr_slice, write_classic
+from tests.dicom import as_dicom, item, mr_slice, write_classic
 from tests.helpers import SHARED, needs_real_data
 
 FORMATS = SHARED / "formats"

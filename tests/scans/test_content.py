@@ -9,10 +9,10 @@ import pytest
 from pydicom.uid import CTImageStorage
 
 import mrigui
-from mrigui.clinic.export import as_dicom
 from mrigui.clinic.export import write_series as write_exported
 from mrigui.scans.content import content_of
 from mrigui.scans.volume import Content, Gradients, Kind, Volume
+from tests.dicom import as_dicom
 from tests.helpers import ramp, save_nifti, write_series
 
 

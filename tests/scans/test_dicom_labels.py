@@ -11,12 +11,12 @@ from pydicom import uid
 from pydicom.sr.codedict import codes
 
 import mrigui
-from mrigui.clinic.export import as_dicom, write_series
+from mrigui.clinic.export import write_series
 from mrigui.scans import freesurfer
 from mrigui.scans.measures.structures import structures
 from mrigui.scans.opening import open_scans
 from mrigui.scans.volume import Kind
-from tests.dicom import item, write_volume
+from tests.dicom import as_dicom, item, write_volume
 
 SHAPE = (11, 7, 12)
 """A frame of single bits then ends within a byte."""

@@ -13,7 +13,6 @@ import pydicom
 import pytest
 
 import mrigui
-from mrigui.clinic.export import as_dicom
 from mrigui.engine.control import Control
 from mrigui.errors import UserError
 from mrigui.scans.case import Case
@@ -28,6 +27,7 @@ from mrigui.workspace.storage.files import open_workspace, save_workspace
 from mrigui.workspace.storage.finding import find_scans
 from mrigui.workspace.storage.snapshot import Snapshot
 from mrigui.workspace.workspace import Workspace
+from tests.dicom import as_dicom
 from tests.helpers import ROOT, SHARED, needs_real_data, oblique_affine, ramp, save_nifti, write_blob_case, write_series
 from tests.kspace import head_slices, scanned
 from tests.relaxometry import LABELS, save_case, spin_echoes

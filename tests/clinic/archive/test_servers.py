@@ -25,7 +25,6 @@ from mrigui.clinic.archive.searching import priors_of, search, series_of
 from mrigui.clinic.archive.secrets import Secret
 from mrigui.clinic.archive.sending import send, send_files
 from mrigui.clinic.archive.studies import Query, RemoteSeries
-from mrigui.clinic.export import as_dicom
 from mrigui.engine.control import Cancelled
 from tests.archives import (
     beside,
@@ -36,6 +35,7 @@ from tests.archives import (
     through_relay,
     without_pixels,
 )
+from tests.dicom import as_dicom
 from tests.helpers import SHARED, needs_real_data, write_series
 from tests.orthanc import changed, free_port
 

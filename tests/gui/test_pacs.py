@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pydicom
-from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtCore import QDate, QEvent, QObject, Qt
 from PySide6.QtWidgets import QApplication
 
 from mrigui.clinic.archive.node_list import load_nodes, save_nodes
@@ -12,6 +12,7 @@ from mrigui.clinic.archive.searching import search, series_of
 from mrigui.clinic.archive.secrets import Secret
 from mrigui.clinic.archive.sending import send
 from mrigui.clinic.archive.studies import Query
+from mrigui.gui.archive.query_form import QueryForm
 from mrigui.gui.archive.study_table import OPEN_COLUMN
 from mrigui.tasks import TASKS
 from tests.archives import beside, instances, large, through_relay
@@ -73,6 +74,7 @@ def test_a_study_and_its_prior_go_through_a_routine_and_back_in_five_clicks(new_
     (home / "routines/blocks.toml").write_text(ROUTINE)
     for date in ("20241120", "20260302"):
         send(orthanc, instances(4, PatientID="FIVE", StudyDate=date, edit=hippocampi))
+    send(orthanc, instances(1, PatientID="FIVE", StudyDate="20250101", StudyDescription="Knee"))
     save_nodes([changed(orthanc, name="Other", port=1), changed(orthanc, protocol="c-move")])
     window = new_window(on_models=False)
     dialog = window.side_windows.pacs
@@ -85,6 +87,7 @@ def test_a_study_and_its_prior_go_through_a_routine_and_back_in_five_clicks(new_
     click_open(user, dialog.results, dialog.results.topLevelItem(0))
     user.wait_for_workers(window)
     assert window.archive_bar.prior_button.text() == "2024-11-20"
+    assert [action.text() for action in window.archive_bar.others.actions()] == ["2025-01-01 Knee"]
     user.click(window.archive_bar.prior_button)
     user.wait_for_workers(window)
     user.click(window.side.questions.buttons["blocks"])
@@ -99,7 +102,7 @@ def test_a_study_and_its_prior_go_through_a_routine_and_back_in_five_clicks(new_
     window.resize(1000, 720)
     user.wait(lambda: window.banner.isVisible() and window.banner.width() < window.banner.sizeHint().width())
     assert [study.visit.date for study in window.scene.patient.studies] == ["2026-03-02", "2024-11-20"]
-    later, earlier = (series_of(orthanc, study) for study in search(orthanc, Query("FIVE")).studies)
+    later, _, earlier = (series_of(orthanc, study) for study in search(orthanc, Query("FIVE")).studies)
     assert {series.modality for series in later} >= {"MR", "SEG", "SR", "DOC"}
     assert "SEG" in {series.modality for series in earlier}
     assert window.statusBar().currentMessage().startswith(f"Sent {len(later) + len(earlier) - 2} series to Orthanc")
@@ -194,6 +197,18 @@ def test_a_series_that_is_missing_stays_in_view_above_the_study(window, user, or
     user.run(window, "denoise")
     assert window.archive_bar.caution.text() == "Not all of 2024-02-29 could be opened."
     assert "series 2 T2 axial, 0 of 3 images" in window.archive_bar.caution.toolTip()
+
+
+def test_a_search_by_date_covers_the_days_that_are_chosen(qtbot):
+    form = QueryForm()
+    qtbot.addWidget(form)
+    assert form.query().since is None
+    form.period.setCurrentText("Since yesterday")
+    assert (form.query().until - form.query().since).days == 1
+    form.period.setCurrentText("Between")
+    form.since.setDate(QDate(2024, 2, 1))
+    form.until.setDate(QDate(2024, 3, 2))
+    assert (str(form.query().since), str(form.query().until)) == ("2024-02-01", "2024-03-02")
 
 
 def test_removing_a_node_forgets_its_token_and_closing_the_window_changes_nothing(window, user, orthanc):

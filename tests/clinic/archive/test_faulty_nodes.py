@@ -40,6 +40,9 @@ def test_a_partial_send_says_what_did_not_arrive_and_goes_on_past_a_class_that_i
             f"{node} does not take Basic Text SR Storage. {node} refused with status A700. "
             '4 of 9 images arrived, and it did not confirm "Volumes"; 3 to 5, 8 of "T1 axial".'
         )
+        series[0].file_meta.TransferSyntaxUID = uid.RLELossless
+        with pytest.raises(UserError, match="does not take MR Image Storage as RLE Lossless"):
+            send(node, series[:1])
         with pytest.raises(UserError, match="does not offer Verification"):
             echo(node)
         with pytest.raises(UserError, match=r"test_faulty_nodes\.py is not a DICOM file"):

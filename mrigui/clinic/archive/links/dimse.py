@@ -88,7 +88,9 @@ class DimseLink(Link):
             self._open(kinds, [build_context(kind.sop_class, _ways_to_send(kind.syntax)) for kind in kinds])
         association = self._association
         assert association is not None
-        unwanted = Refusal(f"{self.node} does not take {instance.SOPClassUID.name}.")
+        syntax = instance.file_meta.TransferSyntaxUID
+        encoding = "" if syntax in encodings.UNCOMPRESSED else f" as {syntax.name}"
+        unwanted = Refusal(f"{self.node} does not take {instance.SOPClassUID.name}{encoding}.")
         if not association.accepted_contexts:
             raise unwanted
         try:

@@ -9,7 +9,7 @@ Both take the same inputs, and return better maps in the form in which they got 
 """
 
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +26,10 @@ _FIRST_GROUPS = 10
 _SECOND_GROUPS = 4
 _COPIES_OF_A_MAP = _FIRST_GROUPS * _SECOND_GROUPS
 _LEAST_VARIANCE = 1e-6
+_LEAST_LOG_DENSITY = -1.0
+"""A pixel is tissue where the logarithm of its proton density is above this."""
+_AIR_WEIGHT = 1e-4
+"""Air counts only in a picture that has no tissue."""
 
 
 def _with_conditions(planes: Tensor, conditions: Tensor) -> Tensor:
@@ -98,16 +102,46 @@ class Coupling(nn.Module):
         return features
 
 
-def adain(features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+class Statistics(NamedTuple):
+    """The mean and the standard deviation of each channel of each picture, as (batch, channel)."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    @classmethod
+    def of(cls, planes: Tensor, weights: Tensor | None = None) -> "Statistics":
+        """Measure (batch, channel, row, column). `weights` has one channel, and a mean of 1 in each picture."""
+        planes = planes.float()
+        weights = torch.ones_like(planes[:, :1]) if weights is None else weights
+        mean = (weights * planes).mean((2, 3))
+        variance = (weights * (planes - mean[..., None, None]).square()).mean((2, 3))
+        return cls(mean, (variance + _LEAST_VARIANCE).sqrt())
+
+    @classmethod
+    def in_tissue(cls, maps: Tensor) -> "Statistics":
+        """Measure maps without their air, in which they hold nothing but noise."""
+        return cls.of(maps, tissue_weights(maps))
+
+    def changed_to(self, other: "Statistics", planes: Tensor) -> Tensor:
+        """Shift and stretch planes by what takes these statistics to the `other`."""
+        stretch = other.deviation / self.deviation
+        return (planes - self.mean[..., None, None]) * stretch[..., None, None] + other.mean[..., None, None]
+
+
+def tissue_weights(maps: Tensor) -> Tensor:
+    """Weights for `Statistics`, which leave out the air."""
+    weights = (maps[:, 2:] > _LEAST_LOG_DENSITY).float() + _AIR_WEIGHT
+    return weights / weights.mean((2, 3), keepdim=True)
+
+
+def adain(features: Tensor, mean: Tensor, deviation: Tensor, weights: Tensor | None = None) -> Tensor:
     """Give each channel of each picture a new mean and deviation, by adaptive instance normalisation.
 
         output = (features − own mean) / own deviation · deviation + mean
 
     The features are (batch, channel, row, column), and the statistics (batch, channel). See Huang and Belongie (2017).
     """
-    own_variance, own_mean = torch.var_mean(features, (2, 3), correction=0, keepdim=True)
-    normalised = (features - own_mean) * (own_variance + _LEAST_VARIANCE).rsqrt()
-    return normalised * deviation[..., None, None] + mean[..., None, None]
+    return Statistics.of(features, weights).changed_to(Statistics(mean, deviation), features)
 
 
 class HierarchyFlow(nn.Module):
@@ -116,10 +150,14 @@ class HierarchyFlow(nn.Module):
     Two coupling blocks take the maps from 3 to 30 to 120 channels. AdaIN gives those the statistics of the style,
     which is the maps themselves unless another is given, and the blocks' inverses lead back to 3 channels. The
     statistics are global, so it needs whole slices.
+
+    One that `learns_styles` takes all statistics in tissue. The first release's did not, so its maps follow the amount
+    of air in a style as much as the style's values.
     """
 
-    def __init__(self, guides: int, conditions: int, width: int) -> None:
+    def __init__(self, guides: int, conditions: int, width: int, learns_styles: bool = True) -> None:
         super().__init__()
+        self.learns_styles = learns_styles
         first = Coupling(MAPS, _FIRST_GROUPS, guides + conditions, width)
         second = Coupling(_FIRST_GROUPS * MAPS, _SECOND_GROUPS, 0, width)
         self.blocks = nn.ModuleList([first, second])
@@ -143,19 +181,23 @@ class HierarchyFlow(nn.Module):
             groups_by_block.append(groups)
             extra = extra[:, :0]  # only the first block sees the guides
         mean, deviation = self._statistics_of(maps if style is None else style, conditions)
-        features = adain(features, mean, deviation)
+        features = adain(features, mean, deviation, self._weights_of(maps))
         for block, groups in zip(reversed(self.blocks), reversed(groups_by_block), strict=True):
             features = cast(Coupling, block).inverse(features, groups)
         return features.float()
+
+    def _weights_of(self, maps: Tensor) -> Tensor | None:
+        return tissue_weights(maps) if self.learns_styles else None
 
     def _statistics_of(self, style: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
         """Find the mean and the deviation for AdaIN, each (batch, 120).
 
         The encoder only corrects the style's own statistics, or absolute values would have to be learnt from nothing.
         """
-        code = torch.cat([self.style(style).flatten(1), conditions], 1)
+        encoded = self.style(style).flatten(1).expand(len(conditions), -1)
+        code = torch.cat([encoded, conditions], 1)
         shift, log_stretch = (_OUTPUT_SCALE * self.statistics(code)).chunk(2, 1)
-        own_deviation, own_mean = torch.std_mean(style, (2, 3), correction=0)
+        own_mean, own_deviation = Statistics.of(style, self._weights_of(style))
         mean = own_mean.repeat(1, _COPIES_OF_A_MAP) + shift
         deviation = own_deviation.repeat(1, _COPIES_OF_A_MAP) * log_stretch.exp()
         return mean, deviation

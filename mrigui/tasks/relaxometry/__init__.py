@@ -19,7 +19,7 @@ from mrigui.scans.sample import write_sample_set
 from mrigui.scans.volume import Volume
 from mrigui.tasks.common import blueprint_from
 from mrigui.tasks.relaxometry.scheme import choose_scheme
-from mrigui.tasks.relaxometry.settings import Network, RelaxometryInference, RelaxometryTraining
+from mrigui.tasks.relaxometry.settings import Network, RelaxometryInference, RelaxometryTraining, StoredNetwork
 
 if TYPE_CHECKING:
     from mrigui.tasks.relaxometry.data import Examples
@@ -94,6 +94,8 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
         from mrigui.tasks.relaxometry.familiar_times import with_times
 
         blueprint = blueprint_from(settings, Network, ["T1", "PD", "T2"], start)
+        if not start and settings.architecture == "hierarchy-flow":
+            blueprint = blueprint.model_copy(update={"network": blueprint.network | {"learns_styles": True}})
         triples = [example.triple for example in data.training if example.triple]
         return with_times(blueprint, triples, is_fine_tuned=start is not None)
 
@@ -101,15 +103,15 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
         from mrigui.networks.mappers import HierarchyFlow, LocalMapper
         from mrigui.tasks.relaxometry.mapping import CONDITIONS, GUIDES
 
-        shape = Network.model_validate(blueprint.network)
+        shape = StoredNetwork.model_validate(blueprint.network)
         if shape.architecture == "local":
             return LocalMapper(GUIDES, CONDITIONS, shape.widths, shape.blocks)
-        return HierarchyFlow(GUIDES, CONDITIONS, shape.widths[-1])
+        return HierarchyFlow(GUIDES, CONDITIONS, shape.widths[-1], shape.learns_styles)
 
     def recipe(self, data: Examples, settings: RelaxometryTraining, blueprint: Blueprint) -> RelaxometryRecipe:
         from mrigui.tasks.relaxometry.training import RelaxometryRecipe
 
-        return RelaxometryRecipe(data, settings, Network.model_validate(blueprint.network).architecture)
+        return RelaxometryRecipe(data, settings, StoredNetwork.model_validate(blueprint.network))
 
     def score(
         self, model: Model, folder: Path, settings: RelaxometryInference, control: Control

@@ -31,6 +31,8 @@ from mrigui.tasks.relaxometry.settings import RelaxometryInference
 from mrigui.tasks.relaxometry.tiles import ThreeScans, fitted_tiles, learnt_tiles, noise_in, source_of
 from mrigui.tasks.relaxometry.unused import remarks_on_unused
 
+_UNTRAINED_STYLE = "An earlier version trained this model without styles, so it follows one only roughly."
+
 
 class RelaxometryPredictor:
     """Maps a job's scans with a network, or with the fit if it is given none.
@@ -65,6 +67,8 @@ class RelaxometryPredictor:
             tiles = self._learnt_tiles(self._network, series, tiler)
             if self._settings.style:
                 yield Doubt("The maps have taken on the mean and spread of the case in style, and are no measurement.")
+                if not getattr(self._network, "learns_styles", False):
+                    yield Doubt(_UNTRAINED_STYLE)
         else:
             tiles = fitted_tiles(series, tissue, tiler)
         order = AxisOrder.slices_first(series.grid)

@@ -23,6 +23,12 @@ class Network(PlanarWidths):
     widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = with_default(PlanarWidths, "widths", (24, 48))
 
 
+class StoredNetwork(Network):
+    """What a model says of its network."""
+
+    learns_styles: bool = setting(False, "Whether a Hierarchy Flow was shown other cases as styles in training.")
+
+
 class CaseSettings(Settings):
     """How a case's scans are read, both in training and in inference."""
 
@@ -82,5 +88,8 @@ class RelaxometryInference(CaseSettings, TiledInference):
         lt=100,
     )
     style: FilePath = setting(
-        None, "Hierarchy Flow: a case whose statistics the maps take on.", "Input", unset="the scan's own"
+        None,
+        "Hierarchy Flow: a case whose mean and spread in tissue the maps take on.",
+        "Input",
+        unset="the scan's own",
     )

@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 
 from mrigui.engine.evaluation import mean_scores
 from mrigui.engine.recipe import Batch, Losses, Recipe, Validation, stacked, turned
 from mrigui.engine.tiled import Tiler
+from mrigui.networks.mappers import Statistics
 from mrigui.scans.geometry.resampling import block_at
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import spread_over
 from mrigui.tasks.relaxometry.data import Example, Examples
 from mrigui.tasks.relaxometry.mapping import Mapper, Triple, inputs_of, logs_of, maps_of, resynthesised
 from mrigui.tasks.relaxometry.scoring import Trial, by_network, recorrupted
-from mrigui.tasks.relaxometry.settings import RelaxometryTraining
+from mrigui.tasks.relaxometry.settings import RelaxometryTraining, StoredNetwork
 from mrigui.tasks.relaxometry.simulation import Simulated, random_case
 
 _PIXELS_PER_BATCH = 12_800
@@ -25,6 +27,11 @@ _NOISE_ESTIMATE_ERROR = (0.9, 1.4)
 """The network is told a noise level that is off by such a factor, since the estimate is often a little high."""
 _LEVEL_FLOOR = 0.005
 """Added to the noise levels that the losses are divided by, so that nearly clean samples do not outweigh the rest."""
+_STYLED_SHARE = 0.25
+"""So many of a Hierarchy Flow's samples get another case as their style."""
+_STYLE_SHIFT = 0.2
+_STYLE_STRETCH = 0.2
+"""The deviations of how such a style differs from its sample: in its mean, and in the logarithm of its spread."""
 _VALIDATION_CASES = 4
 _PREVIEW_ROWS = 3
 
@@ -35,9 +42,10 @@ class RelaxometryRecipe(Recipe[Mapper]):
     That needs no true maps. In a simulation they are known, and are compared too.
     """
 
-    def __init__(self, data: Examples, settings: RelaxometryTraining, architecture: str) -> None:
+    def __init__(self, data: Examples, settings: RelaxometryTraining, shape: StoredNetwork) -> None:
         self._examples = data.training
-        self._side = settings.patch or _PATCH_SIDES[architecture]
+        self._side = settings.patch or _PATCH_SIDES[shape.architecture]
+        self._learns_styles = shape.learns_styles
         self._trials = [Trial.of(example) for example in spread_over(data.validation, _VALIDATION_CASES)]
         self.scored_cases = len(self._trials)
         self.batch_size = settings.batch_size or max(1, round(_PIXELS_PER_BATCH / self._side**2))
@@ -45,12 +53,27 @@ class RelaxometryRecipe(Recipe[Mapper]):
         self.samples_per_epoch = sum(example.scans[0].size for example in data.training) // self._side**2 + 1
 
     def batch(self, rng: np.random.Generator) -> Batch:
-        return stacked([self._sample(rng) for _ in range(self.batch_size)])
+        return stacked([self._styled(self._sample(rng), rng) for _ in range(self.batch_size)])
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         if self._examples[0].triple:  # measured scans teach less when their added noise repeats
             return super().batches(rng)
-        return turned(self.batch(rng), "start", "guides", "target", "logs", "weights")
+        return turned(self.batch(rng), "start", "guides", "target", "logs", "weights", "style")
+
+    def _styled(self, sample: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+        """Add a style for a network that learns those: mostly the sample's own maps, and sometimes another's.
+
+        The other's statistics are brought near to the sample's, since two random patches differ far more than two heads.
+        """
+        if not self._learns_styles:
+            return sample
+        if rng.random() >= _STYLED_SHARE:
+            return sample | {"style": sample["start"]}
+        own = Statistics.in_tissue(torch.from_numpy(sample["start"])[None])
+        other = torch.from_numpy(self._sample(rng)["start"])[None]
+        shift, log_stretch = torch.from_numpy(rng.standard_normal((2, 1, 3), np.float32))
+        wanted = Statistics(own.mean + _STYLE_SHIFT * shift, own.deviation * (_STYLE_STRETCH * log_stretch).exp())
+        return sample | {"style": Statistics.in_tissue(other).changed_to(wanted, other)[0].numpy()}
 
     def _sample(self, rng: np.random.Generator) -> dict[str, Array]:
         example = self._examples[rng.integers(len(self._examples))]
@@ -78,9 +101,13 @@ class RelaxometryRecipe(Recipe[Mapper]):
             signal = mean(((S(maps) − target) / level)²)
             maps   = mean(weights · |logs − true logs| / level of the T1-weighted scan),  in a simulation only
 
-        S is the spin echo's signal equation, and `level` is each scan's noise.
+        S is the spin echo's signal equation, and `level` is each scan's noise. What a style should have done to
+        the maps is undone first, so the terms are least where the network has done just that.
         """
-        logs = network(batch["start"], batch["guides"], batch["conditions"])
+        style = batch.get("style")
+        logs = network(batch["start"], batch["guides"], batch["conditions"], style)
+        if style is not None:
+            logs = Statistics.in_tissue(style).changed_to(Statistics.in_tissue(batch["start"]), logs)
         scans = resynthesised(maps_of(logs), batch["recovery"], batch["echo"])
         terms = {"signal": ((scans - batch["target"]) / batch["level"]).square().mean()}
         if "logs" in batch:

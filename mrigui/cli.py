@@ -311,7 +311,7 @@ def sweep(
     ] = "",
     settings: Set = None,
 ) -> None:
-    """Train each combination of some settings, and each fold. The folds of a segment sweep become one model."""
+    """Train each combination of some settings, and each fold. The folds become one ensemble model."""
     from mrigui.engine.settings import assignments
     from mrigui.engine.training.config import Config
     from mrigui.terminal import sweeping

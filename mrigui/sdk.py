@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mrigui.engine.ensembles import averaged
 from mrigui.engine.events import Doubt, Notice, OutputBegan, Result, TileDone
 from mrigui.engine.models import Blueprint
 from mrigui.engine.settings import InferenceSettings, TiledInference, TrainingSettings, setting
@@ -47,6 +48,7 @@ __all__ = [
     "UserError",
     "Validation",
     "Volume",
+    "averaged",
     "load",
     "load_network",
     "read_volumes",

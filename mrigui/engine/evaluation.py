@@ -19,6 +19,12 @@ from mrigui.scans.formats.nifti import write_nifti
 from mrigui.scans.volume import Kind, Volume
 
 _DECIMALS = 5
+# The files that are written of a case for the viewer, beside its scans.
+TRUTH = "truth"
+RESULT = "result"
+ERROR = "error"
+SCORED_FIELD = "ScoredCase"
+"""The field of their sidecars by which the viewer knows them."""
 
 
 def mean_scores(scores: Iterable[Mapping[str, float]]) -> dict[str, float]:
@@ -78,11 +84,10 @@ def evaluate(
     out: Path | None,
     control: Control,
     listener: Callable[[Scored], None] = lambda _: None,
-    for_viewing: bool = False,
 ) -> Evaluation:
     """Score a model on each case of a test folder, and pass each score to `listener` as it comes.
 
-    The folder `out`, if given, gets `scores.csv`, and each case's predictions and picture. `for_viewing` adds a folder
+    The folder `out`, if given, gets `scores.csv`, and each case's predictions and picture. `out/cases` gets a folder
     for each case, with its scans, its truth and the error, if the task gives those.
     """
     if out and out.resolve().is_relative_to(folder.resolve()):
@@ -99,12 +104,12 @@ def evaluate(
             stem = unused(file_safe(scored.name), stems)
             stems.append(stem)
             _write_case(scored, out, stem)
-            if for_viewing and scored.truth:
+            if scored.truth:
                 viewing_folder = out / "cases" / stem
                 _write_for_viewing(scored, scored.truth, viewing_folder)
         warning = role_in(model.metadata.seen, scored.signatures)
         without_volumes = replace(
-            scored, outputs={}, inputs={}, truth=None, warning=warning, viewing_folder=viewing_folder
+            scored, outputs={}, inputs={}, truth=None, unscored=None, warning=warning, viewing_folder=viewing_folder
         )
         evaluation.cases.append(without_volumes)
         listener(without_volumes)
@@ -117,9 +122,13 @@ def evaluate(
 
 def _write_for_viewing(scored: Scored, truth: Volume, folder: Path) -> None:
     result = next(iter(scored.outputs.values()))
-    volumes = {**scored.inputs, "truth": truth, "result": result, "error": _error_of(result, truth)}
+    error = _error_of(result, truth)
+    if scored.unscored is not None:
+        error.voxels[scored.unscored] = 0
+    volumes = {**scored.inputs, TRUTH: truth, RESULT: result, ERROR: error}
     for name, volume in volumes.items():
-        write_nifti(volume, folder / f"{file_safe(name)}.nii.gz", sidecar={})  # which names the labels
+        unit = {"Units": volume.unit} if volume.unit else {}
+        write_nifti(volume, folder / f"{file_safe(name)}.nii.gz", {SCORED_FIELD: True, **unit})
 
 
 def _error_of(result: Volume, truth: Volume) -> Volume:

@@ -17,6 +17,8 @@ from mrigui.errors import UserError, cause_of
 from mrigui.files import check_version
 
 FORMAT_VERSION = 1
+MEMBERS_VERSION = 2
+"""That of a file that lists `members`, which an earlier mrigui would take for damaged."""
 SUFFIX = ".safetensors"
 METADATA_KEY = "mrigui"
 # The keys of a blueprint's `network` that name a network in the user's own code, and give the hash of its file.
@@ -69,6 +71,8 @@ class Metadata(_Stored):
     format_version: int = FORMAT_VERSION
     task: str
     blueprint: Blueprint = Blueprint()
+    members: tuple[Blueprint, ...] = ()
+    """The blueprints of an ensemble's models, whose results are averaged. `blueprint` is then the first of them."""
     card: Card = Card()
     run_id: str = ""
     step: int = 0
@@ -150,7 +154,7 @@ def _described_by(header_metadata: Mapping[str, str] | None, path: Path) -> Meta
     if text is None:
         raise UserError(f"{path} holds weights, but is not an mrigui model: it does not name its task or network.")
     fields = json.loads(text)
-    check_version(fields["format_version"], FORMAT_VERSION, path)
+    check_version(fields["format_version"], MEMBERS_VERSION, path)
     return Metadata.model_validate(fields)
 
 

@@ -19,6 +19,7 @@ from mrigui.files import digest
 from mrigui.scans.case import Case
 from mrigui.scans.opening import Progress
 from mrigui.scans.volume import Volume
+from mrigui.scans.voxels import Array
 
 if TYPE_CHECKING:
     from torch import nn
@@ -159,6 +160,8 @@ class Scored:
     inputs: Mapping[str, Volume] = field(default_factory=dict)
     truth: Volume | None = None
     """What the first output should be, on its grid. With this and `inputs`, the case can be opened in the viewer."""
+    unscored: Array | None = None
+    """Marks the voxels whose truth is unknown, and in which no error is shown."""
     viewing_folder: Path | None = None
     """Where the evaluation has written it for that."""
 
@@ -195,8 +198,8 @@ class Task(ABC, Generic[Training, Inference, Data]):
     methods: tuple[Model, ...] = ()
     imports: str = ""
     """What kind of folder `import_model` reads, if any."""
-    makes_ensembles: bool = False
-    """Whether it has `ensemble`, so that the folds of a sweep become one model."""
+    why_no_ensemble: str = "its task does not average results"
+    """Why the folds of a sweep do not become one model, in words to follow "since". Empty if they do."""
     simulator: AnySimulator | None = None
     """How its input is simulated from a good scan, if it can be."""
 
@@ -252,9 +255,12 @@ class Task(ABC, Generic[Training, Inference, Data]):
         """Write a model file from another program's."""
         raise NotImplementedError
 
-    def ensemble(self, members: Sequence[Model]) -> Blueprint:
-        """The blueprint from which `network` builds an `Ensemble` of these models."""
-        raise NotImplementedError
+    def ensemble(self, members: Sequence[Model]) -> Blueprint | None:
+        """The blueprint from which `network` builds an `Ensemble` of these models, if they are joined as networks.
+
+        Otherwise the ensemble keeps them apart, and `predictor` and `score` average their results.
+        """
+        return None
 
     def metric(self, name: str) -> Metric:
         """Describe the metric of this name. A name such as `score/part` means one part of the metric `score`."""

@@ -20,9 +20,15 @@ Network = TypeVar("Network", bound=nn.Module)
 
 def save_model(path: Path, weights: Mapping[str, Tensor], metadata: Metadata) -> None:
     """Write a model file: the weights, and their description with the weights' checksum in it."""
+    content, _ = content_of(weights, metadata)
+    write_bytes(path, content)
+
+
+def content_of(weights: Mapping[str, Tensor], metadata: Metadata) -> tuple[bytes, Metadata]:
+    """The bytes of a model file, and the description that they hold."""
     tensors = {name: _own_copy(tensor) for name, tensor in weights.items()}
-    text = metadata.model_copy(update={"weights_sha256": _digest(tensors)}).model_dump_json()
-    write_bytes(path, safetensors.torch.save(tensors, {METADATA_KEY: text}))
+    described = metadata.model_copy(update={"weights_sha256": _digest(tensors)})
+    return safetensors.torch.save(tensors, {METADATA_KEY: described.model_dump_json()}), described
 
 
 def _own_copy(tensor: Tensor) -> Tensor:
@@ -48,6 +54,8 @@ def load_network(model: Model, build: Callable[[Blueprint], Network]) -> Network
     A caller that also reads the model's description passes a `loaded` model, since the file may have been replaced.
     """
     model = loaded(model)
+    if model.metadata.members:
+        raise UserError(f"{model.name} is an ensemble, and this needs one network: give the run of one of its folds.")
     weights = read_weights(model)
     try:
         # With no storage, a damaged description cannot exhaust memory, and no random number is drawn from under a

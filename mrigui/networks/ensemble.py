@@ -19,6 +19,12 @@ class Ensemble(nn.Module):
         return total / len(self.members)
 
 
+def member_weights(weights: Mapping[str, Tensor], index: int) -> dict[str, Tensor]:
+    """The weights of one member, from those of an `Ensemble`."""
+    prefix = f"members.{index}."
+    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
+
+
 def joined_weights(members: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:
     """The weights of an `Ensemble`, from those of its members."""
     weights: dict[str, Tensor] = {}

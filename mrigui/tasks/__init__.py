@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 from mrigui.engine import library, own_code
+from mrigui.engine.ensembles import members_of
 from mrigui.engine.models import SUFFIX, Model, loaded, read_model
 from mrigui.engine.simulator import AnySimulator
 from mrigui.engine.task import AnyTask
@@ -97,7 +98,8 @@ def install_model(path: Path) -> str:
     from mrigui.engine.weights import load_network
 
     model = loaded(read_model(path))
-    load_network(model, task_of(model).network)
+    for member in members_of(model):
+        load_network(member, task_of(model).network)
     return library.add_to_library(model, path.stem, update=False)
 
 

@@ -1,5 +1,6 @@
 """`mrigui evaluate`."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def evaluate(
         print_json(comparison.facts(models[0].name))
     else:
         _print_tables(comparison)
+        _print_worst_case(comparison)
     for path in exports:
         export(comparison, path)
 
@@ -53,6 +55,15 @@ def _print_tables(comparison: Comparison) -> None:
     titles, *scores = first.table()
     print_table(titles, [_rounded(cells) for cells in scores])
     say(f"The baseline is {comparison.task.baseline}.")
+
+
+def _print_worst_case(comparison: Comparison) -> None:
+    first = next(iter(comparison.evaluations.values()))
+    name = comparison.best_first()[-1]
+    worst = next(case for case in first.cases if case.name == name)
+    command = f" To see its error: mrigui {shlex.quote(str(worst.viewing_folder))}" if worst.viewing_folder else ""
+    if len(comparison.case_names) > 1:
+        say(f"The worst case is {name}.{command}")
 
 
 def _rounded(cells: Sequence[object]) -> list[object]:

@@ -9,7 +9,7 @@ from mrigui.engine.control import Control
 from mrigui.engine.events import Listener, TrainingEvent
 from mrigui.engine.training.config import Config
 from mrigui.engine.training.runs import Run
-from mrigui.terminal.output import print_table, progress_bar, say, warn_of_error
+from mrigui.terminal.output import print_table, progress_bar, say, warn, warn_of_error
 from mrigui.terminal.training import shown_on, signals_steer, with_file
 from mrigui.workflow.sweeps.events import RunBegan, SweepListener
 from mrigui.workflow.sweeps.plan import Sweep, plan_sweep, variations
@@ -26,6 +26,8 @@ def sweep(given: Config, folder: Path, config: Path | None, varied: Sequence[str
     _print_summary(planned)
     if outcome.listed:
         say(f"in the model list: {', '.join(outcome.listed)}")
+    for note in outcome.notes:
+        warn(note)
     for failure in outcome.failures[:-1]:
         warn_of_error(failure)
     if outcome.failures:

@@ -83,6 +83,7 @@ def test_models_are_compared_and_the_worst_case_opens_in_the_viewer(window, trai
     shown = {item.name: item for item in window.scene.patient.items.values()}
     assert shown.keys() == {"T1", "FLAIR", "truth", "result", "error"}
     assert shown["error"].volume.labels[1] == "missed"
+    assert {item.name for item in window.scene.patient.drawn if item.is_labels} == {"truth", "error"}
     assert np.array_equal(
         shown["error"].volume.voxels > 0, shown["truth"].volume.voxels != shown["result"].volume.voxels
     )

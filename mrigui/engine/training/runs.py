@@ -215,6 +215,8 @@ def starting_model(task: AnyTask, settings: TrainingSettings) -> Model | None:
     model = find_model(settings.start_from)
     if model.metadata.task != task.name:
         raise UserError(f"Setting start_from names a {model.metadata.task} model, not a {task.name} one.")
+    if model.metadata.members:
+        raise UserError("Setting start_from names an ensemble, which cannot be trained: give the run of one fold.")
     return model
 
 

@@ -16,6 +16,7 @@ from mrigui.workspace.items import Item
 from mrigui.workspace.patient import OpenPatient
 from mrigui.workspace.reading.hanging import hang_study
 from mrigui.workspace.reading.joining import is_other_visit, is_outline_of
+from mrigui.workspace.reading.scored import hang_scored_case
 from mrigui.workspace.scans import add_scans, patients_of
 from mrigui.workspace.workspace import Workspace
 
@@ -103,6 +104,7 @@ class Loader(QObject):
         for patient in patients:
             hang_study(self._workspace, patient.id)
             self.scans_arrived.emit(patient.id, patient.scans)
+        hang_scored_case(self._workspace)
         if len(patients) > 1:
             self._messages.show_notes(
                 [f"These are {len(patients)} separate cases: choose one above the list of scans."]

@@ -96,7 +96,7 @@ class EvaluationPanel(QWidget):
         out = _new_folder_for(models[0])
 
         def work(control: Control, emit: Emit) -> Comparison:
-            comparison = compare(models, folder, settings, out, control, lambda *scored: emit(scored), for_viewing=True)
+            comparison = compare(models, folder, settings, out, control, lambda *scored: emit(scored))
             printed_rows(comparison)  # the statistics are worked out at their first use, and take a moment
             return comparison
 

@@ -315,6 +315,7 @@ class TrainingWindow(QWidget):
         listed = f". In the list: {', '.join(outcome.listed)}" if outcome.listed else ""
         self.status.setText(ending + listed)
         self.progress.show_share(outcome.is_whole)
+        self.messages.show_notes(outcome.notes)
         if outcome.failures:
             self.messages.show_error(sentence_for(outcome.failures[0]))
             self.messages.show_notes([str(failure) for failure in outcome.failures[1:]])

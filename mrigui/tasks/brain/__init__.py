@@ -35,6 +35,7 @@ class Brain(Task[BrainTraining, BrainInference, "BrainData"]):
     inference_settings = BrainInference
     metrics = _METRICS
     baseline = "the atlas alone, once the scan is placed in it"
+    why_no_ensemble = "each fold has an atlas of its own, and labels have no mean"
 
     def jobs(self, model: Model, case: Case, settings: BrainInference) -> list[Case]:
         from mrigui.tasks.brain.choosing import jobs_in

@@ -1,6 +1,7 @@
 """Scoring a brain's labels against true ones."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -66,9 +67,11 @@ def _scored(name: str, scan: Volume, labels: Volume, predictor: Predictor, atlas
     order = AxisOrder.ras(scan)
     views = [order.view(voxels) for voxels in (scan.voxels, predicted, _as_labelled(labels.voxels))]
     picture = comparison(views[0], views[1], views[2], scan.spacing[list(order.axes)], NAMES)
-    return Scored(
-        name, label_scores(predicted, labels.voxels), baseline, result.outputs, picture, (signature_of(scan),)
-    )
+    scores = label_scores(predicted, labels.voxels)
+    scored = Scored(name, scores, baseline, result.outputs, picture, (signature_of(scan),))
+    truth = replace(result.outputs["labels"], voxels=_as_labelled(labels.voxels), origin=scan.origin)
+    unscored = CLASS_OF_NUMBER[labels.voxels] == IGNORED
+    return replace(scored, inputs={"scan": scan}, truth=truth, unscored=unscored)
 
 
 def _as_labelled(numbers: Array) -> Array:

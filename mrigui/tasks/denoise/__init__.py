@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mrigui.engine.control import Control
+from mrigui.engine.ensembles import averaged
 from mrigui.engine.models import OWN_NETWORK, Blueprint, Model
 from mrigui.engine.task import DataSource, Predictor, Scored, Task
 from mrigui.errors import UserError
@@ -39,6 +40,7 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
     inference_settings = DenoiseInference
     metrics = IMAGE_METRICS | LESION_METRIC | SPOTS_METRIC
     baseline = "the noisy scan"
+    why_no_ensemble = ""
 
     def jobs(self, model: Model, case: Case, settings: DenoiseInference) -> list[Case]:
         fitting = [volume for volume in without_scanners_phases(case.volumes) if not INTAKE.refusal(volume)]
@@ -50,7 +52,7 @@ class Denoise(Task[DenoiseTraining, DenoiseInference, DenoiseData]):
         from mrigui.engine.weights import load_network
         from mrigui.tasks.denoise.predictor import DenoisePredictor
 
-        return DenoisePredictor(load_network(model, self.network), settings)
+        return averaged(model, lambda member: DenoisePredictor(load_network(member, self.network), settings))
 
     def load_data(self, source: DataSource, settings: DenoiseTraining, progress: Progress) -> DenoiseData:
         return load_data(source, settings, progress)

@@ -30,6 +30,7 @@ class Diffusion(RawTask[DiffusionTraining, DiffusionInference, "Measurements"]):
     training_settings = DiffusionTraining
     inference_settings = DiffusionInference
     network_settings = Network
+    why_no_ensemble = "each network's uncertainty holds for its own image, and not for a mean"
     metrics = (
         {"held_out": Metric("Gain on held-out lines", "dB")}
         | METRICS

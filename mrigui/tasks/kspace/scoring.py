@@ -142,7 +142,8 @@ class _Scorer:
             metrics["coverage"] = 100 * float(is_covered[truth > quality.ANATOMY * peak].mean())
         middle = len(truth) // 2
         pictures = _comparison(output[middle], zero_filled[middle], truth[middle], peak)
-        return Scored(volume.name, metrics, baseline, outputs, pictures, (signature_of(volume),))
+        scored = Scored(volume.name, metrics, baseline, outputs, pictures, (signature_of(volume),))
+        return replace(scored, inputs={"zero-filled": replace(scan, raw=None)}, truth=replace(full, raw=None))
 
     def _outputs(self, predictor: Predictor, scan: Volume) -> Mapping[str, Volume]:
         return result_of(predictor.predict(Case(scan.name, (scan,)), self.control)).outputs

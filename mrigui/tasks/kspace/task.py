@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeVar
 
 from mrigui.engine.control import Control
+from mrigui.engine.ensembles import members_of
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.settings import Settings
 from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task, TrainingData
@@ -55,9 +56,12 @@ class RawTask(Task[Training, Inference, Data]):
         return raw_jobs(case, settings)
 
     def predictor(self, model: Model, settings: Inference) -> Predictor:
+        from mrigui.tasks.kspace.ensembles import MeanMethod
         from mrigui.tasks.kspace.predictor import RawPredictor
 
-        return RawPredictor(self.method(model, settings), settings)
+        first, *others = (self.method(member, settings) for member in members_of(model))
+        method = MeanMethod(list(filter(None, [first, *others]))) if others else first
+        return RawPredictor(method, settings)
 
     def blueprint(self, data: Data, settings: Training, start: Model | None) -> Blueprint:
         return blueprint_from(settings, self.network_settings, ["2D Cartesian k-space"], start)

@@ -43,6 +43,7 @@ class PixelRL(SupervisedRawTask[PixelTraining, PixelInference]):
         "reward": Metric("Reward"),
         "strength": Metric("Strength"),
     }
+    why_no_ensemble = "no one sequence of actions would explain a mean of images"
     controls = MappingProxyType({"gain_without_policy": "policy", "gain_without_consistency": "consistency"})
 
     def method(self, model: Model, settings: PixelInference) -> Method:

@@ -43,6 +43,7 @@ class Reconstruct(SupervisedRawTask[ReconstructTraining, ReconstructInference]):
     inference_settings = ReconstructInference
     network_settings = Network
     methods = (_COMPRESSED_SENSING, _ZERO_FILLED)
+    why_no_ensemble = ""
 
     def method(self, model: Model, settings: ReconstructInference) -> Method | None:
         from mrigui.engine.weights import load_network

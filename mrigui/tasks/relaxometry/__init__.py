@@ -7,7 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from mrigui.engine.control import Control
+from mrigui.engine.ensembles import members_of
 from mrigui.engine.models import Blueprint, Card, Metadata, Model
 from mrigui.engine.parameter_maps import ParameterMaps
 from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
@@ -56,23 +59,26 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
     inference_settings = RelaxometryInference
     metrics = _METRICS
     baseline = "the voxel-wise fit"
+    why_no_ensemble = ""
     methods = (Model("relaxometry-fit", Metadata(task="relaxometry", card=_FIT_CARD)),)
 
     def jobs(self, model: Model, case: Case, settings: RelaxometryInference) -> list[Case]:
         choose_scheme(frame_parameters(case, settings.corrections()), all_maps=model.path is not None)
         return [case]
 
-    def _network_of(self, model: Model) -> Mapper | None:
-        """Load the model's network. The fit has none."""
+    def _networks_of(self, model: Model) -> list[Mapper]:
+        """Load the model's network, or those of an ensemble. The fit has none."""
         from mrigui.engine.weights import load_network
 
-        return load_network(model, self.network) if model.path else None
+        return [load_network(member, self.network) for member in members_of(model) if member.path]
 
     def predictor(self, model: Model, settings: RelaxometryInference) -> Predictor:
         from mrigui.tasks.relaxometry.familiar_times import familiar_times
         from mrigui.tasks.relaxometry.predictor import RelaxometryPredictor
 
-        return RelaxometryPredictor(self._network_of(model), familiar_times(model.metadata.blueprint), settings)
+        blueprints = model.metadata.members or [model.metadata.blueprint]
+        familiar = np.concatenate([familiar_times(blueprint) for blueprint in blueprints])
+        return RelaxometryPredictor(self._networks_of(model), familiar, settings)
 
     def parameter_maps(self, job: Case, settings: RelaxometryInference, outputs: Mapping[str, Volume]) -> ParameterMaps:
         from mrigui.tasks.relaxometry.series import Maps, Series
@@ -117,11 +123,11 @@ class Relaxometry(Task[RelaxometryTraining, RelaxometryInference, "Examples"]):
         self, model: Model, folder: Path, settings: RelaxometryInference, control: Control
     ) -> Iterator[Scored | str]:
         from mrigui.engine.tiled import Tiler
-        from mrigui.tasks.relaxometry.scoring import by_fit, by_network, score_folder
+        from mrigui.tasks.relaxometry.scoring import by_fit, by_networks, score_folder
 
         tiler = Tiler.of(settings, control)
-        network = self._network_of(model)
-        solve = by_network(network.to(tiler.device), tiler) if network else by_fit
+        networks = [network.to(tiler.device) for network in self._networks_of(model)]
+        solve = by_networks(networks, tiler) if networks else by_fit
         case_names = []
         for scored in score_folder(solve, folder, settings, tiler):
             if isinstance(scored, Scored):

@@ -1,6 +1,6 @@
 """Making a job's maps, finding what they leave unexplained, and saying what was assumed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,13 +35,13 @@ _UNTRAINED_STYLE = "An earlier version trained this model without styles, so it 
 
 
 class RelaxometryPredictor:
-    """Maps a job's scans with a network, or with the fit if it is given none.
+    """Maps a job's scans with a network or an ensemble's, or with the fit if it is given none.
 
     `familiar` has the ranges of the times that the network was trained for.
     """
 
-    def __init__(self, network: Mapper | None, familiar: Array, settings: RelaxometryInference) -> None:
-        self._network = network
+    def __init__(self, networks: Sequence[Mapper], familiar: Array, settings: RelaxometryInference) -> None:
+        self._networks = networks
         self._familiar = familiar
         self._settings = settings
 
@@ -62,12 +62,12 @@ class RelaxometryPredictor:
         first_output = next(iter(outputs))
         yield OutputBegan(first_output, outputs[first_output], devices.describe(tiler.device))
 
-        if self._network:
+        if self._networks:
             yield from _limits_of_network(scheme, self._familiar)
-            tiles = self._learnt_tiles(self._network, series, tiler)
+            tiles = self._learnt_tiles(series, tiler)
             if self._settings.style:
                 yield Doubt("The maps have taken on the mean and spread of the case in style, and are no measurement.")
-                if not getattr(self._network, "learns_styles", False):
+                if not getattr(self._networks[0], "learns_styles", False):
                     yield Doubt(_UNTRAINED_STYLE)
         else:
             tiles = fitted_tiles(series, tissue, tiler)
@@ -85,14 +85,14 @@ class RelaxometryPredictor:
 
     def _choose_scheme(self, case: Case) -> Choice:
         images = frame_parameters(case, self._settings.corrections())
-        return choose_scheme(images, all_maps=self._network is not None)
+        return choose_scheme(images, all_maps=bool(self._networks))
 
-    def _learnt_tiles(self, network: Mapper, series: Series, tiler: Tiler) -> Tiles:
+    def _learnt_tiles(self, series: Series, tiler: Tiler) -> Tiles:
         """Run the network, and bring its proton density back to the scans' units."""
         scans = ThreeScans.of(series)
         style = None
         if self._settings.style:
-            if isinstance(network, LocalMapper):
+            if isinstance(self._networks[0], LocalMapper):
                 raise UserError("Setting style is for a Hierarchy Flow model, and this one is local.")
             style = self._style_of(Path(self._settings.style)).to(tiler.device)
         order = AxisOrder.slices_first(series.grid)
@@ -101,7 +101,8 @@ class RelaxometryPredictor:
             return order.index(series.grid.to_index(world))
 
         scales = np.array([1, 1, scans.peak], np.float32)[:, None, None, None]
-        tiles = learnt_tiles(network.to(tiler.device), scans.source, scans.triple, tiler, locate, style)
+        networks = [network.to(tiler.device) for network in self._networks]
+        tiles = learnt_tiles(networks, scans.source, scans.triple, tiler, locate, style)
         return ((region, maps * scales, done) for region, maps, done in tiles)
 
     def _style_of(self, path: Path) -> Tensor:

@@ -1,7 +1,7 @@
 """Scoring maps: against the truth of a simulation, or by how well they explain scans that they were not given."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from mrigui.engine.task import Scored
 from mrigui.engine.tile_planning import TileSource
 from mrigui.engine.tiled import Tiler, assembled
 from mrigui.scans.datasets.scan_sets import for_testing
+from mrigui.scans.volume import Kind, Volume, unplaced_affine
 from mrigui.scans.voxels import Array
 from mrigui.tasks.common import scored_or_left_out, slice_picture
 from mrigui.tasks.relaxometry.data import Example, find_examples
@@ -43,6 +44,8 @@ _FAINTEST_TISSUE = 0.2
 _UNFITTED = np.float32(1e-3)
 _FLUID_T1 = 2.0
 _EDGE_STEP = 1.3
+_WHITE_T1_ERROR = 0.3
+_WHITE_ERROR = 0.2
 _BESIDE_THE_FIT = ("t1_error", "edge_error", "lesion_error")
 
 
@@ -70,11 +73,11 @@ def recorrupted(measured: Array, noise: Array, rng: np.random.Generator) -> Reco
     )
 
 
-def by_network(network: Mapper, tiler: Tiler) -> Solver:
-    """Make a solver of a network."""
+def by_networks(networks: Sequence[Mapper], tiler: Tiler) -> Solver:
+    """Make a solver of a network, or of an ensemble's."""
 
     def solve(scans: Array, triple: Triple) -> Array:
-        return assembled(learnt_tiles(network, TileSource.of(scans), triple, tiler), scans.shape)
+        return assembled(learnt_tiles(networks, TileSource.of(scans), triple, tiler), scans.shape)
 
     return solve
 
@@ -94,6 +97,9 @@ class Outcome(NamedTuple):
 
     scores: dict[str, float]
     picture: PictureRow
+    found: Array
+    """The T1 map of a simulation, or else the T2-weighted scan that follows from the maps. Outside tissue it is 0."""
+    expected: Array
 
 
 @dataclass(frozen=True)
@@ -129,6 +135,11 @@ class Trial:
             scores |= _map_errors(maps, self.truth, inside)
 
         t1, t2, density = maps
+        found = inside * (t1 if self.truth else predicted[T2_WEIGHTED])
+        expected = inside * (self.truth.maps[0] if self.truth else self.target[T2_WEIGHTED])
+        error_title, white_error = (
+            ("Error of T1 (s)", _WHITE_T1_ERROR) if self.truth else ("Error of T2w", _WHITE_ERROR)
+        )
         middle = len(inside) // 2
         picture = {
             "T2w scan": slice_picture(self.scans[T2_WEIGHTED, middle], high=0.8),
@@ -136,8 +147,9 @@ class Trial:
             "T2": slice_picture(t2[middle] * inside[middle], high=0.25),
             "PD": slice_picture(density[middle], high=1.3),
             "T2w from the maps": slice_picture(predicted[T2_WEIGHTED, middle], high=0.8),
+            error_title: slice_picture(np.abs(found - expected)[middle], high=white_error),
         }
-        return Outcome(scores, picture)
+        return Outcome(scores, picture, found, expected)
 
     def _scans_from(self, maps: Array) -> Array:
         recovery = torch.tensor(self.triple.recovery, dtype=torch.float32)[None]
@@ -173,7 +185,16 @@ def score_folder(solve: Solver, folder: Path, settings: RelaxometryInference, ti
 
 def _score(solve: Solver, example: Example) -> Scored:
     trial = Trial.of(example)
-    scores, picture = trial.run(solve)
+    scores, picture, found, expected = trial.run(solve)
     baseline = trial.run(by_fit).scores
     scores |= {f"fit_{name}": baseline[name] for name in _BESIDE_THE_FIT if name in baseline}
-    return Scored(example.name, scores, baseline, {}, picture, example.signatures)
+    name, unit = ("T1map", "s") if trial.truth else ("T2w", "")
+    scored = Scored(example.name, scores, baseline, {name: _volume_of(found, unit)}, picture, example.signatures)
+    return replace(scored, inputs={"T2w scan": _volume_of(trial.scans[T2_WEIGHTED])}, truth=_volume_of(expected, unit))
+
+
+def _volume_of(slices: Array, unit: str = "") -> Volume:
+    """A trial's (slice, row, column), the way up that its pictures are. The slices lie apart, so it has no geometry."""
+    voxels = slices.T[::-1].astype(np.float32)
+    kind = Kind.MAP if unit else Kind.IMAGE
+    return Volume(voxels, unplaced_affine(voxels.shape), kind=kind, unit=unit, oriented=False, calibrated=False)

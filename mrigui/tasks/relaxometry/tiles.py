@@ -1,5 +1,6 @@
 """Making maps tile by tile, by a network or by the fit. A tile of maps is (map, slice, row, column)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -60,9 +61,17 @@ def noise_in(source: TileSource) -> Array:
 
 
 def learnt_tiles(
-    network: Mapper, scans: TileSource, triple: Triple, tiler: Tiler, locate: Locate = None, style: Tensor | None = None
+    networks: Sequence[Mapper],
+    scans: TileSource,
+    triple: Triple,
+    tiler: Tiler,
+    locate: Locate = None,
+    style: Tensor | None = None,
 ) -> Tiles:
-    """Map three scans with a network. The proton density is on the scale of `scans`."""
+    """Map three scans with a network, or with the geometric mean of several.
+
+    The proton density is on the scale of `scans`.
+    """
     noise = noise_in(scans)
 
     def compute(tile: Tensor) -> Tensor:
@@ -72,11 +81,12 @@ def learnt_tiles(
         start = inputs["start"].transpose(0, 1)
         guides = inputs["guides"].transpose(0, 1)
         conditions = inputs["conditions"].expand(len(start), -1)
-        maps = maps_of(network(start, guides, conditions, style))
+        logs = torch.stack([network(start, guides, conditions, style) for network in networks])
+        maps = maps_of(logs.mean(0))
         return maps.minimum(maps.new_tensor(LARGEST)[:, None, None]).transpose(0, 1)
 
-    if isinstance(network, LocalMapper):
-        return tiler.run(compute, scans, planar_footprint(network), locate)
+    if isinstance(networks[0], LocalMapper):
+        return tiler.run(compute, scans, planar_footprint(networks[0]), locate)
     whole_slice = (1, *scans.shape[1:])
     return tiler.blend(compute, scans, len(NAMES), whole_slice, 0, False, locate)
 

@@ -14,7 +14,7 @@ from mrigui.scans.voxels import Array
 from mrigui.tasks.common import spread_over
 from mrigui.tasks.relaxometry.data import Example, Examples
 from mrigui.tasks.relaxometry.mapping import Mapper, Triple, inputs_of, logs_of, maps_of, resynthesised
-from mrigui.tasks.relaxometry.scoring import Trial, by_network, recorrupted
+from mrigui.tasks.relaxometry.scoring import Trial, by_networks, recorrupted
 from mrigui.tasks.relaxometry.settings import RelaxometryTraining, StoredNetwork
 from mrigui.tasks.relaxometry.simulation import Simulated, random_case
 
@@ -63,7 +63,7 @@ class RelaxometryRecipe(Recipe[Mapper]):
     def _styled(self, sample: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         """Add a style for a network that learns those: mostly the sample's own maps, and sometimes another's.
 
-        The other's statistics are brought near to the sample's, since two random patches differ far more than two heads.
+        The other's statistics are brought near to the sample's, since random patches differ far more than heads do.
         """
         if not self._learns_styles:
             return sample
@@ -115,7 +115,7 @@ class RelaxometryRecipe(Recipe[Mapper]):
         return Losses(terms)
 
     def validate(self, network: Mapper, tiler: Tiler) -> Validation:
-        outcomes = [trial.run(by_network(network, tiler)) for trial in self._trials]
+        outcomes = [trial.run(by_networks([network], tiler)) for trial in self._trials]
         means = mean_scores([outcome.scores for outcome in outcomes])
         pictures = tuple(outcome.picture for outcome in outcomes[:_PREVIEW_ROWS])
         return Validation({"loss": means["signal_error"] ** 2, **means}, pictures)

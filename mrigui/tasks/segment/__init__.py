@@ -44,7 +44,7 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
     metrics = _METRICS
     baseline = "the labels of the case before, stretched to fit"
     imports = "MONAI bundle or nnU-Net folder"
-    makes_ensembles = True
+    why_no_ensemble = ""
 
     def jobs(self, model: Model, case: Case, settings: SegmentInference) -> list[Case]:
         inputs = Inputs.of(model)

@@ -73,9 +73,8 @@ class _Scorer:
         picture = comparison(order.view(scan.voxels), predicted, truth, spacing)
         scans = dict(zip(inputs.contrasts, example.channels, strict=False))
         true_labels = replace(outputs["labels"], voxels=example.labels, origin=scan.origin)
-        return Scored(
-            case.name, scores, baseline, outputs, picture, example.signatures(), inputs=scans, truth=true_labels
-        )
+        scored = Scored(case.name, scores, baseline, outputs, picture, example.signatures())
+        return replace(scored, inputs=scans, truth=true_labels, unscored=example.ignored)
 
 
 def _mean_of_defined(scores: Mapping[str, float]) -> float:

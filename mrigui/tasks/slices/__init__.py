@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from mrigui.engine import library
 from mrigui.engine.control import Control
+from mrigui.engine.ensembles import averaged, members_of
 from mrigui.engine.models import Blueprint, Model
 from mrigui.engine.task import DataSource, Metric, Predictor, Scored, Task
 from mrigui.errors import UserError
@@ -45,6 +46,7 @@ class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
     inference_settings = SlicesInference
     metrics = IMAGE_METRICS | _GAIN_METRICS | LESION_METRIC | SPOTS_METRIC | _TWO_STACK_METRICS
     baseline = "cubic interpolation, or the mean of the pair"
+    why_no_ensemble = ""
 
     def jobs(self, model: Model, case: Case, settings: SlicesInference) -> list[Case]:
         return jobs_of(case, settings, _plan(model))
@@ -53,7 +55,7 @@ class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
         from mrigui.engine.weights import load_network
         from mrigui.tasks.slices.predictor import SlicesPredictor
 
-        return SlicesPredictor(load_network(model, self.network), _plan(model), settings)
+        return averaged(model, lambda each: SlicesPredictor(load_network(each, self.network), _plan(each), settings))
 
     def load_data(self, source: DataSource, settings: SlicesTraining, progress: Progress) -> SlicesData:
         if source.start:
@@ -109,11 +111,15 @@ class Slices(Task[SlicesTraining, SlicesInference, SlicesData]):
     def score(self, model: Model, folder: Path, settings: SlicesInference, control: Control) -> Iterator[Scored | str]:
         from mrigui.engine.tiled import Tiler
         from mrigui.engine.weights import load_network
+        from mrigui.tasks.slices.ensembles import joined
         from mrigui.tasks.slices.scoring import Tester, score_folder
 
         tiler = Tiler.of(settings, control)
-        network = load_network(model, self.network).to(tiler.device)
-        return score_folder(Tester(network, _plan(model), tiler), folder)
+        testers = []
+        for member in members_of(model):
+            network = load_network(member, self.network).to(tiler.device)
+            testers.append(Tester(network, _plan(member), tiler))
+        return score_folder(joined(testers), folder)
 
     def write_sample_data(self, folder: Path) -> Path:
         return write_sample_set(folder) / "images"

@@ -161,12 +161,14 @@ def _score(tester: Tester, scan: ThinScan) -> Scored:
             metrics["lesion_contrast_two_stacks"] = quality.contrast_kept(diseased, healthy, lesions)
 
     mode = tester.plan.mode
-    if mode == "fuse":
-        output = _placed(peak * tester.plan.gain * main.output, scan, first, step=2)
-    else:
-        output = _placed(peak * main.output, scan, first, step=1)
+    scale = peak * tester.plan.gain if mode == "fuse" else peak
+    step = 2 if mode == "fuse" else 1
+    plain, output, truth = (
+        _placed(scale * slices, scan, first, step) for slices in (main.plain, main.output, main.truth)
+    )
     signatures = (signature_of(scan.volume),)
-    return Scored(scan.volume.name, metrics, baseline, {OUTPUTS[mode]: output}, main.picture(mode), signatures)
+    scored = Scored(scan.volume.name, metrics, baseline, {OUTPUTS[mode]: output}, main.picture(mode), signatures)
+    return replace(scored, inputs={"mean" if mode == "fuse" else "cubic": plain}, truth=truth)
 
 
 def _first_test_slice(thin: Array) -> int:

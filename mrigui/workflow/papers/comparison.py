@@ -71,6 +71,12 @@ class Comparison:
             rows.append([by_case[name] for name in self.case_names])
         return np.array(rows, float)
 
+    def best_first(self) -> list[str]:
+        """The cases, from the first model's best to its worst by the first score. An undefined score comes last."""
+        metric = self.metrics[0]
+        sign = -1 if self.task.metric(metric).higher_is_better else 1
+        return [self.case_names[index] for index in np.argsort(sign * self.scores(metric)[0])]
+
     @cached_property
     def summaries(self) -> list[Summary]:
         """One for each metric and model."""
@@ -171,7 +177,6 @@ def compare(
     out: Path | None,
     control: Control,
     listener: Callable[[str, Scored], None] = lambda *_: None,
-    for_viewing: bool = False,
 ) -> Comparison:
     """Score each model on a test folder. With several, each writes its cases into a folder of its own in `out`."""
     task = task_of(models[0])
@@ -184,7 +189,7 @@ def compare(
         name = unused(_name_of(model), evaluations)
         own_out = out / file_safe(name) if out and len(models) > 1 else out
         scored = partial(listener, name)
-        evaluations[name] = evaluate(task_of(model), model, folder, own_settings, own_out, control, scored, for_viewing)
+        evaluations[name] = evaluate(task_of(model), model, folder, own_settings, own_out, control, scored)
     doubts = [changed_code_warning(model.metadata.blueprint) for model in models]
     comparison = Comparison(task, evaluations, tuple(filter(None, doubts)))
     if not comparison.case_names:

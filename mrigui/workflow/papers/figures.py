@@ -102,13 +102,11 @@ def write_panels(rows: Mapping[str, PictureRow], path: Path) -> None:
 
 def telling_cases(comparison: Comparison) -> dict[str, PictureRow]:
     """Each model's pictures of the cases in which the first model does best, middling and worst."""
-    metric = comparison.metrics[0]
-    sign = -1 if comparison.task.metric(metric).higher_is_better else 1
-    best_first = np.argsort(sign * comparison.scores(metric)[0])
+    best_first = comparison.best_first()
     places = {"best": best_first[0], "median": best_first[len(best_first) // 2], "worst": best_first[-1]}
     rows = {}
-    for rank, index in places.items():
+    for rank, name in places.items():
         for model, evaluation in comparison.evaluations.items():
-            case = next(case for case in evaluation.cases if case.name == comparison.case_names[index])
+            case = next(case for case in evaluation.cases if case.name == name)
             rows[f"{model}\n{rank} case"] = case.picture
     return rows

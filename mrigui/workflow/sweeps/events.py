@@ -30,4 +30,5 @@ class SweepOutcome:
     """The names of its models in the list: its ensembles or, without folds, its runs' own."""
     failures: list[UserError] = field(default_factory=list)
     """One for each run that failed. The others go on."""
+    notes: list[str] = field(default_factory=list)
     is_whole: bool = False

@@ -85,8 +85,16 @@ def _conclude(sweep: Sweep, outcome: SweepOutcome) -> None:
         return
     write_csv(sweep.folder / "runs.csv", runs_table(finished))
     write_csv(sweep.folder / "summary.csv", variants_table(sweep))
+    if sweep.folds == 1:
+        return
+    if reason := sweep.task.why_no_ensemble:
+        outcome.notes.append(
+            f"The folds of {sweep.task.name} make no ensemble, since {reason}. "
+            "To use a fold's model, name its run's folder."
+        )
+        return
     for variant in sweep.variants():
-        if sweep.folds > 1 and sweep.task.makes_ensembles and all(map(sweep.is_finished, variant.runs)):
+        if all(map(sweep.is_finished, variant.runs)):
             try:
                 outcome.listed.append(add_to_library(join_folds(sweep, variant), variant.name))
             except UserError as error:

@@ -1,5 +1,6 @@
 """The list of runs: choose one to see it, several to overlay them."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Signal
@@ -13,7 +14,10 @@ from mrigui.gui.widgets import preferences
 from mrigui.gui.widgets.basics import button, label, tooltip
 from mrigui.gui.widgets.layouts import column, row
 from mrigui.gui.widgets.messages import MessageBar
-from mrigui.tasks import find_task
+from mrigui.tasks import TASKS, find_task
+
+_NO_MODEL = "no model yet"
+_MOST_REMEMBERED = 4096
 
 
 class PastRuns(QWidget):
@@ -53,17 +57,18 @@ class PastRuns(QWidget):
         typed = {"steps": self.steps.text().strip(), "minutes": self.minutes.text().strip()}
         return Config({name: text for name, text in typed.items() if text})
 
-    def add(self, folder: Path) -> None:
-        """Add a run's folder to the list, and select it."""
-        run = Run(folder)
+    def add(self, *folders: Path) -> None:
+        """Add runs' folders to the list, and select the last of them."""
+        runs = [Run(folder) for folder in folders]
         try:
-            if not run.config.is_file():
-                raise UserError(f"{folder} is not a run: it has no config.toml.")
-            remember(run)
+            for run in runs:
+                if not run.config.is_file():
+                    raise UserError(f"{run.folder} is not a run: it has no config.toml.")
+                remember(run)
         except UserError as error:
             self._messages.show_error(str(error))
             return
-        self.refresh(run)
+        self.refresh(runs[-1] if runs else None)
         self.chosen.emit()
 
     def refresh(self, select: Run | None = None) -> None:
@@ -94,17 +99,26 @@ class PastRuns(QWidget):
 
 
 def _text_of(run: Run) -> str:
-    return f"{run.folder.name}\n{_summary(run)}"
+    try:
+        written = tuple(file.stat().st_mtime_ns for file in (run.best, run.last))
+    except OSError:
+        return f"{run.folder.name}\n{_NO_MODEL}"
+    return f"{run.folder.name}\n{_summary(run.folder, written, tuple(TASKS))}"
 
 
-def _summary(run: Run) -> str:
-    """Say in one line what a run trains, how far it has come, and its best score on the task's first metric."""
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _summary(folder: Path, _written: tuple[int, ...], _tasks: tuple[str, ...]) -> str:
+    """Say in one line what a run trains, how far it has come, and its best score on the task's first metric.
+
+    The files are read again only if they were written since, or if the user has loaded another task.
+    """
+    run = Run(folder)
     try:
         best = read_model(run.best).metadata
         last = read_model(run.last).metadata
         task = find_task(best.task)
     except UserError:
-        return "no model yet"
+        return _NO_MODEL
     progress = f"{task.title}, step {last.step:,}"
     name = next(iter(task.metrics))
     if name not in best.card.scores:

@@ -2,7 +2,7 @@
 
 import html
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent
-from PySide6.QtWidgets import QGridLayout, QLabel, QToolTip, QWidget
+from PySide6.QtWidgets import QGridLayout, QLabel, QSizePolicy, QToolTip, QWidget
 
 from mrigui.engine.task import AnyTask
 from mrigui.engine.training.history import BEST, RATE, Curve, History
@@ -18,7 +18,6 @@ from mrigui.gui.training.thinning import Thinned, smoothed, thin
 from mrigui.gui.widgets import theme
 from mrigui.gui.widgets.basics import label
 from mrigui.gui.widgets.layouts import column as stacked
-from mrigui.gui.widgets.layouts import holding
 
 _LOSS = "loss"
 _TOTAL_LOSS = "loss/total"
@@ -94,15 +93,13 @@ def legend_entry(number: int, caption: str) -> str:
 class Graph(pg.PlotWidget):  # type: ignore[misc]
     """The plot of one family of curves, with a dashed line at the best step."""
 
-    def __init__(self, title: str, overlays_runs: bool) -> None:
-        """Where it overlays runs, each has one colour in all graphs, and its training loss is dashed."""
+    def __init__(self) -> None:
         super().__init__(enableMenu=False)
-        self._overlays_runs = overlays_runs
+        self._overlays_runs = False
         self.lines: dict[LineKey, Line] = {}
         self._curves: Mapping[LineKey, CaptionedCurve] = {}
         self._drawn_state: object = None
         self.setAcceptDrops(False)
-        self.setTitle(html.escape(title), size="9pt", color=theme.TEXT)
         self.showGrid(x=False, y=True, alpha=0.15)
         self.setMouseEnabled(x=True, y=False)
         self.getAxis("left").setWidth(52)
@@ -114,6 +111,18 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         self.best = pg.InfiniteLine(pen=pg.mkPen(theme.FAINT, style=Qt.PenStyle.DashLine))
         pg.InfLineLabel(self.best, "best", position=0.06, anchors=[(1, 0.5)] * 2, color=theme.MUTED)
         self.addItem(self.best, ignoreBounds=True)
+
+    def begin(self, title: str, overlays_runs: bool) -> None:
+        """Start anew, with no curves. Where it overlays runs, each has one colour, and its training loss is dashed."""
+        for line in self.lines.values():
+            self.removeItem(line.spread)
+            self.removeItem(line.mean)
+        self.lines = {}
+        self._curves = {}
+        self._drawn_state = None
+        self._overlays_runs = overlays_runs
+        self.setTitle(html.escape(title), size="9pt", color=theme.TEXT)
+        self.enableAutoRange()
 
     def draw(self, curves: Mapping[LineKey, CaptionedCurve], smoothing: float, best: float | None) -> None:
         """Draw the curves and mark the `best` step, unless nothing has changed since the last time."""
@@ -184,6 +193,37 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
             line.spread.setData(np.repeat(points.steps, 2), zigzag)
 
 
+class _Cell(QWidget):
+    """A place in the grid. Making a graph takes longer than a frame, so it is made when it is first drawn, and kept."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.graph: Graph | None = None
+        self.legend = label(wrap=True)
+        self.legend.setTextFormat(Qt.TextFormat.RichText)
+        self.legend.setStyleSheet("font-size: 8pt")
+        self._layout = stacked(self.legend, spacing=0)
+        self.setLayout(self._layout)
+        # What it holds has no say in its size, or each new graph would move all the others.
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+
+    def shown_graph(self, zoomed: Callable[[], None]) -> Graph:
+        """Show its graph, which calls `zoomed` when the user changes its range."""
+        if not self.graph:
+            self.graph = Graph()
+            self.graph.getViewBox().sigRangeChangedManually.connect(zoomed)
+            self.graph.getPlotItem().autoBtn.clicked.connect(zoomed)
+            self._layout.insertWidget(0, self.graph, stretch=1)
+        self.graph.show()
+        return self.graph
+
+    def put_away(self) -> None:
+        """Hide it, and what it showed."""
+        for widget in (self, self.legend, self.graph):
+            if widget:
+                widget.hide()
+
+
 class Graphs(QWidget):
     """A grid with one graph for each family of curves that the runs on show have logged."""
 
@@ -193,7 +233,8 @@ class Graphs(QWidget):
         self.graphs: dict[str, Graph] = {}
         self.legends: dict[str, QLabel] = {}
         """Each stands under its graph, where it covers no curve."""
-        self._cells: dict[str, QWidget] = {}
+        self._cells: dict[str, _Cell] = {}
+        self._spare_cells: list[_Cell] = []
         self.smoothing = 0.6
         self.logarithmic = False
         self._stale_families: list[str] = []
@@ -207,11 +248,10 @@ class Graphs(QWidget):
 
     def show_runs(self, runs: list[ShownRun]) -> None:
         """Replace the graphs with those of these runs. The first run's best step is marked."""
-        for family, cell in self._cells.items():
+        for cell in self._cells.values():
             self._grid.removeWidget(cell)
-            self.graphs[family].close()
-            cell.hide()
-            cell.deleteLater()
+            cell.put_away()
+        self._spare_cells += reversed(self._cells.values())
         self.graphs.clear()
         self.legends.clear()
         self._cells.clear()
@@ -227,9 +267,9 @@ class Graphs(QWidget):
         They are drawn one at a time, so that no frame of the viewer waits for all of them.
         """
         families = self._families()
-        if any(family not in self.graphs for family in families):
+        if any(family not in self._cells for family in families):
             self._arrange(families)
-        self._stale_families += [family for family in self.graphs if family not in self._stale_families]
+        self._stale_families += [family for family in families if family not in self._stale_families]
         if not self._timer.isActive():
             self._timer.start(0)
 
@@ -256,28 +296,22 @@ class Graphs(QWidget):
         self._grid.setColumnStretch(2, 0)
         cell = 0
         for family in families:
-            if family not in self.graphs:
-                self._make_graph(family)
+            if family not in self._cells:
+                self._cells[family] = self._spare_cells.pop() if self._spare_cells else _Cell()
             width = 2 if cell == 0 and first_is_wide else 1
             row, column = divmod(cell, columns)
             self._grid.addWidget(self._cells[family], row, column, 1, width)
+            self._cells[family].show()
             self._grid.setColumnStretch(column, 1)
             self._grid.setRowStretch(row, 1)
             cell += width
         self._grid.setColumnStretch(1, 1)
 
-    def _make_graph(self, family: str) -> None:
-        graph = Graph(self._title_of(family), overlays_runs=len(self.runs) > 1)
-        graph.getViewBox().sigRangeChangedManually.connect(self.redraw)
-        graph.getPlotItem().autoBtn.clicked.connect(self.redraw)
-        legend = label(wrap=True)
-        legend.setTextFormat(Qt.TextFormat.RichText)
-        legend.setStyleSheet("font-size: 8pt")
-        layout = stacked(graph, legend, spacing=0)
-        layout.setStretchFactor(graph, 1)
-        self.graphs[family] = graph
-        self.legends[family] = legend
-        self._cells[family] = holding(layout)
+    def _begin_graph(self, family: str) -> None:
+        cell = self._cells[family]
+        self.graphs[family] = cell.shown_graph(self.redraw)
+        self.graphs[family].begin(self._title_of(family), overlays_runs=len(self.runs) > 1)
+        self.legends[family] = cell.legend
 
     def _title_of(self, family: str) -> str:
         if family == RATE:
@@ -297,6 +331,8 @@ class Graphs(QWidget):
         self._timer.start(_PAUSE_MILLISECONDS)
 
     def _draw(self, family: str) -> None:
+        if family not in self.graphs:
+            self._begin_graph(family)
         graph = self.graphs[family]
         logarithmic = self.logarithmic and family in (_LOSS, RATE)
         if graph.getAxis("left").logMode != logarithmic:

@@ -32,11 +32,19 @@ class RunsTable(QWidget):
         self.curves_button = button("Save curves…", self._ask_for_curves)
         hint = label("Tick runs to overlay their curves. Click a heading to sort.", "muted")
         self.setLayout(column(row(hint, STRETCH, self.table_button, self.curves_button), self.table, margin=8))
-        past.chosen.connect(self.refresh)
+        past.chosen.connect(self._follow_selection)
         past.listed.connect(self.refresh)
 
     def showEvent(self, _event: object) -> None:
         self.refresh()
+
+    def _follow_selection(self) -> None:
+        """Tick the selected runs. Nothing is read unless the first of them is of another task than those on show."""
+        listed = {run.folder for run in self._runs}
+        if all(run.folder in listed for run in self._past.selection[:1]):
+            self._show_ticks()
+        else:
+            self.refresh()
 
     def refresh(self) -> None:
         """Read the runs again, in the background, since each has files of its own."""

@@ -193,8 +193,7 @@ class TrainingWindow(QWidget):
             self.messages.show_error(str(error))
             return
         self.sides.setCurrentWidget(self.past)
-        for run in begun:
-            self.past.add(run.folder)
+        self.past.add(*(run.folder for run in begun))
 
     def pause(self) -> None:
         """Pause the live run, or let it go on if it is paused."""

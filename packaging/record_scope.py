@@ -12,8 +12,8 @@ from mrigui.engine.training.config import Config
 from mrigui.engine.weights import read_weights, save_model
 from mrigui.files import RESOURCES
 from mrigui.tasks.segment.blueprint import Inputs
-from mrigui.tasks.segment.data import load_data
-from mrigui.tasks.segment.planning import scope_after
+from mrigui.tasks.segment.learning.data import load_data
+from mrigui.tasks.segment.learning.planning import scope_after
 from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.settings import SegmentTraining
 

@@ -198,7 +198,7 @@ def test_past_runs_overlay_and_a_model_is_evaluated(window, user, heads, tmp_pat
     training.past.list.selectAll()
     user.wait(lambda: len(training.monitor.graphs.runs) == 2)
     graphs = training.monitor.graphs.graphs
-    user.wait(lambda: len(graphs["psnr"].lines) == 2)
+    user.wait(lambda: "psnr" in graphs and len(graphs["psnr"].lines) == 2)
     assert sorted(line.xData[-1] for _, line in graphs["psnr"].lines.values()) == [3, 200]
     training.monitor.logarithmic.setChecked(True)
     user.wait(lambda: graphs["loss"].getAxis("left").logMode)
@@ -216,6 +216,7 @@ def test_a_run_that_is_trained_elsewhere_is_followed_even_past_a_resume(window, 
     def follows_up_to(step):
         user.wait(lambda: training.status.text().endswith(f"far, which is being trained elsewhere: step {step}"))
         assert training.monitor.graphs.runs[0].history["loss/error"].steps.tolist() == list(range(1, step + 1))
+        user.wait(lambda: "loss" in training.monitor.graphs.graphs)
         user.wait(lambda: training.monitor.graphs.graphs["loss"].lines.get((0, "loss/error")))
 
     train(4)
@@ -272,7 +273,7 @@ def test_a_graphs_legend_stands_under_it_and_hovering_gives_the_values(window, u
     for name in ("loss/<b>error", "validation/loss"):
         run.history.setdefault(name, Curve()).extend(np.arange(5), np.arange(5) / 8)
     graphs.show_runs([run])
-    user.wait(lambda: graphs.legends["loss"].text())
+    user.wait(lambda: "loss" in graphs.legends and graphs.legends["loss"].text())
     graph, legend = graphs.graphs["loss"], graphs.legends["loss"]
     assert "&lt;b&gt;error" in legend.text()
     user.wait(lambda: legend.geometry().top() > graph.geometry().bottom())

@@ -23,9 +23,9 @@ from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks import find_model, find_task
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.channels import jobs_in
+from mrigui.tasks.segment.learning.training import dice_and_cross_entropy
+from mrigui.tasks.segment.learning.variety.augmentation import warped
 from mrigui.tasks.segment.settings import SegmentInference, SegmentTraining
-from mrigui.tasks.segment.training import dice_and_cross_entropy
-from mrigui.tasks.segment.variety.augmentation import warped
 from tests.helpers import (
     BLOB_AFFINE,
     SHARED,

@@ -7,7 +7,7 @@ from mrigui.engine.task import DataSource
 from mrigui.errors import UserError
 from mrigui.tasks import find_task
 from mrigui.tasks.segment.blueprint import Inputs
-from mrigui.tasks.segment.planning import Hardware, plan
+from mrigui.tasks.segment.learning.planning import Hardware, plan
 from tests.helpers import BLOB_AFFINE, SHARED, blobs, needs_real_data, save_nifti, write_blobs
 
 TASK = find_task("segment")

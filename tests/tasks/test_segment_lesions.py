@@ -15,13 +15,13 @@ from mrigui.scans.measures.overlap import dice
 from mrigui.scans.volume import Volume
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.channels import by_channel, finest_first, jobs_in
+from mrigui.tasks.segment.learning.variety.augmentation import restained, warped
+from mrigui.tasks.segment.learning.variety.flaws import kept_contrasts, roughly_masked, thickened
+from mrigui.tasks.segment.learning.variety.pasting import Donor, paste
 from mrigui.tasks.segment.offer import Offer
 from mrigui.tasks.segment.parts import drop_faint_parts
 from mrigui.tasks.segment.preparation import prepare
 from mrigui.tasks.segment.settings import SegmentTraining
-from mrigui.tasks.segment.variety.augmentation import restained, warped
-from mrigui.tasks.segment.variety.flaws import kept_contrasts, roughly_masked, thickened
-from mrigui.tasks.segment.variety.pasting import Donor, paste
 from tests.helpers import BLOB_AFFINE, TINY_SEGMENTER, blobs, write_blobs
 from tests.tasks.test_segment_doubts import record
 

@@ -16,9 +16,9 @@ from mrigui.scans.volume import Volume
 from mrigui.tasks.segment.blueprint import Inputs, UNet, network_of
 from mrigui.tasks.segment.boxes import finds_both_sides, takes_box
 from mrigui.tasks.segment.channels import finest_first, jobs_in, suggested
-from mrigui.tasks.segment.data import SegmentData, load_data
-from mrigui.tasks.segment.ensembles import ensemble_blueprint
-from mrigui.tasks.segment.planning import Hardware, plan
+from mrigui.tasks.segment.learning.data import SegmentData, load_data
+from mrigui.tasks.segment.learning.ensembles import ensemble_blueprint
+from mrigui.tasks.segment.learning.planning import Hardware, plan
 from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.scoring import score_folder
 from mrigui.tasks.segment.settings import WHOLE_BRAIN, SegmentInference, SegmentTraining
@@ -26,7 +26,7 @@ from mrigui.tasks.segment.settings import WHOLE_BRAIN, SegmentInference, Segment
 if TYPE_CHECKING:
     from torch import nn
 
-    from mrigui.tasks.segment.training import SegmentRecipe
+    from mrigui.tasks.segment.learning.training import SegmentRecipe
 
 _METRICS = {"dice": Metric("Dice"), "hd95": Metric("95% Hausdorff distance", "mm", higher_is_better=False)}
 _ANY_SIDES = (0, 0, 0)
@@ -88,7 +88,7 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
         return {"images": (len(inputs.contrasts), *sides)}
 
     def recipe(self, data: SegmentData, settings: SegmentTraining, blueprint: Blueprint) -> SegmentRecipe:
-        from mrigui.tasks.segment.training import SegmentRecipe
+        from mrigui.tasks.segment.learning.training import SegmentRecipe
 
         return SegmentRecipe(data, settings, blueprint)
 
@@ -103,6 +103,6 @@ class Segment(Task[SegmentTraining, SegmentInference, SegmentData]):
         return write_sample_set(folder)
 
     def import_model(self, source: Path, destination: Path) -> None:
-        from mrigui.tasks.segment.importing import import_folder
+        from mrigui.tasks.segment.imported.importing import import_folder
 
         import_folder(source, destination, self.name)

@@ -1,1 +1,1 @@
-"""Models that nnU-Net v2 trained: reading its results, and preparing and tiling a scan as it does."""
+"""Preparing and tiling a scan as nnU-Net v2 does, for the models that it trained."""

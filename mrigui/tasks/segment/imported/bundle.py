@@ -9,7 +9,7 @@ from mrigui.errors import UserError
 from mrigui.scans.contrasts import contrast_named
 from mrigui.scans.datasets.labelled_sets import SINGLE_CONTRAST, LabelRegion, brats_labels
 from mrigui.tasks.segment.blueprint import REGION_THRESHOLD, Inputs, MonaiNetwork, SlicedMonaiNetwork
-from mrigui.tasks.segment.bundle_config import BundleConfig, Step, class_name, malformed_refused, read_fields
+from mrigui.tasks.segment.imported.bundle_config import BundleConfig, Step, class_name, malformed_refused, read_fields
 
 _LOADING_STEPS = {"LoadImage", "EnsureChannelFirst", "AddChannel", "EnsureType", "ToTensor", "ToDevice"}
 _APPLIED_POSTPROCESSING = {"Activations", "AsDiscrete", "Invert", "SaveImage", *_LOADING_STEPS}

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from mrigui.scans.intensity import nonzero_box
 from mrigui.scans.voxels import Array
-from mrigui.tasks.segment.data import Prepared
+from mrigui.tasks.segment.learning.data import Prepared
 
 _RIM = 2
 """How many voxels around a lesion go with it, so that the seam does not give its outline away."""

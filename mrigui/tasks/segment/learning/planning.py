@@ -13,7 +13,7 @@ from mrigui.errors import UserError
 from mrigui.scans.voxels import Array
 from mrigui.tasks.own_networks import OwnNetwork
 from mrigui.tasks.segment.blueprint import Inputs, UNet, Window, blueprint_of, members_of, network_of
-from mrigui.tasks.segment.data import SPLIT_BY_LABEL, Prepared, SegmentData
+from mrigui.tasks.segment.learning.data import SPLIT_BY_LABEL, Prepared, SegmentData
 from mrigui.tasks.segment.record.experience import Experience
 from mrigui.tasks.segment.record.scope import Scope
 from mrigui.tasks.segment.settings import THICKEST_SLICES, SegmentTraining

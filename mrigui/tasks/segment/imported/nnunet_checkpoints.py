@@ -7,7 +7,7 @@ from pathlib import Path
 from torch import Tensor
 
 from mrigui.errors import UserError
-from mrigui.tasks.segment.torch_files import plain_weights, read_torch_file
+from mrigui.tasks.segment.imported.torch_files import plain_weights, read_torch_file
 
 _OWN_TRAINERS = re.compile(
     r"nnUNetTrainer(_?("

@@ -18,13 +18,13 @@ from mrigui.engine.tiled import Tiler, assembled
 from mrigui.scans.voxels import Array
 from mrigui.tasks.label_pictures import comparison
 from mrigui.tasks.segment.blueprint import Inputs
-from mrigui.tasks.segment.data import SPLIT_BY_LABEL, Prepared, SegmentData
+from mrigui.tasks.segment.learning.data import SPLIT_BY_LABEL, Prepared, SegmentData
+from mrigui.tasks.segment.learning.variety.augmentation import recoloured, restained, warped
+from mrigui.tasks.segment.learning.variety.flaws import kept_contrasts, roughly_masked, thickened
+from mrigui.tasks.segment.learning.variety.pasting import Donor, paste
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
 from mrigui.tasks.segment.scoring import label_scores
 from mrigui.tasks.segment.settings import SegmentTraining
-from mrigui.tasks.segment.variety.augmentation import recoloured, restained, warped
-from mrigui.tasks.segment.variety.flaws import kept_contrasts, roughly_masked, thickened
-from mrigui.tasks.segment.variety.pasting import Donor, paste
 
 _PREVIEW_ROWS = 3
 _MARGINS_PER_SIDE = 8

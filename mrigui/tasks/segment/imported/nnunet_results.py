@@ -9,9 +9,9 @@ from mrigui.engine.models import Card
 from mrigui.errors import UserError
 from mrigui.scans.opening import open_case
 from mrigui.tasks.segment.blueprint import Inputs, NnUNet
-from mrigui.tasks.segment.bundle_config import malformed_refused
-from mrigui.tasks.segment.nnunet.checkpoints import Checkpoint, read_checkpoint
-from mrigui.tasks.segment.nnunet.plans import Plans
+from mrigui.tasks.segment.imported.bundle_config import malformed_refused
+from mrigui.tasks.segment.imported.nnunet_checkpoints import Checkpoint, read_checkpoint
+from mrigui.tasks.segment.imported.nnunet_plans import Plans
 
 _FINAL = "checkpoint_final.pth"
 _BEST = "checkpoint_best.pth"

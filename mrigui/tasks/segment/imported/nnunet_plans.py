@@ -12,7 +12,7 @@ from mrigui.errors import UserError
 from mrigui.scans.contrasts import contrast_named
 from mrigui.scans.datasets.labelled_sets import Labelling, nested
 from mrigui.tasks.segment.blueprint import Inputs, NnUNet
-from mrigui.tasks.segment.bundle_config import read_fields
+from mrigui.tasks.segment.imported.bundle_config import read_fields
 
 _ENCODERS = {"PlainConvUNet": "plain", "ResidualEncoderUNet": "residual"}
 _NETWORK_PACKAGE = "dynamic_network_architectures."

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mrigui.tasks.segment.learning.variety.augmentation import smooth_noise
 from mrigui.tasks.segment.settings import THICKEST_SLICES
-from mrigui.tasks.segment.variety.augmentation import smooth_noise
 
 _OUTLINE_REACH = 4
 """How many voxels a mask's outline may move."""

@@ -11,11 +11,11 @@ from mrigui.errors import UserError
 from mrigui.networks.ensemble import joined_weights
 from mrigui.networks.turned import turned_weights
 from mrigui.tasks.segment.blueprint import MEMBERS, Inputs, SlicedMonaiNetwork, blueprint_of
-from mrigui.tasks.segment.bundle import read_bundle
-from mrigui.tasks.segment.nnunet.checkpoints import Checkpoint
-from mrigui.tasks.segment.nnunet.results import Results, read_results, results_folder
+from mrigui.tasks.segment.imported.bundle import read_bundle
+from mrigui.tasks.segment.imported.nnunet_checkpoints import Checkpoint
+from mrigui.tasks.segment.imported.nnunet_results import Results, read_results, results_folder
+from mrigui.tasks.segment.imported.torch_files import plain_weights, read_torch_file
 from mrigui.tasks.segment.probabilities import build_network
-from mrigui.tasks.segment.torch_files import plain_weights, read_torch_file
 
 
 def import_folder(source: Path, destination: Path, task: str) -> None:

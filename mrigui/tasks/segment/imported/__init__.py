@@ -1,0 +1,1 @@
+"""Reading the models of other programs: nnU-Net's results, and MONAI bundles."""

@@ -201,7 +201,7 @@ def test_past_runs_overlay_and_a_model_is_evaluated(window, user, heads, tmp_pat
     user.wait(lambda: "psnr" in graphs and len(graphs["psnr"].lines) == 2)
     assert sorted(line.xData[-1] for _, line in graphs["psnr"].lines.values()) == [3, 200]
     training.monitor.logarithmic.setChecked(True)
-    user.wait(lambda: graphs["loss"].getAxis("left").logMode)
+    user.wait(lambda: "loss" in graphs and graphs["loss"].getAxis("left").logMode)
     window.side_windows.show_evaluation()
     user.drop(training, heads)
     assert training.evaluation.table.topLevelItemCount() == 5

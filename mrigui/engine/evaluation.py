@@ -137,8 +137,9 @@ def _error_of(result: Volume, truth: Volume) -> Volume:
     true = truth.voxels
     if result.kind is not Kind.LABELS:
         return replace(result, voxels=found.astype(np.float32) - true)
-    kinds = np.select([found == true, found == 0, true == 0], [0, 1, 2], 3).astype(np.uint8)
-    return replace(result, voxels=kinds, labels={1: "missed", 2: "extra", 3: "another label"})
+    # In this order they get the colours that they have in the previews.
+    kinds = np.select([found == true, true == 0, found == 0], [0, 1, 2], 3).astype(np.uint8)
+    return replace(result, voxels=kinds, labels={1: "extra", 2: "missed", 3: "another label"})
 
 
 def _write_case(scored: Scored, folder: Path, stem: str) -> None:

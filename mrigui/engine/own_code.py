@@ -4,6 +4,7 @@ Code runs only when the user names its file or installs its package. A model fil
 `source:Name`, where the source is a file's name without its folder, or an installed plug-in's name.
 """
 
+import ast
 import hashlib
 import sys
 import traceback
@@ -45,6 +46,17 @@ class Reference(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source}:{self.name}"
+
+
+def likely_name(file: Path) -> str:
+    """The name that a file is likely to be chosen for: its last public class, or else function. It is not run."""
+    try:
+        statements = ast.parse(file.read_bytes()).body
+    except (OSError, SyntaxError, ValueError):
+        return ""  # loading the file reports it
+    functions = [each.name for each in statements if isinstance(each, ast.FunctionDef)]
+    classes = [each.name for each in statements if isinstance(each, ast.ClassDef)]
+    return next((name for name in reversed(functions + classes) if not name.startswith("_")), "")
 
 
 @dataclass(frozen=True)

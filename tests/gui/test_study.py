@@ -82,7 +82,8 @@ def test_models_are_compared_and_the_worst_case_opens_in_the_viewer(window, trai
     user.wait(lambda: window.scene.patient)
     shown = {item.name: item for item in window.scene.patient.items.values()}
     assert shown.keys() == {"T1", "FLAIR", "truth", "result", "error"}
-    assert shown["error"].volume.labels[1] == "missed"
+    assert shown["error"].volume.labels[2] == "missed"
+    assert not shown["result"].volume.voxels[shown["error"].volume.voxels == 2].any()
     assert {item.name for item in window.scene.patient.drawn if item.is_labels} == {"truth", "error"}
     assert np.array_equal(
         shown["error"].volume.voxels > 0, shown["truth"].volume.voxels != shown["result"].volume.voxels
@@ -90,6 +91,14 @@ def test_models_are_compared_and_the_worst_case_opens_in_the_viewer(window, trai
 
     page.model.setCurrentText("second")
     assert (page.table.topLevelItemCount(), page.preview.pictures, page.export_button.isEnabled()) == (0, {}, False)
+
+
+def test_choosing_a_python_file_names_its_last_class_and_runs_nothing(training, user, tmp_path):
+    (tmp_path / "net.py").write_text("1 / 0\nclass Block: ...\nclass Net: ...\ndef helper(): ...\nclass _Hidden: ...")
+    field = training.setup.form.editors["network"]
+    field.actions()[0].trigger()
+    user.choose_file(training, tmp_path / "net.py")
+    assert field.text() == f"{tmp_path / 'net.py'}:Net"
 
 
 def test_a_task_is_loaded_from_a_file_and_a_fault_in_one_shows_its_line(window, training, user, tmp_path):

@@ -30,6 +30,7 @@ _LONGEST_YIELD_SECONDS = 10.0
 # A validation curve of up to this many points has a dot on each.
 _MARKED_POINTS = 60
 _LONGEST_LEGEND = 12
+_FEWEST_STEPS_IN_VIEW = 4
 _GOLDEN_RATIO = 0.618034
 _MOST_GRAPHS_IN_TWO_COLUMNS = 4
 # As the two hexadecimal digits that follow a colour.
@@ -90,11 +91,18 @@ def legend_entry(number: int, caption: str) -> str:
     return f"<span style='color: {_colour_of(number)}'>━&nbsp;{unbroken}</span>"
 
 
+class _StepAxis(pg.AxisItem):  # type: ignore[misc]
+    """An axis that names only the steps that a run can have."""
+
+    def tickStrings(self, values: list[float], *_: float) -> list[str]:
+        return [f"{value:,.0f}" if value >= 0 and value == round(value) else "" for value in values]
+
+
 class Graph(pg.PlotWidget):  # type: ignore[misc]
     """The plot of one family of curves, with a dashed line at the best step."""
 
     def __init__(self) -> None:
-        super().__init__(enableMenu=False)
+        super().__init__(enableMenu=False, axisItems={"bottom": _StepAxis("bottom")})
         self._overlays_runs = False
         self.lines: dict[LineKey, Line] = {}
         self._curves: Mapping[LineKey, CaptionedCurve] = {}
@@ -102,6 +110,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         self.setAcceptDrops(False)
         self.showGrid(x=False, y=True, alpha=0.15)
         self.setMouseEnabled(x=True, y=False)
+        self.setLimits(minXRange=_FEWEST_STEPS_IN_VIEW)
         self.getAxis("left").setWidth(52)
         for side in ("left", "bottom"):
             self.getAxis(side).setPen(theme.LINE)

@@ -1,15 +1,17 @@
 """A form made from a settings model."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QWidget
 from superqt import QCollapsible
 
+from mrigui.engine.own_code import Reference, likely_name
 from mrigui.engine.setting_types import Meaning
 from mrigui.engine.settings import BASIC, Description, Settings, as_text
-from mrigui.gui.widgets import theme
+from mrigui.gui.widgets import preferences, theme
 from mrigui.gui.widgets.basics import heading, label, tooltip
 from mrigui.gui.widgets.layouts import column, holding
 
@@ -136,7 +138,22 @@ class SettingsForm(QWidget):
             choice.setLineEdit(line)
             return choice
         line.textChanged.connect(self.typing)
+        if field.meaning is Meaning.CODE:
+            self._offer_python_files(line)
         return line
+
+    def _offer_python_files(self, line: QLineEdit) -> None:
+        """Give a field a button that fills in a file, and the name in it that is likely to be meant."""
+
+        def fill_in(files: list[Path]) -> None:
+            line.setText(str(Reference(str(files[0]), likely_name(files[0]))))
+            self.edited.emit()
+
+        icon = theme.icon("folder-open-outline", theme.MUTED)
+        action = line.addAction(icon, QLineEdit.ActionPosition.TrailingPosition)
+        action.triggered.connect(
+            lambda: preferences.ask_files(self, "Choose your Python file", "code", "*.py", fill_in)
+        )
 
     def _make_choice(self, items: Sequence[str]) -> Choice:
         choice = Choice(items)

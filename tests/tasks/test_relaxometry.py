@@ -17,12 +17,13 @@ from mrigui.engine.events import Doubt, Notice
 from mrigui.engine.library import find_model
 from mrigui.engine.training.history import read_history
 from mrigui.engine.training.runs import Run
-from mrigui.networks.mappers import Coupling, adain
+from mrigui.networks.mappers import Coupling, Statistics, adain
 from mrigui.scans.case import Case
 from mrigui.scans.parameter_file import notes_on_file, read_corrections
 from mrigui.scans.parameters import frame_parameters, typed_corrections, written_corrections
 from mrigui.scans.volume import Kind, Volume
 from mrigui.tasks import find_task
+from tests.cases import set_up
 from tests.helpers import SHARED, needs_real_data
 from tests.relaxometry import AFFINE, LABELS, PD, T1, T2, save_case, scan, spin_echoes
 
@@ -356,6 +357,24 @@ def test_scans_alone_teach_maps_with_their_parameters_in_a_csv_file(tmp_path, ar
     assert ("loss/signal" in history, "loss/maps" in history) == (True, False)
     assert np.diff(history["validation/signal_error"].values)[0] < 0
     assert error(maps_of(spin_echoes(30), model)["T2map"], T2) < error(maps_of(spin_echoes(30))["T2map"], T2)
+
+
+def test_hierarchy_flow_is_taught_to_follow_another_cases_style(heads):
+    _, recipe, _ = set_up("flow", heads, batch_size=16)
+    batch = recipe.batch(np.random.default_rng(0))
+    assert 0 < (batch["style"] != batch["start"]).flatten(1).any(1).sum() < 16
+
+    def follows(start, guides, conditions, style):
+        return Statistics.in_tissue(start).changed_to(Statistics.in_tissue(style), batch["logs"])
+
+    assert recipe.losses(follows, batch, 0).terms["maps"] < 1e-3
+    assert recipe.losses(lambda *_: batch["logs"], batch, 0).terms["maps"] > 0.5
+
+
+def test_a_styles_air_does_not_count():
+    maps = torch.randn(1, 3, 8, 8) / 5
+    in_air = torch.cat([maps, torch.randn(1, 3, 8, 24) - 5], 3)
+    torch.testing.assert_close(Statistics.in_tissue(in_air), Statistics.of(maps), atol=0.03, rtol=0)
 
 
 def test_hierarchy_flow_takes_on_the_style_of_a_reference(tmp_path, heads):

@@ -139,7 +139,7 @@ def test_the_researchers_guide_in_small(cli, tmp_path, monkeypatch):
         save_nifti(folder / f"labels/case{number}.nii.gz", labels, BLOB_AFFINE)
     guide = (DOCS / "for-researchers.md").read_text("utf-8").replace("\\\n", "").replace("steps=300", "steps=30")
     commands = [shlex.split(line)[1:] for line in guide.splitlines() if line.startswith("mrigui ")]
-    assert [words[0] for words in commands] == ["train", "sweep", "runs", "evaluate"]
+    assert [words[0] for words in commands] == ["check", "train", "sweep", "runs", "evaluate"]
     for words in commands:
         quicker = ["--set", "validate_every=30"] if words[0] in ("train", "sweep") else []
         status, _, errors = cli(*words, *quicker)

@@ -49,7 +49,7 @@ def _print_tables(comparison: Comparison) -> None:
     first, *others = comparison.evaluations.values()
     if others:
         heading, *rows = printed_rows(comparison)
-        print_table(heading, rows)
+        print_table(heading, rows, keys=2)
         say(CAPTION)
         return
     titles, *scores = first.table()

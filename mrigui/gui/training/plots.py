@@ -131,6 +131,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         self._drawn_state = None
         self._overlays_runs = overlays_runs
         self.setTitle(html.escape(title), size="9pt", color=theme.TEXT)
+        self.setRange(xRange=(0, _FEWEST_STEPS_IN_VIEW), yRange=(0, 1))  # a single point would keep the old span
         self.enableAutoRange()
 
     def draw(self, curves: Mapping[LineKey, CaptionedCurve], smoothing: float, best: float | None) -> None:

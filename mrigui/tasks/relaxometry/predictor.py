@@ -31,7 +31,7 @@ from mrigui.tasks.relaxometry.settings import RelaxometryInference
 from mrigui.tasks.relaxometry.tiles import ThreeScans, fitted_tiles, learnt_tiles, noise_in, source_of
 from mrigui.tasks.relaxometry.unused import remarks_on_unused
 
-_UNTRAINED_STYLE = "An earlier version trained this model without styles, so it follows one only roughly."
+_UNTRAINED_STYLE = "An earlier version trained this model without styles, so its maps can be far from the style's."
 
 
 class RelaxometryPredictor:

@@ -2,13 +2,14 @@
 
 import json
 import multiprocessing
+import re
 
 import nibabel as nib
 import numpy as np
 import pytest
-from PySide6.QtCore import QEvent, Qt
-from PySide6.QtGui import QMouseEvent
-from PySide6.QtWidgets import QToolTip
+from PySide6.QtCore import QEvent, QPoint, Qt
+from PySide6.QtGui import QHelpEvent, QMouseEvent
+from PySide6.QtWidgets import QApplication, QToolTip
 
 import mrigui
 from mrigui.engine.models import read_model
@@ -283,6 +284,9 @@ def test_a_graphs_legend_stands_under_it_and_hovering_gives_the_values(window, u
         QMouseEvent(QEvent.Type.MouseMove, middle, middle, no_button, no_button, Qt.KeyboardModifier.NoModifier)
     )
     assert "0.25 at step 2" in QToolTip.text()
+    right = middle.toPoint() + QPoint(graph.width() // 3, 0)
+    QApplication.sendEvent(graph.viewport(), QHelpEvent(QEvent.Type.ToolTip, right, right))  # the mouse rests
+    assert re.search("at step [34]", QToolTip.text())
 
 
 def test_the_wipe_calls_only_a_measured_scan_original(window, user, tmp_path, head, tiny_model):

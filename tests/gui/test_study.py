@@ -67,6 +67,8 @@ def test_models_are_compared_and_the_worst_case_opens_in_the_viewer(window, trai
     page.contestants.form.editors["mirror"].click()
     user.drop(training, write_blobs(tmp_path / "data", 3))
     assert column(page.summary, 1)[:2] == ["first", "second"]
+    assert page.shown_model.currentText() == "first"
+    assert page.summary.columnWidth(6) > page.summary.fontMetrics().horizontalAdvance("1.000")
     assert column(page.summary, 6)[:2] == ["", "1.000"]
     user.click(page.export_button)
     user.choose_file(training, tmp_path / "table.md")

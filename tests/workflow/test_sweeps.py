@@ -15,12 +15,14 @@ from mrigui.engine import events
 from mrigui.engine.control import Control
 from mrigui.engine.models import read_model
 from mrigui.engine.training.config import Config
+from mrigui.engine.training.runs import Run
 from mrigui.engine.weights import load_network
 from mrigui.errors import UserError
 from mrigui.scans.datasets.splitting import Fold, in_fold
 from mrigui.tasks import find_model, find_task, list_models
 from mrigui.workflow.sweeps.events import RunBegan
 from mrigui.workflow.sweeps.plan import plan_sweep, variations
+from mrigui.workflow.sweeps.tables import SettingValue, runs_table
 from mrigui.workflow.sweeps.training import train_sweep
 from tests.helpers import BLOB_AFFINE, blobs, save_nifti, write_blobs
 
@@ -127,6 +129,16 @@ def test_the_same_command_resumes_and_another_is_refused(data, tmp_path):
     assert planned(tmp_path / "study", data, "patch=8,8,8;16,16,8") == first
     with pytest.raises(UserError, match="holds another sweep"):
         planned(tmp_path / "study", data, "patch=8,8,8;16,16,16")
+
+
+def test_a_table_of_runs_has_settings_as_they_were_typed_and_paths_without_their_folders(tmp_path):
+    runs = [Run(tmp_path / name) for name in "ab"]
+    for run, rate in zip(runs, (0.0101, 0.0102), strict=True):
+        settings = {"learning_rate": rate, "network": f"{tmp_path / run.folder.name}.py:Net"}
+        Config(settings, "segment", tmp_path, run_id="1").write(run.config)
+    _, first, _ = runs_table(runs)
+    assert first == ["a", 0.0101, "a.py:Net"]
+    assert isinstance(first[1], SettingValue)
 
 
 def test_the_researchers_guide_in_small(cli, tmp_path, monkeypatch):

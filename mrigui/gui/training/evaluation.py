@@ -27,6 +27,7 @@ from mrigui.workflow.papers.tables import CAPTION, FIGURE_SUFFIXES, TABLE_SUFFIX
 
 _HINT = "Choose a model, then drop a test folder that is laid out like training data, or a CSV manifest."
 _SCORING = "Scoring…"
+_WIDEST_MODEL_NAME = 260
 
 
 class EvaluationPanel(QWidget):
@@ -57,7 +58,8 @@ class EvaluationPanel(QWidget):
         self._files_button = button("Show the files", self._show_files)
         self.status = label(_HINT, "muted", wrap=True)
         self.shown_model = Choice()
-        self.shown_model.setMinimumWidth(170)
+        self.shown_model.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
+        self.shown_model.setMaximumWidth(_WIDEST_MODEL_NAME)
         self.shown_model.setToolTip("The model whose cases and pictures are shown")
         self.shown_model.activated.connect(self._show_cases)
         self.table = ScoreTable()
@@ -126,6 +128,8 @@ class EvaluationPanel(QWidget):
         self._comparison = comparison
         self._messages.show_notes([*comparison.warnings, *comparison.left_out])
         self.summary.show_rows(printed_rows(comparison))
+        self.shown_model.setCurrentIndex(0)
+        self._show_cases()
         self.tables.setCurrentIndex(len(self._cases) > 1)
         self.status.setText(
             f"The baseline is {comparison.task.baseline}. The scores, predictions and pictures are in {self.out}"

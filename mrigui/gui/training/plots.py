@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QColor, QMouseEvent
+from PySide6.QtCore import QEvent, QPoint, Qt, QTimer
+from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent
 from PySide6.QtWidgets import QGridLayout, QLabel, QSizePolicy, QToolTip, QWidget
 
 from mrigui.engine.task import AnyTask
@@ -170,10 +170,21 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
-        place = self.mapToScene(event.position().toPoint())
+        self._show_values(event.position().toPoint())
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        """Keep the values on show while the mouse rests. The scene has no tooltip there, and would hide them."""
+        if isinstance(event, QHelpEvent):
+            self._show_values(event.pos())
+            return True
+        return bool(super().viewportEvent(event))
+
+    def _show_values(self, pixel: QPoint) -> None:
+        place = self.mapToScene(pixel)
         view = self.getViewBox()
-        if self._curves and view.sceneBoundingRect().contains(place):
-            QToolTip.showText(event.globalPosition().toPoint(), self.values_near(view.mapSceneToView(place).x()), self)
+        is_over_curves = self._curves and view.sceneBoundingRect().contains(place)
+        text = self.values_near(view.mapSceneToView(place).x()) if is_over_curves else ""
+        QToolTip.showText(self.mapToGlobal(pixel), text, self)
 
     def _zoomed_span(self) -> tuple[float, ...]:
         """Give the first and last step in view, or nothing while the graph shows the whole run."""

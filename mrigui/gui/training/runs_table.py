@@ -64,9 +64,12 @@ class RunsTable(QWidget):
 
     def _show(self, read: tuple[list[Run], list[list[Cell]]]) -> None:
         self._runs, rows = read
-        if rows[1:] != [shown.cells for shown in self.table.rows]:  # or a tick would scroll the table back
-            self.table.show_rows(rows)
+        if rows[1:] == [shown.cells for shown in self.table.rows]:  # showing them anew would scroll the table back
+            self._show_ticks()
+            return
+        self.table.show_rows(rows)
         self._show_ticks()
+        self.table.fit_columns()  # the ticks take room too
 
     def _show_ticks(self) -> None:
         selected = {run.folder for run in self._past.selection}

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QAbstractItemView, QTreeWidget, QTreeWidgetItem
 
-from mrigui.gui.widgets.basics import fit_columns
-from mrigui.workflow.sweeps.tables import Cell
+from mrigui.workflow.sweeps.tables import Cell, SettingValue
 
 _SIGNIFICANT_DIGITS = 4
 _UNSORTED = -1
+_PADDING = 12
 
 
 class ScoreRow(QTreeWidgetItem):
@@ -41,6 +41,7 @@ class ScoreTable(QTreeWidget):
         self.setRootIsDecorated(False)
         self.setUniformRowHeights(True)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.header().setStretchLastSection(False)
         self.header().setSectionsClickable(True)
         self.header().setSortIndicatorShown(True)
         self.header().setSortIndicator(_UNSORTED, Qt.SortOrder.AscendingOrder)
@@ -58,7 +59,13 @@ class ScoreTable(QTreeWidget):
         self.rows = [ScoreRow(cells, place, ends_in_total and place == last) for place, cells in enumerate(body)]
         self.addTopLevelItems(self.rows)
         self._sort()
-        fit_columns(self)
+        self.fit_columns()
+
+    def fit_columns(self) -> None:
+        """Make every column as wide as its contents, the last one too: a table may scroll, but no number is cut."""
+        for index in range(self.columnCount()):
+            self.resizeColumnToContents(index)
+            self.setColumnWidth(index, max(self.columnWidth(index), self.sizeHintForColumn(index) + _PADDING))
 
     def _sort(self) -> None:
         header = self.header()
@@ -73,7 +80,7 @@ class ScoreTable(QTreeWidget):
 
 
 def _text_of(cell: Cell) -> str:
-    if not isinstance(cell, float):
+    if isinstance(cell, SettingValue) or not isinstance(cell, float):
         return str(cell)
     return f"{cell:.{_SIGNIFICANT_DIGITS}g}" if 0 < abs(cell) < 0.01 else f"{cell:.3f}"
 

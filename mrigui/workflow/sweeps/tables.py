@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from mrigui.workflow.sweeps.plan import Sweep
 Cell = str | int | float
 _DECIMALS = 5
 _NOT_COMPARED = {"device", "about", "credit", "licence", "limits"}
+
+
+class SettingValue(float):
+    """A number that the user chose. Unlike a score, it is never shown rounded."""
 
 
 def best_scores(run: Run) -> dict[str, float]:
@@ -37,9 +42,10 @@ def runs_table(runs: Sequence[Run]) -> list[list[Cell]]:
     differing = [key for key in keys if len({as_text(own.get(key)) for own in settings}) > 1]
     metrics = list(dict.fromkeys(name for own in scores for name in own))
     rows: list[list[Cell]] = [["run", *differing, *metrics]]
-    for run, own_settings, own_scores in zip(runs, settings, scores, strict=True):
+    columns = [_without_folders([_cell(own.get(key)) for own in settings]) for key in differing]
+    for run, own_scores, *values in zip(runs, scores, *columns, strict=True):
         numbers: list[Cell] = [round(own_scores[name], _DECIMALS) if name in own_scores else "" for name in metrics]
-        rows.append([run.folder.name, *(_cell(own_settings.get(key)) for key in differing), *numbers])
+        rows.append([run.folder.name, *values, *numbers])
     return rows
 
 
@@ -69,4 +75,12 @@ def _settings_of(run: Run) -> dict[str, object]:
 
 def _cell(value: object) -> Cell:
     """A number stays one, so that a table sorts by its size."""
-    return value if isinstance(value, int | float) and not isinstance(value, bool) else as_text(value)
+    if isinstance(value, float):
+        return SettingValue(value)
+    return value if isinstance(value, int) and not isinstance(value, bool) else as_text(value)
+
+
+def _without_folders(cells: list[Cell]) -> list[Cell]:
+    """One setting's values with only the last part of each path, if that still tells them apart."""
+    short = [Path(cell).name if isinstance(cell, str) and Path(cell).is_absolute() else cell for cell in cells]
+    return short if len(set(short)) == len(set(cells)) else cells

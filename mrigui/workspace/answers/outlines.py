@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from mrigui.engine.evaluation import ERROR, RESULT, SCORED_FIELD, TRUTH
 from mrigui.scans.contrasts import contrast_of
 from mrigui.scans.measures import then_and_now
 from mrigui.scans.measures.findings import Findings, findings_of
@@ -115,6 +116,8 @@ def made_by(item: Item) -> str:
     if item.role is Role.DRAWING:
         return "Drawn by hand"
     words = f"Outlined by the model {item.provenance.model}" if item.provenance else "Labels from a file"
+    if item.volume.acquisition.get(SCORED_FIELD) and item.name in (TRUTH, RESULT, ERROR):
+        words = f"The {item.name} in an evaluation"
     if RunFacts.of(item.found).lesion_labels:
         words = "Changed lesions"
     return f"{words}, edited by hand" if hand_work(item) else words

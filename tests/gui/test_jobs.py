@@ -289,6 +289,18 @@ def test_a_graphs_legend_stands_under_it_and_hovering_gives_the_values(window, u
     assert re.search("at step [34]", QToolTip.text())
 
 
+def test_rows_of_graphs_share_the_height_whether_or_not_they_have_legends(window, user):
+    training = window.show_training()
+    graphs, run = training.monitor.graphs, ShownRun("run", find_task("denoise"))
+    training.pages.setCurrentWidget(training.watching)
+    for name in ("loss/error", "validation/loss", "validation/psnr", "validation/ssim", "learning_rate"):
+        run.history.setdefault(name, Curve()).extend(np.arange(5), np.arange(5) / 8)
+    graphs.show_runs([run])
+    user.wait(lambda: len(graphs.graphs) == 4 and graphs.legends["loss"].isVisible())
+    user.qtbot.wait(50)
+    assert min(graph.height() for graph in graphs.graphs.values()) > 0.4 * graphs.height()
+
+
 def test_the_wipe_calls_only_a_measured_scan_original(window, user, tmp_path, head, tiny_model):
     user.drop(window, tiny_model, save_nifti(tmp_path / "noisy.nii", head[1].voxels[:, :, 20:26]))
     view = window.viewer.views["axial"]

@@ -232,6 +232,7 @@ class _Cell(QWidget):
         """Show its graph, which calls `zoomed` when the user changes its range."""
         if not self.graph:
             self.graph = Graph()
+            self.graph.setSizePolicy(self.sizePolicy())
             self.graph.getViewBox().sigRangeChangedManually.connect(zoomed)
             self.graph.getPlotItem().autoBtn.clicked.connect(zoomed)
             self._layout.insertWidget(0, self.graph, stretch=1)

@@ -13,6 +13,7 @@ _TITLE_HEIGHT = 20
 _GAP = 4
 _BAR_HEIGHT = 8
 _BAR_WIDTH = 80
+_NUMBER_WIDTH = 40
 
 
 class Preview(QWidget):
@@ -66,6 +67,7 @@ def _draw_scale(painter: QPainter, cell: QRectF, picture: Picture) -> None:
     shades = QLinearGradient(bar.topLeft(), bar.topRight())
     shades.setColorAt(0, QColor("black"))
     shades.setColorAt(1, QColor("white"))
+    painter.fillRect(bar.adjusted(-_NUMBER_WIDTH, -_GAP, _NUMBER_WIDTH, _GAP), QColor("black"))
     painter.fillRect(bar, shades)
     painter.drawRect(bar)
     line = bar.adjusted(-_GAP, -_BAR_HEIGHT, _GAP, _BAR_HEIGHT)

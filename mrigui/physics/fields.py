@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_SHADING_KNOTS = 3
+
 
 @dataclass(frozen=True)
 class Dice:
@@ -47,7 +49,17 @@ def smooth_fields(images: Tensor, knots: int) -> Tensor:
     return functional.interpolate(values, images.shape[1:], mode="bicubic", align_corners=True)[:, 0]
 
 
+def shading_field(patches: Tensor) -> Tensor:
+    """A very smooth field for each of (batch, slices, rows, columns) patches, which all of its slices share."""
+    return smooth_fields(patches[:, 0], _SHADING_KNOTS)[:, None]
+
+
 def box_blurred(images: Tensor, side: int) -> Tensor:
-    """The mean of each pixel's square of this odd side, for (batch, row, column) images."""
-    down = functional.avg_pool2d(images[:, None], (side, 1), 1, (side // 2, 0))
-    return functional.avg_pool2d(down, (1, side), 1, (0, side // 2))[:, 0]
+    """The mean of each pixel's square of this odd side, for (batch, row, column) images with zeros around them.
+
+    Differences of running sums take the same time for any side, and on a CPU far less than pooling.
+    """
+    reach = side // 2
+    sums = functional.pad(images, (reach + 1, reach, reach + 1, reach)).cumsum(1)
+    sums = (sums[:, side:] - sums[:, :-side]).cumsum(2)
+    return (sums[..., side:] - sums[..., :-side]) / side**2

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrigui.physics.draws import Draws, smooth_field
+from mrigui.physics.fields import Dice, shading_field
 from mrigui.physics.noise_spectrum import LAGS
 
 MARGIN = LAGS
@@ -72,32 +72,32 @@ def plain_scanner(patches: Tensor) -> Scanner:
 def random_scanner(patches: Tensor) -> Scanner:
     """Draw a scanner for each of a batch of square patches."""
     batch, slices, side, _ = patches.shape
-    draws = Draws((batch, 1, 1), patches.device)
-    is_filtered = draws.chance(_FILTERED_SHARE)
-    is_resampled = draws.chance(_RESAMPLED_SHARE)
-    is_alike_in_plane = draws.chance(_ALIKE_IN_PLANE_SHARE)
+    dice = Dice((batch, 1, 1), patches.device)
+    is_filtered = dice.chance(_FILTERED_SHARE)
+    is_resampled = dice.chance(_RESAMPLED_SHARE)
+    is_alike_in_plane = dice.chance(_ALIKE_IN_PLANE_SHARE)
 
-    across = _random_filters(slices, is_filtered & draws.chance(_FILTERED_ACROSS_SLICES_SHARE), draws)
-    down = _random_filters(side, is_filtered, draws)
-    along = torch.where(is_alike_in_plane, down, _random_filters(side, is_filtered, draws))
+    across = _random_filters(slices, is_filtered & dice.chance(_FILTERED_ACROSS_SLICES_SHARE), dice)
+    down = _random_filters(side, is_filtered, dice)
+    along = torch.where(is_alike_in_plane, down, _random_filters(side, is_filtered, dice))
     # Noise can be coloured where the signal is not, as when a filter has sharpened the image again.
-    has_sharp_signal = draws.chance(_SHARP_SIGNAL_SHARE)
+    has_sharp_signal = dice.chance(_SHARP_SIGNAL_SHARE)
     return Scanner(
         signal_filters=[torch.where(has_sharp_signal, sharp, filtered) for filtered, sharp in (across, down, along)],
         noise_filters=[filtered for filtered, _ in (across, down, along)],
         resamplers=[
-            _random_resampler(slices, is_resampled & draws.chance(_RESAMPLED_ACROSS_SLICES_SHARE), draws),
-            _random_resampler(side, is_resampled, draws),
-            _random_resampler(side, is_resampled, draws),
+            _random_resampler(slices, is_resampled & dice.chance(_RESAMPLED_ACROSS_SLICES_SHARE), dice),
+            _random_resampler(side, is_resampled, dice),
+            _random_resampler(side, is_resampled, dice),
         ],
     )
 
 
 def uneven(sigma: Tensor, patches: Tensor) -> Tensor:
     """Let the level of some samples vary smoothly, from (batch, 1, 1, 1) to (batch, 1, rows, columns)."""
-    draws = Draws.for_each(patches)
-    unevenness = draws.uniform(0, _MOST_UNEVENNESS) * draws.chance(_UNEVEN_SHARE)
-    return sigma * (unevenness * smooth_field(patches)).exp()
+    dice = Dice.for_each(patches)
+    unevenness = dice.uniform(0, _MOST_UNEVENNESS) * dice.chance(_UNEVEN_SHARE)
+    return sigma * (unevenness * shading_field(patches)).exp()
 
 
 def measure(signal: Tensor, level: Tensor, scanner: Scanner) -> Measured:
@@ -176,18 +176,18 @@ def _deviation(covariances: Tensor) -> Tensor:
     return (across * down * along).sqrt().view(-1, 1, 1, 1)
 
 
-def _random_filters(size: int, is_used: Tensor, draws: Draws) -> Tensor:
+def _random_filters(size: int, is_used: Tensor, dice: Dice) -> Tensor:
     """Draw a reconstruction along one axis, as (2, batch, size, size): with its k-space window, and then without.
 
     `band` is the measured share of the image's k-space. Either the anatomy is enlarged to fill that band, or it keeps
     its size and loses its finest detail. Cosines stand in for the Fourier basis, so that a patch does not wrap around.
     """
-    band = torch.where(draws.chance(_DOUBLED_SHARE), 0.5, draws.uniform(_NARROWEST_BAND, 1))
-    band = torch.where(is_used & ~draws.chance(_FULL_BAND_SHARE), band, 1.0)
-    step = torch.where(draws.chance(_ENLARGED_SHARE), band, 1.0)
-    indices = torch.arange(size, device=draws.device, dtype=torch.float32)
+    band = torch.where(dice.chance(_DOUBLED_SHARE), 0.5, dice.uniform(_NARROWEST_BAND, 1))
+    band = torch.where(is_used & ~dice.chance(_FULL_BAND_SHARE), band, 1.0)
+    step = torch.where(dice.chance(_ENLARGED_SHARE), band, 1.0)
+    indices = torch.arange(size, device=dice.device, dtype=torch.float32)
     frequencies = indices / size
-    window = torch.where(is_used, _random_window(frequencies * step / band, draws), 1.0)
+    window = torch.where(is_used, _random_window(frequencies * step / band, dice), 1.0)
 
     middle = (size - 1) / 2
     places = middle + step * (indices[:, None] - middle)
@@ -196,29 +196,29 @@ def _random_filters(size: int, is_used: Tensor, draws: Draws) -> Tensor:
     return torch.stack([synthesis * window, synthesis]) @ analysis
 
 
-def _random_window(frequencies: Tensor, draws: Draws) -> Tensor:
+def _random_window(frequencies: Tensor, dice: Dice) -> Tensor:
     """Draw a k-space window, at frequencies that are 1 at the edge of the measured band.
 
     It is a box, or a raised cosine of which Tukey's, Hann's and Hamming's windows are cases. Partial Fourier measures
     the outer frequencies on one side alone, which halves their power.
     """
-    taper_start = draws.uniform(-0.2, 0.8).clamp(min=0)
-    taper_depth = draws.uniform(0.2, 1.2).clamp(max=1) * draws.chance(_TAPERED_SHARE)
+    taper_start = dice.uniform(-0.2, 0.8).clamp(min=0)
+    taper_depth = dice.uniform(0.2, 1.2).clamp(max=1) * dice.chance(_TAPERED_SHARE)
     into_taper = ((frequencies - taper_start) / (1 - taper_start)).clamp(0, 1)
     window = 1 - taper_depth * torch.sin(math.pi / 2 * into_taper).square()
-    is_one_sided = draws.chance(_PARTIAL_FOURIER_SHARE) & (frequencies > draws.uniform(0.2, 0.8))
+    is_one_sided = dice.chance(_PARTIAL_FOURIER_SHARE) & (frequencies > dice.uniform(0.2, 0.8))
     return window * torch.where(is_one_sided, math.sqrt(0.5), 1.0) * (frequencies < 1)
 
 
-def _random_resampler(size: int, is_used: Tensor, draws: Draws) -> Tensor:
+def _random_resampler(size: int, is_used: Tensor, dice: Dice) -> Tensor:
     """Draw linear or cubic interpolation along one axis, onto a shifted grid that may be finer: (batch, size, size)."""
-    step = torch.where(is_used & ~draws.chance(_SHIFTED_ONLY_SHARE), draws.uniform(0.5, 1.05), 1.0)
-    shift = draws.uniform(-0.5, 0.5) * is_used
-    indices = torch.arange(size, device=draws.device, dtype=torch.float32)
+    step = torch.where(is_used & ~dice.chance(_SHIFTED_ONLY_SHARE), dice.uniform(0.5, 1.05), 1.0)
+    shift = dice.uniform(-0.5, 0.5) * is_used
+    indices = torch.arange(size, device=dice.device, dtype=torch.float32)
     middle = (size - 1) / 2
     distance = (middle + shift + step * (indices[:, None] - middle) - indices).abs()
     linear = (1 - distance).clamp(min=0)
-    weights = torch.where(draws.chance(_CUBIC_SHARE), _catmull_rom(distance), linear)
+    weights = torch.where(dice.chance(_CUBIC_SHARE), _catmull_rom(distance), linear)
     # At the ends, a place may lie outside the patch, with little weight or none.
     return weights / weights.sum(2, keepdim=True).clamp(min=0.5)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mrigui.physics.draws import Draws
+from mrigui.physics.fields import Dice
 
 _RADIUS = (0.9, 2.6)
 _CONTRAST = (0.06, 0.4)
@@ -37,8 +37,8 @@ def random_lesions(patches: Tensor, share: float, flat_share: float = 0.0) -> Te
     """
     batch, *shape = patches.shape
     count = math.ceil(math.prod(shape) / _VOXELS_PER_LESION)
-    each_patch = Draws((batch, 1, 1, 1, 1), patches.device)
-    each_lesion = Draws((batch, count, 1, 1, 1), patches.device)
+    each_patch = Dice((batch, 1, 1, 1, 1), patches.device)
+    each_lesion = Dice((batch, count, 1, 1, 1), patches.device)
     radius = each_patch.log_uniform(*_RADIUS)
     contrast = each_patch.log_uniform(*_CONTRAST) * each_patch.chance(share)
     elongation = each_patch.uniform(0, 0.35)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrigui.physics.draws import Draws, smooth_field
+from mrigui.physics.fields import Dice, shading_field
 
 _ROTATED_SHARE = 0.4
 """Interpolation smooths a patch's finest texture, so the others are only mirrored."""
@@ -28,32 +28,32 @@ def varied(patches: Tensor) -> Tensor:
 
 def mirrored(patches: Tensor) -> Tensor:
     """Flip each patch along random axes, and transpose half of them."""
-    draws = Draws.for_each(patches)
+    dice = Dice.for_each(patches)
     for axis in (1, 2, 3):
-        patches = torch.where(draws.chance(0.5), patches.flip(axis), patches)
-    return torch.where(draws.chance(0.5), patches.mT, patches)
+        patches = torch.where(dice.chance(0.5), patches.flip(axis), patches)
+    return torch.where(dice.chance(0.5), patches.mT, patches)
 
 
 def rotated(patches: Tensor) -> Tensor:
     """Rotate and zoom some of the patches in their plane. What comes into view is their mirror image."""
-    draws = Draws((len(patches), 1, 1), patches.device)
-    angle = draws.uniform(0, math.pi / 2)
+    dice = Dice((len(patches), 1, 1), patches.device)
+    angle = dice.uniform(0, math.pi / 2)
     places = torch.linspace(-1, 1, patches.shape[-1], device=patches.device)
-    field_of_view = draws.log_uniform(*_FIELD_OF_VIEW)
+    field_of_view = dice.log_uniform(*_FIELD_OF_VIEW)
     columns = field_of_view * places
     rows = columns.mT
     grid = torch.stack([angle.cos() * columns - angle.sin() * rows, angle.sin() * columns + angle.cos() * rows], -1)
     resampled = functional.grid_sample(patches, grid, "bicubic", "reflection", align_corners=True)
-    return torch.where(draws.chance(_ROTATED_SHARE)[..., None], resampled, patches)
+    return torch.where(dice.chance(_ROTATED_SHARE)[..., None], resampled, patches)
 
 
 def with_random_contrast(patches: Tensor) -> Tensor:
     """Bend the grey scale, and shade the patch. A wave in the scale can change the order of the tissues."""
-    draws = Draws.for_each(patches)
+    dice = Dice.for_each(patches)
     # The power is many times slower on zeros.
-    bent = patches.clamp(min=1e-12) ** draws.log_uniform(*_GAMMA)
-    wave_number = math.pi * draws.uniform(1, 3)
-    wave_slope = draws.uniform(-1, 1.5) * draws.chance(_WAVY_SHARE)
+    bent = patches.clamp(min=1e-12) ** dice.log_uniform(*_GAMMA)
+    wave_number = math.pi * dice.uniform(1, 3)
+    wave_slope = dice.uniform(-1, 1.5) * dice.chance(_WAVY_SHARE)
     bent = bent + wave_slope / wave_number * torch.sin(wave_number * bent)
-    shading = (draws.uniform(0, _MOST_SHADING) * smooth_field(patches)).exp()
-    return draws.uniform(*_BRIGHTNESS) * shading * bent
+    shading = (dice.uniform(0, _MOST_SHADING) * shading_field(patches)).exp()
+    return dice.uniform(*_BRIGHTNESS) * shading * bent

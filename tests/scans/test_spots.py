@@ -24,6 +24,12 @@ def test_a_spot_in_a_single_slice_is_counted():
     assert invented_spots(spotted, with_cubes(shape=(1, 50, 100)), MM, 1000) == pytest.approx(1 / 0.005)
 
 
+def test_a_spot_beside_brighter_tissue_is_counted():
+    truth = with_cubes(((7, 13, 9), 5, 300))
+    spotted = with_cubes(((7, 13, 9), 5, 300), ((8, 10, 10), 3, 150))
+    assert invented_spots(spotted, truth, MM, 1000) == pytest.approx(1 / 0.1)
+
+
 def test_a_true_spot_is_not_invented_whether_kept_or_erased_and_nor_is_an_offset():
     truth = with_cubes(((8, 10, 10), 3, 200))
     assert [invented_spots(image, truth, MM, 1000) for image in (truth, with_cubes(), truth + 200)] == [0, 0, 0]

@@ -19,21 +19,31 @@ _TOUCHING = np.ones((3, 3, 3), bool)
 def invented_spots(estimate: Array, truth: Array, spacing: Array, peak: float) -> float:
     """Count the visible 3 mm spots that a 3D estimate has and the truth lacks, for each litre of anatomy.
 
-    A spot counts where it stands out by `VISIBLE_CONTRAST` from the tissue on every side, and so does the error. So
-    neither a blurred edge counts, nor a true spot that was kept or erased. NaN without anatomy.
+    A spot counts where the error stands out by `VISIBLE_CONTRAST` on every side, and the estimate does from the mean
+    around it. So neither a blurred edge counts, nor a true spot that was kept, or erased from even tissue. NaN without
+    anatomy.
     """
     anatomy = truth > ANATOMY * peak
     if not anatomy.any():
         return np.nan
     widths = 2 * np.floor(LESION_DIAMETER_MM / 2 / spacing).astype(int) + 1
-    shown = ndimage.uniform_filter(estimate / peak, widths, np.float32)
+    shown = _above_surroundings(estimate / peak, widths)
     error = ndimage.uniform_filter((estimate - truth) / peak, widths, np.float32)
     count = 0
     for sign in (1, -1):
-        contrast = np.minimum(_above_every_side(sign * shown, widths), _above_every_side(sign * error, widths))
+        contrast = np.minimum(sign * shown, _above_every_side(sign * error, widths))
         count += ndimage.label(anatomy & (contrast > VISIBLE_CONTRAST), _TOUCHING)[1]
     litres = anatomy.sum() * np.prod(spacing) / _MM3_PER_LITRE
     return float(count / litres)
+
+
+def _above_surroundings(voxels: Array, widths: Array) -> Array:
+    """By how much the mean of each box of these widths exceeds the mean of all the boxes that touch it."""
+    boxes_along = np.where(np.array(voxels.shape) > widths, 3, 1)
+    boxes = boxes_along.prod()
+    inner = ndimage.uniform_filter(voxels, widths, np.float32)
+    with_surroundings = ndimage.uniform_filter(voxels, boxes_along * widths, np.float32)
+    return np.asarray((inner - with_surroundings) * boxes / max(boxes - 1, 1))
 
 
 def _above_every_side(means: Array, widths: Array) -> Array:

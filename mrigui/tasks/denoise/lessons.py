@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mrigui.engine.recipe import Batch
 from mrigui.networks.denoiser import slab_of
-from mrigui.physics.draws import Draws, smooth_field
+from mrigui.physics.fields import Dice, shading_field
 from mrigui.physics.scanner_noise import correlated, imaged, measure, plain_scanner, random_scanner, uneven
 from mrigui.tasks.denoise.folders import Layout
 from mrigui.tasks.denoise.settings import DenoiseShape, DenoiseTraining
@@ -47,17 +47,17 @@ def simulated_lesson(batch: Batch, settings: DenoiseTraining, shape: DenoiseShap
     """Vary clean patches, put lesions in, and scan them with noise."""
     anatomy = varied(batch["clean"].float())
     lesions = random_lesions(anatomy, settings.lesion_share, _FLAT_LESION_SHARE)
-    draws = Draws.for_each(anatomy)
-    sigma = draws.uniform(settings.noise_min / 100, settings.noise_max / 100)
+    dice = Dice.for_each(anatomy)
+    sigma = dice.uniform(settings.noise_min / 100, settings.noise_max / 100)
     is_white = shape.noise == "white"
     scanner = plain_scanner(anatomy) if is_white else random_scanner(anatomy)
     noisy, clean, level, correlation = measure(
         anatomy + lesions, sigma if is_white else uneven(sigma, anatomy), scanner
     )
 
-    is_masked = draws.chance(_MASKED_SHARE) & (clean < _AIR)
+    is_masked = dice.chance(_MASKED_SHARE) & (clean < _AIR)
     is_kept = batch["present"][..., None, None] & ~is_masked
-    level_error = draws.normal(_LEVEL_ERROR) + _MAP_ERROR * smooth_field(level)
+    level_error = _LEVEL_ERROR * dice.normal() + _MAP_ERROR * shading_field(level)
     return Lesson(
         noisy=noisy * is_kept,
         target=clean * is_kept,
@@ -70,7 +70,7 @@ def simulated_lesson(batch: Batch, settings: DenoiseTraining, shape: DenoiseShap
 
 def measured_lesson(batch: Batch, settings: DenoiseTraining, layout: Layout) -> Lesson:
     """Give patches with measured noise a random brightness. Unless they have clean partners, put lesions in."""
-    brightness = Draws.for_each(batch["target"]).uniform(*_PAIR_BRIGHTNESS)
+    brightness = Dice.for_each(batch["target"]).uniform(*_PAIR_BRIGHTNESS)
     target = brightness * batch["target"]
     level = brightness * batch["level"]
     if layout is Layout.NOISY:

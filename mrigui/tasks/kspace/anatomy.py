@@ -13,7 +13,7 @@ from torch.nn import functional
 from mrigui.physics.fields import Dice, box_blurred, smooth_fields
 
 LESION_CELL = 32
-"""Each square of this side holds one lesion at most, so an image's side must be a multiple of it."""
+"""Each square of this side holds one large lesion at most, so an image's side must be a multiple of it."""
 TISSUE_LEVEL = 0.08
 
 # Interpolation smooths an image, so some slices keep their own pixels.
@@ -31,13 +31,24 @@ _MOST_SHADING = 0.2
 
 _DISEASED_SHARE = 0.7
 _MOST_CELLS_WITH_LESION = 0.6
-_LESION_RADII = (1.0, 4.5)
-_LESION_CONTRASTS = (0.1, 0.6)
 _MOST_DARKENING = 0.9
 
 
+class _LesionKind(NamedTuple):
+    """The size and the contrast of lesions, and the side of the squares that each hold one at most."""
+
+    cell: int
+    radii: tuple[float, float]
+    contrasts: tuple[float, float]
+
+
+_LARGE = _LesionKind(LESION_CELL, radii=(2.2, 4.5), contrasts=(0.1, 0.6))
+# These are the ones that fade. Many of them with a modest weight give a steadier gradient than a few with a great one.
+_SMALL = _LesionKind(LESION_CELL // 2, radii=(1.0, 2.2), contrasts=(0.1, 0.5))
+
+
 class Diseased(NamedTuple):
-    """Images with lesions, and how much of each pixel a lesion fills, from 0 to 1."""
+    """Images with lesions, and how much of each pixel a small lesion fills, from 0 to 1."""
 
     images: Tensor
     lesions: Tensor
@@ -86,29 +97,35 @@ def _recoloured(images: Tensor) -> Tensor:
 
 
 def with_lesions(images: Tensor, size: float = 1.0) -> Diseased:
-    """Put small bright and dark ellipses into the tissue of most images. `size` scales their radii."""
+    """Put bright and dark ellipses into the tissue of most images. `size` scales their radii."""
+    in_tissue = box_blurred(images, 5) > 2 * TISSUE_LEVEL
+    _, large_change = _lesions(images, _LARGE, size)
+    small_shapes, small_change = _lesions(images, _SMALL, size)
+    change = torch.maximum((large_change + small_change) * in_tissue, -_MOST_DARKENING * images)
+    return Diseased(images + change, small_shapes * in_tissue)
+
+
+def _lesions(images: Tensor, kind: _LesionKind, size: float) -> tuple[Tensor, Tensor]:
+    """Draw lesions of one kind for these images: their shapes from 0 to 1, and what they add."""
     batch, side, _ = images.shape
-    cells = side // LESION_CELL
+    cells = side // kind.cell
     per_image = Dice((batch, 1, 1, 1, 1), images.device)
     per_cell = Dice((batch, cells, 1, cells, 1), images.device)
     density = per_image.chance(_DISEASED_SHARE) * per_image.uniform(0, _MOST_CELLS_WITH_LESION)
-    shapes = _ellipses(per_cell, size) * (per_cell.uniform(0, 1) < density)
-    contrasts = per_cell.sign() * per_cell.log_uniform(*_LESION_CONTRASTS)
-    in_tissue = box_blurred(images, 5) > 2 * TISSUE_LEVEL
-    change = (shapes * contrasts).reshape(images.shape) * in_tissue
-    change = torch.maximum(change, -_MOST_DARKENING * images)
-    return Diseased(images + change, shapes.reshape(images.shape) * in_tissue)
+    shapes = _ellipses(per_cell, kind, size) * (per_cell.uniform(0, 1) < density)
+    contrasts = per_cell.sign() * per_cell.log_uniform(*kind.contrasts)
+    return shapes.reshape(images.shape), (shapes * contrasts).reshape(images.shape)
 
 
-def _ellipses(per_cell: Dice, size: float) -> Tensor:
+def _ellipses(per_cell: Dice, kind: _LesionKind, size: float) -> Tensor:
     """One ellipse in each cell, with a sharp or a soft edge, as (batch, cell, row, cell, column) from 0 to 1."""
-    pixels = torch.arange(LESION_CELL, device=per_cell.device) - (LESION_CELL - 1) / 2
-    reach = LESION_CELL / 4
+    pixels = torch.arange(kind.cell, device=per_cell.device) - (kind.cell - 1) / 2
+    reach = kind.cell / 4
     down = pixels.view(-1, 1, 1) + per_cell.uniform(-reach, reach)
     across = pixels + per_cell.uniform(-reach, reach)
     angle = per_cell.angle()
     stretch = per_cell.log_uniform(1, 1.4)
     along = (angle.cos() * across + angle.sin() * down) / stretch
     sideways = (angle.cos() * down - angle.sin() * across) * stretch
-    depth = size * per_cell.log_uniform(*_LESION_RADII) - torch.hypot(along, sideways)
+    depth = size * per_cell.log_uniform(*kind.radii) - torch.hypot(along, sideways)
     return (0.5 + depth / per_cell.log_uniform(0.3, 2.0)).clamp(0, 1)

@@ -39,7 +39,7 @@ class Examples(NamedTuple):
     image: Tensor
     """The complex image that the problem's maps give of the full scan, with no simulated noise."""
     lesions: Tensor
-    """How much of each pixel a simulated lesion fills, from 0 to 1."""
+    """How much of each pixel a small simulated lesion fills, from 0 to 1."""
 
 
 def examples_of(batch: Batch, noise_range: Sequence[float], rows: int | None = None) -> Examples:

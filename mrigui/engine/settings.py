@@ -20,6 +20,7 @@ __all__ = [
     "DEFAULT_MINUTES",
     "Description",
     "InferenceSettings",
+    "MixedInference",
     "Optimiser",
     "Schedule",
     "Settings",
@@ -72,6 +73,14 @@ class TiledInference(_WithinMemory):
     tile: int | None = setting(None, "Longest side of a tile's core.", "Tiling", "voxels", unset="planned", ge=8)
     border: int | None = setting(
         None, "Context computed around each tile.", "Tiling", "voxels", unset="as the network needs", ge=0, le=256
+    )
+
+
+class MixedInference(TiledInference):
+    """What a tiled task takes if its networks can compute in less than float32."""
+
+    precision: Literal["auto", "float32"] = setting(
+        "auto", "Auto is bfloat16 for a large scan on a CPU with instructions for it, which is faster.", "Hardware"
     )
 
 

@@ -27,6 +27,8 @@ class Footprint:
     border: tuple[int, ...]
     stride: tuple[int, ...]
     bytes_per_voxel: float
+    bears_bfloat16: bool = False
+    """Whether it is known to give nearly the same in bfloat16."""
 
 
 @dataclass(frozen=True)

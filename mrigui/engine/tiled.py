@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mrigui.engine.control import Control
 from mrigui.engine.hardware import devices
-from mrigui.engine.settings import TiledInference
+from mrigui.engine.settings import MixedInference, TiledInference
 from mrigui.engine.tile_planning import (
     Footprint,
     Tile,
@@ -34,6 +34,7 @@ _LIVE_UPDATES = 32
 _VOXELS_PER_UPDATE = 50_000
 _VOXELS_IN_CPU_CACHE = 150_000  # larger tiles run slower on a CPU
 _GPU_BATCH = 8
+_BFLOAT16_FROM_VOXELS = 1_000_000  # a smaller scan is done in a moment anyway
 _COPIES_OF_SUMS = 5  # with those that a caller makes of the whole average
 _FLOAT32_BYTES = 4
 # A glimpse is a small tile at the focus. It goes first where a planned tile is more than this share of the work, and
@@ -70,6 +71,8 @@ class Tiler:
     """The border, if the user set one in place of the network's own."""
     batch: int = 1
     """The most tiles that go through a network at once."""
+    has_bfloat16: bool = False
+    """Whether a large scan may go through a network in bfloat16, if its footprint says that the network bears it."""
 
     @classmethod
     def of(cls, settings: TiledInference, control: Control) -> "Tiler":
@@ -77,7 +80,9 @@ class Tiler:
         device = devices.choose_device(settings.device)
         budget = devices.tile_budget(device, settings.memory)
         batch = 1 if device.type == "cpu" else _GPU_BATCH
-        return cls(device, budget, control, settings.tile, settings.border, batch)
+        is_wanted = isinstance(settings, MixedInference) and settings.precision == "auto"
+        has_bfloat16 = is_wanted and device.type == "cpu" and devices.mixed_precision(device, "auto") is not None
+        return cls(device, budget, control, settings.tile, settings.border, batch, has_bfloat16)
 
     def run(
         self,
@@ -92,6 +97,8 @@ class Tiler:
         """
         source = _as_source(inputs)
         voxels = math.prod(source.shape)
+        if self.has_bfloat16 and footprint.bears_bfloat16 and voxels >= _BFLOAT16_FROM_VOXELS:
+            function = _in_bfloat16(function)
         footprint = self._with_own_border(footprint)
         max_voxels = int(self.budget_bytes / footprint.bytes_per_voxel)
         waiting = self._plan(source.shape, footprint, max_voxels)
@@ -294,6 +301,12 @@ def assembled(tiles: Tiles, shape: tuple[int, ...]) -> Array:
         channels = (slice(None),) * (whole.ndim - len(region))
         whole[channels + region] = values
     return whole
+
+
+def _in_bfloat16(function: Function) -> Function:
+    """The same function, with its convolutions and matrix products in the CPU's bfloat16. It must return float32."""
+    autocast = torch.autocast("cpu", torch.bfloat16)
+    return Batched(autocast(function.compute)) if isinstance(function, Batched) else autocast(function)
 
 
 def _as_source(inputs: Tensor | TileSource) -> TileSource:

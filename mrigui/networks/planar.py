@@ -71,7 +71,13 @@ class SteeredResidual(Residual):
     def steered(self, features: Tensor, steering: Tensor) -> Tensor:
         """Run the block. `steering` is (batch, numbers)."""
         scale, shift = self.steer(steering)[..., None, None].chunk(2, 1)
-        hidden = torch.addcmul(shift, self.first(features), 1 + scale)
+        if torch.is_inference_mode_enabled() and len(steering) == 1:
+            # All samples share the steering, so the weights can take it, which saves a pass over the features.
+            gain = 1 + scale.float().flatten()
+            weight = gain.view(-1, 1, 1, 1) * self.first.weight
+            hidden = functional.conv2d(features, weight, gain * self.first.bias + shift.flatten(), padding=1)
+        else:
+            hidden = torch.addcmul(shift, self.first(features), 1 + scale)
         change: Tensor = self.second(functional.silu(hidden, inplace=True))
         return change.add_(features)
 

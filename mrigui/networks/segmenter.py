@@ -16,7 +16,13 @@ Region = tuple[slice, ...]
 _BLOCK_REACH = 2
 """How far a residual block sees, in the voxels of its own level."""
 _ONES = (1, 1, 1)
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+
+
+def _has_fused_kernel() -> bool:
+    """Whether oneDNN can convolve in the present precision. On an older CPU, only torch itself has bfloat16."""
+    if not torch.backends.mkldnn.is_available():
+        return False
+    return not torch.is_autocast_enabled("cpu") or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 class _Normalised(nn.Module):
@@ -31,7 +37,7 @@ class _Normalised(nn.Module):
         """Apply the layer. Once it is folded, it may write its result over `shortcut`."""
         is_folded = isinstance(self.norm, nn.Identity)
         is_cpu_inference = features.is_cpu and not torch.is_grad_enabled()
-        if is_folded and is_cpu_inference and _HAS_ONEDNN and not self.convolution.transposed:
+        if is_folded and is_cpu_inference and _has_fused_kernel() and not self.convolution.transposed:
             return self._fused(features, shortcut)
         output: Tensor = self.norm(self.convolution(features))
         if shortcut is not None:
@@ -47,7 +53,11 @@ class _Normalised(nn.Module):
         padding = _ONES
         dilation = _ONES
         groups = 1
-        convolution = (features, layer.weight, layer.bias, padding, layer.stride, dilation, groups)
+        # Autocast does not know this kernel.
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else features.dtype
+        weight = layer.weight.to(dtype)
+        bias = cast(Tensor, layer.bias).to(dtype)
+        convolution = (features.to(dtype), weight, bias, padding, layer.stride, dilation, groups)
         if shortcut is None:
             output = torch.ops.mkldnn._convolution_pointwise(*convolution, "relu", [], "")
         else:
@@ -141,7 +151,7 @@ class Segmenter(nn.Module):
             features = up(features, skips.pop()[:, :, *crop.computed])
             features = decoder(features)[:, :, *crop.kept]
         logits: Tensor = self.head(features)
-        return logits
+        return logits.float()
 
     def folded(self) -> "Segmenter":
         """Make a faster copy for inference, with the same results: its BatchNorm is merged into the convolutions."""

@@ -59,7 +59,7 @@ def planar_footprint(network: PlanarUNet) -> Footprint:
     border = (0, network.radius, network.radius)
     alignment = (1, network.stride, network.stride)
     channels = max(network.widths[0], 2 * network.first.in_channels)
-    return Footprint(border, alignment, _FLOAT_BYTES * _LIVE_FEATURE_MAPS * channels)
+    return Footprint(border, alignment, _FLOAT_BYTES * _LIVE_FEATURE_MAPS * channels, bears_bfloat16=True)
 
 
 def stacks_of(voxels: Array, peak: float, count: int, ends: Literal["constant", "edge"], step: int = 1) -> TileSource:

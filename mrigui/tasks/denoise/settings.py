@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from mrigui.engine.settings import TiledInference, TrainingSettings, setting, with_default
+from mrigui.engine.settings import MixedInference, TrainingSettings, setting, with_default
 from mrigui.scans.content import Intake
 from mrigui.tasks.own_networks import OwnParts
 from mrigui.tasks.planar import PlanarShape
@@ -65,7 +65,7 @@ class DenoiseTraining(OwnParts, DenoiseShape, TrainingSettings):
         return self
 
 
-class DenoiseInference(TiledInference):
+class DenoiseInference(MixedInference):
     """The settings for running a denoiser."""
 
     sigma: float | None = setting(None, "Noise deviation, in the scan's units.", unset="estimated from the scan", gt=0)

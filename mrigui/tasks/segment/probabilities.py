@@ -151,7 +151,8 @@ def _tiles(
     assert segmenter, "only a network whose reach is known can do without windows"
     border = tuple(min(radius, _BORDER) for radius in segmenter.radius)
     values_per_voxel = _LIVE_FEATURE_MAPS * segmenter.head.in_channels + _LIVE_OUTPUTS * inputs.outputs
-    return tiler.run(logits, images, Footprint(border, segmenter.stride, _FLOAT_BYTES * values_per_voxel), locate)
+    footprint = Footprint(border, segmenter.stride, _FLOAT_BYTES * values_per_voxel, bears_bfloat16=True)
+    return tiler.run(logits, images, footprint, locate)
 
 
 def _between(start: Array, stop: Array) -> Region:

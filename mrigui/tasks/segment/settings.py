@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from mrigui.engine.setting_types import ChannelAssignment, Point
-from mrigui.engine.settings import Optimiser, TiledInference, TrainingSettings, setting, with_default
+from mrigui.engine.settings import MixedInference, Optimiser, TrainingSettings, setting, with_default
 from mrigui.scans.labels import MAX_LABEL
 from mrigui.tasks.own_networks import OwnParts
 
@@ -179,7 +179,7 @@ class SegmentTraining(OwnParts, TrainingSettings):
         return self
 
 
-class SegmentInference(TiledInference):
+class SegmentInference(MixedInference):
     """The settings for running a segmentation model."""
 
     region: Literal["auto", "whole", "box"] = setting(

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from mrigui.engine.setting_types import ModelName
-from mrigui.engine.settings import Optimiser, Settings, TiledInference, TrainingSettings, setting, with_default
+from mrigui.engine.settings import MixedInference, Optimiser, Settings, TrainingSettings, setting, with_default
 from mrigui.scans.content import Intake
 from mrigui.tasks.planar import PlanarShape
 
@@ -69,7 +69,7 @@ class SlicesTraining(Network, Profile, TrainingSettings):
         return self
 
 
-class SlicesInference(TiledInference):
+class SlicesInference(MixedInference):
     """The settings for reslicing a scan. They override what its header says."""
 
     factor: int | None = setting(

@@ -11,6 +11,8 @@ from mrigui.scans.voxels import Array
 VISIBLE_CONTRAST = LESION_CONTRAST / 3
 """From this share of the peak on, a spot counts as one that a reader may notice."""
 SMALL_LESION_MM3 = 100.0
+_MOST_SIDES = 0.75
+"""With all sides, three planted spots in four are missed. With half of them, many erased ones are counted."""
 _RING_VOXELS = 2
 _MM3_PER_LITRE = 1e6
 _TOUCHING = np.ones((3, 3, 3), bool)
@@ -19,43 +21,35 @@ _TOUCHING = np.ones((3, 3, 3), bool)
 def invented_spots(estimate: Array, truth: Array, spacing: Array, peak: float) -> float:
     """Count the visible 3 mm spots that a 3D estimate has and the truth lacks, for each litre of anatomy.
 
-    A spot counts where the error stands out by `VISIBLE_CONTRAST` on every side, and the estimate does from the mean
-    around it. So neither a blurred edge counts, nor a true spot that was kept, or erased from even tissue. NaN without
-    anatomy.
+    A spot counts where the error stands out by `VISIBLE_CONTRAST` on every side, and the estimate does on most sides.
+    So neither a blurred edge counts, nor a true spot that was kept or erased. NaN without anatomy.
     """
     anatomy = truth > ANATOMY * peak
     if not anatomy.any():
         return np.nan
     widths = 2 * np.floor(LESION_DIAMETER_MM / 2 / spacing).astype(int) + 1
-    shown = _above_surroundings(estimate / peak, widths)
+    shown = ndimage.uniform_filter(estimate / peak, widths, np.float32)
     error = ndimage.uniform_filter((estimate - truth) / peak, widths, np.float32)
     count = 0
     for sign in (1, -1):
-        contrast = np.minimum(sign * shown, _above_every_side(sign * error, widths))
-        count += ndimage.label(anatomy & (contrast > VISIBLE_CONTRAST), _TOUCHING)[1]
+        is_false = _share_exceeded(sign * error, widths) == 1
+        is_seen = _share_exceeded(sign * shown, widths) >= _MOST_SIDES
+        count += ndimage.label(anatomy & is_false & is_seen, _TOUCHING)[1]
     litres = anatomy.sum() * np.prod(spacing) / _MM3_PER_LITRE
     return float(count / litres)
 
 
-def _above_surroundings(voxels: Array, widths: Array) -> Array:
-    """By how much the mean of each box of these widths exceeds the mean of all the boxes that touch it."""
-    boxes_along = np.where(np.array(voxels.shape) > widths, 3, 1)
-    boxes = boxes_along.prod()
-    inner = ndimage.uniform_filter(voxels, widths, np.float32)
-    with_surroundings = ndimage.uniform_filter(voxels, boxes_along * widths, np.float32)
-    return np.asarray((inner - with_surroundings) * boxes / max(boxes - 1, 1))
-
-
-def _above_every_side(means: Array, widths: Array) -> Array:
-    """By how much the mean of each box of these widths exceeds those of all the boxes that touch it."""
+def _share_exceeded(means: Array, widths: Array) -> Array:
+    """For each box of these widths, the share of the boxes that touch it whose means are visibly below its own."""
     shape = np.array(means.shape)
     reach = widths * (shape > widths)
-    padded = np.pad(means, np.stack([reach, reach], 1), "edge")
-    highest = np.full_like(means, -np.inf)
-    for shift in set(product(*[(-step, 0, step) for step in reach.tolist()])) - {(0, 0, 0)}:
+    padded = np.pad(means, np.stack([reach, reach], 1), "edge") + VISIBLE_CONTRAST
+    shifts = set(product(*[(-step, 0, step) for step in reach.tolist()])) - {(0, 0, 0)}
+    exceeded = np.zeros(means.shape, np.uint8)
+    for shift in shifts:
         start = reach + shift
-        np.maximum(highest, padded[tuple(map(slice, start, start + shape))], out=highest)
-    return np.asarray(means - highest)
+        exceeded += means > padded[tuple(map(slice, start, start + shape))]
+    return np.asarray(exceeded / np.float32(max(len(shifts), 1)))
 
 
 def real_contrast_kept(estimate: Array, truth: Array, lesions: Array, spacing: Array) -> float:

@@ -1,6 +1,8 @@
 """Turn a finished run into a bundled model, with the card of its recipe and scores measured on a test folder.
 
 python packaging/bundle_model.py NAME RUN TEST_FOLDER "what the test folder holds"
+
+RUN is a run's folder, for its best model, or a model's file.
 """
 
 import sys
@@ -20,8 +22,8 @@ _CARD_SETTINGS = ("about", "credit", "licence", "limits")
 
 
 def bundle(name: str, run: Path, test_folder: Path, scored_on: str) -> None:
-    """Score a run's best model, and save it beside its recipe, `resources/models/NAME.toml`."""
-    model = read_model(Run(run).best)
+    """Score a model, and save it beside its recipe, `resources/models/NAME.toml`."""
+    model = read_model(Run(run).best if run.is_dir() else run)
     recipe = Config.read(MODELS / f"{name}.toml").settings
     task = task_of(model)
     evaluation = evaluate(task, model, test_folder, task.inference_settings(), None, Control())

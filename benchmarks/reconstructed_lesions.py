@@ -4,6 +4,9 @@
 
 Of each scan, the slab with the most small lesions is measured in simulation: by default with one coil, 1% noise and a
 quarter of the lines. The table gives the means over the three.
+
+For a model with an error bar, "knowing the truth" is the rank correlation that the actual errors under eight other
+masks reach. No error bar has the true image to work that out, so it shows about how high the figure can go.
 """
 
 import sys
@@ -25,6 +28,7 @@ SLAB_SLICES = 8
 NINETY_PERCENT = 1.645
 """The half width of a normal distribution's 90% interval, in deviations."""
 LOCAL_SIDE = 5
+OTHER_SEEDS = range(1, 9)
 FORMATS = {
     "gain": "{:.2f} dB",
     "test lesions": "{:.1%}",
@@ -32,6 +36,7 @@ FORMATS = {
     "invented spots": "{:.0f} per litre",
     "90% interval holds": "{:.1%}",
     "rank correlation": "{:.2f}",
+    "knowing the truth": "{:.2f}",
 }
 
 
@@ -50,6 +55,20 @@ def slab_of(visit):
 def local_size(errors):
     """The root mean square of each pixel's square."""
     return np.sqrt(np.abs(ndimage.uniform_filter(errors**2, (LOCAL_SIDE, LOCAL_SIDE, 1))))
+
+
+def rank_correlation(stated, error, anatomy):
+    """Spearman's correlation of the stated and the actual error's local sizes."""
+    return stats.spearmanr(local_size(error)[anatomy], local_size(stated)[anatomy]).statistic
+
+
+def error_under_other_masks(model, scan, settings):
+    """The root mean square error of each pixel's first estimate, over other masks and other noise."""
+    squares = []
+    for seed in OTHER_SEEDS:
+        outputs = mrigui.infer(model, scan, **settings | {"seed": seed, "steps": 1, "samples": 1})
+        squares.append((outputs["reconstruction"].voxels - scan.voxels) ** 2)
+    return np.sqrt(np.mean(squares, 0))
 
 
 def measure(model, scan, mask, settings):
@@ -71,7 +90,8 @@ def measure(model, scan, mask, settings):
         error = np.abs(image - truth)
         anatomy = truth > quality.ANATOMY * peak
         figures["90% interval holds"] = np.mean((error <= NINETY_PERCENT * stated)[anatomy])
-        figures["rank correlation"] = stats.spearmanr(local_size(error)[anatomy], local_size(stated)[anatomy]).statistic
+        figures["rank correlation"] = rank_correlation(stated, error, anatomy)
+        figures["knowing the truth"] = rank_correlation(error_under_other_masks(model, scan, settings), error, anatomy)
     return figures
 
 

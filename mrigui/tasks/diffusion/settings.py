@@ -57,7 +57,7 @@ class DiffusionTraining(Network, RawTraining):
     )
     hidden_share: float = setting(0.3, "Share of the measured outer lines that are withheld.", _LOSS, gt=0, lt=1)
     lesion_weight: float = setting(
-        10.0, "Self-taught: how much a pixel of a simulated lesion counts, as a multiple of other tissue.", _LOSS, ge=1
+        10.0, "Self-taught: how much a pixel of a small simulated lesion counts, against other tissue.", _LOSS, ge=1
     )
 
     acceleration: float = setting(

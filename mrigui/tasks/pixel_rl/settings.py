@@ -75,7 +75,7 @@ class PixelTraining(Network, SupervisedTraining):
 
     strip: int = setting(32, "Length of a training sample along the readout.", _PLANNER, "voxels", ge=8, le=1024)
     lesion_weight: float = setting(
-        10.0, "How much a pixel of a simulated lesion counts, as a multiple of other tissue.", _PLANNER, ge=1
+        10.0, "How much a pixel of a small simulated lesion counts, against other tissue.", _PLANNER, ge=1
     )
     exploration: float = setting(
         0.2, "How far from its aim a pixel's drawn action may lead, of the 99th percentile.", _PLANNER, "%", gt=0, le=10

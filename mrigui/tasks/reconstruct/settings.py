@@ -24,7 +24,7 @@ class ReconstructTraining(Network, SupervisedTraining):
     reuse: int = with_default(TrainingSettings, "reuse", 16)
     strip: int = setting(40, "Length of a training sample along the readout.", "Data", "voxels", ge=8, le=1024)
     lesion_weight: float = setting(
-        3.0, "How much more an error counts in a simulated lesion than in other tissue.", "Data", ge=1, le=100
+        3.0, "How much more an error counts in a small simulated lesion than in other tissue.", "Data", ge=1, le=100
     )
 
 

@@ -7,17 +7,19 @@ SAMSEG is PyPI's `samseg`, which is best installed in an environment of its own.
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import time
 
 import nibabel as nib
 import numpy as np
-from common import DATA, SCRATCH, untuned_environment
+from common import DATA, SCRATCH, product_seconds, untuned_environment
 
 HEAD = DATA / "anatomy/validation/seg3d_T1w.nii.gz"
 COMPARED = (2, 3, 4, 7, 8, 10, 11, 12, 13, 16, 17, 18, 41, 42, 43, 46, 47, 49, 50, 51, 52, 53, 54)
 KILOBYTES_PER_GIGABYTE = 1e6
+ROUNDS = 3
 
 
 def measured(name, command):
@@ -35,13 +37,20 @@ def measured(name, command):
 
 def main():
     """Time both, and say how well their labels agree."""
-    own_seconds = measured("mrigui", [sys.executable, "-m", "mrigui", "infer", "brain", HEAD, "-o", SCRATCH / "own"])
+    rounds = []
+    for number in range(ROUNDS):
+        seconds = measured(
+            "mrigui", [sys.executable, "-m", "mrigui", "infer", "brain", HEAD, "-o", SCRATCH / f"{number}"]
+        )
+        rounds.append((seconds / product_seconds(), seconds))
+    products, own_seconds = statistics.median_low(rounds)
+    print(f"The median is {own_seconds:.1f} s, or {products:.0f} matrix products.")
     samseg = sys.argv[1] if sys.argv[1:] else shutil.which("run_samseg")
     if not samseg:
         print("SAMSEG is skipped: run_samseg was not found.")
         return
     peer_seconds = measured("SAMSEG", [samseg, "-i", HEAD, "-o", SCRATCH / "peer", "--threads", os.cpu_count()])
-    own = np.asarray(nib.load(next((SCRATCH / "own").glob("*_labels.nii.gz"))).dataobj)
+    own = np.asarray(nib.load(next((SCRATCH / "0").glob("*_labels.nii.gz"))).dataobj)
     peer = np.asarray(nib.load(SCRATCH / "peer/seg.mgz").dataobj)
     dices = [2 * np.sum((own == n) & (peer == n)) / (np.sum(own == n) + np.sum(peer == n)) for n in COMPARED]
     print(f"SAMSEG takes {peer_seconds / own_seconds:.0f} times as long.")

@@ -1,14 +1,21 @@
 """Trilinear interpolation of volumes at scattered points. Points run from -1 to 1 between a volume's outer faces."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+_MOST_PARTS = 8
+
 
 def values_at(volume: Tensor, points: Tensor) -> Tensor:
     """Interpolate one volume (x, y, z) at points (..., 3). Past an edge, its value holds."""
-    grid = points.flip(-1).reshape(1, 1, 1, -1, 3)  # torch lists the last axis first
-    values = functional.grid_sample(volume[None, None], grid, padding_mode="border", align_corners=False)
+    # A CPU's threads share out only the batch.
+    parts = math.gcd(points.shape[:-1].numel(), _MOST_PARTS) if points.is_cpu else 1
+    grid = points.reshape(parts, 1, 1, -1, 3)
+    volumes = volume.permute(2, 1, 0).expand(parts, 1, -1, -1, -1)  # torch lists the last axis first
+    values = functional.grid_sample(volumes, grid, padding_mode="border", align_corners=False)
     return values.view(points.shape[:-1])
 
 

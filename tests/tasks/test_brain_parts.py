@@ -236,3 +236,14 @@ def test_scans_with_labels_are_enough_and_no_person_is_on_both_sides(tmp_path):
     found = load(tmp_path)
     assert {head.scan is None for head in found.training} == {True, False}
     assert not {head.name for head in found.training} & {head.name for head in found.validation}
+
+
+def test_the_intensities_around_a_position_are_those_of_a_ramp_and_zero_outside():
+    affine = nib.affines.from_matvec(Rotation.from_euler("z", 90, degrees=True).as_matrix() * [2, 1, 1], [5, 0, 0])
+    ramp = np.tensordot([1, 10, 100], np.indices((6, 7, 8)), 1).astype(np.float32)
+    signal = Signal(torch.from_numpy(ramp), affine)
+    positions = torch.tensor([[3.0, 4.0, 2.0], [2.0, 2.0, 6.5]])  # at the indices (2, 2, 2) and (1, 3, 6.5)
+    offsets = torch.tensor([[0.0, 0.0, 0.0], [-1.0, 0.0, 0.0], [0.0, 1.0, 2.0]])
+    expected = torch.tensor([[222.0, 232.0, 422.5], [681.0, 691.0, 0.0]])
+    torch.testing.assert_close(signal.around(positions, offsets), expected)
+    torch.testing.assert_close(signal.at(positions[:, None] + offsets), expected)

@@ -20,7 +20,9 @@ _LEAST_BLUR_VOXELS = 0.35
 def transformed(matrix: Array, positions: Tensor) -> Tensor:
     """Apply a 4 × 4 matrix to positions (..., 3)."""
     on_device = torch.as_tensor(matrix, dtype=torch.float32, device=positions.device)
-    return positions @ on_device[:3, :3].T + on_device[:3, 3]
+    # Each coordinate gets a row of its own in memory, since a CPU is slow on rows of three.
+    rows = torch.addmm(on_device[:3, 3:], on_device[:3, :3], positions.reshape(-1, 3).T)
+    return rows.T.view(positions.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +51,20 @@ class Signal:
 
     def at(self, positions: Tensor) -> Tensor:
         """The intensities at positions (..., 3) in RAS millimetres."""
-        points = self._points(positions)
-        return values_at(self.voxels, points) * (points.abs().amax(-1) <= 1)
+        return self._at_points(self._points(positions))
+
+    def around(self, positions: Tensor, offsets: Tensor) -> Tensor:
+        """The intensities (position, offset) at positions (position, 3) plus each of the offsets (offset, 3)."""
+        steps = self._points(offsets) - self._points(torch.zeros_like(offsets))
+        by_coordinate = self._points(positions).T[:, None] + steps.T[..., None]
+        return self._at_points(by_coordinate.movedim(0, -1)).T
 
     def holds(self, positions: Tensor) -> Tensor:
         """Whether positions (..., 3) lie in the field of view."""
         return self._points(positions).abs().amax(-1) <= 1
+
+    def _at_points(self, points: Tensor) -> Tensor:
+        return values_at(self.voxels, points) * (points.abs().amax(-1) <= 1)
 
     def _points(self, positions: Tensor) -> Tensor:
         shape = np.array(self.voxels.shape)

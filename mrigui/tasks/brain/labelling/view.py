@@ -92,7 +92,7 @@ class View:
 
     def _logits(self, positions: Tensor) -> Tensor:
         offsets = constant(VOXEL_MM * np.array(NEIGHBOURS) @ self._to_world[:3, :3].T, positions)
-        neighbours = as_input(self.signal.at(positions[:, None] + offsets))[None]
+        neighbours = as_input(self.signal.around(positions, offsets))[None]
         points = self._points(positions)[None]
         logits = self._network.at_points(self._features, points, neighbours)[0]
         if self._mirrored_features is None:

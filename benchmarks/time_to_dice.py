@@ -2,10 +2,12 @@
 
 .venv/bin/python benchmarks/time_to_dice.py [MINUTES]
 
-Both learn from the same people in hippocampus/train, and are scored on the same others of that folder. mrigui follows
-recipes/quick-look.toml, or its defaults for MINUTES. The peer has no augmentation. Scoring is not timed.
+Both learn from the same people in hippocampus/train, and are scored on the same others of that folder. mrigui has its
+default settings, apart from a budget of MINUTES. The peer has no augmentation. Each is run with three seeds, and
+scoring is not timed.
 """
 
+import statistics
 import sys
 import time
 
@@ -23,11 +25,12 @@ from mrigui.engine.control import Control
 from mrigui.engine.training.config import Config
 from mrigui.engine.training.runs import request_run
 from mrigui.engine.training.trainer import train
-from mrigui.files import RESOURCES
 from mrigui.scans.measures.overlap import dice
 from mrigui.tasks import find_task
 
 GOAL = 0.87
+SEEDS = (0, 1, 2)
+USUAL_MINUTES = 0.55
 SCORED_CASES = 24
 PEER_PATCH = (32, 48, 32)
 PEER_BATCH = 2
@@ -72,9 +75,9 @@ def padded(case):
 class Peer:
     """MONAI's UNet, trained with Adam on random patches."""
 
-    def __init__(self, data):
-        torch.manual_seed(0)
-        self.rng = np.random.default_rng(0)
+    def __init__(self, data, seed):
+        torch.manual_seed(seed)
+        self.rng = np.random.default_rng(seed)
         self.network = UNet(3, 1, 3, (16, 32, 64, 128, 256), (2, 2, 2, 2), num_res_units=2)
         self.optimiser = torch.optim.Adam(self.network.parameters(), 1e-3)
         self.loss = DiceCELoss(to_onehot_y=True, softmax=True)
@@ -111,9 +114,9 @@ class Peer:
         return np.mean([dice(predicted == value, labels[0] == value) for value in (1, 2)])
 
 
-def peer_seconds(data, allowed):
+def peer_seconds(data, seed, allowed):
     """Train the peer until it reaches the goal or its time is up. Return its seconds, and whether it got there."""
-    peer = Peer(data)
+    peer = Peer(data, seed)
     seconds = 0.0
     steps = 0
     while seconds < allowed:
@@ -126,15 +129,22 @@ def peer_seconds(data, allowed):
     return seconds, False
 
 
+def request_for(seed, minutes):
+    """Ask for a run with the default settings and this budget."""
+    settings = {"minutes": minutes, "seed": seed, "cases_per_subject": 2, "device": "cpu"}
+    return request_run(SCRATCH / f"run-{seed}", Config(settings, "segment", DATA / "hippocampus/train"), find_task)
+
+
 def main():
     """Print both times to the goal."""
-    recipe = {"minutes": sys.argv[1]} if sys.argv[1:] else Config.read(RESOURCES / "recipes/quick-look.toml").settings
-    settings = recipe | {"cases_per_subject": 2, "validation_cases": SCORED_CASES, "device": "cpu"}
-    request = request_run(SCRATCH / "run", Config(settings, "segment", DATA / "hippocampus/train"), find_task)
-    data = request.task.load_data(request.source, request.settings, lambda _: None)
-    own = own_seconds(request, data)
-    peer, reached = peer_seconds(data, PEER_ALLOWANCE * own)
-    more = "" if reached else "more than "
+    minutes = float(sys.argv[1]) if sys.argv[1:] else USUAL_MINUTES
+    requests = [request_for(seed, minutes) for seed in SEEDS]
+    first = requests[0]
+    data = first.task.load_data(first.source, first.settings, lambda _: None)  # one split for all seeds
+    own = statistics.mean(own_seconds(request, data) for request in requests)
+    peers = [peer_seconds(data, seed, PEER_ALLOWANCE * own) for seed in SEEDS]
+    peer = statistics.mean(seconds for seconds, _ in peers)
+    more = "" if all(reached for _, reached in peers) else "more than "
     print(f"mrigui {own:.0f} s, MONAI {more}{peer:.0f} s: {more}{peer / own:.1f} times sooner")
 
 

@@ -155,6 +155,16 @@ def test_the_plan_follows_the_device_and_the_budget_and_can_be_overridden(tmp_pa
     assert load(tmp_path, spacing="2,2,2").training[0].labels.shape == (70, 86, 70)
 
 
+def test_a_budget_too_short_for_the_usual_network_gets_a_light_one(tmp_path):
+    data = write_large(tmp_path, (40, 50, 40), (1, 1, 1))
+    light = planned(data, minutes=0.5)
+    assert (light.network["widths"], light.network["blocks"]) == ([8, 16, 32], [0, 1, 2])
+    assert light.inputs["patch"] == [24, 24, 24]
+    for settings in ({"minutes": 2.5}, {"steps": 10}, {"minutes": 0.5, "depth": 3}):
+        assert planned(data, **settings).network["widths"][0] == 16
+    assert planned(data, GPU, minutes=0.5).network["widths"][0] == 32
+
+
 def test_thick_slices_are_not_pooled_until_the_plane_has_caught_up(tmp_path):
     blueprint = planned(write_large(tmp_path, (160, 160, 24), (1, 1, 4)), steps=10)
     assert blueprint.network["strides"] == [[2, 2, 1], [2, 2, 1], [2, 2, 2]]

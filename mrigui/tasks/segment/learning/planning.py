@@ -26,6 +26,8 @@ _SMALLEST_SIDE = 8
 """No axis is halved to fewer voxels than this, unless the user sets the depth."""
 _SMALLEST_FORCED_SIDE = 2
 _LEAST_PATCH_VOXELS = 32**3
+_LIGHT_BLOCKS = (0, 1, 2)
+_LEAST_LIGHT_PATCH_VOXELS = 24**3
 _USUAL_BATCH = 2
 _LARGEST_BATCH = 8
 _DEEPEST_MONAI_STRIDE = 32
@@ -71,15 +73,19 @@ def plan(data: SegmentData, settings: SegmentTraining, start: Model | None, hard
     shape = np.median([case.labels.shape for case in cases], axis=0)
     spacing = np.median([case.spacing for case in cases], axis=0)
     voxels_per_step = _voxels_per_step(settings, hardware, width, data.inputs.outputs)
+    is_light = not start and _needs_light_network(settings, voxels_per_step)
 
     if settings.patch:
         patch = np.array(settings.patch)
     else:
         affordable = min(voxels_per_step / (settings.batch_size or _USUAL_BATCH), hardware.patch_side**3)
-        patch = _fitted(shape, spacing, max(_LEAST_PATCH_VOXELS, affordable))
+        least = _LEAST_LIGHT_PATCH_VOXELS if is_light else _LEAST_PATCH_VOXELS
+        patch = _fitted(shape, spacing, max(least, affordable))
     if start:
         _refuse_ensemble(start)
         network = network_of(start.metadata.blueprint)
+    elif is_light:
+        network = _unet(patch, spacing, width // 2, settings.model_copy(update={"blocks": _LIGHT_BLOCKS}), hardware)
     else:
         network = settings.own_network() or _unet(patch, spacing, width, settings, hardware)
     if isinstance(network, UNet):
@@ -140,6 +146,12 @@ def _voxels_per_step(settings: SegmentTraining, hardware: Hardware, width: int, 
     by_time = hardware.flop_per_second * seconds / _LEAST_STEPS / flop_per_voxel
     by_memory = hardware.memory_bytes / 2 / bytes_per_voxel
     return min(by_time, by_memory)
+
+
+def _needs_light_network(settings: SegmentTraining, voxels_per_step: float) -> bool:
+    """Whether the network is left to the plan, and the usual one would get too few steps even on the least patch."""
+    is_chosen = settings.network or settings.width or settings.depth or settings.blocks
+    return not is_chosen and voxels_per_step < _USUAL_BATCH * _LEAST_PATCH_VOXELS
 
 
 def _batch_size(voxels_per_step: float, patch: Array, hardware: Hardware) -> int:

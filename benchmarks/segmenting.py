@@ -68,9 +68,9 @@ class Contest:
             labels[region] = self.inputs.to_labels(values)
         return labels
 
-    def by_monai(self, memory_format):
+    def by_monai(self, memory_format, cropped=False):
         """Segment in the peer's process, and return the seconds that it measured with the labels."""
-        torch.save((torch.from_numpy(self._source().whole()), self.network.state_dict()), SCRATCH / "given.pt")
+        torch.save((torch.from_numpy(self._source(cropped).whole()), self.network.state_dict()), SCRATCH / "given.pt")
         shape = self.model.metadata.blueprint.network | {"inputs": len(self.scans), "outputs": self.inputs.outputs}
         command = [sys.executable, PEER, SCRATCH, json.dumps(shape), memory_format]
         subprocess.run(command, check=True, env=untuned_environment())
@@ -85,9 +85,9 @@ class Contest:
             self.network.to("meta")(probe)
         return counter.get_total_flops() / PROBE_SIDE**3 * np.prod(self.shape)
 
-    def _source(self):
-        uncropped = tuple(slice(0, side) for side in self.shape)
-        return prepare([scan.voxels for scan in self.scans], self.scans[0], self.inputs, uncropped)[0]
+    def _source(self, cropped=False):
+        box = None if cropped else tuple(slice(0, side) for side in self.shape)
+        return prepare([scan.voxels for scan in self.scans], self.scans[0], self.inputs, box)[0]
 
     def _count_flop(self, module, given, output):
         layer = module.convolution
@@ -111,6 +111,7 @@ def main():
     print(f"mrigui {seconds:.1f} s, MONAI {peer.seconds:.1f} s: {peer.seconds / seconds:.1f} times as fast")
     tuned = contest.by_monai("channels_last_3d").seconds
     print(f"MONAI with the network made channels-last: {tuned:.1f} s, {tuned / seconds:.1f} times as long")
+    cropped = contest.by_monai("contiguous_format", cropped=True).seconds
     for name, values in contest.inputs.scored.items():
         agreement = dice(np.isin(after.outcome, values), np.isin(peer.outcome, values))
         print(f"  Dice between the two, {name}: {agreement:.4f}")
@@ -120,7 +121,9 @@ def main():
     print(f"convolutions: {rate / 1e9:.0f} GFLOP/s over the whole run, {rate / best:.0%} of {best / 1e9:.0f}")
     print(f"  without those of the tiles' borders: {contest.useful_flop() / seconds / best:.0%}")
     first, whole = first_tile_and_whole(model.path, case, device="cpu")
-    print(f"cropped, as the window runs it: first tile after {first:.2f} s of {whole:.1f} s, {first / whole:.1%}")
+    print(f"as the window runs it, with the air skipped: {whole:.1f} s, {peer.seconds / whole:.1f} times as fast")
+    print(f"  first tile after {first:.2f} s, {first / whole:.1%}")
+    print(f"  MONAI on the same crop: {cropped:.1f} s, {cropped / whole:.1f} times as long")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Scrolling a 256^3 scan while training runs: the frame gap, and training's speed against a run with no window.
+"""Scrolling four 256^3 scans while training runs: the frame gap, and training's speed against a run with no window.
 
 xvfb-run -s "-screen 0 1920x1080x24" .venv/bin/python benchmarks/window_while_training.py [SLICES_PER_SECOND]
 
@@ -21,7 +21,8 @@ from mrigui.scans.sample import write_sample_set
 
 TURNS = 60
 TURN_SECONDS = 1.0
-HERTZ = int(sys.argv[1]) if len(sys.argv) > 1 else 30
+HERTZ = int(sys.argv[1]) if len(sys.argv) > 1 else 60
+CONTRASTS = ("T1", "T1c", "T2", "FLAIR")
 SETTINGS = {"steps": 10**6, "validate_every": 300}
 
 
@@ -31,7 +32,7 @@ def without_window(data, run):
 
 
 def with_window(data, run, pipe, done):
-    """Train from the window while its axial view scrolls, and send the frames' times through `pipe`."""
+    """Train from the window while four viewports scroll, and send the frames' times through `pipe`."""
     from frames import after, repeat
     from PySide6.QtCore import QPoint, QPointF, Qt
     from PySide6.QtGui import QWheelEvent
@@ -39,6 +40,7 @@ def with_window(data, run, pipe, done):
     from mrigui.gui.app import MainWindow, create_application
     from mrigui.gui.viewer.slice_view import SliceView
     from mrigui.gui.widgets import preferences
+    from mrigui.workspace.reading import hanging
     from mrigui.workspace.scans import patients_of
 
     times = []
@@ -46,7 +48,7 @@ def with_window(data, run, pipe, done):
 
     def draw_and_note(view, *arguments):
         draw(view, *arguments)
-        if view.name == "axial":
+        if view is window.viewer.viewports[len(CONTRASTS) - 1]:
             times.append(time.perf_counter())
 
     SliceView.drawForeground = draw_and_note  # lighter than an event filter
@@ -56,7 +58,10 @@ def with_window(data, run, pipe, done):
     window.show()
     window.load_engine()
     voxels = np.asfortranarray(np.random.default_rng(0).integers(0, 1000, (256, 256, 256), np.int16))
-    window.workspace.open(patients_of([mrigui.Case("noise", (mrigui.Volume(voxels, np.eye(4)),))]))
+    scans = tuple(mrigui.Volume(voxels.copy("F"), np.eye(4), name=contrast) for contrast in CONTRASTS)
+    window.workspace.open(patients_of([mrigui.Case("noise", scans)]))
+    patient = window.workspace.patient
+    hanging.hang_items(window.workspace, patient.id, patient.scans)
     preferences.remember("runs_folder", str(run.parent))
     training = window.show_training()
     training.setGeometry(640, 360, 1280, 720)
@@ -66,7 +71,7 @@ def with_window(data, run, pipe, done):
     window.raise_()
     repeat(lambda: None, 20, lambda: training.setup.data and window.device.text())
     repeat(lambda: None, 20, after(1))
-    view = window.viewer.views["axial"]
+    view = window.viewer.viewports[0]
     notches = itertools.cycle([120] * 100 + [-120] * 200 + [120] * 100)
     at = QPointF(150, 150)
     plain = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase, False

@@ -32,7 +32,7 @@ Locate = Callable[[Array], Array] | None
 
 _LIVE_UPDATES = 32
 _VOXELS_PER_UPDATE = 50_000
-_VOXELS_IN_CPU_CACHE = 150_000  # larger tiles run slower on a CPU
+_VOXELS_IN_CPU_CACHE = 512**2  # a whole large slice; much larger tiles run slower on a CPU
 _GPU_BATCH = 8
 _BFLOAT16_FROM_VOXELS = 1_000_000  # a smaller scan is done in a moment anyway
 _COPIES_OF_SUMS = 5  # with those that a caller makes of the whole average

@@ -75,7 +75,8 @@ def test_no_value_is_read_back_from_the_device(heads, coil_share):
     assert examples.truth.is_meta
 
 
-def test_lesions_are_bright_and_dark_and_lie_in_tissue_where_their_mask_says():
+def test_small_lesions_are_bright_and_dark_and_lie_in_tissue_where_their_mask_says(monkeypatch):
+    monkeypatch.setattr(anatomy, "_LARGE", anatomy._LARGE._replace(contrasts=(1e-9, 1e-9)))
     images = torch.zeros(16, 128, 128)
     images[:, :, :64] = 0.7
     diseased, lesions = anatomy.with_lesions(images)
@@ -85,6 +86,14 @@ def test_lesions_are_bright_and_dark_and_lie_in_tissue_where_their_mask_says():
     assert change.min() < -0.2
     assert diseased.min() >= 0
     assert not lesions[:, :, 67:].any()
+
+
+def test_large_lesions_lie_in_tissue_too_but_not_in_the_mask():
+    images = torch.zeros(16, 128, 128)
+    images[:, :, :64] = 0.7
+    diseased, lesions = anatomy.with_lesions(images)
+    assert ((diseased - images).abs()[lesions == 0] > 0.1).any()
+    assert not diseased[:, :, 67:].any()
 
 
 @pytest.mark.parametrize("coils", [1, 8])

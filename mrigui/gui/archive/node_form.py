@@ -12,7 +12,7 @@ from mrigui.clinic.archive.secrets import Secret
 from mrigui.engine.setting_types import Meaning
 from mrigui.engine.settings import as_text
 from mrigui.gui.widgets import preferences, theme
-from mrigui.gui.widgets.basics import tooltip
+from mrigui.gui.widgets.basics import label, tooltip
 from mrigui.gui.widgets.forms import Choice
 
 Draft = dict[str | Secret, object]
@@ -53,8 +53,9 @@ class NodeForm(QWidget):
         self._rows = QFormLayout(self)
         self._rows.setContentsMargins(0, 0, 0, 0)
         for field, caption in _CAPTIONS.items():
-            self._rows.addRow(caption, self._secret_line(field) if isinstance(field, Secret) else self._editor(field))
-        self._rows.insertRow(1, "Protocol", self.protocol)
+            editor = self._secret_line(field) if isinstance(field, Secret) else self._editor(field)
+            self._rows.addRow(label(caption), editor)
+        self._rows.insertRow(1, label("Protocol"), self.protocol)
         self.lines["name"].textEdited.connect(self.renamed)
         for signal in (self.protocol.currentIndexChanged, self.boxes["tls"].toggled, self.lines["url"].textChanged):
             signal.connect(self._show_needed)

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
 from datetime import date
 from io import BytesIO
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from PIL import Image
 from pydicom import uid
+from pynetdicom.association import Association
 
 import mrigui
 from mrigui import UserError
@@ -346,3 +348,27 @@ def test_a_missing_or_wrong_token_is_named_but_never_quoted(orthanc):
         with pytest.raises(UserError, match=words) as refusal:
             echo(node)
         assert "hush" not in str(refusal.value)
+
+
+class NeverPausing(threading.Event):
+    """Lets pynetdicom's thread go on while it counts as paused, as happens now and then on a busy machine."""
+
+    def wait(self, timeout=None):
+        time.sleep(0.002)
+        return True
+
+
+@on("dcmqrscp c-get")
+def test_no_answer_is_lost_to_pynetdicoms_own_thread(node, monkeypatch):
+    first = instances(2)
+    send(node, first)
+    find = Association.send_c_find
+
+    def find_slowly(association, *request):
+        association._reactor_checkpoint = NeverPausing()
+        answers = find(association, *request)
+        time.sleep(0.3)
+        return answers
+
+    monkeypatch.setattr(Association, "send_c_find", find_slowly)
+    assert [series.number for series in series_of(node, study_of(node, first))] == [first[0].SeriesNumber]

@@ -67,6 +67,15 @@ def _socket_of(association: Association) -> socket.socket | None:
     return transport.socket if transport else None
 
 
+def _keep_answers_for_the_asker(association: Association) -> None:
+    """Stop pynetdicom's own thread from taking messages, which it does without waiting for one.
+
+    Its pause during a request has a race. On a busy machine it then drops an answer, and the request times out.
+    """
+    take = association.dimse.get_msg
+    association.dimse.get_msg = lambda block=False: take(block) if block else (None, None)  # type: ignore[method-assign]
+
+
 def associate(
     call: Call,
     contexts: Sequence[PresentationContext],
@@ -93,6 +102,7 @@ def associate(
     except (OSError, UnicodeError) as error:
         raise UserError(f"{node} could not be reached: {cause_of(error)}.") from error
     if association.is_established or association.rejected_contexts:
+        _keep_answers_for_the_asker(association)
         return association
     if association.is_rejected:
         raise UserError(f"{node} refused the connection: check both AE titles, and that it knows {node.own_title}.")

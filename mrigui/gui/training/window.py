@@ -264,7 +264,9 @@ class TrainingWindow(QWidget):
             if is_newest:
                 self.monitor.show_runs([shown], event.previewed)
             return
-        if is_newest or isinstance(event, events.Notice):
+        if isinstance(event, events.Notice):
+            self.messages.show_notes([f"{run.folder.name}: {event.text}" if self._place_in_sweep else event.text])
+        elif is_newest:
             self._show_status(event)
         is_unlisted = isinstance(event, events.Checkpointed) and all(
             each.folder != run.folder for each in self.past.runs
@@ -278,8 +280,6 @@ class TrainingWindow(QWidget):
         match event:
             case events.Status():
                 self.status.setText(event.text)
-            case events.Notice():
-                self.messages.show_notes([event.text])
             case events.Started():
                 self._next_pace = 0.0
                 self.device.setText(event.device)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from mrigui.engine.setting_types import ChannelAssignment, Point
-from mrigui.engine.settings import MixedInference, Optimiser, TrainingSettings, setting, with_default
+from mrigui.engine.settings import MixedInference, Optimiser, Schedule, TrainingSettings, setting, with_default
 from mrigui.scans.labels import MAX_LABEL
 from mrigui.tasks.own_networks import OwnParts
 
@@ -71,6 +71,7 @@ class SegmentTraining(OwnParts, TrainingSettings):
 
     optimiser: Optimiser = with_default(TrainingSettings, "optimiser", "muon")
     learning_rate: float = with_default(TrainingSettings, "learning_rate", 5e-3)
+    schedule: Schedule = with_default(TrainingSettings, "schedule", "polynomial")
     ema_decay: float = with_default(TrainingSettings, "ema_decay", 0.99)
     cases_per_subject: int = setting(
         1, "Consecutive case numbers that are one person: 2 keeps cases 1 and 2 on one side of the split.", "Data", ge=1

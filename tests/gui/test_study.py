@@ -57,6 +57,19 @@ def test_a_sweep_of_an_own_network_gives_a_table_to_sort_and_tick_and_an_ensembl
     assert ("seed-9_fold-1" in figure, "fold-2" in figure) == (True, False)
 
 
+def test_a_note_of_a_sweep_names_its_run(training, user, tmp_path):
+    (tmp_path / "mine.toml").write_text(
+        f"task = 'segment'\ndata = '{write_blobs(tmp_path / 'data', 4)}'\nsteps = 1\nwidth = 2\ndecay_stages = 5\n"
+    )
+    user.drop(training, tmp_path / "mine.toml")
+    training.setup.name.setText("study")
+    training.setup.sweep.varied.setPlainText("seed=1, 2")
+    user.click(training.start_button)
+    user.wait_for_workers(training)
+    about_stages = [line for line in training.messages.lines if "decay_stages" in line]
+    assert [line.partition(":")[0] for line in about_stages] == ["study_seed-1", "study_seed-2"]
+
+
 def test_models_are_compared_and_the_worst_case_opens_in_the_viewer(window, training, user, blob_model, tmp_path):
     for name in ("first", "second"):
         add_to_library(blob_model, name, update=False)

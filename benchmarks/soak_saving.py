@@ -10,6 +10,7 @@ import itertools
 import multiprocessing
 import os
 import random
+import re
 import signal
 import sys
 import time
@@ -84,7 +85,9 @@ def results_in(folder):
     files = [file for file in files_under(folder) if "_old-" not in str(file.relative_to(folder))]
     images = {file.name: np.asarray(nib.load(file).dataobj) for file in files if file.name.endswith(".nii.gz")}
     tables = {file.name: file.read_bytes() for file in files if file.suffix == ".csv"}
-    return {"names": [str(file.relative_to(folder)) for file in files], **images, **tables}
+    # A series' number counts on from a random start.
+    names = sorted(re.sub(r"_\d{5,}_", "_N_", str(file.relative_to(folder))) for file in files)
+    return {"names": names, **images, **tables}
 
 
 def soak_routine(context, routine, patient, scratch, kill_count):

@@ -40,3 +40,9 @@ def avoid_page_faults() -> None:
     for option in _OPTIONS:
         ctypes.CDLL(None).mallopt(option.number, option.size)
         os.environ.setdefault(option.variable, str(option.size))
+
+
+def give_back_freed_memory() -> None:
+    """Return freed memory to the system. glibc keeps a heap for each thread, and each would stay at its largest."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, QThread, Signal, Slot
 
 from mrigui.engine import own_code
 from mrigui.engine.control import Cancelled, Control
+from mrigui.engine.hardware.allocation import give_back_freed_memory
 from mrigui.errors import UserError, log_bug, refusal_in
 from mrigui.files import home
 from mrigui.scans.opening import Progress
@@ -72,6 +73,7 @@ class Worker(QThread):
         except Exception as error:
             text = sentence_for(error)
             self._conclude = lambda: self._failed(text)
+        give_back_freed_memory()
 
     def abandon(self) -> None:
         """Cancel the work, and call none of the functions any more, not even `ended`."""

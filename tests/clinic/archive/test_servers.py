@@ -15,6 +15,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from PIL import Image
 from pydicom import uid
+from pynetdicom.acse import ACSE
 from pynetdicom.association import Association
 
 import mrigui
@@ -372,3 +373,16 @@ def test_no_answer_is_lost_to_pynetdicoms_own_thread(node, monkeypatch):
 
     monkeypatch.setattr(Association, "send_c_find", find_slowly)
     assert [series.number for series in series_of(node, study_of(node, first))] == [first[0].SeriesNumber]
+
+
+@on("dcmqrscp c-get")
+def test_a_refusal_is_named_even_if_the_node_has_hung_up_since(node, monkeypatch):
+    ask = ACSE.send_request
+
+    def ask_and_dawdle(service):
+        ask(service)
+        time.sleep(0.5)
+
+    monkeypatch.setattr(ACSE, "send_request", ask_and_dawdle)
+    with pytest.raises(UserError, match="refused the connection"):
+        echo(changed(node, title="WRONG"))

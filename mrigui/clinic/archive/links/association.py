@@ -10,6 +10,7 @@ from pydicom.uid import UID
 from pynetdicom import AE, build_role, evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event, EventHandlerType
+from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.presentation import PresentationContext
 
 from mrigui.clinic.archive.links import tls
@@ -89,6 +90,14 @@ def associate(
     node = call.node
     encryption = tls.context_for(node) if node.tls else None
     connections: list[Event] = []
+    refusals: list[Event] = []
+
+    def note_refusal(event: Event) -> None:
+        # pynetdicom overlooks one if the node has hung up before it looks.
+        if isinstance(event.pdu, A_ASSOCIATE_RJ):
+            refusals.append(event)
+
+    own_handlers: list[EventHandlerType] = [(evt.EVT_CONN_OPEN, connections.append), (evt.EVT_PDU_RECV, note_refusal)]
     try:
         association = own_entity(call).associate(
             node.host,
@@ -97,14 +106,14 @@ def associate(
             node.title,
             ext_neg=[build_role(sop_class, scp_role=True) for sop_class in received],
             tls_args=(encryption, node.host) if encryption else None,
-            evt_handlers=[(evt.EVT_CONN_OPEN, connections.append), *watching(call), *handlers],
+            evt_handlers=[*own_handlers, *watching(call), *handlers],
         )
     except (OSError, UnicodeError) as error:
         raise UserError(f"{node} could not be reached: {cause_of(error)}.") from error
     if association.is_established or association.rejected_contexts:
         _keep_answers_for_the_asker(association)
         return association
-    if association.is_rejected:
+    if refusals:
         raise UserError(f"{node} refused the connection: check both AE titles, and that it knows {node.own_title}.")
     if encryption and encryption.failure:
         raise tls.explained(node, encryption.failure)

@@ -39,6 +39,8 @@ ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A name from `mr
 Scans = Annotated[Path, typer.Argument(metavar="PATH", readable=False, help="A file, a folder or a zip.")]
 Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", readable=False, help="The folder to write to.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; see docs/settings.md.")]
+Format = Annotated[str, typer.Option("--format", metavar="nifti|dicom", help="What to write.")]
+NoReport = Annotated[bool, typer.Option("--no-report", help="Write the results only, which needs no Qt.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TaskName = Annotated[str | None, typer.Argument(metavar="[TASK]", help="What to train, such as denoise.")]
 TrainingFolder = Annotated[
@@ -136,7 +138,7 @@ def infer(
     ],
     out: Out,
     settings: Set = None,
-    output_format: Annotated[str, typer.Option("--format", metavar="nifti|dicom", help="What to write.")] = "nifti",
+    output_format: Format = "nifti",
     milliseconds: Annotated[
         bool, typer.Option("--milliseconds", help="In DICOM: times in ms and probabilities in %, for other viewers.")
     ] = False,
@@ -167,7 +169,7 @@ def run_routine(
         Path | None, typer.Option("-o", "--out", metavar="DIR", readable=False, help="The folder to write to.")
     ] = None,
     lists: Annotated[bool, typer.Option("--list", help="List the routines.")] = False,
-    no_report: Annotated[bool, typer.Option("--no-report", help="Write the results only, which needs no Qt.")] = False,
+    no_report: NoReport = False,
     output_format: Annotated[
         str, typer.Option("--format", metavar="nifti|dicom", help="With dicom, all is written as DICOM too.")
     ] = "nifti",
@@ -192,8 +194,8 @@ def watch(
     wait: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="How long a study must not grow. By default, 60.")
     ] = None,
-    output_format: Annotated[str, typer.Option("--format", metavar="nifti|dicom", help="What to write.")] = "nifti",
-    no_report: Annotated[bool, typer.Option("--no-report", help="Write the results only, which needs no Qt.")] = False,
+    output_format: Format = "nifti",
+    no_report: NoReport = False,
     once: Annotated[bool, typer.Option("--once", help="End when all that is there has had its turn.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Run the studies again that failed before.")] = False,
 ) -> None:

@@ -65,11 +65,12 @@ def _scored(name: str, scan: Volume, labels: Volume, predictor: Predictor, atlas
     by_atlas = _by_atlas(scan, np.array(result.found["to_atlas"]), atlas)
     baseline = {"dice": label_scores(by_atlas, labels.voxels)["dice"]}
     order = AxisOrder.ras(scan)
-    views = [order.view(voxels) for voxels in (scan.voxels, predicted, _as_labelled(labels.voxels))]
+    true_labels = _as_labelled(labels.voxels)
+    views = [order.view(voxels) for voxels in (scan.voxels, predicted, true_labels)]
     picture = comparison(views[0], views[1], views[2], scan.spacing[list(order.axes)], NAMES)
     scores = label_scores(predicted, labels.voxels)
     scored = Scored(name, scores, baseline, result.outputs, picture, (signature_of(scan),))
-    truth = replace(result.outputs["labels"], voxels=_as_labelled(labels.voxels), origin=scan.origin)
+    truth = replace(result.outputs["labels"], voxels=true_labels, origin=scan.origin)
     unscored = CLASS_OF_NUMBER[labels.voxels] == IGNORED
     return replace(scored, inputs={"scan": scan}, truth=truth, unscored=unscored)
 

@@ -33,7 +33,7 @@ TEST_TOOLS = {
     "pdftotext": "poppler-utils",
 }
 
-sys.path.insert(0, str(ROOT))  # two of the app's modules need nothing installed, and serve here too
+sys.path.insert(0, str(ROOT))  # three of the app's modules need nothing installed, and serve here too
 
 
 def call(*command: object) -> None:
@@ -111,7 +111,10 @@ def install() -> None:
 
     It does nothing when the same versions are installed already, so later starts are quick and need no network.
     """
-    depends_on = PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
+    from mrigui.winograd.building import library_path
+
+    kernels = library_path()  # its name changes with their source, and its folder with the checkout's
+    depends_on = PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(kernels)
     wanted = hashlib.sha256(depends_on).hexdigest()
     stamp = VENV / "installed.sha256"
     if stamp.is_file() and stamp.read_text() == wanted:

@@ -3,6 +3,8 @@
 import importlib.util
 import json
 import os
+import shutil
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -13,7 +15,9 @@ import torch
 from mrigui.cli import main
 from mrigui.engine.hardware import checkup, devices, torch_build, trial
 from mrigui.errors import UserError
+from mrigui.winograd import library
 from mrigui.workflow.doctor import examine
+from tests.helpers import ROOT
 
 needs_shell = pytest.mark.skipif(sys.platform == "win32", reason="the made-up nvidia-smi is a shell script")
 
@@ -92,6 +96,23 @@ def test_the_doctor_names_wrong_values_and_a_folder_that_cannot_be_written(quick
     wrong_values, unwritable = examine().problems
     assert "computes wrong values" in wrong_values
     assert "set MRIGUI_HOME" in unwritable
+
+
+@pytest.mark.skipif(not library.is_available(), reason="the kernels are not used on this machine")
+def test_the_doctors_command_compiles_kernels_that_are_missing(tmp_path):
+    ignored = shutil.ignore_patterns("kernels-*", "__pycache__")
+    shutil.copytree(ROOT / "mrigui", tmp_path / "mrigui", ignore=ignored)
+    shutil.copytree(ROOT / "resources", tmp_path / "resources")
+
+    def examined():
+        command = [sys.executable, "-m", "mrigui", "doctor", "--json"]
+        found = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
+        return found["facts"]["Convolutions on the CPU"], [each for each in found["problems"] if "compiled" in each]
+
+    method, [problem] = examined()
+    assert method == "torch's own"
+    subprocess.run(problem.split("`")[1], shell=True, cwd=tmp_path, check=True)
+    assert examined() == ("by Winograd's method", [])
 
 
 def test_a_second_thread_leaves_the_apple_gpu_alone_until_the_first_has_ended(monkeypatch):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mrigui.networks.sampling import channels_at
+from mrigui.winograd.layers import Conv3d
 
 _FACES = [(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)]
 NEIGHBOURS = ((0, 0, 0), *_FACES, *product((-1, 1), repeat=3))
@@ -31,7 +32,7 @@ class Features(NamedTuple):
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1, scale: float = 1.0) -> nn.Conv3d:
-    layer = nn.Conv3d(inputs, outputs, 3, stride, padding=1)
+    layer = Conv3d(inputs, outputs, 3, stride, padding=1)
     if not layer.weight.is_meta:  # there, drawing weights would spend seconds on importing torch's compiler
         nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         layer.weight.data *= scale

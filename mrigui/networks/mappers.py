@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from mrigui.networks.blocks import starting_small
 from mrigui.networks.planar import PlanarUNet
+from mrigui.winograd.layers import Conv2d
 
 MAPS = 3
 _OUTPUT_SCALE = 0.1
@@ -69,11 +70,11 @@ class Coupling(nn.Module):
         super().__init__()
         self.count = count
         self.predict = nn.Sequential(
-            nn.Conv2d(channels + extra, width, 3, padding=1),
+            Conv2d(channels + extra, width, 3, padding=1),
             nn.SiLU(),
-            nn.Conv2d(width, width, 3, padding=1),
+            Conv2d(width, width, 3, padding=1),
             nn.SiLU(),
-            starting_small(nn.Conv2d(width, channels * count, 3, padding=1)),
+            starting_small(Conv2d(width, channels * count, 3, padding=1)),
         )
         self.blend = nn.Parameter(torch.zeros(count - 1))
 

@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mrigui.winograd.layers import Conv2d, Conv3d
+
 _ByDimensions = dict[int, Callable[..., nn.Module]]
-_CONVOLUTION: _ByDimensions = {2: nn.Conv2d, 3: nn.Conv3d}
+_CONVOLUTION: _ByDimensions = {2: Conv2d, 3: Conv3d}
 _UPSAMPLING: _ByDimensions = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
 _POOLING: _ByDimensions = {2: nn.AvgPool2d, 3: nn.AvgPool3d}
 _CHANNELS_LAST = {2: torch.channels_last, 3: torch.channels_last_3d}

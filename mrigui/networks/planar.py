@@ -75,11 +75,10 @@ class SteeredResidual(Residual):
             # All samples share the steering, so the weights can take it, which saves a pass over the features.
             gain = 1 + scale.float().flatten()
             weight = gain.view(-1, 1, 1, 1) * self.first.weight
-            hidden = functional.conv2d(features, weight, gain * self.first.bias + shift.flatten(), padding=1)
+            hidden = self.first.with_weights(features, weight, gain * self.first.bias + shift.flatten())
         else:
             hidden = torch.addcmul(shift, self.first(features), 1 + scale)
-        change: Tensor = self.second(functional.silu(hidden, inplace=True))
-        return change.add_(features)
+        return self.second.added_to(features, functional.silu(hidden, inplace=True))
 
 
 def asinh(values: Tensor) -> Tensor:

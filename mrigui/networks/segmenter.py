@@ -12,6 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from mrigui.winograd.layers import Conv3d, takes_kernels
+from mrigui.winograd.operations import convolved
+
 Region = tuple[slice, ...]
 _BLOCK_REACH = 2
 """How far a residual block sees, in the voxels of its own level."""
@@ -37,8 +40,11 @@ class _Normalised(nn.Module):
         """Apply the layer. Once it is folded, it may write its result over `shortcut`."""
         is_folded = isinstance(self.norm, nn.Identity)
         is_cpu_inference = features.is_cpu and not torch.is_grad_enabled()
-        if is_folded and is_cpu_inference and _has_fused_kernel() and not self.convolution.transposed:
-            return self._fused(features, shortcut)
+        if is_folded and is_cpu_inference and isinstance(self.convolution, nn.Conv3d):
+            if takes_kernels(self.convolution, features):
+                return convolved(features, self.convolution.weight, self.convolution.bias, shortcut, rectify=True)
+            if _has_fused_kernel():
+                return self._fused(features, shortcut)
         output: Tensor = self.norm(self.convolution(features))
         if shortcut is not None:
             output.add_(shortcut)
@@ -74,7 +80,7 @@ class _Normalised(nn.Module):
 
 def _convolution(inputs: int, outputs: int, stride: Sequence[int] = _ONES) -> _Normalised:
     x, y, z = stride
-    return _Normalised(nn.Conv3d(inputs, outputs, 3, (x, y, z), padding=1, bias=False))
+    return _Normalised(Conv3d(inputs, outputs, 3, (x, y, z), padding=1, bias=False))
 
 
 def _upsampling(inputs: int, outputs: int, stride: Sequence[int]) -> _Normalised:

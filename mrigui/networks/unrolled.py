@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mrigui.networks.blocks import Residual, starting_small
+from mrigui.winograd.layers import Conv2d
 
 Consistency = Callable[[Tensor, Tensor], Tensor]
 """From a prior image and its weight against the measurements, to the image that agrees with both."""
@@ -37,14 +38,14 @@ class Cascade(nn.Module):
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.enter = nn.Conv2d(_BLOCK_PIXELS * inputs, width, 3, padding=1)
+        self.enter = Conv2d(_BLOCK_PIXELS * inputs, width, 3, padding=1)
         self.modulate = nn.Linear(CONDITIONS, 2 * width)
         self.fine = Residual(width)
         self.coarse = Residual(2 * width)
         self.down = nn.Conv2d(width, 2 * width, 2, 2)
         self.up = nn.ConvTranspose2d(2 * width, width, 2, 2)
-        self.merge = nn.Conv2d(width, width, 3, padding=1)
-        self.leave = starting_small(nn.Conv2d(width, _BLOCK_PIXELS * 2, 3, padding=1))  # real and imaginary parts
+        self.merge = Conv2d(width, width, 3, padding=1)
+        self.leave = starting_small(Conv2d(width, _BLOCK_PIXELS * 2, 3, padding=1))  # real and imaginary parts
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, planes: Tensor, memory: Tensor | None, conditions: Tensor) -> tuple[Tensor, Tensor]:

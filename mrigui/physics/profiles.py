@@ -8,8 +8,8 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage, special
 
 Weights = NDArray[Any]
 _FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
@@ -35,7 +35,7 @@ def gaussian_profile(factor: int, fwhm: float) -> Weights:
     """
     reach = math.ceil(_REACH_PER_FWHM * fwhm)
     edges = np.arange(-reach, factor + reach + 1) - factor / 2
-    shares = np.diff(special.ndtr(edges * _FWHM_PER_SIGMA / fwhm))
+    shares = np.diff(scipy.special.ndtr(edges * _FWHM_PER_SIGMA / fwhm))
     return np.asarray(shares / shares.sum(), np.float32)
 
 
@@ -58,7 +58,7 @@ def cubic_weights(count: int, factor: int) -> Weights:
     Counted in thick slices, the middle of thin slice i lies at (i + ½) / factor − ½.
     """
     places = (np.arange(count * factor) + 0.5) / factor - 0.5
-    columns = [ndimage.map_coordinates(unit, [places], order=3, mode="nearest") for unit in np.eye(count)]
+    columns = [scipy.ndimage.map_coordinates(unit, [places], order=3, mode="nearest") for unit in np.eye(count)]
     return np.stack(columns, 1).astype(np.float32)
 
 

@@ -1,6 +1,7 @@
 """What this machine can do, and how to mend what it cannot. `mrigui doctor` and the Help menu both show it."""
 
 import platform
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from mrigui.engine.hardware.checkup import DeviceCheck, check
 from mrigui.errors import UserError
 from mrigui.files import home, scratch_folder, write_bytes
 from mrigui.tasks import list_models
+from mrigui.winograd import library as winograd
+from mrigui.winograd.building import COMPILERS
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ def examine(known_problems: Sequence[str] = ()) -> Examination:
         "torch": f"{torch.__version__}, "
         + (f"for CUDA {torch.version.cuda}" if torch.version.cuda else "without CUDA"),
         "Cores": str(devices.usable_cores()),
+        "Convolutions on the CPU": "by Winograd's method" if winograd.is_available() else "torch's own",
         "NVIDIA cards": "; ".join(map(_card_text, torch_build.nvidia_cards())) or "none",
         "Models and methods": str(len(models)),
         "Own folder": str(home()),
@@ -52,10 +56,21 @@ def examine(known_problems: Sequence[str] = ()) -> Examination:
         *known_problems,
         devices.advice(),
         *(each.fault for each in checks),
+        _kernels_advice(),
         *model_problems,
         *_write_problems(),
     ]
     return Examination(facts, checks, list(dict.fromkeys(filter(None, problems))))
+
+
+def _kernels_advice() -> str:
+    if not winograd.is_missing():
+        return ""
+    command = torch_build.as_typed([sys.executable, "-m", "mrigui.winograd.building"])
+    return (
+        "Models take up to twice as long on this CPU as they could, since mrigui's kernels are not compiled: "
+        f"install {' or '.join(COMPILERS)}, then run `{command}`."
+    )
 
 
 def _card_text(card: torch_build.NvidiaCard) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
 import mrigui
+from mrigui.winograd import building
 
 HERE = Path(SPECPATH)
 ROOT = HERE.parent.parent
@@ -14,7 +15,9 @@ UNWANTED = ("torch/include/", "torch/test/", "torch/bin/test_", "pydicom/data/te
 analysis = Analysis(
     [str(HERE / "launch.py")],
     pathex=[str(ROOT)],
+    binaries=[(str(building.build()), "mrigui/winograd")] if building.suits_system() else [],
     datas=[
+        (str(ROOT / "mrigui" / "winograd" / "*.[ch]"), "mrigui/winograd"),  # they give the compiled kernels' name
         (str(ROOT / "resources"), "mrigui/resources"),
         *collect_data_files("dcm2niix"),
         *collect_data_files("highdicom"),

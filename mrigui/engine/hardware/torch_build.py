@@ -46,11 +46,15 @@ def install_commands(python: str, requirement: str) -> list[list[str]]:
     return [[python, "-m", "pip", "install", "uv"], [*through_uv, f"--torch-backend={backend()}", requirement]]
 
 
+def as_typed(command: list[str]) -> str:
+    """A command as one line for this system's shell."""
+    return subprocess.list2cmdline(command) if sys.platform == "win32" else shlex.join(command)
+
+
 def remedy(version: str) -> str:
     """Tell the user how to get the build of this version of torch that suits their card."""
     if getattr(sys, "frozen", False):
         return "this app holds its own torch, so build it on a machine with such a card, or install mrigui with Python"
     release, _, _ = version.partition("+")
-    as_typed = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
     first, second = map(as_typed, install_commands(sys.executable, f"torch=={release}"))
     return f"run `{first}`, and then `{second}`"

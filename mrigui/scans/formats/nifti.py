@@ -11,6 +11,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 from nibabel.freesurfer.mghformat import MGHError, MGHHeader
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
@@ -216,9 +217,7 @@ def write_nifti(volume: Volume, path: Path, sidecar: dict[str, Any] | None = Non
     image = _image_of(volume)
     with writing(path) as file:
         if path.suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:
-                # Voxels repeat only in runs, and looking for nothing else is twice as fast and no larger.
-                packed.compress = zlib.compressobj(1, wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+            with igzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:  # four times as fast as zlib's fastest
                 image.to_stream(packed)
         else:
             image.to_stream(file)  # type: ignore[arg-type]

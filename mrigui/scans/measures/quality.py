@@ -1,7 +1,7 @@
 """How well an image was restored. Every score is taken over the anatomy, so that empty air earns nothing."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 from skimage.metrics import structural_similarity
 
 from mrigui.scans.voxels import Array
@@ -68,7 +68,7 @@ def small_lesions(voxels: Array, spacing: Array, peak: float, seed: int = 0) -> 
     box_offsets = np.indices(box_shape).T.reshape(-1, 3) - reach
     ball_offsets = box_offsets[np.linalg.norm(box_offsets * spacing, axis=1) <= LESION_DIAMETER_MM / 2]
     # A ball goes only where all of it lies in tissue that is bright enough to be darkened.
-    has_room = ndimage.minimum_filter(voxels, box_shape, mode="constant") > 2 * LESION_CONTRAST * peak
+    has_room = scipy.ndimage.minimum_filter(voxels, box_shape, mode="constant") > 2 * LESION_CONTRAST * peak
     candidates = np.flatnonzero(has_room)
     rng = np.random.default_rng(seed)
     centres = rng.choice(candidates, min(_LESIONS, len(candidates)), replace=False)

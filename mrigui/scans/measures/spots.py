@@ -3,7 +3,7 @@
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.scans.measures.quality import ANATOMY, LESION_CONTRAST, LESION_DIAMETER_MM
 from mrigui.scans.voxels import Array
@@ -28,13 +28,13 @@ def invented_spots(estimate: Array, truth: Array, spacing: Array, peak: float) -
     if not anatomy.any():
         return np.nan
     widths = 2 * np.floor(LESION_DIAMETER_MM / 2 / spacing).astype(int) + 1
-    shown = ndimage.uniform_filter(estimate / peak, widths, np.float32)
-    error = ndimage.uniform_filter((estimate - truth) / peak, widths, np.float32)
+    shown = scipy.ndimage.uniform_filter(estimate / peak, widths, np.float32)
+    error = scipy.ndimage.uniform_filter((estimate - truth) / peak, widths, np.float32)
     count = 0
     for sign in (1, -1):
         is_false = _share_exceeded(sign * error, widths) == 1
         is_seen = _share_exceeded(sign * shown, widths) >= _MOST_SIDES
-        count += ndimage.label(anatomy & is_false & is_seen, _TOUCHING)[1]
+        count += scipy.ndimage.label(anatomy & is_false & is_seen, _TOUCHING)[1]
     litres = anatomy.sum() * np.prod(spacing) / _MM3_PER_LITRE
     return float(count / litres)
 
@@ -59,13 +59,13 @@ def real_contrast_kept(estimate: Array, truth: Array, lesions: Array, spacing: A
     are in no lesion. The contrasts are summed before they are divided, since a faint lesion's own ratio is unsteady.
     """
     is_lesion = lesions != 0
-    numbered, _ = ndimage.label(is_lesion, _TOUCHING)
+    numbered, _ = scipy.ndimage.label(is_lesion, _TOUCHING)
     kept = 0.0
     true = 0.0
-    for number, box in enumerate(ndimage.find_objects(numbered), 1):
+    for number, box in enumerate(scipy.ndimage.find_objects(numbered), 1):
         around = tuple(slice(max(0, part.start - _RING_VOXELS), part.stop + _RING_VOXELS) for part in box)
         inside = numbered[around] == number
-        ring = ndimage.binary_dilation(inside, iterations=_RING_VOXELS) & ~is_lesion[around]
+        ring = scipy.ndimage.binary_dilation(inside, iterations=_RING_VOXELS) & ~is_lesion[around]
         if inside.sum() * np.prod(spacing) > SMALL_LESION_MM3 or not ring.any():
             continue
         weights = inside / inside.sum() - ring / ring.sum()

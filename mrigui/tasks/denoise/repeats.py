@@ -4,7 +4,7 @@ See Lehtinen et al., "Noise2Noise" (2018). Where the head moved between them, a 
 """
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.errors import UserError
 from mrigui.scans.intensity import peak_of
@@ -21,8 +21,8 @@ _MOST_POWER_AT_EDGES = 2.0
 
 def matched_repeat(name: str, scan: Array, repeat: Array) -> Array:
     """Scale a repeat to its scan's brightness. Raises `UserError` if more than noise sets them apart, or nothing."""
-    smooth_scan = ndimage.gaussian_filter(scan / peak_of(scan), _SMOOTHING_VOXELS)
-    smooth_repeat = ndimage.gaussian_filter(repeat / peak_of(repeat), _SMOOTHING_VOXELS)
+    smooth_scan = scipy.ndimage.gaussian_filter(scan / peak_of(scan), _SMOOTHING_VOXELS)
+    smooth_repeat = scipy.ndimage.gaussian_filter(repeat / peak_of(repeat), _SMOOTHING_VOXELS)
     mean = (smooth_scan + smooth_repeat) / 2
     is_tissue = (mean > _TISSUE) & (scan > 0) & (repeat > 0)
     if not is_tissue.any() or np.corrcoef(smooth_scan.ravel(), smooth_repeat.ravel())[0, 1] < _LEAST_CORRELATION:
@@ -32,7 +32,7 @@ def matched_repeat(name: str, scan: Array, repeat: Array) -> Array:
     power = np.square((scan - matched)[is_tissue] / peak_of(scan))
     if power.mean() < _LEAST_DIFFERENCE**2:
         raise UserError(f"{name} and its repeat are copies of one scan, with the same noise.")
-    slope = ndimage.morphological_gradient(mean, 3)[is_tissue]
+    slope = scipy.ndimage.morphological_gradient(mean, 3)[is_tissue]
     at_edges = power[slope >= np.quantile(slope, _EDGE_QUANTILE)].mean()
     in_flat_tissue = power[slope <= np.median(slope)].mean()
     if at_edges > _MOST_POWER_AT_EDGES * in_flat_tissue:

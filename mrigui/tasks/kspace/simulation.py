@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import scipy
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -57,8 +57,8 @@ def _fat(magnitude: Tensor, rng: np.random.Generator) -> Tensor:
     if rng.random() < _BRIGHT_FAT_SHARE:
         threshold = rng.uniform(0.7, 1.0)
         return torch.sigmoid(30 * (magnitude - threshold))
-    body = ndimage.binary_fill_holes(magnitude.numpy() > _SKIN_LEVEL)
-    depth = torch.from_numpy(ndimage.distance_transform_edt(body)).float()
+    body = scipy.ndimage.binary_fill_holes(magnitude.numpy() > _SKIN_LEVEL)
+    depth = torch.from_numpy(scipy.ndimage.distance_transform_edt(body)).float()
     rim_pixels = rng.uniform(3, 10)
     return torch.sigmoid(2 * (rim_pixels - depth))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
-from scipy import ndimage
 
 from mrigui.engine.events import PictureRow
 from mrigui.engine.task import Scored
@@ -167,7 +167,9 @@ def _map_errors(maps: Array, truth: Simulated, inside: Array) -> dict[str, float
     true_t1 = truth.maps[0]
     tissue = inside & (true_t1 < _FLUID_T1)
     in_plane = (1, 3, 3)
-    edges = ndimage.maximum_filter(true_t1, in_plane) > _EDGE_STEP * ndimage.minimum_filter(true_t1, in_plane)
+    edges = scipy.ndimage.maximum_filter(true_t1, in_plane) > _EDGE_STEP * scipy.ndimage.minimum_filter(
+        true_t1, in_plane
+    )
     parts = {f"{name.lower()}_error": error[tissue] for name, error in zip(NAMES, errors, strict=True)}
     parts["edge_error"] = errors[0][tissue & edges]
     parts["lesion_error"] = errors[0][truth.lesions]

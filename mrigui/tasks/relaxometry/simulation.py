@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.physics.signals import spin_echo
 from mrigui.scans.voxels import Array
@@ -68,7 +68,7 @@ class Simulated:
 
 def random_case(patch: Array, rng: np.random.Generator) -> Simulated:
     """Simulate a case to train on, with random tissues, lesions, times and noise on a 2D patch of anatomy."""
-    anatomy = ndimage.gaussian_filter(patch, rng.uniform(0.3, 1.1))
+    anatomy = scipy.ndimage.gaussian_filter(patch, rng.uniform(0.3, 1.1))
     tissues = _random_tissues(rng)
     maps = _drawn_on(anatomy, _random_levels(anatomy, len(tissues), rng), tissues)
     maps *= _random_texture(maps.shape, rng)
@@ -93,13 +93,13 @@ def standard_case(slices: Array) -> Simulated:
     It has brain tissues by brightness, lesions of 3 × 3 pixels, usual times, and noise of 1% of water's density.
     """
     rng = np.random.default_rng(0)
-    anatomy = ndimage.gaussian_filter(slices, (0, 0.6, 0.6))
+    anatomy = scipy.ndimage.gaussian_filter(slices, (0, 0.6, 0.6))
     inside = anatomy >= min(2 * _AIR, anatomy.max())
     maps = _drawn_on(anatomy, np.quantile(anatomy[inside], _STANDARD_QUANTILES), _BRAIN_TISSUES)
 
     centres = np.zeros(anatomy.shape, bool)
     centres.flat[rng.choice(np.flatnonzero(inside), _STANDARD_LESION_COUNT)] = True
-    lesions = ndimage.binary_dilation(centres, np.ones((1, 3, 3))) & inside
+    lesions = scipy.ndimage.binary_dilation(centres, np.ones((1, 3, 3))) & inside
     maps[:, lesions] = np.array(_STANDARD_LESION)[:, None]
 
     maps[2] *= _tissue_share(anatomy)
@@ -175,7 +175,7 @@ def _blurred_noise(shape: tuple[int, ...], sigma: float, deviations: Array, rng:
 
 @cache
 def _blur_matrix(side: int, sigma: float) -> Array:
-    return np.asarray(ndimage.gaussian_filter1d(np.eye(side, dtype=np.float32), sigma, 0))
+    return np.asarray(scipy.ndimage.gaussian_filter1d(np.eye(side, dtype=np.float32), sigma, 0))
 
 
 def _add_lesion(maps: Array, lesions: Array, rng: np.random.Generator) -> None:

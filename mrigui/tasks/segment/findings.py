@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 import numpy as np
-from scipy.special import entr
+import scipy
 
 from mrigui.scans.measures.structures import structures
 from mrigui.scans.volume import Volume
@@ -39,5 +39,7 @@ def confidence_map(probabilities: Array, inputs: Inputs, kind: str) -> Array:
         return np.asarray(probabilities.max(0) if is_nested else 1 - probabilities[0])
     probabilities = probabilities.clip(0, 1)
     if is_nested:
-        return np.asarray((entr(probabilities) + entr(1 - probabilities)).max(0) / np.log(2))
-    return np.asarray(entr(probabilities).sum(0) / np.log(len(probabilities)))
+        return np.asarray(
+            (scipy.special.entr(probabilities) + scipy.special.entr(1 - probabilities)).max(0) / np.log(2)
+        )
+    return np.asarray(scipy.special.entr(probabilities).sum(0) / np.log(len(probabilities)))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy
 
 from mrigui.physics.profiles import box_profile
 from mrigui.scans.intensity import peak_of
@@ -72,7 +72,7 @@ def _slice_in_voxels(thinning: Thinning, second_step: Array) -> Array:
 
 def _box_mean(voxels: Array, widths: Array) -> Array:
     odd_widths = 2 * (widths // 2).astype(int) + 1
-    return np.asarray(ndimage.uniform_filter(voxels, odd_widths, np.float32))
+    return np.asarray(scipy.ndimage.uniform_filter(voxels, odd_widths, np.float32))
 
 
 def _matched(other: Array, own: Array, is_tissue: Array, slice_voxels: Array) -> Array:
@@ -87,7 +87,9 @@ def _trust(own: Array, other: Array, is_tissue: Array, slice_voxels: Array) -> A
 
     They do not where something moved, flowed or took up a contrast agent. With another contrast, no voxel is trusted.
     """
-    coarse_own, coarse_other = (ndimage.gaussian_filter(image, _COMMON_BLUR * slice_voxels) for image in (own, other))
+    coarse_own, coarse_other = (
+        scipy.ndimage.gaussian_filter(image, _COMMON_BLUR * slice_voxels) for image in (own, other)
+    )
     structures = [
         (image - _box_mean(image, 2 * _DISPUTE_WIDTH * slice_voxels))[is_tissue] for image in (coarse_own, coarse_other)
     ]
@@ -103,12 +105,18 @@ def _second_stacks_part(difference: Array, first_step: Array, second_step: Array
     """Filter the difference between the stacks by first's error / (first's error + second's error)."""
     # Padding keeps one end of the scan from wrapping around to the other.
     reach = np.ceil(2 * np.maximum(first_step, np.abs(second_step))).astype(int)
-    shape = [fft.next_fast_len(size, real=True) for size in (difference.shape + reach).tolist()]
+    shape = [scipy.fft.next_fast_len(size, real=True) for size in (difference.shape + reach).tolist()]
     frequencies = np.meshgrid(
-        fft.fftfreq(shape[0]), fft.fftfreq(shape[1]), fft.rfftfreq(shape[2]), indexing="ij", sparse=True
+        scipy.fft.fftfreq(shape[0]),
+        scipy.fft.fftfreq(shape[1]),
+        scipy.fft.rfftfreq(shape[2]),
+        indexing="ij",
+        sparse=True,
     )
     first_error, second_error = (_error_at(frequencies, step) for step in (first_step, second_step))
-    filtered = fft.irfftn(fft.rfftn(difference, shape) * (first_error / (first_error + second_error)), shape)
+    filtered = scipy.fft.irfftn(
+        scipy.fft.rfftn(difference, shape) * (first_error / (first_error + second_error)), shape
+    )
     return np.asarray(filtered[tuple(slice(size) for size in difference.shape)])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from mrigui.engine.control import Control
 from mrigui.errors import UserError
@@ -75,15 +75,15 @@ def aligned_onto(scan: Volume, grid: Volume, control: Control) -> Aligned:
     if movement > _MOST_MOVEMENT_MM:
         raise UserError(f"{scan.name} fits {grid.name} only {movement:.0f} mm away from where its header puts it.")
     to_scan = np.linalg.inv(affine) @ grid.affine
-    splines = ndimage.spline_filter(filled(scan.frame(0)), output=np.float32, mode="mirror")
+    splines = scipy.ndimage.spline_filter(filled(scan.frame(0)), output=np.float32, mode="mirror")
     is_known = np.isfinite(scan.frame(0))
     voxels = np.empty(grid.shape, np.float32)
     for first in range(0, len(voxels), _SLICES_AT_ONCE):
         control.check()
         part = voxels[first : first + _SLICES_AT_ONCE]
         offset = to_scan[:3, 3] + first * to_scan[:3, 0]
-        ndimage.affine_transform(splines, to_scan[:3, :3], offset, output=part, mode="mirror", prefilter=False)
-        is_reached = ndimage.affine_transform(
+        scipy.ndimage.affine_transform(splines, to_scan[:3, :3], offset, output=part, mode="mirror", prefilter=False)
+        is_reached = scipy.ndimage.affine_transform(
             is_known, to_scan[:3, :3], offset, part.shape, order=0, mode="grid-constant"
         )
         part[~is_reached] = np.nan

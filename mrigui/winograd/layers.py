@@ -1,5 +1,7 @@
 """Convolution layers that take the kernels where those are faster, and are torch's own everywhere else."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
@@ -19,7 +21,7 @@ class Conv2d(nn.Conv2d):
     def _conv_forward(self, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if takes_kernels(self, features):
             return convolved_with_gradients(features, weight, bias)
-        return super()._conv_forward(features, weight, bias)
+        return cast(Tensor, super()._conv_forward(features, weight, bias))
 
     def with_weights(self, features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """Apply the layer with other weights of the same shape."""
@@ -39,7 +41,7 @@ class Conv3d(nn.Conv3d):
     def _conv_forward(self, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if takes_kernels(self, features):
             return convolved_with_gradients(features, weight, bias)
-        return super()._conv_forward(features, weight, bias)
+        return cast(Tensor, super()._conv_forward(features, weight, bias))
 
 
 def takes_kernels(layer: nn.Conv2d | nn.Conv3d, features: Tensor) -> bool:

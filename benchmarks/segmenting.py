@@ -2,7 +2,8 @@
 
 .venv/bin/python benchmarks/segmenting.py [MODEL]
 
-With no model, one is first trained for five minutes on the other tumour case.
+With no model, one is first trained for five minutes on the other tumour case. MONAI runs the network with torch's own
+convolutions, except in the one line that says otherwise.
 """
 
 import json
@@ -28,6 +29,7 @@ from mrigui.tasks import find_model, task_of
 from mrigui.tasks.segment.blueprint import Inputs
 from mrigui.tasks.segment.preparation import prepare
 from mrigui.tasks.segment.probabilities import for_inference, probability_tiles
+from mrigui.winograd.library import SWITCH
 
 PEER = Path(__file__).with_name("sliding_window.py")
 TRAINED_ON = DATA / "tumour" / "BraTS2021_00000"
@@ -68,12 +70,12 @@ class Contest:
             labels[region] = self.inputs.to_labels(values)
         return labels
 
-    def by_monai(self, memory_format, cropped=False):
+    def by_monai(self, memory_format, cropped=False, winograd=False):
         """Segment in the peer's process, and return the seconds that it measured with the labels."""
         torch.save((torch.from_numpy(self._source(cropped).whole()), self.network.state_dict()), SCRATCH / "given.pt")
         shape = self.model.metadata.blueprint.network | {"inputs": len(self.scans), "outputs": self.inputs.outputs}
         command = [sys.executable, PEER, SCRATCH, json.dumps(shape), memory_format]
-        subprocess.run(command, check=True, env=untuned_environment())
+        subprocess.run(command, check=True, env=untuned_environment() | {SWITCH: str(int(winograd))})
         seconds, logits = torch.load(SCRATCH / "found.pt")
         probabilities = logits.sigmoid() if self.inputs.regions else logits.softmax(0)
         return Timed(seconds, self.inputs.to_labels(probabilities.numpy()))
@@ -111,6 +113,8 @@ def main():
     print(f"mrigui {seconds:.1f} s, MONAI {peer.seconds:.1f} s: {peer.seconds / seconds:.1f} times as fast")
     tuned = contest.by_monai("channels_last_3d").seconds
     print(f"MONAI with the network made channels-last: {tuned:.1f} s, {tuned / seconds:.1f} times as long")
+    helped = contest.by_monai("channels_last_3d", winograd=True).seconds
+    print(f"  and with mrigui's Winograd convolutions: {helped:.1f} s, {helped / seconds:.1f} times as long")
     cropped = contest.by_monai("contiguous_format", cropped=True).seconds
     for name, values in contest.inputs.scored.items():
         agreement = dice(np.isin(after.outcome, values), np.isin(peer.outcome, values))
@@ -118,7 +122,9 @@ def main():
 
     rate = contest.performed_flop / seconds
     best = PRODUCT_FLOP / product_seconds()
-    print(f"convolutions: {rate / 1e9:.0f} GFLOP/s over the whole run, {rate / best:.0%} of {best / 1e9:.0f}")
+    print(
+        f"as plain convolutions, the whole run is worth {rate / 1e9:.0f} GFLOP/s, {rate / best:.0%} of {best / 1e9:.0f}"
+    )
     print(f"  without those of the tiles' borders: {contest.useful_flop() / seconds / best:.0%}")
     first, whole = first_tile_and_whole(model.path, case, device="cpu")
     print(f"as the window runs it, with the air skipped: {whole:.1f} s, {peer.seconds / whole:.1f} times as fast")

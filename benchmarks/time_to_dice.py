@@ -30,7 +30,7 @@ from mrigui.tasks import find_task
 
 GOAL = 0.87
 SEEDS = (0, 1, 2)
-USUAL_MINUTES = 0.6
+USUAL_MINUTES = 0.4
 SCORED_CASES = 24
 PEER_PATCH = (32, 48, 32)
 PEER_BATCH = 2

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -163,6 +164,15 @@ def test_a_budget_too_short_for_the_usual_network_gets_a_light_one(tmp_path):
     for settings in ({"minutes": 2.5}, {"steps": 10}, {"minutes": 0.5, "depth": 3}):
         assert planned(data, **settings).network["widths"][0] == 16
     assert planned(data, GPU, minutes=0.5).network["widths"][0] == 32
+
+
+def test_a_light_network_learns_without_flips_unless_it_would_go_through_the_data_often(tmp_path):
+    few = write_large(tmp_path / "few", (40, 50, 40), (1, 1, 1))
+    assert planned(few, minutes=0.5).inputs["mirror_axes"] == [0]
+    many = replace(few, training=few.training * 200)
+    assert planned(many, minutes=0.5).inputs["mirror_axes"] == []
+    assert planned(many, minutes=0.5, flips="left-right").inputs["mirror_axes"] == [0]
+    assert planned(many, minutes=2.5).inputs["mirror_axes"] == [0]
 
 
 def test_thick_slices_are_not_pooled_until_the_plane_has_caught_up(tmp_path):

@@ -131,7 +131,9 @@ class SegmentTraining(OwnParts, TrainingSettings):
         1.0, "Strength of the changes in contrast, shading and noise.", "Augmentation", ge=0, le=3
     )
     flips: Literal["auto", "none", "left-right", "all"] = setting(
-        "auto", "Auto flips left and right, unless the labels tell the sides apart.", "Augmentation"
+        "auto",
+        "Auto flips left and right, unless the labels tell the sides apart or the run is too short to gain by it.",
+        "Augmentation",
     )
     deformation: float = setting(0.0, "Typical size of a smooth random warp.", "Augmentation", "mm", ge=0, le=20)
     pasting: float = setting(

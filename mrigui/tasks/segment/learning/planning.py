@@ -28,6 +28,7 @@ _SMALLEST_FORCED_SIDE = 2
 _LEAST_PATCH_VOXELS = 32**3
 _LIGHT_BLOCKS = (0, 1, 2)
 _LEAST_LIGHT_PATCH_VOXELS = 24**3
+_PASSES_BEFORE_FLIPS = 4
 _USUAL_BATCH = 2
 _LARGEST_BATCH = 8
 _DEEPEST_MONAI_STRIDE = 32
@@ -95,15 +96,16 @@ def plan(data: SegmentData, settings: SegmentTraining, start: Model | None, hard
     elif not settings.patch:
         patch = _rounded(patch, np.full(3, _USUAL_STRIDE))
 
+    batch_size = settings.batch_size or _batch_size(voxels_per_step, patch, hardware)
+    skips_flips = is_light and settings.flips == "auto" and not _goes_through_often(cases, batch_size * patch.prod())
     planned: dict[str, object] = {
         "patch": tuple(patch.tolist()),
-        "mirror_axes": _mirror_axes(data.inputs, cases, settings),
+        "mirror_axes": () if skips_flips else _mirror_axes(data.inputs, cases, settings),
         "extent": tuple((shape * spacing).round(1).tolist()),
     }
     if isinstance(network, OwnNetwork):
         # Its reach is not known, so it gets windows like those that it learns on.
         planned["window"] = Window(size=tuple(patch.tolist()), overlap=0.5, gaussian=True)
-    batch_size = settings.batch_size or _batch_size(voxels_per_step, patch, hardware)
     inputs = data.inputs.model_copy(update=planned)
     blueprint = blueprint_of(network, inputs, batch_size)
     scope = scope_after(Scope.of(start) if start else Scope(), data, inputs, settings)
@@ -152,6 +154,12 @@ def _needs_light_network(settings: SegmentTraining, voxels_per_step: float) -> b
     """Whether the network is left to the plan, and the usual one would get too few steps even on the least patch."""
     is_chosen = settings.network or settings.width or settings.depth or settings.blocks
     return not is_chosen and voxels_per_step < _USUAL_BATCH * _LEAST_PATCH_VOXELS
+
+
+def _goes_through_often(cases: list[Prepared], voxels_in_batch: int) -> bool:
+    """Whether a short run sees its cases often enough to learn them by heart. Until then, flips only slow it down."""
+    voxels_seen = _LEAST_STEPS * voxels_in_batch
+    return voxels_seen > _PASSES_BEFORE_FLIPS * sum(case.labels.size for case in cases)
 
 
 def _batch_size(voxels_per_step: float, patch: Array, hardware: Hardware) -> int:

@@ -10,10 +10,11 @@ import re
 import shutil
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,6 +28,8 @@ RESOURCES = _PACKAGE / "resources" if (_PACKAGE / "resources").is_dir() else _PA
 PARTIAL = ".partial"
 """The ending of a file that is still being written."""
 
+_PARTIAL_PATTERN = "." + "[0-9a-f]" * 32 + PARTIAL
+_ABANDONED_AFTER_SECONDS = 3600
 _OWNER_ONLY = 0o600
 _OWNER_ONLY_FOLDER = 0o700
 _SCRATCH_PREFIX = "mrigui-"
@@ -60,6 +63,7 @@ def writing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     try:
         with write_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
+            _remove_abandoned_partials(path.parent)
             with _created_for_owner(partial) if private else partial.open("wb") as file:
                 yield file
                 file.flush()
@@ -68,6 +72,16 @@ def writing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@lru_cache
+def _remove_abandoned_partials(folder: Path) -> None:
+    """Remove what killed processes had half written in a folder. It looks once, not at each file."""
+    with suppress(OSError):
+        for partial in folder.glob(_PARTIAL_PATTERN):
+            with suppress(OSError):
+                if time.time() - partial.lstat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                    partial.unlink()
 
 
 def _created_for_owner(path: Path) -> BinaryIO:

@@ -20,6 +20,18 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("a", b"old")]
 
 
+def test_what_a_killed_write_left_is_removed_once_it_is_old_and_nothing_else_is(tmp_path):
+    abandoned = tmp_path / f".{'a1' * 16}.partial"
+    being_written = tmp_path / f".{'b2' * 16}.partial"
+    of_another_program = tmp_path / ".download.partial"
+    for path in (abandoned, being_written, of_another_program):
+        path.write_bytes(b"half")
+    for path in (abandoned, of_another_program):
+        os.utime(path, (0, 0))
+    write_bytes(tmp_path / "a", b"whole")
+    assert set(tmp_path.iterdir()) == {being_written, of_another_program, tmp_path / "a"}
+
+
 def test_text_is_never_a_formula_in_a_spreadsheet(tmp_path):
     write_csv(tmp_path / "a.csv", [["=1+1", " @x", "-y", "é, plain", -1.5]])
     [row] = csv.reader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines())

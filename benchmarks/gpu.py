@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import time
+import traceback
 import warnings
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def engine_speed(request, data):
 
 
 def training(name, device):
-    """Print a task's speed through the engine, as a share of the bare loop's, and the memory that it takes."""
+    """Give a task's speed through the engine, as a share of the bare loop's, and the memory that it takes."""
     request, data = endless_run(name, str(device))
     if device.type == "cuda":
         torch.cuda.empty_cache()
@@ -74,7 +75,7 @@ def training(name, device):
     steps = list(range(BARE_BATCHES))
     rounds = max(1, round(BARE_SECONDS / take_steps(steps)))
     bare_speed = rounds * len(steps) / take_steps(rounds * steps)
-    print_row(f"training `{name}`", f"{speed:.0f} steps/s, {memory:.1f} GB", f"{speed / bare_speed:.0%} of a bare loop")
+    return f"{speed:.0f} steps/s, {memory:.1f} GB", f"{speed / bare_speed:.0%} of a bare loop"
 
 
 def first_output(model, scans, settings, device):
@@ -92,29 +93,55 @@ def difference(result, expected):
     return f"{apart:.0e} of the range apart"
 
 
-def inference(device):
-    """Print each stored model's time on the device, and how its time and result compare with the CPU's."""
-    head = head_scan(head_labels(spacing=2.0), noise=0.05)
+def input_for(model):
+    """Make scans and settings that a bundled model takes."""
+    labels = head_labels(spacing=2.0)
+    head = head_scan(labels, noise=0.05)
+    if model.name == "tumour":
+        dark_fluid = head.voxels
+        bright_fluid = head_scan(labels, "T2w", noise=0.05).voxels
+        by_name = {"T1": dark_fluid, "T1c": dark_fluid, "T2": bright_fluid, "FLAIR": bright_fluid}
+        scans = [mrigui.Volume(voxels, head.affine, name=name) for name, voxels in by_name.items()]
+        return mrigui.Case("head", tuple(scans)), {"region": "whole"}
+    match model.metadata.task:
+        case "denoise":
+            return head, {}
+        case "segment":
+            return mrigui.Volume(head.voxels, np.eye(4)), {"region": "whole"}
+        case "brain":
+            return drawn_scan(sample_head(0), 0), {}
+        case "slices":
+            return mrigui.Volume(head.voxels, np.diag([1.0, 1, 3, 1])), {}
+        case "relaxometry":
+            return mrigui.Case("echoes", tuple(spin_echoes(noise=8))), {}
     kspace = scanned(head_slices(4, 1.0), 8)
-    raw = save_fastmri(SCRATCH / "raw.h5", kspace * lines(kspace.shape[-1]))
-    # The scans and settings for each task. Those that are not named here take raw data.
-    inputs = {
-        "denoise": (head, {}),
-        "segment": (mrigui.Volume(head.voxels, np.eye(4)), {"region": "whole"}),
-        "brain": (drawn_scan(sample_head(0), 0), {}),
-        "slices": (mrigui.Volume(head.voxels, np.diag([1.0, 1, 3, 1])), {}),
-        "relaxometry": (mrigui.Case("echoes", tuple(spin_echoes(noise=8))), {}),
-    }
+    return save_fastmri(SCRATCH / "raw.h5", kspace * lines(kspace.shape[-1])), {}
+
+
+def inference(model, device):
+    """Give a model's time on the device, and how its time and result compare with the CPU's."""
+    scans, settings = input_for(model)
+    first_output(model, scans, settings, device)  # the first call warms up, and is not timed
+    seconds, result = timed(first_output, model, scans, settings, device)
+    cpu_seconds, expected = timed(first_output, model, scans, settings, "cpu")
+    return f"{seconds:.2f} s", f"{cpu_seconds / seconds:.1f} times the CPU's speed; {difference(result, expected)}"
+
+
+def bundled_models():
+    """The models that have weights. The scratch home holds no others."""
     models, _ = list_models()
-    for model in models:
-        if not model.path:
-            continue
-        scans, settings = inputs.get(model.metadata.task, (raw, {}))
-        first_output(model, scans, settings, device)  # the first call warms up, and is not timed
-        seconds, result = timed(first_output, model, scans, settings, device)
-        cpu_seconds, expected = timed(first_output, model, scans, settings, "cpu")
-        against = f"{cpu_seconds / seconds:.1f} times the CPU's speed; {difference(result, expected)}"
-        print_row(f"running `{model.name}`", f"{seconds:.2f} s", against)
+    return [model for model in models if model.path]
+
+
+def print_measured(work, measure, *arguments):
+    """Print the row that `measure` gives, and tell whether it worked. A failure does not keep the other rows back."""
+    try:
+        print_row(work, *measure(*arguments))
+    except Exception as error:
+        traceback.print_exc()
+        print_row(work, "FAILED", type(error).__name__)
+        return False
+    return True
 
 
 def cuda_tests():
@@ -127,7 +154,7 @@ def cuda_tests():
 
 
 def main():
-    """Run the timings and the tests, and exit with the tests' status."""
+    """Run the timings and the tests, and exit with 1 if any of them failed."""
     parts = [word for word in sys.argv[1:] if word in PARTS] or PARTS
     wanted = next((word for word in sys.argv[1:] if word not in PARTS), "cuda")
     if wanted.startswith("cuda") and not torch.cuda.is_available():
@@ -137,13 +164,14 @@ def main():
     warnings.simplefilter("ignore")
     print_row("work", f"{devices.describe(device)}, torch {torch.__version__}", "against")
     print("|---|---|---|")
+    worked = []
     if "training" in parts:
-        for task in TASKS:
-            training(task, device)
+        worked += [print_measured(f"training `{task}`", training, task, device) for task in TASKS]
     if "inference" in parts:
-        inference(device)
+        worked += [print_measured(f"running `{model.name}`", inference, model, device) for model in bundled_models()]
     if "tests" in parts:
-        sys.exit(cuda_tests())
+        worked.append(cuda_tests() == 0)
+    sys.exit(0 if all(worked) else 1)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,6 @@
 """The command line. Each command imports what it needs, so that none waits for torch or Qt without cause."""
 
 import argparse
-import atexit
-import gc
-import io
 import multiprocessing
 import sys
 from contextlib import nullcontext
@@ -14,16 +11,15 @@ import typer
 
 from mrigui import __version__
 from mrigui.engine import own_code
-from mrigui.engine.hardware.allocation import avoid_page_faults
 from mrigui.errors import UserError, system_refusals
 from mrigui.files import remove_abandoned_scratch
+from mrigui.terminal import process
 from mrigui.workflow.stop_signals import stop_in_good_order
 
 if TYPE_CHECKING:
     from mrigui.workflow.routines.queue import Reporter
 
 _USER_ERROR_STATUS = 2
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     help="Deep learning on MRI. `mrigui [PATH]...` opens the window; `mrigui --sample` opens it on a synthetic head. "
@@ -385,8 +381,8 @@ def main(arguments: list[str] | None = None) -> None:
     if not words or words[0] not in {*_command_names(), "-h", "--help"}:
         words = ["open", *words]
     if arguments is None:
-        _print_any_character()
-        _tune_process(opens_window=words[0] == "open")
+        process.print_any_character()
+        process.tune(opens_window=words[0] == "open")
     try:
         with stop_in_good_order() if arguments is None else nullcontext(), system_refusals("this command"):
             remove_abandoned_scratch()
@@ -418,18 +414,3 @@ def _run_command(words: list[str], plugins: list[Path]) -> None:
 
 def _command_names() -> set[str]:
     return {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
-
-
-def _print_any_character() -> None:
-    """Print a character that the output's encoding lacks as an escape. Windows has such an encoding for pipes."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-
-
-def _tune_process(opens_window: bool) -> None:
-    """Set up the allocator and the garbage collector for torch, before it is imported."""
-    avoid_page_faults()
-    if not opens_window:
-        # Importing torch makes a million objects that never become garbage: walking them takes a second in all.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)

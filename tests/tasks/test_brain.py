@@ -63,6 +63,12 @@ def test_tilt_axis_order_scale_and_shading_change_little(t1, labelled):
     assert provenance.found["intracranial_ml"] == pytest.approx(labelled[1].found["intracranial_ml"], rel=0.02)
 
 
+def test_rounding_as_on_another_processor_hardly_moves_the_labels(t1, labelled):
+    rounding = 1 + 1e-5 * np.random.default_rng(0).standard_normal(t1.shape, np.float32)
+    found, _ = label(replace(t1, voxels=t1.voxels * rounding))
+    assert np.count_nonzero(found != labelled[0]) < 0.004 * np.count_nonzero(found)
+
+
 def test_a_large_head_keeps_all_of_its_cortex(t1, labelled):
     found, _ = label(replace(t1, affine=t1.affine @ np.diag([1.08, 1.18, 1.1, 1]), header=None))
     assert dice(np.isin(found, (3, 42)), np.isin(labelled[0], (3, 42))) > 0.97

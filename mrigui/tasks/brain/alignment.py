@@ -36,7 +36,8 @@ _REACH_MM = 50.0
 """A typical distance from the brain's centre. It makes a shift and a turn equally large steps for the optimiser."""
 _FIRST_STEP = 0.05
 """The optimiser's first step has length 1, which stands for this much turning, stretching or shifting."""
-_ITERATIONS = 20
+_ROUGH_STOP = {"maxiter": 20, "ftol": 1e-5}
+_EXACT_STOP = {"maxiter": 40, "ftol": 1e-7}
 
 
 class Evidence(NamedTuple):
@@ -91,11 +92,15 @@ def likeness(first: Tensor, second: Tensor, priors: Tensor) -> float:
     return float(torch.cosine_similarity(departures[0], departures[1], 0))
 
 
-def refined(evidence: Evidence, probabilities: Tensor, start: Array, stretch_penalty: float = STIFF) -> Array:
+def refined(
+    evidence: Evidence, probabilities: Tensor, start: Array, stretch_penalty: float = STIFF, exact: bool = False
+) -> Array:
     """Improve a matrix T from the patient's world to the atlas's space, by maximum likelihood.
 
     It minimises -mean log(sum over classes of p(x) prior(T x) + a floor), with a small penalty on stretching. Only the
     points that were scanned count, so a head that is cut off is placed as well as a whole one.
+
+    An `exact` fit takes twice as long. Any other stops early, at a place that rounding can move by a tenth of a voxel.
     """
     found = _comparable(evidence.probabilities)
     first = torch.from_numpy(start).float()
@@ -118,9 +123,8 @@ def refined(evidence: Evidence, probabilities: Tensor, start: Array, stretch_pen
         [gradient] = torch.autograd.grad(total, change)
         return total.item(), _FIRST_STEP * gradient.double().numpy().ravel()
 
-    best = scipy.optimize.minimize(
-        cost_and_gradient, np.zeros(12), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS, "ftol": 1e-5}
-    )
+    stop = _EXACT_STOP if exact else _ROUGH_STOP
+    best = scipy.optimize.minimize(cost_and_gradient, np.zeros(12), jac=True, method="L-BFGS-B", options=stop)
     linear, shift = parts(torch.from_numpy(best.x.reshape(3, 4) * _FIRST_STEP).float())
     return np.asarray(nib.affines.from_matvec(linear.double().numpy(), shift.numpy()) @ start)
 

@@ -79,7 +79,7 @@ def place(scan: Volume, network: Labeller, atlas: Atlas, device: torch.device, c
         control.check()
         near_brain = _around_brain(evidence, _FIT_POINTS)
         before = to_atlas
-        to_atlas = refined(near_brain, atlas.probabilities, before, SUPPLE)
+        to_atlas = refined(near_brain, atlas.probabilities, before, SUPPLE, exact=True)
         moves = (transformed(to_atlas, near_brain.positions) - transformed(before, near_brain.positions)).norm(dim=-1)
         if moves.mean() < _SETTLED_MM:
             break
@@ -134,13 +134,13 @@ def _searched(evidence: Evidence, atlas: Atlas) -> Array:
     blurred = atlas.smoothed(_SEARCH_BLUR_MM)
     fits = [refined(few, blurred, _around(centre, centre_in_atlas, pitch)) for pitch in _PITCHES_DEGREES]
     best = max(fits, key=lambda fit: agreement(few, atlas.probabilities, fit))
-    return refined(_around_brain(evidence, _FIT_POINTS), atlas.probabilities, best)
+    return refined(_around_brain(evidence, _FIT_POINTS), atlas.probabilities, best, exact=True)
 
 
 def _around_brain(evidence: Evidence, count: int) -> Evidence:
-    """At most `count` of the points in the brain's box, drawn at random."""
+    """At most `count` of the points in the brain's box. They are a random sample, since evidence is shuffled."""
     in_brain = evidence.positions[torch.isin(evidence.probabilities.argmax(-1), torch.tensor(BRAIN))]
     low, high = in_brain.quantile(torch.tensor([0.001, 0.999]), 0)
     is_near = ((evidence.positions > low - _FIT_MARGIN_MM) & (evidence.positions < high + _FIT_MARGIN_MM)).all(-1)
-    chosen = np.random.default_rng(0).permutation(np.flatnonzero(is_near))[:count]
+    chosen = np.flatnonzero(is_near)[:count]
     return Evidence(evidence.positions[chosen], evidence.probabilities[chosen])

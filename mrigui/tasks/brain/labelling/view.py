@@ -80,11 +80,19 @@ class View:
         return self._points(positions).abs().amax(-1) <= 1
 
     def evidence(self) -> Evidence:
-        """Label a coarse grid of points, as far as they were scanned."""
+        """Label a coarse grid of points, as far as they were scanned, in a random order.
+
+        The whole grid has one order. If only the scanned points were shuffled, one more of them would change any sample
+        altogether, and so rounding could move the head's placement.
+        """
         in_atlas = grid(_EVIDENCE_STEP_VOXELS, self.signal.voxels.device).flatten(0, 2)
         positions = transformed(self._to_world, in_atlas)
-        positions = positions[self.signal.holds(positions)]
-        return Evidence(positions.cpu(), self.guess(positions).probabilities.cpu())
+        is_scanned = self.signal.holds(positions)
+        positions = positions[is_scanned]
+        probabilities = self.guess(positions).probabilities
+        ranks = np.random.default_rng(0).permutation(len(in_atlas))
+        order = np.argsort(ranks[is_scanned.cpu().numpy()])
+        return Evidence(positions.cpu()[order], probabilities.cpu()[order])
 
     def _points(self, positions: Tensor) -> Tensor:
         from_centre = transformed(self.to_atlas, positions) - constant(_CENTRE, positions)

@@ -9,6 +9,11 @@ from torch.nn import functional
 _MOST_PARTS = 8
 
 
+def are_inside(points: Tensor) -> Tensor:
+    """Whether points (..., 3) lie between the volume's faces."""
+    return points.abs().amax(-1) <= 1
+
+
 def values_at(volume: Tensor, points: Tensor) -> Tensor:
     """Interpolate one volume (x, y, z) at points (..., 3). Past an edge, its value holds."""
     # A CPU's threads share out only the batch.

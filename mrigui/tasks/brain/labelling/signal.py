@@ -7,7 +7,7 @@ import scipy
 import torch
 from torch import Tensor
 
-from mrigui.networks.sampling import values_at
+from mrigui.networks.sampling import are_inside, values_at
 from mrigui.scans.intensity import filled, lowest_of
 from mrigui.scans.volume import Volume
 from mrigui.scans.voxels import Array
@@ -61,10 +61,10 @@ class Signal:
 
     def holds(self, positions: Tensor) -> Tensor:
         """Whether positions (..., 3) lie in the field of view."""
-        return self._points(positions).abs().amax(-1) <= 1
+        return are_inside(self._points(positions))
 
     def _at_points(self, points: Tensor) -> Tensor:
-        return values_at(self.voxels, points) * (points.abs().amax(-1) <= 1)
+        return values_at(self.voxels, points) * are_inside(points)
 
     def _points(self, positions: Tensor) -> Tensor:
         shape = np.array(self.voxels.shape)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mrigui.engine.hardware.devices import constant
 from mrigui.networks.labeller import NEIGHBOURS, STRIDE, Labeller
+from mrigui.networks.sampling import are_inside
 from mrigui.scans.voxels import Array
 from mrigui.tasks.brain.alignment import Evidence
 from mrigui.tasks.brain.atlas import GUIDE_COUNT, HIGH_CORNER, LOW_CORNER, VOXEL_MM, Atlas, guides_at
@@ -77,7 +78,7 @@ class View:
 
     def sees(self, positions: Tensor) -> Tensor:
         """Whether positions (point, 3) lie in the box that the network looked at."""
-        return self._points(positions).abs().amax(-1) <= 1
+        return are_inside(self._points(positions))
 
     def evidence(self) -> Evidence:
         """Label a coarse grid of points, as far as they were scanned, in a random order.

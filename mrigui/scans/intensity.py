@@ -128,9 +128,9 @@ def filled_part(voxels: Array, region: Region) -> Array:
     return np.ascontiguousarray(filled(voxels[around])[within(region, around)])
 
 
-def slab_regions(shape: Sequence[int], axis: int) -> Iterator[Region]:
+def slab_regions(shape: Sequence[int], axis: int, least_thickness: int = 1) -> Iterator[Region]:
     """Divide a grid along `axis` into slabs that are small enough to copy."""
-    thickness = max(1, _SLAB_VOXELS * shape[axis] // max(1, math.prod(shape)))
+    thickness = max(least_thickness, _SLAB_VOXELS * shape[axis] // max(1, math.prod(shape)))
     region = [slice(0, size) for size in shape]
     for start in range(0, shape[axis], thickness):
         region[axis] = slice(start, min(start + thickness, shape[axis]))

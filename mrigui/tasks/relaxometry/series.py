@@ -33,6 +33,8 @@ _SIGNED_SHARE = 0.01
 """Images are signed if in so much of the tissue one is below zero by `_PLAINLY_NEGATIVE` of the voxel's brightest."""
 _LEAST_KNOWN_SHARE = 0.499
 """A resampled voxel is known if half of its weight comes from known voxels, give or take rounding."""
+_LEAST_SLAB_SLICES = 8
+"""A slab is read with a slice on each side, which would be most of the work for a thin one."""
 _CURVE_POINTS = 200
 _CURVE_OVERSHOOT = 1.1
 _EFFICIENCY_STEP = 1e-4
@@ -144,7 +146,7 @@ class Series:
         air = min(_NOISES_IN_AIR * noise, _BRIGHTEST_AIR * self.peak)
         faintest_surroundings = max(faintest_voxel, air) if threshold else 0
         tissue = np.empty(shape, bool, "F")
-        for region in slab_regions(shape, 2):
+        for region in slab_regions(shape, 2, _LEAST_SLAB_SLICES):
             around = widened(region, shape)
             brightest, samples = self._brightest(around)
             mappable = (samples > len(self.scheme.unknowns)) & (brightest > faintest_voxel)

@@ -167,9 +167,9 @@ def _map_errors(maps: Array, truth: Simulated, inside: Array) -> dict[str, float
     true_t1 = truth.maps[0]
     tissue = inside & (true_t1 < _FLUID_T1)
     in_plane = (1, 3, 3)
-    edges = scipy.ndimage.maximum_filter(true_t1, in_plane) > _EDGE_STEP * scipy.ndimage.minimum_filter(
-        true_t1, in_plane
-    )
+    longest_near = scipy.ndimage.maximum_filter(true_t1, in_plane)
+    shortest_near = scipy.ndimage.minimum_filter(true_t1, in_plane)
+    edges = longest_near > _EDGE_STEP * shortest_near
     parts = {f"{name.lower()}_error": error[tissue] for name, error in zip(NAMES, errors, strict=True)}
     parts["edge_error"] = errors[0][tissue & edges]
     parts["lesion_error"] = errors[0][truth.lesions]

@@ -39,7 +39,6 @@ def confidence_map(probabilities: Array, inputs: Inputs, kind: str) -> Array:
         return np.asarray(probabilities.max(0) if is_nested else 1 - probabilities[0])
     probabilities = probabilities.clip(0, 1)
     if is_nested:
-        return np.asarray(
-            (scipy.special.entr(probabilities) + scipy.special.entr(1 - probabilities)).max(0) / np.log(2)
-        )
+        of_each_region = scipy.special.entr(probabilities) + scipy.special.entr(1 - probabilities)
+        return np.asarray(of_each_region.max(0) / np.log(2))
     return np.asarray(scipy.special.entr(probabilities).sum(0) / np.log(len(probabilities)))

@@ -114,9 +114,8 @@ def _second_stacks_part(difference: Array, first_step: Array, second_step: Array
         sparse=True,
     )
     first_error, second_error = (_error_at(frequencies, step) for step in (first_step, second_step))
-    filtered = scipy.fft.irfftn(
-        scipy.fft.rfftn(difference, shape) * (first_error / (first_error + second_error)), shape
-    )
+    weights = first_error / (first_error + second_error)
+    filtered = scipy.fft.irfftn(scipy.fft.rfftn(difference, shape) * weights, shape)
     return np.asarray(filtered[tuple(slice(size) for size in difference.shape)])
 
 

@@ -36,6 +36,10 @@ class UserError(Exception):
     details: tuple[str, ...] = ()
     """Further lines to show. A fault in the user's own code has its traceback here."""
 
+    def __str__(self) -> str:
+        """The message on one line, though text that it quotes from a file may have line breaks."""
+        return " ".join(super().__str__().splitlines())
+
     def about(self, subject: str) -> "UserError":
         """This error, with the name of what it befell in front."""
         error = UserError(f"{subject}: {self}")

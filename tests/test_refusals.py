@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 import weakref
 
 import numpy as np
@@ -88,6 +89,14 @@ def test_a_bug_stays_a_bug(bug):
         raise bug
     assert raised.value is bug
     assert "hit a bug" in sentence_for(bug)
+
+
+def test_a_line_break_in_a_header_does_not_break_the_sentence(tmp_path):
+    [path] = write_series(tmp_path, slices=1)
+    path.write_bytes(path.read_bytes().replace(b"1.2.840.10008.1.2.1", b"1.2\n840.10008.1.2.1"))
+    with warnings.catch_warnings(action="ignore"), pytest.raises(UserError) as refusal:
+        mrigui.open_case(tmp_path)
+    assert "stored as 1.2 840.10008.1.2.1, cannot be decoded" in str(refusal.value)
 
 
 def test_the_error_does_not_hold_on_to_what_filled_the_memory():
